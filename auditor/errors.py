@@ -1,0 +1,17 @@
+"""Every error that we raise on purpose. A message names the thing, the cause and the next step."""
+
+
+class AuditError(Exception):
+    """Bad usage, bad input or no usable machine. The command line prints it and exits with 2."""
+
+
+class InputError(AuditError):
+    """A suite, a run folder or a results file cannot be read."""
+
+
+class MachineError(AuditError):
+    """A machine could not be made, or died. Never evidence about a task."""
+
+
+class ProbeError(AuditError):
+    """A live machine's state could not be read or changed. Never evidence about a task."""

@@ -1,0 +1,1 @@
+"""Capture a machine's state as plain data, and compare captures. Imports nothing of ours."""

@@ -1,0 +1,260 @@
+"""The report document: what report.json holds, and all that a renderer may know.
+
+Secrets are masked before a string gets here. Every string is still untrusted text.
+"""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Outcome = Literal["pass", "fail", "infra"]
+Cause = Literal[
+    "oom",
+    "setup_failed",
+    "test_timeout",
+    "no_reward",
+    "machine_died",
+    "disk_full",
+    "pid_limit",
+    "api_error",
+    "missing",
+    "unknown",
+]
+Effect = Literal["false_pass", "false_fail"]
+Kind = Literal["file", "port", "process", "package"]
+Verdict = Literal["clean", "contaminated", "inconclusive"]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        validate_by_name=True, serialize_by_alias=True, use_attribute_docstrings=True, defer_build=True
+    )
+
+
+class Resource(Model):
+    kind: Kind
+    name: str
+    pattern: str | None = None
+    """A glob, where the name is random and differs in every attempt."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}:{self.name}"
+
+
+class Leftover(Resource):
+    change: str
+    """Such as `added`, `removed`, `content, mode`, `listening`, `running` or `installed`."""
+    detail: str = ""
+    """A port's owner, or a package's version."""
+    files: int = 1
+    """How many files this row stands for: a package's, or those of a folded folder."""
+    noise: bool = False
+    """Looks like a log, bytecode or a cache. Folds the display only."""
+    sources: list[str] = []
+    """The tasks seen to leave it."""
+
+
+class Count(Model):
+    """How often the target passed under one condition."""
+
+    passes: int
+    trials: int
+    mean_reward: float
+
+
+class Finding(Model):
+    id: str
+    status: Literal["confirmed", "suspected"]
+    effect: Effect
+    target: str
+    sources: list[str]
+    """Minimal if confirmed. Empty where the reset alone does it, or no source was found in time."""
+    resources: list[Resource]
+    """The carriers. Empty where no probe sees what carries the leak."""
+    survives_fresh: bool
+    """Measured as: sources, new machine, target. False on a suspected finding, where it is not measured."""
+    after_sources: Count
+    alone: Count
+    proof: Literal["replayed", "saved"] = "replayed"
+    """Whether the sources were run again, or the saved leftovers of the observed attempts were applied."""
+    also_left_by: list[str] = []
+    """Other tasks that leave the same carrier."""
+    summary: str
+    """The finding as one sentence."""
+    remedy: str
+    replay: str
+    """A shell command that reproduces it."""
+
+
+class Unjudged(Model):
+    task: str
+    reason: str
+    trials_needed: int | None = None
+
+
+class Hunt(Model):
+    exposures: int
+    """Pairs of a leftover's version and a task."""
+    tested: int
+    rounds: int
+    awaiting_first_round: list[str] = []
+    stopped: str
+    """Why the hunt ended, as a sentence."""
+
+
+class Usage(Model):
+    wall_seconds: float = 0
+    cpu_seconds: float | None = None
+    peak_memory_bytes: int | None = None
+    throttled_seconds: float | None = None
+    oom_kills: int = 0
+    refused_forks: int = 0
+
+
+class Attempt(Model):
+    task: str
+    arm: str
+    """One of the four arms, `reused-shuffle-N`, `alone` or `fresh`; or `hunt`, `reduce` or `confirm`."""
+    trial: int
+    outcome: Outcome
+    reward: float
+    cause: Cause | None = None
+    evidence: str | None = None
+    """What shows the cause."""
+    machine: str = ""
+    notes: list[str] = []
+    usage: Usage | None = None
+    tokens: int | None = None
+    cost: float | None = None
+    leftovers: list[int] = []
+    """Indexes into the report's `leftovers`."""
+    output: str | None = None
+    """Only with --include-output."""
+
+
+class Stay(Model):
+    """A leftover's time on a reused machine. Positions index the timeline's `attempts`."""
+
+    leftover: int
+    left_at: int
+    removed_at: int | None = None
+
+
+class Timeline(Model):
+    machine: str
+    arm: str
+    trial: int
+    attempts: list[int]
+    """Indexes into the report's `attempts`, in the order they ran."""
+    stays: list[Stay]
+
+
+class Score(Model):
+    tasks: int
+    trials: int
+    """Planned trials: the denominator."""
+    infra: int
+    pass_rate: float
+    pass_rate_dropping_infra: float | None
+    """The flattering rate. Null where every trial was an infra failure."""
+    half_width: float
+    naive_half_width: float
+    interval: tuple[float, float]
+    infra_by_cause: dict[Cause, int] = {}
+
+
+class Difference(Model):
+    """One pass rate minus another, paired by task."""
+
+    difference: float
+    half_width: float
+    interval: tuple[float, float]
+    tasks: int
+
+
+class Limit(Model):
+    asked: float
+    enforced: bool
+    detail: str = ""
+    """What was read back, or why it is not enforced."""
+
+
+class MachineFacts(Model):
+    kind: str
+    """`local`, `docker` or `command`."""
+    pinned_to: str
+    """The image id, or the host's fingerprint."""
+    image: str | None = None
+    host: str | None = None
+    """For a local machine: the system and kernel that the result holds for."""
+    tasks: list[str] = []
+    network: str = "none"
+    allowed_hosts: list[str] = []
+    limits: dict[str, Limit] = {}
+    mounts: list[str] = []
+    env_names: list[str] = []
+    has_reset: bool = False
+
+
+class TaskFacts(Model):
+    id: str
+    checksum: str
+    timeouts: dict[str, float | None]
+    """Seconds, by phase."""
+
+
+class Manifest(Model):
+    """What manifest.json holds: all that is fixed before the first attempt."""
+
+    schema_version: Literal[1] = Field(1, alias="schema")
+    run: str
+    command: str
+    version: str
+    date: str
+    suite: str
+    suite_checksum: str
+    protocol: Literal["fresh", "reused"]
+    agent: str
+    model: str | None = None
+    harness_commit: str | None = None
+    trials: int
+    seed: int
+    jobs: int
+    machines: list[MachineFacts]
+    tasks: list[TaskFacts]
+    not_audited: dict[str, str] = {}
+    """Tasks that were left out, each with the reason."""
+
+
+class Report(Model):
+    schema_version: Literal[1] = Field(1, alias="schema")
+    kind: Literal["order"] = "order"
+    name: str
+    complete: bool = True
+    """False where the run was interrupted."""
+    verdict: Verdict | None = None
+    reasons: list[str] = []
+    """Why the verdict is inconclusive, or what else is open beside the findings."""
+    executions: int = 0
+    """Every task execution, proofs included."""
+    findings: list[Finding] = []
+    points_at_stake: float = 0
+    """Points of score, 0 to 100, that the confirmed findings can move."""
+    flaky: list[str] = []
+    unjudged: list[Unjudged] = []
+    coverage: float | None = None
+    """The share of (leftover, task) exposures tested."""
+    hunt: Hunt | None = None
+    tasks: list[str] = []
+    scores: dict[str, Score] = {}
+    """By arm."""
+    fresh_score: Score | None = None
+    """The honest score: a new machine and pristine mounts for every attempt."""
+    reused_minus_fresh: Difference | None = None
+    attempts: list[Attempt] = []
+    leftovers: list[Leftover] = []
+    timelines: list[Timeline] = []
+    blind_spots: list[str] = []
+    notes: list[str] = []
+    manifest: Manifest | None = None
