@@ -1,0 +1,1 @@
+"""Honest figures from trials: ours, or those of another harness."""
