@@ -1,0 +1,52 @@
+"""Makes text that a task controls safe to show."""
+
+import unicodedata
+
+_SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
+# Python decodes each byte of a file name that is not UTF-8 to one of these lone surrogates.
+_UNDECODED_BYTES = range(0xDC80, 0xDD00)
+
+
+def printable(text: str) -> str:
+    """The text on one line, with controls, invisible marks and undecodable bytes spelled as escapes.
+
+    Backslashes are left alone, so applying it twice changes nothing more.
+    """
+    if text.isprintable():
+        return text
+    return "".join(_spell(character) for character in text)
+
+
+def printable_lines(text: str) -> str:
+    """As `printable`, for a task's output: line breaks and tabs keep their meaning."""
+    lines = text.replace("\r\n", "\n").split("\n")
+    return "\n".join(printable(line.expandtabs()) for line in lines)
+
+
+def shorten(text: str, columns: int) -> str:
+    """Drops the middle of a long name, since paths and test ids differ mostly at their ends."""
+    if _fitting(text, columns) == len(text):
+        return text
+    head = columns // 3
+    tail = _fitting(text[::-1], columns - head - 1)
+    return f"{text[: _fitting(text, head)]}…{text[len(text) - tail :]}"
+
+
+def _fitting(text: str, columns: int) -> int:
+    """How many leading characters fit in that many monospace columns."""
+    for index, character in enumerate(text):
+        columns -= 2 if unicodedata.east_asian_width(character) in ("W", "F") else 1
+        if columns < 0:
+            return index
+    return len(text)
+
+
+def _spell(character: str) -> str:
+    if character.isprintable() or unicodedata.category(character) == "Zs":
+        return character
+    code = ord(character)
+    if code in _UNDECODED_BYTES:
+        return f"\\x{code & 0xFF:02x}"
+    if code < 0x80:
+        return _SHORT_ESCAPES.get(character, f"\\x{code:02x}")
+    return f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
