@@ -82,7 +82,7 @@ def _who_left_what(
 
 def _evidence(findings: list[Finding]) -> dict[str, str]:
     """An edge's findings as flat text. Where several share the edge, each value lists them in order."""
-    columns = {
+    columns: dict[str, list[str]] = {
         "finding": [finding.id for finding in findings],
         "status": [finding.status for finding in findings],
         "effect": [finding.effect for finding in findings],
@@ -98,8 +98,8 @@ def to_graphml(graph: nx.DiGraph[str]) -> str:
     flat: nx.DiGraph[str] = nx.DiGraph()
     for node, facts in graph.nodes(data=True):
         flat.add_node(ids[node], **{**facts, "label": printable(facts["label"])})
-    for tail, head, findings in graph.edges(data="findings"):
-        flat.add_edge(ids[tail], ids[head], **_evidence(findings))
+    for tail, head, facts in graph.edges(data=True):
+        flat.add_edge(ids[tail], ids[head], **_evidence(facts["findings"]))
     return "\n".join(nx.generate_graphml(flat, named_key_ids=True)) + "\n"
 
 
@@ -109,7 +109,8 @@ def to_dot(graph: nx.DiGraph[str]) -> str:
     lines = ["digraph leakage {", "  rankdir=LR;"]
     for node, facts in graph.nodes(data=True):
         lines.append(f"  {ids[node]} [{_dot_attributes(_dot_node(facts))}];")
-    for tail, head, findings in graph.edges(data="findings"):
+    for tail, head, facts in graph.edges(data=True):
+        findings = facts["findings"]
         look = _dot_edge(findings, reaches_target=graph.nodes[head]["kind"] == "task")
         lines.append(f"  {ids[tail]} -> {ids[head]} [{_dot_attributes(_evidence(findings) | look)}];")
     return "\n".join([*lines, "}", ""])

@@ -10,16 +10,27 @@ from markupsafe import Markup
 
 from reports import wording
 from reports.document import Report
+from reports.graph import leakage_graph
+from reports.html.drawing import draw
+from reports.html.drilldown import drilldown_data
 from reports.html.fixes import rank_fixes
+from reports.html.tasks import arms_in_order, leftover_roles, task_rows
 from reports.text import printable
 
 
 def render_html(report: Report) -> str:
     style, script = _assets(".css"), _assets(".js")
+    fixes = rank_fixes(report.findings)
+    roles = leftover_roles(report)
+    rows = task_rows(report, roles)
     page = _environment().get_template("page.html")
     return page.render(
         report=report,
-        fixes=rank_fixes(report.findings),
+        fixes=fixes,
+        drawing=draw(leakage_graph(report), [finding for fix in fixes for finding in fix]),
+        arms=arms_in_order(report),
+        rows=rows,
+        drilldown=drilldown_data(report, rows, roles),
         style=Markup(style),
         script=Markup(script),
         policy=_content_security_policy(style, script),
@@ -37,7 +48,8 @@ def _environment() -> Environment:
         finalize=_as_text,
     )
     environment.globals["wording"] = wording
-    environment.filters |= {"percent": wording.percent, "plural": wording.plural, "spaced": wording.spaced}
+    for phrase in (wording.percent, wording.plural, wording.spaced):
+        environment.filters[phrase.__name__] = phrase
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     return environment
 

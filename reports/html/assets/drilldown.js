@@ -1,0 +1,173 @@
+// Builds attempts, leftovers and timelines when they are opened. Data only ever becomes text nodes.
+const data = JSON.parse(document.getElementById("drilldown-data").textContent);
+const dialog = document.getElementById("drilldown");
+const MARKS = { pass: "✓", fail: "✕", infra: "!" };
+const ROLES = ["carrier", "residue", "noise"];
+const MOST_NAMED_STEPS = 10;
+
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children.filter(Boolean));
+  return made;
+}
+
+const plural = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+const keyOf = (leftover) => `${leftover.kind}:${leftover.name}`;
+const taskOf = (attempt) => data.tasks[attempt.task].id;
+
+function fillWhenOpened(details, build) {
+  const fill = () => details.open && details.children.length === 1 && details.append(build());
+  details.addEventListener("toggle", fill);
+  fill();
+  return details;
+}
+
+const fold = (title, build) => fillWhenOpened(element("details", "fold", element("summary", "", title)), build);
+
+function paged(items, build, firstPage = 20) {
+  const list = element("div");
+  const more = element("button", "more");
+  const show = (count) => {
+    const shown = list.children.length;
+    list.append(...items.slice(shown, shown + count).map(build));
+    more.hidden = list.children.length === items.length;
+    more.textContent = `Show more (${(items.length - list.children.length).toLocaleString("en")} left)`;
+  };
+  more.addEventListener("click", () => show(200));
+  show(firstPage);
+  return element("div", "", list, more);
+}
+
+// Carriers lead, and noise is folded.
+function byRole(items, leftoverOf, build) {
+  const [carriers, residue, noise] = ROLES.map((role) => items.filter((item) => leftoverOf(item).role === role));
+  const folded = noise.length && fold(`Noise: ${plural(noise.length, "leftover")}`, () => paged(noise, build));
+  return element("div", "", paged([...carriers, ...residue], build, 12), folded);
+}
+
+function leftoverName(leftover) {
+  const badge = leftover.role === "carrier" && element("span", "badge carrier", "carrier");
+  return element("p", "leftover", element("code", "", keyOf(leftover)), badge);
+}
+
+function leftoverList(indexes) {
+  return byRole(indexes.map((index) => data.leftovers[index]), (leftover) => leftover, (leftover) => {
+    const facts = [leftover.change, leftover.detail, leftover.files && plural(leftover.files, "file")];
+    const line = leftoverName(leftover);
+    line.append(element("span", "muted", facts.filter(Boolean).join(" · ")));
+    return line;
+  });
+}
+
+function attemptFacts(attempt) {
+  const usage = attempt.usage ?? {};
+  const seconds = (value) => (value === undefined ? value : `${value} s`);
+  const memory = usage.peak_memory_bytes;
+  return {
+    Reward: attempt.reward,
+    Cause: attempt.cause?.replaceAll("_", " "),
+    Evidence: attempt.evidence,
+    Notes: attempt.notes && element("div", "", ...attempt.notes.map((note) => element("p", "", note))),
+    Machine: attempt.machine,
+    "Wall time": seconds(usage.wall_seconds),
+    "CPU time": seconds(usage.cpu_seconds),
+    Throttled: seconds(usage.throttled_seconds),
+    "Peak memory": memory && `${(memory / 2 ** 20).toFixed(1)} MiB`,
+    "Memory kills": usage.oom_kills,
+    "Refused forks": usage.refused_forks,
+    Tokens: attempt.tokens?.toLocaleString("en"),
+    Cost: attempt.cost,
+    Leftovers: attempt.leftovers && leftoverList(attempt.leftovers),
+  };
+}
+
+function attemptCard(attempt) {
+  const outcome = element("span", `toned ${attempt.outcome}`, `${MARKS[attempt.outcome]} ${attempt.outcome}`);
+  const facts = element("dl", "facts");
+  for (const [term, value] of Object.entries(attemptFacts(attempt))) {
+    if (value === undefined) continue;
+    facts.append(element("dt", "", term), element("dd", "", value instanceof Node ? value : String(value)));
+  }
+  const title = element("h3", "", outcome, ` · ${attempt.arm}, trial ${attempt.trial}`);
+  const cut = attempt.output_cut && `The first ${plural(attempt.output_cut, "character")} are only in report.json.`;
+  const output = attempt.output && element("pre", "", attempt.output);
+  return element("article", "attempt", title, facts, cut && element("p", "footnote", cut), output);
+}
+
+function openAttempts(task, attempts) {
+  dialog.querySelector("h2").textContent = data.tasks[task].id;
+  const contents = attempts.length ? paged(attempts, attemptCard) : element("p", "attempt", "It has not run.");
+  dialog.querySelector(".contents").replaceChildren(contents);
+  dialog.showModal();
+  dialog.scrollTop = 0;
+}
+
+function placed(part, steps, from, to = from) {
+  part.style.left = `${((from + 0.5) / steps) * 100}%`;
+  if (to !== from) part.style.width = `${((to - from) / steps) * 100}%`;
+  return part;
+}
+
+function namedSteps(attempts) {
+  const buttons = attempts.map((attempt) => {
+    const name = taskOf(attempt).length > 24 ? `…${taskOf(attempt).slice(-23)}` : taskOf(attempt);
+    const button = element("button", "", name, element("span", `toned ${attempt.outcome}`, MARKS[attempt.outcome]));
+    button.title = button.ariaLabel = `${taskOf(attempt)}: ${attempt.outcome}`;
+    button.addEventListener("click", () => openAttempts(attempt.task, [attempt]));
+    return button;
+  });
+  return element("div", "steps", ...buttons);
+}
+
+// Too many attempts to name: mark only those that did not pass.
+function markedSteps(attempts) {
+  const line = element("div", "span");
+  attempts.forEach((attempt, position) => {
+    if (attempt.outcome === "pass") return;
+    const tick = element("span", `tick toned ${attempt.outcome}`, MARKS[attempt.outcome]);
+    tick.title = `${taskOf(attempt)}: ${attempt.outcome}`;
+    line.append(placed(tick, attempts.length, position));
+  });
+  const ends = element("div", "steps ends", element("span", "", "1"), element("span", "", `${attempts.length}`));
+  return element("div", "", ends, line);
+}
+
+function stayLane(stay, attempts) {
+  const leftover = data.leftovers[stay.leftover];
+  const removed = stay.removed_at !== undefined;
+  const beside = attempts.slice(stay.left_at + 1, removed ? stay.removed_at + 1 : undefined);
+  const end = removed ? `removed by ${taskOf(attempts[stay.removed_at])}` : "never removed";
+  const story = `Left by ${taskOf(attempts[stay.left_at])}, ${end}; ${plural(beside.length, "task")} ran beside it`;
+  const neighbours = () => paged(beside, (attempt) =>
+    element("p", "", element("code", "", taskOf(attempt)), " ", element("span", `toned ${attempt.outcome}`, attempt.outcome)));
+  const bar = element("div", `stay ${leftover.role}${removed ? " removed" : ""}`);
+  placed(bar, attempts.length, stay.left_at, stay.removed_at ?? attempts.length - 0.5);
+  return element("div", "lane", leftoverName(leftover), element("div", "span", bar), fold(story, neighbours));
+}
+
+function timelineChart(timeline) {
+  const attempts = timeline.attempts.map((index) => data.attempts[index]);
+  const steps = attempts.length > MOST_NAMED_STEPS ? markedSteps(attempts) : namedSteps(attempts);
+  const lanes = byRole(timeline.stays, (stay) => data.leftovers[stay.leftover], (stay) => stayLane(stay, attempts));
+  lanes.className = "lanes";
+  return element("div", "", element("div", "lane", element("p", "muted", "Attempts, in the order they ran"), steps), lanes);
+}
+
+document.querySelector(".matrix tbody")?.addEventListener("click", (event) => {
+  const cell = event.target.closest("button")?.parentElement;
+  if (!cell) return;
+  const task = Number(cell.parentElement.dataset.task);
+  const arm = cell.cellIndex > 0 && cell.closest("table").rows[0].cells[cell.cellIndex].textContent;
+  openAttempts(task, data.attempts.filter((attempt) => attempt.task === task && (!arm || attempt.arm === arm)));
+});
+dialog.querySelector("header button").addEventListener("click", () => dialog.close());
+// The dialog's children fill it, so only a click on the backdrop lands on the dialog itself.
+dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
+
+for (const entry of document.querySelectorAll("#leftovers .entry")) {
+  fillWhenOpened(entry, () => leftoverList(data.tasks[entry.dataset.task].leftovers));
+}
+for (const entry of document.querySelectorAll("[data-timeline]")) {
+  fillWhenOpened(entry, () => timelineChart(data.timelines[entry.dataset.timeline]));
+}

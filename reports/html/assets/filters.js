@@ -1,0 +1,37 @@
+// Search, filter and paging for the matrix and the leftovers. Assets share one scope, in name order.
+function searchText(row) {
+  const task = data.tasks[row.dataset.task];
+  const leftovers = row.matches(".entry") ? task.leftovers.map((index) => keyOf(data.leftovers[index])) : [];
+  return [task.id, ...leftovers].join("\n").toLowerCase();
+}
+
+for (const list of document.querySelectorAll("[data-list]")) {
+  const rows = [...list.querySelectorAll("[data-task]")];
+  const [search, filter, more] = ["input", "select", "[data-more]"].map((part) => list.querySelector(part));
+  const firstPage = Number(list.dataset.list);
+  let limit = firstPage;
+
+  const update = () => {
+    const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
+    let matching = 0;
+    for (const row of rows) {
+      const tagged = !filter?.value || row.dataset.tags.split(" ").includes(filter.value);
+      const matches = tagged && words.every((word) => searchText(row).includes(word));
+      row.hidden = !matches || ++matching > limit;
+    }
+    more.hidden = matching <= limit;
+    list.querySelector("[role=status]").textContent = matching
+      ? `Showing ${Math.min(limit, matching).toLocaleString("en")} of ${plural(matching, "task")}`
+      : "No task matches";
+  };
+
+  list.querySelector(".toolbar").addEventListener("input", () => {
+    limit = firstPage;
+    update();
+  });
+  more.addEventListener("click", () => {
+    limit += 200;
+    update();
+  });
+  update();
+}

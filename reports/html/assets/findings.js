@@ -1,0 +1,48 @@
+// Focus in the leakage graph, links to folded findings, and copying a replay command.
+const graphSection = document.getElementById("graph");
+const findingsOf = (part) => part.dataset.findings.split(" ");
+
+function focusGraph(box) {
+  const focused = new Set(box ? findingsOf(box) : []);
+  for (const part of graphSection.querySelectorAll("[data-findings]")) {
+    const related = findingsOf(part).some((finding) => focused.has(finding));
+    if (part.matches(".evidence p")) part.hidden = !related;
+    else part.classList.toggle("dimmed", Boolean(box) && !related);
+    if (part.matches(".box")) part.setAttribute("aria-pressed", part === box);
+  }
+}
+
+const toggleFocus = (box) => focusGraph(box?.getAttribute("aria-pressed") === "false" ? box : null);
+
+graphSection?.querySelector(".leakage").addEventListener("click", (event) => toggleFocus(event.target.closest(".box")));
+graphSection?.addEventListener("keydown", (event) => {
+  if (event.key === "Escape") focusGraph(null);
+  if ((event.key === "Enter" || event.key === " ") && event.target.matches(".box")) {
+    event.preventDefault();
+    toggleFocus(event.target);
+  }
+});
+
+// Not every browser unfolds a link's destination, or prints what is folded.
+graphSection?.querySelector(".evidence").addEventListener("click", (event) => {
+  const destination = event.target.hash && document.getElementById(event.target.hash.slice(1));
+  if (destination) destination.closest("details")?.setAttribute("open", "");
+});
+addEventListener("beforeprint", () => {
+  for (const folded of document.querySelectorAll("#findings details")) folded.open = true;
+});
+
+for (const button of document.querySelectorAll("[data-copy]")) {
+  button.addEventListener("click", async () => {
+    const command = button.previousElementSibling;
+    try {
+      await navigator.clipboard.writeText(command.textContent);
+      button.textContent = "Copied";
+    } catch {
+      // A page served over plain HTTP has no clipboard.
+      getSelection().selectAllChildren(command);
+      button.textContent = "Selected";
+    }
+    setTimeout(() => (button.textContent = "Copy"), 2000);
+  });
+}

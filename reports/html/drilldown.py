@@ -1,0 +1,64 @@
+"""The data from which the page's script builds attempts, leftovers and timelines when they are opened.
+
+As markup, they would make a large report slow to open.
+"""
+
+from typing import Any
+
+from reports.document import Attempt, Report
+from reports.html.tasks import TaskRow
+from reports.text import printable, printable_lines
+
+# Characters of task output for the whole page. report.json keeps all of it.
+OUTPUT_BUDGET = 3_000_000
+
+
+def drilldown_data(report: Report, rows: list[TaskRow], roles: list[str]) -> dict[str, Any]:
+    positions = {row.task: row.position for row in rows}
+    limit = _output_limit([len(attempt.output) for attempt in report.attempts if attempt.output])
+    return {
+        "tasks": {row.position: {"id": printable(row.task), "leftovers": row.leftovers} for row in rows},
+        "attempts": [_attempt(attempt, positions[attempt.task], limit) for attempt in report.attempts],
+        "leftovers": [
+            _printable_values(leftover.model_dump(exclude={"sources", "noise"}, exclude_defaults=True))
+            | {"role": role}
+            for leftover, role in zip(report.leftovers, roles, strict=True)
+        ],
+        "timelines": [
+            timeline.model_dump(include={"attempts", "stays"}, exclude_none=True)
+            for timeline in report.timelines
+        ],
+    }
+
+
+def _attempt(attempt: Attempt, task: int, output_limit: int) -> dict[str, Any]:
+    facts = _printable_values(attempt.model_dump(exclude={"task", "output"}, exclude_defaults=True))
+    facts["task"] = task
+    if usage := facts.get("usage"):
+        facts["usage"] = {name: round(amount, 3) for name, amount in usage.items()}
+    if attempt.output is not None:
+        # The end of the output is where a failure shows.
+        cut = max(0, len(attempt.output) - output_limit)
+        facts |= {"output": printable_lines(attempt.output[cut:]), "output_cut": cut}
+    return facts
+
+
+def _output_limit(lengths: list[int]) -> int:
+    """The greatest length to which all outputs can be cut and fit the budget."""
+    budget = OUTPUT_BUDGET
+    for done, length in enumerate(sorted(lengths)):
+        share = budget // (len(lengths) - done)
+        if length > share:
+            return share
+        budget -= length
+    return OUTPUT_BUDGET
+
+
+def _printable_values(facts: dict[str, Any]) -> dict[str, Any]:
+    return {name: _printable_value(value) for name, value in facts.items()}
+
+
+def _printable_value(value: object) -> object:
+    if isinstance(value, list):
+        return [_printable_value(item) for item in value]
+    return printable(value) if isinstance(value, str) else value

@@ -1,0 +1,77 @@
+"""Gathers what the report knows about each task: a row of the matrix, and its leftovers."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from reports.carriers import carriers_by_leftover
+from reports.document import Attempt, Report
+
+_FOUR_ARMS = ["reused-forward", "reused-reversed", "fresh-forward", "fresh-reversed"]
+_SEARCH_ARMS = ["hunt", "reduce", "confirm"]
+# What makes a row worth reading, most notable first.
+_NOTABLE = ["target", "source", "unjudged", "flaky", "infra", "varies"]
+
+
+@dataclass
+class TaskRow:
+    task: str
+    position: int
+    """In the suite. The markup and the drill-down data name a task by this."""
+    attempts: dict[str, list[Attempt]] = field(default_factory=dict)
+    """By arm."""
+    leftovers: list[int] = field(default_factory=list)
+    """Indexes into the report's `leftovers`."""
+    leftover_roles: Counter[str] = field(default_factory=Counter)
+    """How many of them are a `carrier`, `residue` or `noise`."""
+    tags: set[str] = field(default_factory=set)
+    """What the filters select by."""
+
+
+def arms_in_order(report: Report) -> list[str]:
+    seen = dict.fromkeys(attempt.arm for attempt in report.attempts)
+    others = [arm for arm in seen if arm not in _FOUR_ARMS + _SEARCH_ARMS]
+    return [arm for arm in [*_FOUR_ARMS, *others, *_SEARCH_ARMS] if arm in seen]
+
+
+def leftover_roles(report: Report) -> list[str]:
+    """A carrier is never folded away, however much it looks like noise."""
+    return [
+        "carrier" if carriers else "noise" if leftover.noise else "residue"
+        for leftover, carriers in zip(report.leftovers, carriers_by_leftover(report), strict=True)
+    ]
+
+
+def task_rows(report: Report, roles: list[str]) -> list[TaskRow]:
+    """Notable tasks first, and otherwise in the suite's order."""
+    rows = {task: TaskRow(task, position) for position, task in enumerate(report.tasks)}
+
+    def row(task: str) -> TaskRow:
+        return rows.get(task) or rows.setdefault(task, TaskRow(task, len(rows)))
+
+    for attempt in report.attempts:
+        row(attempt.task).attempts.setdefault(attempt.arm, []).append(attempt)
+    for index, leftover in enumerate(report.leftovers):
+        for source in leftover.sources:
+            row(source).leftovers.append(index)
+            row(source).leftover_roles[roles[index]] += 1
+    tagged = {
+        "target": [finding.target for finding in report.findings],
+        "source": [source for finding in report.findings for source in finding.sources],
+        "flaky": report.flaky,
+        "unjudged": [unjudged.task for unjudged in report.unjudged],
+        "infra": [attempt.task for attempt in report.attempts if attempt.outcome == "infra"],
+        "failed": [attempt.task for attempt in report.attempts if attempt.outcome != "pass"],
+        "varies": [task for task in rows if _varies(rows[task])],
+    }
+    for tag, tasks in tagged.items():
+        for task in tasks:
+            row(task).tags.add(tag)
+    return sorted(rows.values(), key=_notability)
+
+
+def _varies(row: TaskRow) -> bool:
+    return len({attempt.reward for attempts in row.attempts.values() for attempt in attempts}) > 1
+
+
+def _notability(row: TaskRow) -> int:
+    return next((rank for rank, tag in enumerate(_NOTABLE) if tag in row.tags), len(_NOTABLE))
