@@ -30,6 +30,7 @@ class Tally:
     trials: int = 0
     passes: int = 0
     reward: float = 0.0
+    squared_reward: float = 0.0
 
     @property
     def rate(self) -> float:
@@ -43,6 +44,7 @@ def tally_by_task(trials: Iterable[Trial]) -> dict[str, Tally]:
         tally.trials += 1
         tally.passes += trial.strict_reward == 1
         tally.reward += trial.strict_reward
+        tally.squared_reward += trial.strict_reward**2
     return dict(tallies)
 
 

@@ -1,0 +1,119 @@
+"""`audit compare`: two sets of results, paired by task."""
+
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from auditor.errors import InputError
+from auditor.scoring import setups
+from auditor.scoring.power import observed_design
+from auditor.scoring.readers import read_results
+from auditor.scoring.results import Results, Selection, listed
+from auditor.scoring.statistics import Tally, difference_of_tallies, score, tally_by_task
+from reports.document import Difference
+from reports.scores import Comparison, MovedTask, Side, Winner
+
+# Resource limits alone move scores by about this much.
+SMALL_GAP = 0.03
+_ROUNDING = 1e-9
+
+
+def compare_results(
+    a: str | Path,
+    b: str | Path,
+    *,
+    arm_a: str | None = None,
+    arm_b: str | None = None,
+    scorer: str | None = None,
+    trials: int | None = None,
+) -> Comparison:
+    """Give A's strict pass rate minus B's, over the tasks that both have.
+
+    Raises InputError if either cannot be read, or if they share no task.
+    """
+    return compare(
+        read_results(Path(a), Selection(arm_a, scorer), trials),
+        read_results(Path(b), Selection(arm_b, scorer), trials),
+    )
+
+
+def compare(a: Results, b: Results) -> Comparison:
+    paired_a, paired_b = _pair(a, b)
+    difference = difference_of_tallies(paired_a, paired_b)
+    verdict = winner(difference)
+    design = observed_design(paired_a, paired_b)
+    detectable = design.smallest_detectable()
+    gap = abs(difference.difference) if abs(difference.difference) > _ROUNDING else SMALL_GAP
+    moved = [
+        MovedTask(task=task, a=tally.rate, b=paired_b[task].rate)
+        for task, tally in paired_a.items()
+        if not math.isclose(tally.rate, paired_b[task].rate)
+    ]
+    comparison = Comparison(
+        **dict(difference),
+        verdict=verdict,
+        smallest_detectable=detectable if detectable <= 1 else None,
+        to_settle=design.to_settle(gap) if verdict == "not_distinguishable" else None,
+        a=_side(a, paired_a),
+        b=_side(b, paired_b),
+        warnings=[f"{name}: {warning}" for name, side in (("A", a), ("B", b)) for warning in side.warnings],
+        setup_differences=setups.differences(a.setup, b.setup) if a.format == b.format else [],
+        moved=sorted(moved, key=lambda task: (-round(abs(task.a - task.b), 9), task.task)),
+    )
+    comparison.warnings += [*_setup_warnings(comparison, a, b), *_result_warnings(comparison)]
+    return comparison
+
+
+def winner(difference: Difference) -> Winner:
+    low, high = difference.interval
+    if low > 0:
+        return "a_better"
+    return "b_better" if high < 0 else "not_distinguishable"
+
+
+def _pair(a: Results, b: Results) -> tuple[dict[str, Tally], dict[str, Tally]]:
+    tallies_a, tallies_b = (tally_by_task(trial.first_try() for trial in side.trials) for side in (a, b))
+    shared = [task for task in tallies_a if task in tallies_b and task not in a.unnamed_tasks]
+    if not shared:
+        raise InputError(
+            f"{a.path} and {b.path} share no task, so nothing can be paired: the first has "
+            f"{listed(tallies_a, 3)}; the second {listed(tallies_b, 3)}. "
+            "Compare two runs of one suite, with the tasks named alike."
+        )
+    return {task: tallies_a[task] for task in shared}, {task: tallies_b[task] for task in shared}
+
+
+def _side(results: Results, paired: Mapping[str, Tally]) -> Side:
+    return Side(
+        **dict(score(trial.first_try() for trial in results.trials)),
+        source=str(results.path),
+        arms=results.arms,
+        unpaired=sorted({trial.task for trial in results.trials} - paired.keys()),
+    )
+
+
+def _setup_warnings(comparison: Comparison, a: Results, b: Results) -> Iterator[str]:
+    if a.format != b.format:
+        yield f"The formats differ ({a.format}; {b.format}), so the manifests were not compared."
+    elif comparison.setup_differences:
+        names = [difference.name for difference in comparison.setup_differences]
+        yield f"The manifests differ in {listed(names)}. Any of these may explain the gap."
+    elif not a.setup:
+        yield "Neither side has a manifest, so nothing shows that the setups were the same."
+    changed = [task for task, checksum in a.checksums.items() if b.checksums.get(task, checksum) != checksum]
+    if changed and a.format == b.format:
+        yield f"The checksums show that these tasks changed between the runs: {listed(changed)}."
+
+
+def _result_warnings(comparison: Comparison) -> Iterator[str]:
+    for name, side in (("A", comparison.a), ("B", comparison.b)):
+        if side.unpaired:
+            yield f"The task sets differ. Left out, as only {name} has them: {listed(side.unpaired)}."
+    infra_a, infra_b = (f"{side.infra / side.trials:.1%}" for side in (comparison.a, comparison.b))
+    if infra_a != infra_b:
+        yield (
+            f"The infra rates differ: {infra_a} in A, {infra_b} in B. "
+            "Those trials count as 0, so the gap measures the machines as well as the agents."
+        )
+    if abs(comparison.difference) < SMALL_GAP - _ROUNDING:
+        yield "A gap under 3 points means little unless both setups are the same."

@@ -1,0 +1,75 @@
+"""Read one cell of a table. A value that cannot be read for certain raises ValueError, with advice."""
+
+import math
+import re
+import reprlib
+from functools import lru_cache
+from typing import Any
+
+_BLANKS = {"", "null", "none", "nan", "na", "n/a", "#n/a", "-"}
+_PASSES = {"true", "t", "yes", "y", "pass", "passed", "success", "resolved", "correct"}
+_FAILS = {"false", "f", "no", "n", "fail", "failed", "failure", "unresolved", "incorrect"}
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+
+
+@lru_cache(maxsize=1024)
+def canonical(name: str) -> str:
+    """`Task ID`, `task_id` and `taskId` are one column."""
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def word(value: Any) -> str:
+    """The cell in lower case, or nothing where it is blank in any of the usual spellings."""
+    text = str(value).strip().lower()
+    return "" if text in _BLANKS else text
+
+
+def is_set(value: Any) -> bool:
+    return bool(value) and word(value) not in {"", "0", "0.0", "false", "no"}
+
+
+def label(value: Any, column: str) -> str:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if not isinstance(value, str | int | float) or not str(value).strip() or value != value:
+        shown = "blank" if not word(value) else reprlib.repr(value)
+        raise ValueError(
+            f"{column} is {shown}. Give it a name or number, or remove the row if it is no trial"
+        )
+    # JSON can spell half of a surrogate pair, which no output could encode.
+    return str(value).strip().encode(errors="backslashreplace").decode()
+
+
+def reward(value: Any, column: str) -> float | None:
+    text = word(value)
+    if not text:
+        return None
+    if text in _PASSES or text in _FAILS:
+        return float(text in _PASSES)
+    number = _number(text.removesuffix("%").strip()) / (100 if text.endswith("%") else 1)
+    if not 0 <= number <= 1:
+        raise ValueError(
+            f"{column} is {reprlib.repr(value)}. Write true, false or a reward from 0 to 1, "
+            "or choose another column with --scorer"
+        )
+    return number
+
+
+def amount(value: Any, column: str, *, whole: bool = False) -> float | None:
+    text = word(value).strip("$€£ ")
+    if not text:
+        return None
+    if isinstance(value, str) and _MAYBE_THOUSANDS.fullmatch(text) and (whole or "," in text):
+        raise ValueError(
+            f"{column} is {value!r}, where the separator may mark thousands or decimals. "
+            "Write numbers without thousands separators, and with a decimal point"
+        )
+    number = _number(text)
+    if not 0 <= number <= 1e18:
+        raise ValueError(f"{column} is {reprlib.repr(value)}. Write a plain number, 0 or more")
+    return number
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan

@@ -1,0 +1,88 @@
+"""`audit score`: every figure for one set of results."""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from auditor.scoring.readers import read_results
+from auditor.scoring.results import Results, Selection
+from auditor.scoring.statistics import Tally, score, tally_by_task
+from reports.scores import InfraTrial, Repeats, ScoreReport, Spending, TaskScore
+
+_LARGEST_LISTED_K = 10
+
+
+def score_results(
+    path: str | Path, *, arm: str | None = None, scorer: str | None = None, trials: int | None = None
+) -> ScoreReport:
+    """Score a results file or folder strictly. `trials` says how many were planned for each task.
+
+    Raises InputError if the results cannot be read, or hold several things and none is chosen.
+    """
+    return summarise(read_results(Path(path), Selection(arm, scorer), trials))
+
+
+def summarise(results: Results) -> ScoreReport:
+    trials = [trial.first_try() for trial in results.trials]
+    strict = score(trials)
+    tallies = tally_by_task(trials)
+    tokens = _spending(trial.tokens for trial in trials if not trial.cause)
+    retries = sum(trial.retries for trial in results.trials)
+    last_rewards = math.fsum(trial.reward or 0 for trial in results.trials)
+    return ScoreReport(
+        **dict(strict),
+        source=str(results.path),
+        format=results.format,
+        arms=results.arms,
+        reward_sum=math.fsum(trial.strict_reward for trial in trials),
+        missing=strict.infra_by_cause.get("missing", 0),
+        retries=retries,
+        pass_rate_after_retries=last_rewards / strict.trials if retries else None,
+        harness=results.harness,
+        repeats=repeats(tallies.values()),
+        tokens=tokens,
+        cost=_spending(trial.cost for trial in trials if not trial.cause),
+        successes_per_million_tokens=strict.pass_rate * 1e6 / tokens.mean if tokens and tokens.mean else None,
+        warnings=results.warnings,
+        infra_trials=[
+            InfraTrial(
+                task=trial.task,
+                trial=trial.name,
+                cause=trial.failure.cause,
+                evidence=trial.failure.evidence,
+                retries=trial.retries,
+                reward_after_retries=trial.reward if trial.retries else None,
+                harness_reward=trial.harness_reward,
+            )
+            for trial in results.trials
+            if trial.failure
+        ],
+        by_task=[
+            TaskScore(task=task, trials=tally.trials, passes=tally.passes, pass_rate=tally.rate)
+            for task, tally in sorted(tallies.items())
+        ],
+    )
+
+
+def repeats(tallies: Collection[Tally]) -> list[Repeats]:
+    """Unbiased pass@k and pass^k, for each k that every task has enough trials for."""
+    shapes = Counter((tally.trials, tally.passes) for tally in tallies)
+    fewest = min(trials for trials, _ in shapes)
+
+    def all_drawn_are(k: int, *, passing: bool) -> float:
+        chances = (
+            math.comb(passes if passing else trials - passes, k) / math.comb(trials, k) * tasks
+            for (trials, passes), tasks in shapes.items()
+        )
+        return math.fsum(chances) / len(tallies)
+
+    return [
+        Repeats(k=k, pass_at_k=1 - all_drawn_are(k, passing=False), pass_hat_k=all_drawn_are(k, passing=True))
+        for k in sorted({*range(1, min(fewest, _LARGEST_LISTED_K) + 1), fewest})
+    ]
+
+
+def _spending(amounts: Iterable[float | None]) -> Spending | None:
+    known = [amount for amount in amounts if amount is not None]
+    return Spending(mean=math.fsum(known) / len(known), trials=len(known)) if known else None

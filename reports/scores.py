@@ -1,0 +1,128 @@
+"""The documents of `audit score` and `audit compare`. Rates run from 0 to 1; strings are untrusted."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from reports.document import Cause, Difference, Model, Score
+
+Winner = Literal["a_better", "b_better", "not_distinguishable"]
+
+
+class HarnessFigure(Model):
+    """What the harness itself shows for the same trials."""
+
+    rate: float | None
+    """As stated in its files. Null where it states none."""
+    rule: str
+    """How it treats infra failures, as a sentence."""
+    trials: int
+    """The trials that its rule counts."""
+    recomputed: float | None
+    """Its rule applied to the trials read, which should give `rate`."""
+    other_rates: dict[str, float] = Field(default_factory=dict)
+    """Rates that people quote from the same counts, by denominator."""
+
+
+class InfraTrial(Model):
+    """A trial that counts as 0. These make the whole gap between the strict rate and any other."""
+
+    task: str
+    trial: str
+    cause: Cause
+    evidence: str
+    """An error's class or a known phrase. Never the message, which may hold a secret."""
+    retries: int
+    reward_after_retries: float | None
+    """Null unless a retry was graded."""
+    harness_reward: float | None
+    """What the harness counts it as. Null where it drops the trial or has no figure."""
+
+
+class Repeats(Model):
+    k: int
+    pass_at_k: float
+    """The chance that at least one of k trials of a task passes."""
+    pass_hat_k: float
+    """pass^k: the chance that all k pass."""
+
+
+class Spending(Model):
+    """A mean over the trials that state the quantity and were not infra failures."""
+
+    mean: float
+    trials: int
+
+
+class TaskScore(Model):
+    task: str
+    trials: int
+    passes: int
+    pass_rate: float
+
+
+class ScoreReport(Score):
+    source: str
+    format: str
+    arms: list[str]
+    """The arms that were scored, where the source has such a thing."""
+    reward_sum: float
+    missing: int
+    """Planned trials that never reported."""
+    retries: int
+    pass_rate_after_retries: float | None
+    """Null where nothing was retried."""
+    harness: HarnessFigure | None
+    repeats: list[Repeats]
+    tokens: Spending | None
+    cost: Spending | None
+    successes_per_million_tokens: float | None
+    warnings: list[str]
+    infra_trials: list[InfraTrial]
+    by_task: list[TaskScore]
+
+
+class Side(Score):
+    """One input of a comparison, over all of its tasks."""
+
+    source: str
+    arms: list[str]
+    unpaired: list[str]
+    """Its tasks that the other side lacks."""
+
+
+class MovedTask(Model):
+    task: str
+    a: float
+    b: float
+
+
+class SetupDifference(Model):
+    name: str
+    a: str | None
+    b: str | None
+
+
+class Settling(Model):
+    """Two ways to tell a gap from noise 80% of the time. Estimates, from the spread seen so far."""
+
+    gap: float
+    """The observed difference's size, or 3 points where it is 0."""
+    trials_per_task: int | None
+    """On each side, with the same tasks. Null where no number of trials is enough."""
+    tasks: int
+    """With as many trials per task as now."""
+
+
+class Comparison(Difference):
+    verdict: Winner
+    smallest_detectable: float | None
+    """The true difference that these tasks and trials would find 80% of the time. Null where none is."""
+    to_settle: Settling | None
+    """Null where there is a winner."""
+    a: Side
+    b: Side
+    warnings: list[str]
+    setup_differences: list[SetupDifference]
+    moved: list[MovedTask]
+    """Largest change first."""
