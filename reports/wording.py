@@ -62,7 +62,7 @@ def answer(report: Report) -> str:
     """The verdict in one sentence."""
     if report.verdict == "contaminated":
         targets = {finding.target for finding in report.findings if finding.status == "confirmed"}
-        return f"The result of {plural(len(targets), 'task')} depends on what ran before."
+        return f"What ran before changes the result of {plural(len(targets), 'task')}."
     if report.verdict == "clean":
         return "No result was found to depend on what ran before it."
     if report.verdict == "inconclusive":

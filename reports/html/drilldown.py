@@ -5,17 +5,19 @@ As markup, they would make a large report slow to open.
 
 from typing import Any
 
+from jinja2.utils import htmlsafe_json_dumps
+
 from reports.document import Attempt, Report
 from reports.html.tasks import TaskRow
 from reports.text import printable, printable_lines
 
-# Characters of task output for the whole page. report.json keeps all of it.
-OUTPUT_BUDGET = 3_000_000
+# Bytes of the page for task output. report.json keeps all of it.
+_OUTPUT_BUDGET = 3_000_000
 
 
 def drilldown_data(report: Report, rows: list[TaskRow], roles: list[str]) -> dict[str, Any]:
     positions = {row.task: row.position for row in rows}
-    limit = _output_limit([len(attempt.output) for attempt in report.attempts if attempt.output])
+    limit = _output_limit([attempt.output for attempt in report.attempts if attempt.output])
     return {
         "tasks": {row.position: {"id": printable(row.task), "leftovers": row.leftovers} for row in rows},
         "attempts": [_attempt(attempt, positions[attempt.task], limit) for attempt in report.attempts],
@@ -43,15 +45,17 @@ def _attempt(attempt: Attempt, task: int, output_limit: int) -> dict[str, Any]:
     return facts
 
 
-def _output_limit(lengths: list[int]) -> int:
-    """The greatest length to which all outputs can be cut and fit the budget."""
-    budget = OUTPUT_BUDGET
-    for done, length in enumerate(sorted(lengths)):
-        share = budget // (len(lengths) - done)
+def _output_limit(outputs: list[str]) -> int:
+    """About the greatest length to which all outputs can be cut and fit the budget."""
+    # Escaping makes markup and colour codes several times longer, so measure that on the outputs' ends.
+    ends = "".join(output[-200:] for output in outputs)
+    budget = _OUTPUT_BUDGET * len(ends) // len(htmlsafe_json_dumps(printable_lines(ends)))
+    for done, length in enumerate(sorted(map(len, outputs))):
+        share = budget // (len(outputs) - done)
         if length > share:
             return share
         budget -= length
-    return OUTPUT_BUDGET
+    return _OUTPUT_BUDGET
 
 
 def _printable_values(facts: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@ const data = JSON.parse(document.getElementById("drilldown-data").textContent);
 const dialog = document.getElementById("drilldown");
 const MARKS = { pass: "✓", fail: "✕", infra: "!" };
 const ROLES = ["carrier", "residue", "noise"];
-const MOST_NAMED_STEPS = 10;
+const MOST_NAMED_STEPS = 8;
 
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
@@ -109,6 +109,8 @@ function placed(part, steps, from, to = from) {
   return part;
 }
 
+const headingLane = (title, part) => element("div", "lane", element("p", "muted", title), part);
+
 function namedSteps(attempts) {
   const buttons = attempts.map((attempt) => {
     const name = taskOf(attempt).length > 24 ? `…${taskOf(attempt).slice(-23)}` : taskOf(attempt);
@@ -117,20 +119,23 @@ function namedSteps(attempts) {
     button.addEventListener("click", () => openAttempts(attempt.task, [attempt]));
     return button;
   });
-  return element("div", "steps", ...buttons);
+  return [headingLane("Attempts, in the order they ran", element("div", "steps", ...buttons))];
 }
 
-// Too many attempts to name: mark only those that did not pass.
+// Too many attempts to name: mark only those that did not pass, in a lane for each outcome.
 function markedSteps(attempts) {
-  const line = element("div", "span");
-  attempts.forEach((attempt, position) => {
-    if (attempt.outcome === "pass") return;
-    const tick = element("span", `tick toned ${attempt.outcome}`, MARKS[attempt.outcome]);
-    tick.title = `${taskOf(attempt)}: ${attempt.outcome}`;
-    line.append(placed(tick, attempts.length, position));
-  });
   const ends = element("div", "steps ends", element("span", "", "1"), element("span", "", `${attempts.length}`));
-  return element("div", "", ends, line);
+  const lanes = ["fail", "infra"].map((outcome) => {
+    const line = element("div", "span");
+    attempts.forEach((attempt, position) => {
+      if (attempt.outcome !== outcome) return;
+      const tick = element("span", `tick ${outcome}`);
+      tick.title = taskOf(attempt);
+      line.append(placed(tick, attempts.length, position));
+    });
+    return line.children.length && headingLane(`${MARKS[outcome]} ${outcome}: ${line.children.length}`, line);
+  });
+  return [headingLane("Attempts, in the order they ran", ends), ...lanes];
 }
 
 function stayLane(stay, attempts) {
@@ -151,7 +156,7 @@ function timelineChart(timeline) {
   const steps = attempts.length > MOST_NAMED_STEPS ? markedSteps(attempts) : namedSteps(attempts);
   const lanes = byRole(timeline.stays, (stay) => data.leftovers[stay.leftover], (stay) => stayLane(stay, attempts));
   lanes.className = "lanes";
-  return element("div", "", element("div", "lane", element("p", "muted", "Attempts, in the order they ran"), steps), lanes);
+  return element("div", "", ...steps, lanes);
 }
 
 document.querySelector(".matrix tbody")?.addEventListener("click", (event) => {

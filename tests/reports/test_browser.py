@@ -1,0 +1,176 @@
+"""The page in real headless Chromium. Every test also fails on a console error or a request."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from reports.html import render_html
+from tests.needs import require
+from tests.reports import samples
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    require(chromium, "Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def complaints():
+    heard = []
+    yield heard
+    assert heard == []
+
+
+@pytest.fixture
+def visit(browser, complaints, tmp_path):
+    path = tmp_path / "report.html"
+
+    def open_report(report, **options):
+        path.write_text(render_html(report), encoding="utf-8")
+        page = browser.new_page(**options)
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", lambda error: complaints.append(error))
+        page.on("request", lambda request: request.url == path.as_uri() or complaints.append(request.url))
+        page.goto(path.as_uri())
+        return page
+
+    yield open_report
+    for context in browser.contexts:
+        context.close()
+
+
+def shown_tasks(page):
+    return page.locator(".matrix tbody tr:visible th button")
+
+
+def test_the_first_screen_answers_the_four_questions(visit):
+    page = visit(samples.contaminated(), viewport={"width": 1280, "height": 720})
+    for answer in ("contaminated", "66.7%", "33.3", "Have the reset remove port:tcp:8000", "this host"):
+        expect(page.locator("#summary").get_by_text(answer)).to_be_in_viewport(ratio=1)
+
+
+def test_an_interrupted_run_never_reads_as_trusted(visit):
+    page = visit(samples.clean().model_copy(update={"complete": False}))
+    expect(page.locator(".incomplete")).to_be_in_viewport()
+    expect(page.locator(".headline")).to_have_text("Not yet known: clean so far")
+
+
+def test_the_graph_focuses_by_click_and_by_keyboard(visit):
+    page = visit(samples.contaminated())
+    lit, evidence = page.locator(".box:not(.dimmed) .name"), page.locator(".evidence p:visible")
+    page.get_by_role("button", name="carrier tcp:8000").click()
+    expect(lit).to_have_text(["installs-and-serves", "tcp:8000", "binds-8000"])
+    expect(evidence).to_contain_text("after the source 0 of 6, alone 6 of 6")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
+    expect(lit).to_have_text(["installs-and-serves", "pip:greeter", "needs-package"])
+    page.keyboard.press("Escape")
+    expect(lit).to_have_count(5)
+    expect(evidence).to_have_count(0)
+
+
+def test_a_folded_target_leads_to_its_folded_finding(visit):
+    page = visit(samples.large(120, separate_leaks=0))
+    page.get_by_role("button", name="and 94 more targets").click()
+    expect(page.locator(".evidence p:visible")).to_have_count(94)
+    page.locator(".evidence").get_by_role("link", name="F77").click()
+    expect(page.locator("#finding-F77")).to_be_in_viewport()
+
+
+def test_the_matrix_searches_filters_and_pages(visit):
+    page = visit(samples.large(120, separate_leaks=2, victims=3))
+    expect(shown_tasks(page)).to_have_count(20)
+    page.locator("#matrix").get_by_role("button", name="Show more").click()
+    expect(shown_tasks(page)).to_have_count(120)
+    page.get_by_label("Filter tasks").select_option("infra")
+    expect(shown_tasks(page)).to_have_count(5)
+    page.get_by_label("Search tasks", exact=True).fill("0062 MODULE_3")
+    expect(shown_tasks(page)).to_have_text(["tests/test_module_3.py::test_case_0062"])
+    page.get_by_label("Filter tasks").select_option("flaky")
+    expect(page.locator("#matrix").get_by_role("status")).to_have_text("No task matches")
+
+
+def test_a_cell_opens_its_attempts(visit):
+    report = samples.contaminated()
+    killed = next(a for a in report.attempts if (a.task, a.arm) == ("trains-model", "reused-reversed"))
+    report.attempts.append(killed.model_copy(update={"trial": 1, "outcome": "pass", "reward": 1}))
+    page = visit(report)
+    cell = page.get_by_role("row", name="trains-model").get_by_role("button", name="1 of 2")
+    cell.press("Enter")
+    dialog = page.get_by_role("dialog", name="trains-model")
+    expect(dialog.locator("h3")).to_have_text(
+        ["! infra · reused-reversed, trial 0", "✓ pass · reused-reversed, trial 1"]
+    )
+    for fact in ("oom", "memory.events counted 1 kill", "48.0 MiB", "file:/workspace/model.bin"):
+        expect(dialog.locator(".attempt").first).to_contain_text(fact)
+    page.keyboard.press("Escape")
+    expect(cell).to_be_focused()
+
+
+def test_noise_is_folded_unless_it_carries_a_finding(visit):
+    report = samples.contaminated()
+    report.leftovers[0].noise = True
+    leftovers = visit(report).locator("#leftovers")
+    expect(leftovers.get_by_text("port:tcp:8000")).to_be_visible()
+    expect(leftovers.get_by_text("server.log")).to_be_hidden()
+    leftovers.get_by_text("Noise: 1 leftover").click()
+    expect(leftovers.get_by_text("server.log")).to_be_visible()
+    leftovers.get_by_role("searchbox").fill("model.bin")
+    expect(leftovers.locator(".entry:visible > summary code")).to_have_text(["trains-model"])
+
+
+def test_a_timeline_says_who_left_met_and_removed_a_leftover(visit):
+    lane = visit(samples.contaminated()).locator("#timelines .lane", has_text="tcp:8000")
+    lane.get_by_text("Left by installs-and-serves, removed by cleans-up").click()
+    expect(lane.locator(".fold code")).to_have_text(["needs-package", "binds-8000", "cleans-up"])
+
+
+def test_the_replay_command_is_copied(visit):
+    page = visit(samples.contaminated(), permissions=["clipboard-read", "clipboard-write"])
+    page.locator("#finding-F2").get_by_role("button", name="Copy").click()
+    expect(page.get_by_text("Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == "audit replay audit-runs/example F2"
+
+
+def test_markup_in_task_ids_file_names_and_output_stays_text(visit):
+    page, shown = visit(samples.hostile()), samples.HOSTILE_SHOWN
+    expect(page.locator("h1")).to_have_text(shown)
+    expect(page.locator(".box.target title")).to_have_text(f"target{shown}")
+    for section in ("#findings", "#leftovers", "#timelines"):
+        expect(page.locator(section)).to_contain_text(f"file:/tmp/{shown}")
+    page.locator(".matrix td button").first.click()
+    expect(page.locator("dialog h2")).to_have_text(f"target{shown}")
+    assert page.locator("dialog pre").text_content() == "first line\n" + shown.removesuffix("\\n") + "\n"
+    expect(page.locator("img")).to_have_count(0)
+    assert not {"\x1b", "\u202e"} & set(page.content())
+
+
+def test_the_policy_refuses_styles_and_scripts_that_are_not_ours(visit, complaints, tmp_path):
+    page, path = visit(samples.clean()), tmp_path / "report.html"
+    foreign = "<style>h1 { display: none }</style><script>document.querySelector('h1').remove()</script>"
+    path.write_text(path.read_text("utf-8").replace("</main>", f"{foreign}</main>"), "utf-8")
+    page.reload()
+    expect(page.locator("h1")).to_be_visible()
+    assert ["Content Security Policy" in complaint for complaint in complaints] == [True, True]
+    complaints.clear()
+
+
+def test_findings_read_without_javascript_and_in_print(visit):
+    page = visit(samples.large(30, separate_leaks=1, victims=5), java_script_enabled=False)
+    expect(page.locator("#finding-F1")).to_contain_text("after the source 0 of 6")
+    expect(page.locator("#findings button:visible")).to_have_count(0)
+    expect(shown_tasks(page)).to_have_count(30)
+    folded = page.locator("#findings details")
+    height_on_screen = folded.bounding_box()["height"]
+    page.emulate_media(media="print")
+    assert folded.bounding_box()["height"] > height_on_screen + 300
+
+
+@pytest.mark.parametrize("sample", [samples.inconclusive, samples.hostile, samples.contaminated])
+def test_the_page_fits_a_phone(visit, sample):
+    page = visit(sample(), viewport={"width": 360, "height": 740})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360

@@ -1,0 +1,79 @@
+"""What can be checked without a browser."""
+
+import re
+from itertools import combinations
+
+import pytest
+
+from reports.document import Report
+from reports.graph import leakage_graph
+from reports.html import render_html
+from reports.html.drawing import BOX_HEIGHT, draw
+from reports.html.fixes import rank_fixes
+from tests.reports import samples
+from tests.reports.samples import finding
+
+
+def sections(report):
+    return re.findall(r'<section id="([^"]+)"', render_html(report))
+
+
+def test_a_section_without_data_is_left_out():
+    assert sections(Report(name="empty")) == []
+    assert sections(Report(name="empty", notes=["A note."])) == ["notes"]
+    assert {"findings", "graph", "flaky"} <= set(sections(samples.contaminated())) - set(
+        sections(samples.clean())
+    )
+
+
+@pytest.mark.parametrize(
+    "sample", [samples.clean, samples.inconclusive, samples.odd_shapes, samples.contaminated]
+)
+def test_every_link_leads_somewhere_on_the_page(sample):
+    page = render_html(sample())
+    links = set(re.findall(r'<a [^>]*href="([^"]*)"', page))
+    assert links
+    assert links <= {f"#{name}" for name in re.findall(r' id="([^"]+)"', page)}
+
+
+def test_fixes_are_ranked_by_what_they_are_worth():
+    findings = [
+        finding(1, ["a"], ["file:/a"], "t1", status="suspected"),
+        finding(2, ["b"], ["file:/b"], "t2"),
+        finding(3, ["c"], ["file:/c"], "t3"),
+        finding(4, ["c"], ["file:/c"], "t4"),
+        finding(5, ["d"], ["file:/d"], "t5", survives_fresh=True),
+    ]
+    assert [[found.id for found in fix] for fix in rank_fixes(findings)] == [
+        ["F5"],
+        ["F3", "F4"],
+        ["F2"],
+        ["F1"],
+    ]
+
+
+@pytest.mark.parametrize("sample", [samples.odd_shapes, lambda: samples.large(300)])
+def test_the_drawing_has_every_finding_left_to_right_without_overlap(sample):
+    report = sample()
+    drawing = draw(leakage_graph(report), report.findings)
+    for column in range(3):
+        boxes = [box for box in drawing.boxes if box.column == column]
+        assert {name for box in boxes for name in box.findings} == {found.id for found in report.findings}
+        assert all(abs(one.y - other.y) > BOX_HEIGHT for one, other in combinations(boxes, 2))
+    assert all(wire.head.column == wire.tail.column + 1 for wire in drawing.wires)
+
+
+def test_many_targets_of_one_carrier_are_folded():
+    report = samples.large(120, separate_leaks=0)
+    drawing = draw(leakage_graph(report), report.findings)
+    assert len(drawing.boxes) == 9
+    assert drawing.boxes[-1].name == "and 94 more targets"
+
+
+def test_two_thousand_tasks_with_output_fit_in_ten_megabytes():
+    report = samples.large(2000)
+    for attempt in report.attempts:
+        attempt.output = "\x1b[31m<failed>\x1b[0m 'test'\n" * 200 + "the end"
+    page = render_html(report)
+    assert len(page.encode()) < 10_000_000
+    assert page.count("the end") == len(report.attempts) == 10_000
