@@ -1,0 +1,1 @@
+"""Machines: one small contract, and a kind for each place where tasks can run."""

@@ -1,0 +1,142 @@
+"""Enforce limits and read usage through cgroups, v1 or v2. We make them only beneath our own."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from auditor.machines.contract import Counters
+
+CONTROLLERS = ("memory", "cpu", "cpuacct", "pids")
+CPU_PERIOD = 100_000
+_UNLIMITED = 1 << 60
+
+Read = Callable[[str], str]
+"""A cgroup file's text by its name, such as `memory.max`; empty if there is none."""
+
+# Only one version's files exist, so reading both needs no detection.
+COUNTER_FILES = (
+    *("cpu.stat", "cpuacct.usage", "pids.events"),
+    *("memory.events", "memory.oom_control", "memory.peak", "memory.max_usage_in_bytes"),
+)
+LIMIT_FILES = (
+    *("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us", "pids.max"),
+    *("memory.max", "memory.limit_in_bytes", "memory.low", "memory.soft_limit_in_bytes"),
+)
+
+
+def _number(text: str) -> int | None:
+    return int(text) if text.strip().isdigit() else None
+
+
+def counters(read: Read) -> Counters:
+    def table(*names: str) -> dict[str, int]:
+        rows = [line.split() for name in names for line in read(name).splitlines()]
+        return {row[0]: int(row[1]) for row in rows if len(row) == 2 and row[1].isdigit()}
+
+    def seconds(microseconds: int | None, nanoseconds: int | None) -> float | None:
+        if microseconds is not None:
+            return microseconds / 1e6
+        return None if nanoseconds is None else nanoseconds / 1e9
+
+    cpu = table("cpu.stat")
+    return Counters(
+        cpu_seconds=seconds(cpu.get("usage_usec"), _number(read("cpuacct.usage"))),
+        throttled_seconds=seconds(cpu.get("throttled_usec"), cpu.get("throttled_time")),
+        peak_memory_bytes=_number(read("memory.max_usage_in_bytes") or read("memory.peak")),
+        oom_kills=table("memory.events", "memory.oom_control").get("oom_kill", 0),
+        refused_forks=table("pids.events").get("max", 0),
+    )
+
+
+def limits_in_force(read: Read) -> dict[str, float]:
+    cpu = read("cpu.max").split() or [read("cpu.cfs_quota_us"), read("cpu.cfs_period_us")]
+    quota, period = map(_number, cpu)
+    found = {
+        "cpus": quota / period if quota and period else None,
+        "memory": _number(read("memory.max") or read("memory.limit_in_bytes")),
+        "memory_guaranteed": _number(read("memory.low") or read("memory.soft_limit_in_bytes")),
+        "processes": _number(read("pids.max")),
+    }
+    return {name: value for name, value in found.items() if value and value < _UNLIMITED}
+
+
+def remove(folders: Iterable[str]) -> None:
+    for folder in folders:
+        for path, _, _ in os.walk(folder, topdown=False):
+            with suppress(OSError):
+                os.rmdir(path)
+
+
+class Cgroup(NamedTuple):
+    folders: Mapping[str, str]
+    """By controller. Under v2 they are all one folder. Empty where we may make none."""
+    is_v2: bool
+
+    @classmethod
+    def of_process(cls, pid: int | str = "self", proc: str = "/proc") -> "Cgroup":
+        with open(f"{proc}/{pid}/cgroup") as file:
+            rows = [line.rstrip("\n").split(":", 2) for line in file]
+        paths = {controller: path for _, names, path in rows for controller in names.split(",")}
+        is_v2 = "memory" not in paths
+        folders = {}
+        with open(f"{proc}/self/mountinfo", errors="surrogateescape") as file:
+            for row in map(str.split, file):
+                root, point, kind, options = row[3], row[4], row[row.index("-") + 1], row[-1].split(",")
+                for controller in CONTROLLERS:
+                    path = paths.get("" if is_v2 else controller, "")
+                    serves = kind == "cgroup2" if is_v2 else kind == "cgroup" and controller in options
+                    if serves and path.startswith(root):
+                        folders[controller] = os.path.normpath(f"{point}/{path.removeprefix(root)}")
+        return cls(folders, is_v2)
+
+    @property
+    def paths(self) -> list[str]:
+        return sorted(set(self.folders.values()))
+
+    @property
+    def doors(self) -> list[str]:
+        """A process joins by writing 0 to each. Under v1, `tasks` spares it a global lock."""
+        return [f"{path}/{'cgroup.procs' if self.is_v2 else 'tasks'}" for path in self.paths]
+
+    def child(self, name: str) -> "Cgroup":
+        if self.is_v2:
+            for controller in ("memory", "cpu", "pids"):
+                self.write("cgroup.subtree_control", f"+{controller}")
+        made = set()
+        for path in self.paths:
+            with suppress(OSError):
+                os.mkdir(f"{path}/{name}")
+                made.add(path)
+        return Cgroup({key: f"{path}/{name}" for key, path in self.folders.items() if path in made}, self.is_v2)
+
+    def _path(self, name: str) -> str:
+        controller = "memory" if name.startswith("cgroup.") else name.partition(".")[0]
+        return f"{self.folders[controller]}/{name}"
+
+    def read(self, name: str) -> str:
+        with suppress(OSError, KeyError), open(self._path(name), "rb", buffering=0) as file:
+            return file.read(4096).decode()
+        return ""
+
+    def write(self, name: str, value: object) -> None:
+        """A refusal is not an error: limits are read back, and reported as they are."""
+        with suppress(OSError, KeyError), open(self._path(name), "r+b", buffering=0) as file:
+            file.write(str(value).encode())
+
+    def limit(self, limits: Mapping[str, float]) -> None:
+        if cpus := limits.get("cpus"):
+            quota = round(cpus * CPU_PERIOD)
+            self.write(*(("cpu.max", f"{quota} {CPU_PERIOD}") if self.is_v2 else ("cpu.cfs_quota_us", quota)))
+        if memory := limits.get("memory"):
+            self.write("memory.max" if self.is_v2 else "memory.limit_in_bytes", memory)
+            # Otherwise swap would move the kill threshold.
+            self.write(*(("memory.swap.max", 0) if self.is_v2 else ("memory.memsw.limit_in_bytes", memory)))
+        if guaranteed := limits.get("memory_guaranteed"):
+            self.write("memory.low" if self.is_v2 else "memory.soft_limit_in_bytes", guaranteed)
+        if processes := limits.get("processes"):
+            self.write("pids.max", processes)
+
+    def restart_peak(self) -> None:
+        if not self.is_v2:
+            self.write("memory.max_usage_in_bytes", 0)

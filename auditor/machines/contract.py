@@ -1,0 +1,84 @@
+"""What every kind of machine offers. tests/machines/test_conformance.py holds each kind to it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from probes.files import Placement
+from probes.leftovers import Activity, Capture
+
+OUTPUT_LIMIT = 64 << 10
+"""Bytes kept of one command's output: half from its start, half from its end."""
+
+
+class Command(NamedTuple):
+    script: str
+    env: Mapping[str, str]
+    workdir: str
+    timeout: float | None
+    user: str | None = None
+
+
+class Counters(NamedTuple):
+    """Totals since the machine started. None where the machine cannot tell."""
+
+    cpu_seconds: float | None = None
+    throttled_seconds: float | None = None
+    peak_memory_bytes: int | None = None
+    """Since the previous command began, where the kernel can restart this count."""
+    oom_kills: int = 0
+    refused_forks: int = 0
+    disk_is_full: bool = False
+
+
+class Completed(NamedTuple):
+    exit_status: int
+    timed_out: bool
+    output: bytes
+    counters: Counters = Counters()
+    """Read as the command ended."""
+    refused_hosts: tuple[str, ...] = ()
+
+
+class Machine(ABC):
+    """Any method raises MachineError once the machine is dead; those that read or change its state
+    raise ProbeError where a live machine does not let them. A command that fails is a result."""
+
+    name: str
+
+    @abstractmethod
+    def run(self, command: Command) -> Completed:
+        """Returns when the shell ends. What it started lives on, and may keep writing to its output."""
+
+    @abstractmethod
+    def open_shell(self, command: Command, terminal: bool) -> int:
+        """Start a command for a person, and return a file descriptor for its input and output."""
+
+    @abstractmethod
+    def activity(self) -> Activity:
+        """Processes and ports, without any of ours."""
+
+    @abstractmethod
+    def capture(self) -> Capture:
+        """Activity, and every path that differs from the snapshot."""
+
+    @abstractmethod
+    def read(self, paths: Collection[str]) -> dict[str, bytes]:
+        """The contents of those that are regular files."""
+
+    @abstractmethod
+    def write(self, placements: Sequence[Placement]) -> None:
+        """In order. Makes missing parents, and replaces or removes whatever is in the way."""
+
+    @abstractmethod
+    def kill(self, pids: Collection[int]) -> None:
+        """Returns once they are gone."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Ends every process and discards every file. Never raises."""
+
+
+def clip(head: bytes, tail: bytes, total: int) -> bytes:
+    omitted = total - len(head) - len(tail)
+    return head + (b"\n[%d bytes left out]\n" % omitted if omitted > 0 else b"") + tail

@@ -1,0 +1,166 @@
+"""The helper process behind one snapshot. It forks each machine, which is far quicker than starting Python.
+
+Three levels: the launcher stays outside and cleans up; its child, the nursery, is PID 1 of a namespace
+that holds every machine; each machine has an `Init`. When the auditor dies, its socket closes, the
+nursery ends, and the kernel ends the rest.
+"""
+
+import gc
+import os
+import shutil
+import signal
+import socket
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from multiprocessing.reduction import recvfds
+from typing import NamedTuple, NoReturn
+
+from auditor.machines import cgroups
+from auditor.machines.local import syscalls
+from auditor.machines.local.init import Init, raise_loopback
+from auditor.machines.local.plan import HOSTNAME, Plan
+from auditor.machines.local.rootfs import RootFilesystem
+from auditor.machines.local.syscalls import CLONE_NEWIPC, CLONE_NEWNET, CLONE_NEWNS, CLONE_NEWPID, CLONE_NEWUTS
+
+
+class _Child(NamedTuple):
+    pid: int
+    pidfd: int
+    cgroup_folders: Sequence[str]
+
+
+def main(descriptor: int) -> None:
+    connection = Connection(descriptor)
+    os.set_inheritable(descriptor, False)
+    plan, cgroup_folders = connection.recv()
+    os.umask(0o022)
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        if not plan.is_root:
+            _become_root_in_a_user_namespace()
+        syscalls.unshare(CLONE_NEWPID)
+        if nursery := os.fork():
+            connection.close()
+            os.waitpid(nursery, 0)
+    except OSError as error:
+        connection.send((False, error))
+    else:
+        if nursery == 0:
+            _serve(connection, plan)
+    cgroups.remove(cgroup_folders)
+    # rm copes with any depth, and the nursery's mounts were never in this namespace.
+    os.execvp("rm", ["rm", "-rf", "--", plan.scratch])
+
+
+def _become_root_in_a_user_namespace() -> None:
+    maps = {"setgroups": "deny", "uid_map": f"0 {os.geteuid()} 1", "gid_map": f"0 {os.getegid()} 1"}
+    syscalls.unshare(syscalls.CLONE_NEWUSER)
+    for name, text in maps.items():
+        with open(f"/proc/self/{name}", "w") as file:
+            file.write(text)
+
+
+def _serve(connection: Connection, plan: Plan) -> NoReturn:
+    try:
+        nursery = Nursery(connection, plan)
+        connection.send((True, nursery.root.unmountable))
+        nursery.serve()
+    except OSError as error:
+        connection.send((False, error))
+    finally:
+        os._exit(0)
+
+
+class Nursery:
+    def __init__(self, connection: Connection, plan: Plan) -> None:
+        self._connection = connection
+        self._living: dict[str, _Child] = {}
+        self._dying: dict[int, str] = {}
+        syscalls.unshare(CLONE_NEWNS)
+        syscalls.mount("", "/", flags=syscalls.MS_REC | syscalls.MS_PRIVATE)
+        if plan.scratch_in_memory:
+            syscalls.mount("tmpfs", plan.scratch, "tmpfs", options="mode=700")
+        os.chdir(plan.scratch)
+        self.root = RootFilesystem(plan)
+        self._own_pid_namespace = os.open("/proc/self/ns/pid", os.O_RDONLY)
+        syscalls.rename_process(b"init")
+        syscalls.limit_capabilities_after_exec()
+        syscalls.refuse_calls_that_reach_the_host()
+        sys.path.clear()  # a late import in a machine would load what a task had put there
+        gc.freeze()  # or each fork would copy every page that the collector visits
+
+    def serve(self) -> None:
+        while True:
+            for ready in wait([self._connection, *self._dying]):
+                if isinstance(ready, int):
+                    self._discard(self._dying.pop(ready))
+                    continue
+                method, arguments = self._connection.recv()
+                try:
+                    reply = True, getattr(self, method)(*arguments)
+                except OSError as error:
+                    reply = False, error
+                self._connection.send(reply)
+
+    def start(self, name: str, replacing: str | None, cgroup_doors: Sequence[str]) -> None:
+        with socket.socket(fileno=os.dup(self._connection.fileno())) as channel:
+            (descriptor,) = recvfds(channel, 1)
+        with Connection(descriptor) as connection:
+            os.mkdir(name)
+            if replacing:
+                self._stop(replacing)
+                self.root.hand_over_mounts(replacing, name)
+                self._discard(replacing)
+            syscalls.unshare(CLONE_NEWPID)
+            try:
+                pid = os.fork()
+                if pid == 0:
+                    self._become_init(name, connection, cgroup_doors)
+            finally:
+                syscalls.setns(self._own_pid_namespace)
+        self._living[name] = _Child(pid, os.pidfd_open(pid), [os.path.dirname(it) for it in cgroup_doors])
+
+    def freeze(self, name: str) -> None:
+        self._stop(name)
+        self.root.freeze(name)
+        self._discard(name)
+
+    def remove(self, name: str) -> None:
+        """Returns at once; the files go when the kernel has taken the machine down."""
+        if child := self._living.get(name):
+            os.kill(child.pid, signal.SIGKILL)
+            self._dying[child.pidfd] = name
+
+    def _stop(self, name: str) -> None:
+        os.kill(self._living[name].pid, signal.SIGKILL)
+        wait([self._living[name].pidfd])
+
+    def _discard(self, name: str) -> None:
+        child = self._living.pop(name)
+        os.waitpid(child.pid, 0)
+        os.close(child.pidfd)
+        cgroups.remove(child.cgroup_folders)
+        with suppress(RecursionError):  # the launcher gets what is too deep for Python
+            shutil.rmtree(name, ignore_errors=True)
+
+    def _become_init(self, name: str, connection: Connection, cgroup_doors: Sequence[str]) -> NoReturn:
+        try:
+            self._connection.close()
+            for descriptor in (self._own_pid_namespace, *(child.pidfd for child in self._living.values())):
+                os.close(descriptor)
+            os.set_inheritable(connection.fileno(), False)
+            host_pid = int(os.readlink("/proc/self"))
+            doors = [os.open(door, os.O_WRONLY) for door in cgroup_doors]
+            syscalls.unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
+            socket.sethostname(HOSTNAME)
+            raise_loopback()
+            init = Init(connection, self.root.enter(name), doors)
+            connection.send((True, host_pid))
+            init.serve()
+        except OSError as error:
+            connection.send((False, str(error)))
+        finally:
+            os._exit(0)

@@ -1,0 +1,210 @@
+"""PID 1 of a local machine: runs commands, reaps orphans, drains daemons' output and answers probes.
+
+No signal sent from inside the machine can end it, and when it ends, so does every other process there.
+"""
+
+import fcntl
+import os
+import select
+import signal
+import socket
+import struct
+import termios
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import sendfds
+from typing import NoReturn
+
+from auditor.machines.contract import OUTPUT_LIMIT, Command, Completed, Counters, clip
+from auditor.machines.local import placing
+from auditor.machines.timeouts import end_foreground
+from probes.files import Deviation, Placement
+from probes.layers import LayerScanner
+from probes.leftovers import Activity
+from probes.ports import capture_ports, has_closing_ports
+from probes.processes import Stat, capture_processes, parse_stat
+
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+_KILL_PATIENCE = 10
+
+
+def raise_loopback() -> None:
+    with socket.socket() as control:
+        fcntl.ioctl(control, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+
+
+class _Output:
+    def __init__(self) -> None:
+        self.head = self.tail = b""
+        self.total = 0
+
+    def add(self, data: bytes) -> None:
+        room = OUTPUT_LIMIT // 2 - len(self.head)
+        self.head += data[:room]
+        self.tail = (self.tail + data[room:])[-OUTPUT_LIMIT // 2 :]
+        self.total += len(data)
+
+
+class Init:
+    def __init__(self, connection: Connection, scanner: LayerScanner, cgroup_doors: Sequence[int]) -> None:
+        self._connection, self._scanner, self._cgroup_doors = connection, scanner, cgroup_doors
+        self._reported: dict[str, Deviation] = {}
+        self._outputs: dict[int, _Output] = {}
+        self._exits: dict[int, int | None] = {}
+        self._cpu_seconds, self._peak_memory = 0.0, 0
+        self._child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        self._poll = select.poll()
+        self._poll.register(self._child_ended, select.POLLIN)
+        self._poll.register(connection.fileno(), select.POLLIN)
+
+    def serve(self) -> NoReturn:
+        while True:
+            if self._wait(None):
+                method, arguments = self._connection.recv()
+                try:
+                    reply = True, getattr(self, method)(*arguments)
+                except (OSError, RecursionError, RuntimeError, ValueError) as error:
+                    reply = False, str(error)
+                self._connection.send(reply)
+
+    def run(self, command: Command) -> Completed:
+        reader, writer = os.pipe()
+        os.fchmod(writer, 0o666)  # so that a command that changes user can still open /dev/stdout
+        self._peak_memory = 0
+        shell = self._spawn(command, os.open("/dev/null", os.O_RDONLY), writer)
+        self._exits[shell] = None
+        output = self._outputs[reader] = _Output()
+        self._poll.register(reader, select.POLLIN)
+        deadline = time.monotonic() + (command.timeout or float("inf"))
+        timed_out = False
+        while (status := self._exits[shell]) is None:
+            if time.monotonic() >= deadline:
+                timed_out, deadline = True, float("inf")
+                self.kill(end_foreground(shell, _process_table, _stop))
+            elif self._wait(min(deadline - time.monotonic(), 60)):
+                os._exit(0)  # nothing is sent during a command, so the auditor has gone
+        del self._exits[shell]
+        if reader in self._outputs and select.select([reader], [], [], 0)[0]:
+            self._drain(reader)
+        counters = Counters(self._cpu_seconds, peak_memory_bytes=self._peak_memory)
+        return Completed(status, timed_out, clip(output.head, output.tail, output.total), counters)
+
+    def open_shell(self, command: Command, terminal: bool) -> None:
+        theirs, ours = os.openpty() if terminal else (end.detach() for end in socket.socketpair())
+        self._spawn(command, os.dup(ours), ours)
+        self._send_descriptor(theirs)
+
+    def listen(self, port: int) -> None:
+        """Hand the auditor a socket on this machine's loopback."""
+        self._send_descriptor(socket.create_server(("127.0.0.1", port)).detach())
+
+    def activity(self) -> Activity:
+        self._reap()
+        processes = capture_processes(_pids())
+        with open("/proc/net/sockstat") as sockstat:
+            worth_reading = processes or has_closing_ports(sockstat.read())
+        return Activity(processes, capture_ports() if worth_reading else [])
+
+    def capture(self) -> tuple[dict[str, Deviation], list[str], Activity]:
+        """Only what is new since the last call: the deviations that changed, and those that are gone."""
+        found, reported = self._scanner.scan(), self._reported
+        self._reported = found
+        changed = {path: it for path, it in found.items() if reported.get(path) is not it}
+        return changed, list(reported.keys() - found.keys()), self.activity()
+
+    def read(self, paths: Collection[str]) -> dict[str, bytes]:
+        return placing.read(paths)
+
+    def write(self, placements: Sequence[Placement]) -> None:
+        placing.write(placements)
+
+    def kill(self, pids: Collection[int]) -> None:
+        _signal(pids, signal.SIGKILL)
+        deadline = time.monotonic() + _KILL_PATIENCE
+        while any(it.pid in pids and (it.state != "Z" or it.parent == 1) for it in _process_table()):
+            if time.monotonic() > deadline:
+                raise RuntimeError("a process outlived SIGKILL")
+            self._wait(0.005)
+
+    def _send_descriptor(self, descriptor: int) -> None:
+        with socket.socket(fileno=os.dup(self._connection.fileno())) as channel:
+            sendfds(channel, [descriptor])
+        os.close(descriptor)
+
+    def _spawn(self, command: Command, source: int, sink: int) -> int:
+        pid = os.fork()
+        if pid == 0:
+            try:
+                os.setsid()
+                for target, descriptor in enumerate((source, sink, sink)):
+                    os.dup2(descriptor, target)
+                if os.isatty(0):
+                    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+                for door in self._cgroup_doors:
+                    os.write(door, b"0")
+                for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+                    signal.signal(ignored_by_python, signal.SIG_DFL)
+                os.chdir(command.workdir)
+                os.execve("/bin/sh", ["sh", "-c", command.script], command.env)
+            except (OSError, ValueError) as error:
+                os.write(2, f"cannot start the shell: {error}\n".encode(errors="replace"))
+            finally:
+                os._exit(126)
+        os.close(source)
+        os.close(sink)
+        return pid
+
+    def _wait(self, seconds: float | None) -> bool:
+        """Attend to children for up to this long. True if the auditor has something to say."""
+        ready = {it for it, _ in self._poll.poll(None if seconds is None else max(seconds, 0) * 1000)}
+        for reader in ready & self._outputs.keys():
+            self._drain(reader)
+        if self._child_ended in ready:
+            os.read(self._child_ended, 4096)
+            self._reap()
+        return self._connection.fileno() in ready
+
+    def _drain(self, reader: int) -> None:
+        # A pipe stays open for as long as any daemon holds it: closing it would kill the daemon.
+        if data := os.read(reader, 1 << 16):
+            self._outputs[reader].add(data)
+        else:
+            self._poll.unregister(reader)
+            del self._outputs[reader]
+            os.close(reader)
+
+    def _reap(self) -> None:
+        with suppress(ChildProcessError):
+            while (ended := os.wait4(-1, os.WNOHANG))[0]:
+                pid, status, usage = ended
+                self._cpu_seconds += usage.ru_utime + usage.ru_stime
+                self._peak_memory = max(self._peak_memory, usage.ru_maxrss << 10)
+                if pid in self._exits:
+                    code = os.waitstatus_to_exitcode(status)
+                    self._exits[pid] = code if code >= 0 else 128 - code
+
+
+def _pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+
+
+def _process_table() -> list[Stat]:
+    table = []
+    for pid in _pids():
+        with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
+            table.append(parse_stat(os.fsdecode(file.read())))
+    return table
+
+
+def _signal(pids: Collection[int], number: int) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
+
+
+def _stop(pids: Collection[int]) -> None:
+    _signal(pids, signal.SIGSTOP)

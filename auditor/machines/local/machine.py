@@ -1,0 +1,76 @@
+"""The auditor's end of one local machine."""
+
+import os
+import socket
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import recvfds
+from typing import Any
+
+from auditor.errors import MachineError, ProbeError
+from auditor.machines import cgroups
+from auditor.machines.contract import Command, Completed, Machine
+from probes.files import Deviation, Placement
+from probes.leftovers import Activity, Capture
+
+
+class LocalMachine(Machine):
+    def __init__(self, name: str, connection: Connection, cgroup: cgroups.Cgroup) -> None:
+        self.name, self.cgroup = name, cgroup
+        self.on_close = ExitStack()
+        self.on_close.callback(connection.close)
+        self.take_refused_hosts: Callable[[], tuple[str, ...]] = tuple
+        self._connection = connection
+        self._files: dict[str, Deviation] = {}
+
+    def _ask(self, method: str, *arguments: object, gives_descriptor: bool = False) -> Any:
+        try:
+            self._connection.send((method, arguments))
+            if gives_descriptor:
+                with socket.socket(fileno=os.dup(self._connection.fileno())) as channel:
+                    (descriptor,) = recvfds(channel, 1)
+            succeeded, answer = self._connection.recv()
+        except (EOFError, OSError) as error:
+            raise MachineError(f"The local machine {self.name} died: its first process is gone.") from error
+        if not succeeded:
+            failure = MachineError if method == "run" else ProbeError
+            raise failure(f"The local machine {self.name} could not {method}: {answer}")
+        return descriptor if gives_descriptor else answer
+
+    def run(self, command: Command) -> Completed:
+        self.cgroup.restart_peak()
+        done: Completed = self._ask("run", command)
+        # A cgroup also counts daemons; the exit statuses that init saw are the fallback.
+        measured = {key: it for key, it in cgroups.counters(self.cgroup.read)._asdict().items() if it is not None}
+        measured["disk_is_full"] = done.counters.disk_is_full
+        return done._replace(counters=done.counters._replace(**measured), refused_hosts=self.take_refused_hosts())
+
+    def open_shell(self, command: Command, terminal: bool) -> int:
+        return int(self._ask("open_shell", command, terminal, gives_descriptor=True))
+
+    def listen(self, port: int) -> socket.socket:
+        return socket.socket(fileno=self._ask("listen", port, gives_descriptor=True))
+
+    def activity(self) -> Activity:
+        activity: Activity = self._ask("activity")
+        return activity
+
+    def capture(self) -> Capture:
+        changed, gone, activity = self._ask("capture")
+        self._files = self._files | changed
+        for path in gone:
+            del self._files[path]
+        return Capture(self._files, activity)
+
+    def read(self, paths: Collection[str]) -> dict[str, bytes]:
+        return dict(self._ask("read", list(paths)))
+
+    def write(self, placements: Sequence[Placement]) -> None:
+        self._ask("write", placements)
+
+    def kill(self, pids: Collection[int]) -> None:
+        self._ask("kill", set(pids))
+
+    def close(self) -> None:
+        self.on_close.close()

@@ -1,0 +1,87 @@
+"""A snapshot is a machine spec made ready: image pinned, files copied, `setup` run. Machines start from it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from auditor.errors import MachineError
+from auditor.machines.contract import Command, Machine
+from auditor.machines.uploads import upload
+from auditor.suites.environment import fill
+from auditor.suites.model import MachineSpec
+from probes.leftovers import running
+from reports.document import Limit, MachineFacts
+
+
+class Site(NamedTuple):
+    """What a machine must know of the run that it serves."""
+
+    run: str
+    private_paths: tuple[str, ...] = ()
+    """Host paths that no task may see."""
+
+
+class Snapshot(ABC):
+    """Constructors raise MachineError, with the cause and the ways out, where this kind cannot be had."""
+
+    kind: str
+    pinned_to: str
+    workdir: str
+    host: str | None = None
+    owner: tuple[int, int] = (0, 0)
+    """The uid and gid that commands run as."""
+
+    def __init__(self, spec: MachineSpec) -> None:
+        self.spec = spec
+        self.env = fill(spec.env)
+        self.limits: dict[str, Limit] = {}
+        self.blind_spots: list[str] = []
+        self.notes: list[str] = []
+
+    @abstractmethod
+    def start(self, labels: Mapping[str, str], replacing: Machine | None = None) -> Machine:
+        """A new machine with pristine mounts, or with those of `replacing`, which it closes."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Remove all that was made, machines included. Safe to call twice, and from another thread."""
+
+    def drift(self) -> list[str]:
+        """What has changed underneath the machines since this snapshot was made."""
+        return []
+
+    def facts(self) -> MachineFacts:
+        return MachineFacts(
+            kind=self.kind,
+            pinned_to=self.pinned_to,
+            image=self.spec.image,
+            host=self.host,
+            network=self.spec.network,
+            allowed_hosts=list(self.spec.allowed_hosts),
+            limits=self.limits,
+            mounts=[mount.target for mount in self.spec.mounts],
+            env_names=sorted(self.spec.env),
+            has_reset=self.spec.reset is not None,
+        )
+
+    def prepare(self, machine: Machine) -> None:
+        """Copy the suite's files and run its `setup`."""
+        if self.spec.files:
+            upload(machine, self.spec.files, self.workdir, self.owner)
+        if not self.spec.setup:
+            return
+        done = machine.run(Command(self.spec.setup, self.env, self.workdir, self.spec.setup_timeout))
+        if done.timed_out or done.exit_status:
+            ending = "timed out" if done.timed_out else f"exited with {done.exit_status}"
+            hint = " The machine has no network unless you set `network`." * (self.spec.network == "none")
+            raise MachineError(
+                f"The machine's `setup` {ending}, so no task ran. Mend it and run again.{hint} "
+                f"Its output ends:\n{done.output[-2000:].decode(errors='replace')}"
+            )
+
+    def note_lost_processes(self, machine: Machine) -> None:
+        if self.spec.setup and any(leftover.pids for leftover in running(machine.activity())):
+            self.notes.append(
+                "The machine's `setup` left processes running. A snapshot keeps only files, "
+                "so start a service in each task's own `setup`."
+            )

@@ -1,0 +1,40 @@
+"""Fill ${NAME} and ${NAME:-default} from the host, the only way that its environment gets into a machine."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+
+from auditor.errors import InputError
+from auditor.suites.model import Suite
+
+_TEMPLATE = re.compile(r"\$(\$)(?=\{)|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+
+
+def literal(value: str) -> str:
+    """A value that `fill` leaves as it is."""
+    return value.replace("${", "$${")
+
+
+def fill(env: Mapping[str, str]) -> dict[str, str]:
+    def substitute(match: re.Match[str]) -> str:
+        value = match[1] or os.environ.get(match[2], match[3])
+        if value is None:
+            raise InputError(
+                f"env needs ${{{match[2]}}}, which is not set. "
+                f"Export it, or give a default: ${{{match[2]}:-value}}."
+            )
+        return value
+
+    return {name: _TEMPLATE.sub(substitute, value) for name, value in env.items()}
+
+
+def tables(suite: Suite) -> Iterator[Mapping[str, str]]:
+    yield from (machine.env for machine in suite.machines)
+    for task in suite.tasks:
+        yield from (task.env, task.setup.env, task.solution.env, task.test.env)
+
+
+def passed_in(suite: Suite) -> set[str]:
+    """The values that come from the host's environment."""
+    names = {match[2] for env in tables(suite) for value in env.values() for match in _TEMPLATE.finditer(value)}
+    return {os.environ[name] for name in names if name and name in os.environ}

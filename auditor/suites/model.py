@@ -1,0 +1,109 @@
+"""The one Suite that every input format is read into. The record stores it, so fields are only ever added."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+DEFAULT_TIMEOUT = 600.0
+DEFAULT_WORKDIR = "/workspace"
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+
+class Upload(Frozen):
+    """A folder of the host whose contents are put into a machine."""
+
+    folder: str
+    target: str = ""
+    """Empty for the workdir."""
+    ignore: tuple[str, ...] = ()
+    """Paths inside the folder, relative to it, that are left out."""
+
+
+class Mount(Frozen):
+    target: str
+    source: str | None = None
+
+
+class Limits(Frozen):
+    cpus: float | None = None
+    memory: int | None = None
+    memory_guaranteed: int | None = None
+    processes: int | None = None
+    disk: int | None = None
+
+    def asked(self) -> dict[str, float]:
+        return self.model_dump(exclude_none=True)
+
+
+class SandboxCommands(Frozen):
+    create: str
+    exec: str
+    destroy: str
+    folder: str
+    """Where the commands run: beside the suite file."""
+
+
+class MachineSpec(Frozen):
+    image: str | None = None
+    dockerfile: str | None = None
+    """Its folder is the build context."""
+    build_timeout: float | None = None
+    sandbox: SandboxCommands | None = None
+    workdir: str | None = DEFAULT_WORKDIR
+    """None for the image's own WORKDIR, with all that is in it."""
+    files: Upload | None = None
+    setup: str | None = None
+    setup_timeout: float = 3600
+    reset: str | None = None
+    env: dict[str, str] = {}
+    """Values may still hold ${NAME}: they are filled in at each use, so that no secret is stored."""
+    limits: Limits = Limits()
+    network: Literal["none", "open", "allow"] = "none"
+    allowed_hosts: tuple[str, ...] = ()
+    mounts: tuple[Mount, ...] = ()
+
+
+class Phase(Frozen):
+    script: str = ""
+    """Runs under `sh -c`. Empty does nothing."""
+    timeout: float | None = DEFAULT_TIMEOUT
+    env: dict[str, str] = {}
+    user: str | None = None
+    upload: Upload | None = None
+    """Put in place just before the phase, and taken away after the attempt."""
+
+
+class Task(Frozen):
+    id: str
+    prompt: str = ""
+    setup: Phase = Phase()
+    solution: Phase = Phase()
+    """What the oracle runs. Any other agent gets its timeout and user."""
+    test: Phase
+    graded_by: Literal["exit_status", "reward_file"] = "exit_status"
+    env: dict[str, str] = {}
+    """For every phase, over the machine's."""
+    workdir: str | None = None
+    """Where its phases run, if not in the machine's workdir."""
+    machine: int = 0
+    """Indexes the suite's machines. Tasks with the same one share a reused machine."""
+
+
+class Suite(Frozen):
+    name: str
+    path: str
+    """The file or folder that it was read from."""
+    protocol: Literal["fresh", "reused"] = "fresh"
+    machines: tuple[MachineSpec, ...]
+    tasks: tuple[Task, ...]
+    private_paths: tuple[str, ...] = ()
+    """Host paths that hold solutions or tests, which a local machine hides."""
+    not_audited: dict[str, str] = {}
+    """Tasks that cannot be run faithfully, each with the reason."""
+    notes: tuple[str, ...] = ()
+
+    def tasks_on(self, machine: int) -> list[Task]:
+        return [task for task in self.tasks if task.machine == machine]
