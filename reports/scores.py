@@ -1,11 +1,13 @@
-"""The documents of `audit score` and `audit compare`. Rates run from 0 to 1; strings are untrusted."""
+"""The documents of `audit score` and `audit compare`. Rates run from 0 to 1."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from reports.document import Cause, Difference, Model, Score
 
+# A JSON escape or a file's name can hold half of a surrogate pair, which no output could encode.
+Untrusted = Annotated[str, AfterValidator(lambda text: text.encode(errors="backslashreplace").decode())]
 Winner = Literal["a_better", "b_better", "not_distinguishable"]
 
 
@@ -27,10 +29,10 @@ class HarnessFigure(Model):
 class InfraTrial(Model):
     """A trial that counts as 0. These make the whole gap between the strict rate and any other."""
 
-    task: str
-    trial: str
+    task: Untrusted
+    trial: Untrusted
     cause: Cause
-    evidence: str
+    evidence: Untrusted
     """An error's class or a known phrase. Never the message, which may hold a secret."""
     retries: int
     reward_after_retries: float | None
@@ -55,16 +57,16 @@ class Spending(Model):
 
 
 class TaskScore(Model):
-    task: str
+    task: Untrusted
     trials: int
     passes: int
     pass_rate: float
 
 
 class ScoreReport(Score):
-    source: str
+    source: Untrusted
     format: str
-    arms: list[str]
+    arms: list[Untrusted]
     """The arms that were scored, where the source has such a thing."""
     reward_sum: float
     missing: int
@@ -77,7 +79,7 @@ class ScoreReport(Score):
     tokens: Spending | None
     cost: Spending | None
     successes_per_million_tokens: float | None
-    warnings: list[str]
+    warnings: list[Untrusted]
     infra_trials: list[InfraTrial]
     by_task: list[TaskScore]
 
@@ -85,22 +87,22 @@ class ScoreReport(Score):
 class Side(Score):
     """One input of a comparison, over all of its tasks."""
 
-    source: str
-    arms: list[str]
-    unpaired: list[str]
+    source: Untrusted
+    arms: list[Untrusted]
+    unpaired: list[Untrusted]
     """Its tasks that the other side lacks."""
 
 
 class MovedTask(Model):
-    task: str
+    task: Untrusted
     a: float
     b: float
 
 
 class SetupDifference(Model):
-    name: str
-    a: str | None
-    b: str | None
+    name: Untrusted
+    a: Untrusted | None
+    b: Untrusted | None
 
 
 class Settling(Model):
@@ -122,7 +124,7 @@ class Comparison(Difference):
     """Null where there is a winner."""
     a: Side
     b: Side
-    warnings: list[str]
+    warnings: list[Untrusted]
     setup_differences: list[SetupDifference]
     moved: list[MovedTask]
     """Largest change first."""

@@ -51,7 +51,7 @@ _PHRASES: dict[Cause, str] = {
     "oom": r"out[ _]of[ _]memory|oom(?:[ _-]?kill(?:ed)?)?|cannot allocate memory",
     "disk_full": r"no space left on device|disk quota exceeded",
     "pid_limit": r"fork: (?:retry: )?resource temporarily unavailable|can't start new thread|cannot fork",
-    "api_error": r"rate[ _]?limit(?:ed|error)?|too many requests|overloaded_error|invalid api key",
+    "api_error": r"rate[\s_-]?limit(?:ed|error)?|too many requests|overloaded_error|invalid api key",
     "machine_died": r"no such container|container (?:is not running|died)",
     "setup_failed": r"(?:sandbox|container|environment) failed to start|pull access denied",
 }

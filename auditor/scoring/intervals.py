@@ -8,6 +8,8 @@ from collections.abc import Sequence
 
 NORMAL_95 = 1.96
 TAIL = 0.025
+# The sign test is exact only where differences are symmetric. Unequal trials skew them, so keep a margin.
+WINNER_TAIL = 0.02
 
 # Differences are rounded to this many steps of the largest, which keeps halves to sixths exact.
 _SIGN_TEST_STEPS = 60
@@ -55,7 +57,7 @@ def difference_interval(differences: Sequence[float], trials_per_task: float) ->
     error = difference_error(scatter, tasks, trials_per_task)
     reach = float(stdtrit(tasks - 1, 1 - TAIL)) * error
     low, high = max(mean - reach, -1.0), min(mean + reach, 1.0)
-    if (low > 0 or high < 0) and sign_flip_tail(differences) > TAIL:
+    if (low > 0 or high < 0) and sign_flip_tail(differences) > WINNER_TAIL:
         return min(low, 0.0), max(high, 0.0)
     return low, high
 

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from auditor.scoring.intervals import TAIL, difference_error
+from auditor.scoring.intervals import WINNER_TAIL, difference_error
 from auditor.scoring.statistics import Tally, standard_deviation
 from reports.scores import Settling
 
@@ -36,8 +36,10 @@ class Design:
             return math.inf
         variance = self.task_variance + self.trial_variance / self.trials_per_task
         error = difference_error(variance * (self.tasks - 1), self.tasks, self.trials_per_task)
-        errors_needed = float(stdtrit(self.tasks - 1, 1 - TAIL) + stdtrit(self.tasks - 1, POWER))
-        return max(errors_needed * error, min(_MOVED_TASKS_NEEDED / (self.tasks * self.trials_per_task), 1))
+        errors_needed = float(stdtrit(self.tasks - 1, 1 - WINNER_TAIL) + stdtrit(self.tasks - 1, POWER))
+        # Results move by whole trials, which costs an exact test about one of them.
+        one_trial = 1 / (self.tasks * self.trials_per_task)
+        return max(errors_needed * error + one_trial, min(_MOVED_TASKS_NEEDED * one_trial, 1))
 
     def to_settle(self, gap: float) -> Settling:
         more_trials = range(math.floor(self.trials_per_task) + 1, _MOST_TRIALS_PER_TASK)

@@ -3,6 +3,7 @@
 import math
 import re
 import reprlib
+import unicodedata
 from functools import lru_cache
 from typing import Any
 
@@ -10,7 +11,9 @@ _BLANKS = {"", "null", "none", "nan", "na", "n/a", "#n/a", "-"}
 _PASSES = {"true", "t", "yes", "y", "pass", "passed", "success", "resolved", "correct"}
 _FAILS = {"false", "f", "no", "n", "fail", "failed", "failure", "unresolved", "incorrect"}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_GROUPED = re.compile(r"[1-9]\d{0,2}([., ])\d{3}(\1\d{3})*")
+_AMBIGUOUS_COUNT = re.compile(r"[1-9]\d{0,2}[.,]000")
+_AMBIGUOUS_AMOUNT = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
 @lru_cache(maxsize=1024)
@@ -21,7 +24,7 @@ def canonical(name: str) -> str:
 
 def word(value: Any) -> str:
     """The cell in lower case, or nothing where it is blank in any of the usual spellings."""
-    text = str(value).strip().lower()
+    text = unicodedata.normalize("NFKC", str(value)).strip().lower()
     return "" if text in _BLANKS else text
 
 
@@ -37,8 +40,7 @@ def label(value: Any, column: str) -> str:
         raise ValueError(
             f"{column} is {shown}. Give it a name or number, or remove the row if it is no trial"
         )
-    # JSON can spell half of a surrogate pair, which no output could encode.
-    return str(value).strip().encode(errors="backslashreplace").decode()
+    return str(value).strip()
 
 
 def reward(value: Any, column: str) -> float | None:
@@ -60,11 +62,13 @@ def amount(value: Any, column: str, *, whole: bool = False) -> float | None:
     text = word(value).strip("$€£ ")
     if not text:
         return None
-    if isinstance(value, str) and _MAYBE_THOUSANDS.fullmatch(text) and (whole or "," in text):
+    if isinstance(value, str) and (_AMBIGUOUS_COUNT if whole else _AMBIGUOUS_AMOUNT).fullmatch(text):
         raise ValueError(
             f"{column} is {value!r}, where the separator may mark thousands or decimals. "
             "Write numbers without thousands separators, and with a decimal point"
         )
+    if whole and isinstance(value, str) and (grouped := _GROUPED.fullmatch(text)):
+        text = text.replace(grouped[1], "")
     number = _number(text)
     if not 0 <= number <= 1e18:
         raise ValueError(f"{column} is {reprlib.repr(value)}. Write a plain number, 0 or more")

@@ -21,6 +21,8 @@ _LARGEST_CELL = 1 << 28
 def read(path: Path, text: IO[str], selection: Selection) -> Results:
     csv.field_size_limit(_LARGEST_CELL)
     head = list(islice(text, _HEADER_WITHIN_LINES))
+    if head and "\0" in head[0]:
+        raise InputError(f"{path}: it is not UTF-8 text (it has zero bytes). Save it as UTF-8 CSV.")
     skipped, separator = _find_header(path, head)
     results = rows.read(
         path, "CSV table", _rows(path, chain(head[skipped:], text), separator, skipped), selection
@@ -38,8 +40,6 @@ def _find_header(path: Path, head: list[str]) -> tuple[int, str]:
             if len(names) > 1 and names_a_task(names):
                 return index, separator
     first = next((line.strip() for line in head if line.strip()), "")
-    if "\0" in first:
-        raise InputError(f"{path}: it is not UTF-8 text (it has zero bytes). Save it as UTF-8 CSV.")
     raise InputError(
         f"{path}: no header with a task column was found; the text begins {first[:60]!r}. "
         "A table starts with a line such as task,trial,pass, separated by commas, semicolons, tabs or bars."

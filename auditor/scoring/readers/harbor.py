@@ -1,10 +1,13 @@
 """Harbor job folders."""
 
 import math
+import os
 import re
 from collections import Counter, defaultdict
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
+
+from pydantic import ValidationError
 
 from auditor.errors import InputError
 from auditor.scoring.causes import AGENT_ERRORS, Failure, recognise
@@ -42,10 +45,10 @@ def read(folder: Path, selection: Selection) -> Results:
     config = _load(Config, folder / "config.json")
     lock = _load(Lock, folder / "lock.json", {"trials": slim_planned_trial})
     by_arm: dict[str, list[_Entry]] = defaultdict(list)
-    for trial_folder in sorted(folder.iterdir()):
-        if (path := trial_folder / "result.json").is_file():
-            result = _load(TrialResult, path)
-            task_folder = PurePosixPath(result.config.task.path or result.task_name).name
+    for name in sorted(os.listdir(folder)):
+        if (path := folder.joinpath(name, "result.json")).is_file():
+            result = _load_trial(path)
+            task_folder = (result.config.task.path or result.task_name).rpartition("/")[2]
             trial = _trial(result, selection.scorer, str(path))
             by_arm[result.arm()].append(
                 _Entry(trial, task_folder, result.task_checksum, result.reward_valid is not None)
@@ -91,6 +94,14 @@ def _load(shape: type[Shape], path: Path, slimmers: Slimmers | None = None) -> S
             data = stream.slim_object(slimmers) if slimmers else stream.value()
             stream.expect_end()
     return validated(shape, data, str(path))
+
+
+def _load_trial(path: Path) -> TrialResult:
+    """There may be 100,000 of these, so the slower loader is left to explain the ones that fail."""
+    try:
+        return TrialResult.model_validate_json(path.read_bytes())
+    except ValidationError:
+        return _load(TrialResult, path)
 
 
 def _trial(result: TrialResult, scorer: str | None, place: str) -> ReportedTrial:
@@ -162,7 +173,7 @@ def _figure(job: Job, arm: str, entries: list[_Entry], scorer: str | None) -> Ha
     stated = (metric.get(name) for name in (scorer, "mean", "reward") if name for metric in metrics)
     counted = [entry.trial.harness_reward for entry in entries if entry.trial.harness_reward is not None]
     return HarnessFigure(
-        rate=next((rate for rate in stated if isinstance(rate, int | float)), None),
+        rate=next((rate for rate in stated if isinstance(rate, int | float) and 0 <= rate <= 1), None),
         rule=_DROPS if any(entry.may_be_dropped for entry in entries) else _COUNTS,
         trials=len(counted),
         recomputed=mean(counted),

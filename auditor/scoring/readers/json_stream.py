@@ -55,11 +55,13 @@ class JsonStream:
             try:
                 value, end = _DECODER.raw_decode(self._text, self._position)
             except json.JSONDecodeError as error:
-                cut_short = self._near_end(error.pos) or error.msg.startswith("Unterminated string")
-                if cut_short and self._read_more():
+                in_string = error.msg.startswith("Unterminated string")
+                if (in_string or self._near_end(error.pos)) and self._read_more():
                     continue
                 self._position = error.pos
-                raise self._error(error.msg.removesuffix(" at").lower(), cut_short) from error
+                raise self._error(
+                    error.msg.removesuffix(" at").lower(), in_string or self._ends_open()
+                ) from error
             except ValueError as error:
                 raise self._error("a number has too many digits", cut_short=False) from error
             if not (self._near_end(end) and self._read_more()):
@@ -97,7 +99,7 @@ class JsonStream:
     def _keys(self) -> Iterator[str]:
         for _ in self._entries("{", "}"):
             if self.peek() != '"':
-                raise self._error("expecting a key in double quotes", cut_short=not self.peek())
+                raise self._error("expecting a key in double quotes", self._ends_open())
             key = self.value()
             self._expect(":")
             yield key
@@ -116,9 +118,15 @@ class JsonStream:
         found = self.peek()
         if found not in allowed:
             expected = " or ".join(map(repr, allowed))
-            raise self._error(f"expecting {expected}" + (f", found {found!r}" if found else ""), not found)
+            problem = f"expecting {expected}" + (f", found {found!r}" if found else "")
+            raise self._error(problem, self._ends_open())
         self._position += 1
         return found
+
+    def _ends_open(self) -> bool:
+        """Whether all that is left of the file is a part of one token."""
+        self._read_more()
+        return self._near_end(self._position) and not set(self._text[self._position :]) & {"}", "]"}
 
     def _near_end(self, position: int) -> bool:
         return len(self._text) - position <= _LONGEST_TOKEN

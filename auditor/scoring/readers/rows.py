@@ -68,6 +68,7 @@ def read(path: Path, format: str, rows: Iterable[tuple[str, Any]], selection: Se
     """Each row comes with its place in the file."""
     by_arm: dict[str, dict[tuple[str, str], ReportedTrial]] = defaultdict(dict)
     warnings: dict[str, None] = {}
+    rewarded_errors: list[str] = []
     for place, row in rows:
         try:
             if not isinstance(row, dict):
@@ -79,6 +80,8 @@ def read(path: Path, format: str, rows: Iterable[tuple[str, Any]], selection: Se
             names = [str(row[name]).strip() for name in columns.arm if cells.word(row[name])]
             _add(by_arm["/".join(names)], trial, place)
             warnings |= dict.fromkeys(_column_choices(columns))
+            if trial.reward and any(cells.is_set(row[name]) for name in columns.error):
+                rewarded_errors.append(place)
         except ValueError as error:
             raise InputError(f"{path}, {place}: {error}.") from error
     results = Results(path, format, [], scorer=selection.scorer, warnings=list(warnings))
@@ -94,7 +97,12 @@ def read(path: Path, format: str, rows: Iterable[tuple[str, Any]], selection: Se
         results.trials = [*by_arm[results.arms[0]].values(), *unlabelled.values()]
     else:
         results.trials = list(by_arm[""].values())
+    _refuse_summary_row(path, results.trials)
     results.warnings += _doubts(results.trials)
+    if rewarded_errors:
+        results.warnings.append(
+            f"These keep their reward, as their error shows no infra failure: {listed(rewarded_errors)}."
+        )
     return results
 
 
@@ -107,6 +115,18 @@ def _add(trials: dict[tuple[str, str], ReportedTrial], trial: ReportedTrial, pla
             "Remove one row, or number the trials apart"
         )
     trials[key] = earlier.retried_as(trial) if earlier else trial
+
+
+def _refuse_summary_row(path: Path, trials: list[ReportedTrial]) -> None:
+    """A task may well be called `mean`, so the row must also be unlike the others."""
+    if not trials or (last := trials[-1]).task.lower() not in _SUMMARY_LABELS:
+        return
+    counts = Counter(trial.task for trial in trials)
+    blank = last.failure and last.failure.cause == "no_reward"
+    if counts[last.task] == 1 and (blank or max(counts.values()) > 1):
+        raise InputError(
+            f"{path}: the last row, {last.task}, looks like a summary and not a trial. Remove it."
+        )
 
 
 def _column_choices(columns: Columns) -> Iterator[str]:
