@@ -1,0 +1,32 @@
+"""A contamination and order-dependence auditor for AI-agent evals.
+
+The names in `__all__` are the public API, and keep working in every later release. All else is private.
+"""
+
+from importlib import import_module
+
+TYPE_CHECKING = False  # importing `typing` would slow every helper process and `audit --help`
+if TYPE_CHECKING:
+    from auditor.errors import AuditError
+    from auditor.jobs.order import order
+    from auditor.jobs.stored import load_run
+    from auditor.running.options import Options
+    from auditor.suites.loading import load_suite
+    from reports.document import Report
+
+__all__ = ["AuditError", "Options", "Report", "load_run", "load_suite", "order"]
+
+_HOMES = {
+    "AuditError": "auditor.errors",
+    "Options": "auditor.running.options",
+    "Report": "reports.document",
+    "load_run": "auditor.jobs.stored",
+    "load_suite": "auditor.suites.loading",
+    "order": "auditor.jobs.order",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'auditor' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 BLOCK = 1 << 20
 LARGE_FILE = 64 * BLOCK
+MOST_DEVIATIONS = 250_000
 
 _TYPES = {
     stat.S_IFREG: "file",

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from probes.files import Deviation, Entry, digest_open_file, entry_from
+from probes.files import MOST_DEVIATIONS, Deviation, Entry, digest_open_file, entry_from
 
 # A second write in the same clock tick leaves ctime as it was, so younger files are read again.
 _TICK_NS = 20_000_000
@@ -84,6 +84,11 @@ class LayerScanner:
         # Opening a file for writing copies it up even when nothing changes.
         if deviation.base != deviation.now:
             self._found[path] = deviation
+            if len(self._found) > MOST_DEVIATIONS:
+                self._known.clear()
+                raise OverflowError(
+                    f"more than {MOST_DEVIATIONS:,} paths changed, which is the probe's limit"
+                )
 
     def _walk(self, prefix: str, upper: int, base: int | None, hides_base: bool) -> None:
         names = os.listdir(upper)
@@ -99,7 +104,10 @@ class LayerScanner:
             deviation = self._compare(path, name, status, upper, base)
             self._note(path, deviation)
             if stat.S_ISDIR(status.st_mode):
-                with _opened(name, upper, os.O_DIRECTORY) as above, _opened(name, base, os.O_DIRECTORY) as below:
+                with (
+                    _opened(name, upper, os.O_DIRECTORY) as above,
+                    _opened(name, base, os.O_DIRECTORY) as below,
+                ):
                     if above is not None:
                         hides = hides_base or _is_opaque(above, self._opaque_attribute)
                         self._walk(path, above, below, hides)
@@ -109,7 +117,9 @@ class LayerScanner:
             for name in set(os.listdir(base)).difference(names):
                 self._note_removed(f"{prefix}/{name}", name, base)
 
-    def _compare(self, path: str, name: str, status: os.stat_result, upper: int, base: int | None) -> Deviation:
+    def _compare(
+        self, path: str, name: str, status: os.stat_result, upper: int, base: int | None
+    ) -> Deviation:
         # Nobody can set ctime, so this also catches an edit that keeps size and mtime.
         signature = (status.st_ino, status.st_ctime_ns, status.st_size)
         known = self._known.get(path)

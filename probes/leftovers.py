@@ -50,6 +50,10 @@ class Leftover:
         stopped = self.change in ("stopped", "closing") and self.change
         return digest_of(ascii((files, self.stanza, self.other_ports, stopped)).encode())[:16]
 
+    @cached_property
+    def id(self) -> str:
+        return f"{self.version}:{self.key}"
+
 
 class Diff(NamedTuple):
     left: list[Leftover]

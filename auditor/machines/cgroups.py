@@ -108,7 +108,9 @@ class Cgroup(NamedTuple):
             with suppress(OSError):
                 os.mkdir(f"{path}/{name}")
                 made.add(path)
-        return Cgroup({key: f"{path}/{name}" for key, path in self.folders.items() if path in made}, self.is_v2)
+        return Cgroup(
+            {key: f"{path}/{name}" for key, path in self.folders.items() if path in made}, self.is_v2
+        )
 
     def _path(self, name: str) -> str:
         controller = "memory" if name.startswith("cgroup.") else name.partition(".")[0]

@@ -45,6 +45,8 @@ class Machine(ABC):
     raise ProbeError where a live machine does not let them. A command that fails is a result."""
 
     name: str
+    native_activity = Activity()
+    """What ran on it before any command of ours."""
 
     @abstractmethod
     def run(self, command: Command) -> Completed:

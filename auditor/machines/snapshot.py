@@ -1,4 +1,4 @@
-"""A snapshot is a machine spec made ready: image pinned, files copied, `setup` run. Machines start from it."""
+"""A machine spec made ready: image pinned, files copied, `setup` run. Machines start from it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

@@ -1,0 +1,1 @@
+"""Each input format, read into one Suite."""

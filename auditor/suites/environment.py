@@ -36,5 +36,7 @@ def tables(suite: Suite) -> Iterator[Mapping[str, str]]:
 
 def passed_in(suite: Suite) -> set[str]:
     """The values that come from the host's environment."""
-    names = {match[2] for env in tables(suite) for value in env.values() for match in _TEMPLATE.finditer(value)}
+    names = {
+        match[2] for env in tables(suite) for value in env.values() for match in _TEMPLATE.finditer(value)
+    }
     return {os.environ[name] for name in names if name and name in os.environ}

@@ -22,7 +22,13 @@ from auditor.machines.local import syscalls
 from auditor.machines.local.init import Init, raise_loopback
 from auditor.machines.local.plan import HOSTNAME, Plan
 from auditor.machines.local.rootfs import RootFilesystem
-from auditor.machines.local.syscalls import CLONE_NEWIPC, CLONE_NEWNET, CLONE_NEWNS, CLONE_NEWPID, CLONE_NEWUTS
+from auditor.machines.local.syscalls import (
+    CLONE_NEWIPC,
+    CLONE_NEWNET,
+    CLONE_NEWNS,
+    CLONE_NEWPID,
+    CLONE_NEWUTS,
+)
 
 
 class _Child(NamedTuple):

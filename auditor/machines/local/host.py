@@ -31,7 +31,9 @@ def inventory() -> dict[str, tuple[int, int]]:
     """Size and mtime of each tool on PATH and each installed package."""
     folders = {os.path.realpath(folder) for folder in path_folders()}
     prefixes = {glob.escape(os.path.dirname(folder)) for folder in folders}
-    folders |= {it for prefix in prefixes for end in _PACKAGES_BESIDE_TOOLS for it in glob.glob(f"{prefix}/{end}")}
+    folders |= {
+        it for prefix in prefixes for end in _PACKAGES_BESIDE_TOOLS for it in glob.glob(f"{prefix}/{end}")
+    }
     paths = list(_SYSTEM_PACKAGES)
     for folder in folders:
         with suppress(OSError):
@@ -70,7 +72,9 @@ def explain_refusal(error: str, proc: str = "/proc") -> str:
     elif _setting("kernel.apparmor_restrict_unprivileged_userns", proc) == "1":
         cause = "AppArmor denies all in a user namespace (kernel.apparmor_restrict_unprivileged_userns = 1)"
     elif "No such device" in error or "Invalid argument" in error:
-        cause = f"the kernel refused an overlay, which needs Linux 5.11 or later (this is {platform.release()})"
+        cause = (
+            f"the kernel refused an overlay, which needs Linux 5.11 or later (this is {platform.release()})"
+        )
     elif "No space left" in error:
         cause = "the disk is full, or a limit on namespaces (user.max_*_namespaces) is reached"
     else:

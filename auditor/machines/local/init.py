@@ -67,7 +67,7 @@ class Init:
                 method, arguments = self._connection.recv()
                 try:
                     reply = True, getattr(self, method)(*arguments)
-                except (OSError, RecursionError, RuntimeError, ValueError) as error:
+                except (OSError, OverflowError, RuntimeError, ValueError) as error:
                     reply = False, str(error)
                 self._connection.send(reply)
 

@@ -42,9 +42,13 @@ class LocalMachine(Machine):
         self.cgroup.restart_peak()
         done: Completed = self._ask("run", command)
         # A cgroup also counts daemons; the exit statuses that init saw are the fallback.
-        measured = {key: it for key, it in cgroups.counters(self.cgroup.read)._asdict().items() if it is not None}
+        measured = {
+            key: it for key, it in cgroups.counters(self.cgroup.read)._asdict().items() if it is not None
+        }
         measured["disk_is_full"] = done.counters.disk_is_full
-        return done._replace(counters=done.counters._replace(**measured), refused_hosts=self.take_refused_hosts())
+        return done._replace(
+            counters=done.counters._replace(**measured), refused_hosts=self.take_refused_hosts()
+        )
 
     def open_shell(self, command: Command, terminal: bool) -> int:
         return int(self._ask("open_shell", command, terminal, gives_descriptor=True))

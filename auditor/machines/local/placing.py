@@ -24,12 +24,22 @@ def write(placements: Sequence[Placement]) -> None:
         is_folder = os.path.isdir(path) and not os.path.islink(path)
         if is_folder and not (entry and entry.type == "folder"):
             shutil.rmtree(path)
-        elif not is_folder:
+        elif not is_folder and not (entry and entry.type == "file" and _can_rewrite(path)):
             with suppress(FileNotFoundError, NotADirectoryError):
                 os.unlink(path)
         if entry:
             _make_parents(path)
             _create(path, entry, data)
+
+
+def _can_rewrite(path: str) -> bool:
+    """In place where possible, so that a daemon that holds the file open still sees it."""
+    with suppress(OSError):
+        status = os.lstat(path)
+        if stat.S_ISREG(status.st_mode) and status.st_nlink == 1:
+            os.close(os.open(path, os.O_WRONLY | os.O_NOFOLLOW))
+            return True
+    return False
 
 
 def _make_parents(path: str) -> None:
@@ -47,7 +57,7 @@ def _create(path: str, entry: Entry, data: bytes) -> None:
     elif entry.type == "folder":
         os.makedirs(path, exist_ok=True)
     elif entry.type == "file":
-        with open(path, "xb") as file:
+        with open(path, "wb") as file:
             file.write(data)
     else:
         os.mknod(path, stat.S_IFSOCK if entry.type == "socket" else stat.S_IFIFO)

@@ -56,7 +56,8 @@ def host_mounts() -> dict[str, str]:
     with open("/proc/self/mountinfo", errors="surrogateescape") as file:
         rows = [line.split(" ") for line in file]
     return {
-        re.sub(r"\\(\d{3})", lambda match: chr(int(match[1], 8)), row[4]): row[row.index("-") + 1] for row in rows
+        re.sub(r"\\(\d{3})", lambda match: chr(int(match[1], 8)), row[4]): row[row.index("-") + 1]
+        for row in rows
     }
 
 

@@ -142,7 +142,9 @@ class RootFilesystem:
 
     def _layer_above(self, path: str) -> tuple[int, LayerPlan]:
         layers = enumerate(self._plan.layers)
-        return [(n, layer) for n, layer in layers if layer.target != path and is_within(path, layer.target)][-1]
+        return [(n, layer) for n, layer in layers if layer.target != path and is_within(path, layer.target)][
+            -1
+        ]
 
     def _make_devices(self) -> None:
         os.mkdir("dev")
@@ -158,7 +160,9 @@ class RootFilesystem:
 
     def _mount_kernel_folders(self) -> None:
         mount("dev", "root/dev", flags=MS_BIND | MS_REC)
-        mount("devpts", "root/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620")
+        mount(
+            "devpts", "root/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620"
+        )
         mount("shm", "root/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777")
         mount("proc", "root/proc", "proc", _INERT)
         for name in _READ_ONLY_IN_PROC:

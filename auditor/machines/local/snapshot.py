@@ -23,7 +23,16 @@ from auditor.machines.contract import Command, Machine
 from auditor.machines.limits import read_back
 from auditor.machines.local import host, network, tools
 from auditor.machines.local.machine import LocalMachine
-from auditor.machines.local.plan import EMPTY_FOLDERS, HOME, HOSTS, KERNEL_FOLDERS, Mask, Plan, Planner, host_mounts
+from auditor.machines.local.plan import (
+    EMPTY_FOLDERS,
+    HOME,
+    HOSTS,
+    KERNEL_FOLDERS,
+    Mask,
+    Plan,
+    Planner,
+    host_mounts,
+)
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.suites.model import DEFAULT_WORKDIR, MachineSpec
 
@@ -55,15 +64,18 @@ def _homes() -> set[str]:
     return {os.path.realpath(home) for home in homes if os.path.isdir(home)} - {"/"}
 
 
-def make_plan(spec: MachineSpec, workdir: str, site: Site, scratch: str) -> Plan:
-    empty = {os.path.realpath(path): mode for path, mode in (EMPTY_FOLDERS | {workdir: 0o755} | EMPTY_FOLDERS).items()}
+def make_plan(spec: MachineSpec, workdir: str, search_path: str, site: Site, scratch: str) -> Plan:
+    empty = {
+        os.path.realpath(path): mode
+        for path, mode in (EMPTY_FOLDERS | {workdir: 0o755} | EMPTY_FOLDERS).items()
+    }
     empty.pop("/", None)
     targets = {os.path.realpath(mount.target): mount.source for mount in spec.mounts}
     shared = {*empty, *_homes(), *targets}
     private = {os.path.realpath(path) for path in (*site.private_paths, os.path.dirname(scratch))}
     planner = Planner(host_mounts(), shared | private, os.geteuid() == 0)
     finder = tools.ToolFinder(planner.lacks, shared | {"/", "/dev/shm"})
-    for folder in tools.path_folders():
+    for folder in tools.path_folders(search_path):
         finder.add_folder_of_tools(folder)
     if rustup := tools.pointers(os.path.expanduser("~")).get("RUSTUP_HOME"):
         finder.add(rustup)
@@ -94,7 +106,7 @@ class LocalSnapshot(Snapshot):
         try:
             self._inventory = host.inventory()
             self.host, self.pinned_to = host.describe(), host.fingerprint(self._inventory)
-            self._plan = make_plan(spec, self.workdir, site, scratch)
+            self._plan = make_plan(spec, self.workdir, self.env["PATH"], site, scratch)
             self._connection.send((self._plan, self._cgroup.paths))
             self._note_blind_spots(self._plan.gaps + self._answer())
             self._build()
@@ -104,7 +116,9 @@ class LocalSnapshot(Snapshot):
 
     def _start_helper(self) -> None:
         self._connection, theirs = Pipe()
-        imports = [str(Path(module).parents[depth]) for module, depth in ((__file__, 3), (psutil.__file__, 1))]
+        imports = [
+            str(Path(module).parents[depth]) for module, depth in ((__file__, 3), (psutil.__file__, 1))
+        ]
         with theirs:
             self._helper = subprocess.Popen(
                 [sys.executable, "-I", "-S", "-c", _START_HELPER, str(theirs.fileno()), *imports],
@@ -131,14 +145,16 @@ class LocalSnapshot(Snapshot):
                 self._ask("freeze", builder.name)
         with closing(self.start({})) as machine:
             in_force = cgroups.limits_in_force(machine.cgroup.read)
-        self.limits = read_back(self.spec.limits, in_force, "this user may not make cgroups with that controller")
+        self.limits = read_back(
+            self.spec.limits, in_force, "this user may not make cgroups with that controller"
+        )
 
     def _note_blind_spots(self, gaps: list[str]) -> None:
         if gaps:
             self.blind_spots.append(f"These host paths could not be shown to tasks: {', '.join(gaps)}.")
         if not self._plan.is_root:
             self.blind_spots.append(
-                f"Without root, what lies beneath {', '.join(host.unwritable_system_folders())} is unwritable, "
+                f"Without root, most of {', '.join(host.unwritable_system_folders())} is unwritable, "
                 "as on the host, and there is no second user. A leak that needs either cannot happen here."
             )
 
@@ -166,7 +182,7 @@ class LocalSnapshot(Snapshot):
 
     def start(self, labels: Mapping[str, str], replacing: Machine | None = None) -> LocalMachine:
         try:
-            return self._start(replacing and replacing.name, self.spec.limits.asked())
+            return self._start(replacing.name if replacing else None, self.spec.limits.asked())
         finally:
             if replacing:
                 replacing.close()

@@ -9,8 +9,9 @@ _PREFIX_PARTS = ("lib", "lib64", "libexec", "include", "share")
 _WHOLE_PREFIX_MARKS = ("pyvenv.cfg", "conda-meta", "shims")
 
 
-def path_folders() -> list[str]:
-    return list(dict.fromkeys(filter(os.path.isabs, os.environ.get("PATH", os.defpath).split(os.pathsep))))
+def path_folders(path: str | None = None) -> list[str]:
+    folders = (path or os.environ.get("PATH", os.defpath)).split(os.pathsep)
+    return list(dict.fromkeys(filter(os.path.isabs, folders)))
 
 
 def pointers(home: str) -> dict[str, str]:

@@ -1,0 +1,53 @@
+"""The `audit` command. Modules here import only click at the top, so that --help stays fast."""
+
+import signal
+import threading
+from typing import Any
+
+import click
+
+from auditor.cli import host, running, score, stored
+from auditor.errors import AuditError
+
+USAGE_ERROR, INTERRUPTED = 2, 130
+
+
+class _Audit(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as on Ctrl-C
+        try:
+            return super().invoke(ctx)
+        except AuditError as error:
+            from reports.text import printable_lines
+
+            click.echo(f"Error: {printable_lines(str(error))}", err=True)
+            ctx.exit(USAGE_ERROR)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(INTERRUPTED)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_Audit, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="eval-auditor")
+def main() -> None:
+    """Find out whether an agent eval's results depend on what ran before them.
+
+    Exit status: 0 clean, certified or done; 1 contaminated or refused; 2 bad usage or input, or no usable
+    machine; 3 inconclusive.
+
+    \b
+    Example:
+      audit demo
+      audit order audit.toml --reverse
+    """
+
+
+for command in (
+    *(running.demo, running.order, stored.explain, stored.replay),
+    *(score.score, score.compare, stored.report, host.doctor),
+):
+    main.add_command(command)

@@ -1,0 +1,109 @@
+"""The options that the commands which run tasks share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from auditor.suites.model import Suite
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_POSITIVE = click.IntRange(min=1)
+
+
+def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    def apply(function: Function) -> Function:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+out = click.option(
+    "--out", type=click.Path(), metavar="DIR", help="The run folder. Default: a new one under audit-runs/."
+)
+include_output = click.option(
+    "--include-output",
+    is_flag=True,
+    default=None,
+    help="Put task output, with secrets masked, in the report.",
+)
+
+suite = _all_of(
+    click.argument("suite", type=click.Path(), required=False),
+    click.option(
+        "--pytest", type=click.Path(), metavar="PATH", help="Instead of SUITE: each collected test is a task."
+    ),
+    click.option(
+        "--task",
+        "tasks",
+        multiple=True,
+        metavar="ID",
+        help="Only this task, or those matching this glob. Repeatable.",
+    ),
+    click.option("--image", metavar="NAME", help="Run every task on this Docker image."),
+)
+
+run = _all_of(
+    out,
+    click.option(
+        "--machine",
+        type=click.Choice(["local", "docker", "command", "runtime"]),
+        help="Where tasks run. Default: docker if the suite names an image, else local.",
+    ),
+    click.option(
+        "--agent",
+        metavar="oracle|nop|COMMAND",
+        help="Who attempts the tasks. Default: oracle, the reference solution.",
+    ),
+    click.option(
+        "--timeouts",
+        type=click.Choice(["grade", "fail"]),
+        help="Grade an agent that timed out (default), or score it 0.",
+    ),
+    click.option("--model", metavar="NAME", help="For the manifest."),
+    click.option("--harness-commit", metavar="SHA", help="For the manifest."),
+    click.option(
+        "--trials", type=click.IntRange(1, 10_000), metavar="N", help="Attempts at each task in each arm."
+    ),
+    click.option(
+        "--jobs",
+        type=click.IntRange(1, 1024),
+        metavar="N",
+        help="Machines at once. Default: the CPU count, up to 4.",
+    ),
+    click.option("--seed", type=int, metavar="S", help="For shuffled orders and the manifest. Default: 0."),
+    include_output,
+    click.option("--dry-run", is_flag=True, help="Print what would run, and run nothing."),
+)
+
+search = _all_of(
+    click.option(
+        "--shuffle",
+        type=click.IntRange(0, 1000),
+        metavar="N",
+        help="Add N shuffled orders on reused machines.",
+    ),
+    click.option(
+        "--hunt/--no-hunt", default=None, help="Look for the leaks that both orders hide. Default: on."
+    ),
+    click.option("--budget", type=_POSITIVE, metavar="N", help="Stop at N executions, proofs included."),
+)
+
+
+def take_suite(given: dict[str, Any]) -> "Suite":
+    """Takes its options out of `given`."""
+    from auditor.suites.loading import load_suite
+
+    path, pytest = given.pop("suite"), given.pop("pytest")
+    if (path is None) == (pytest is None):
+        raise click.UsageError("Name either a SUITE or --pytest PATH.")
+    return load_suite(path or pytest, pytest=path is None, image=given.pop("image"), tasks=given.pop("tasks"))
+
+
+def chosen(given: dict[str, Any]) -> dict[str, Any]:
+    if given.get("agent") is not None and not given["agent"].strip():
+        raise click.UsageError("--agent is empty. Give oracle, nop or a command.")
+    return {name: value for name, value in given.items() if value is not None}

@@ -1,0 +1,80 @@
+"""The commands that start from a run folder."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from auditor.cli import options
+
+_run = click.argument("run", type=click.Path(path_type=Path))
+
+
+@click.command()
+@_run
+@options.include_output
+def report(run: Path, include_output: bool | None) -> None:
+    """Render a run's report again, from its record.
+
+    \b
+    Example:
+      audit report audit-runs/nightly --include-output
+    """
+    from auditor.cli.display import show
+    from auditor.jobs.stored import render_again
+
+    show(render_again(run, include_output=include_output), run.parent if run.is_file() else run)
+
+
+@click.command()
+@_run
+@click.argument("task", required=False)
+def explain(run: Path, task: str | None) -> None:
+    """Tell why a task scored as it did.
+
+    Resource kills first, then inherited state, then noise. Without TASK, lists the surprising ones.
+
+    \b
+    Example:
+      audit explain audit-runs/nightly binds-8000
+    """
+    from auditor.jobs import explain
+    from reports.text import printable
+
+    for title, lines in explain.explain(run, task):
+        click.secho(printable(title), bold=True)
+        click.echo("".join(f"  {printable(line.expandtabs())}\n" for line in lines))
+
+
+@click.command()
+@_run
+@click.argument("finding")
+@click.option("--shell", is_flag=True, help="Open a shell on a machine in the state that the target met.")
+def replay(run: Path, finding: str, shell: bool) -> None:
+    """Reproduce a finding.
+
+    Exits with 1 if it reproduces, as the audit did, and with 0 if it does not.
+
+    \b
+    Example:
+      audit replay audit-runs/nightly F1 --shell
+    """
+    from auditor.cli.relay import relay
+    from auditor.jobs.replay import reproduction
+    from reports.text import printable
+
+    def tell(line: str) -> None:
+        click.echo(printable(line), err=shell)
+
+    with reproduction(run, finding, tell) as found:
+        tell(f"{found.finding.id}: {found.finding.summary}")
+        if shell:
+            tell(
+                f"Opening a shell as {found.finding.target} would find the machine. It is discarded on exit."
+            )
+            found.shell(sys.stdin.isatty(), relay)
+        elif found.compare(tell):
+            tell("Reproduced.")
+            sys.exit(1)
+        else:
+            tell("Not reproduced.")

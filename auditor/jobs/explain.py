@@ -1,0 +1,212 @@
+"""`audit explain`: why a task scored as it did. Resource kills first, then inherited state, then noise.
+
+It shows file contents and task output, so it goes to the terminal only.
+"""
+
+import difflib
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+from auditor.analysis.observe import ALONE, PROOF_ARMS
+from auditor.analysis.pool import presence
+from auditor.errors import InputError
+from auditor.jobs.stored import open_record
+from auditor.presenting.building import build_report
+from auditor.presenting.sentences import describe
+from auditor.running.lanes import Attempt
+from auditor.running.masking import Masker
+from auditor.running.record import Record
+from auditor.suites.model import Suite
+from probes.leftovers import Leftover
+from reports import wording
+from reports.document import Report
+
+_MOST_LEFTOVERS, _MOST_DIFFS, _MOST_DIFF_LINES, _LARGEST_TEXT = 15, 5, 40, 256 << 10
+
+
+class Section(NamedTuple):
+    title: str
+    lines: list[str]
+
+
+class _Sitting(NamedTuple):
+    """An attempt, and who left what on its machine."""
+
+    attempt: Attempt
+    inherited: list[tuple[str, Leftover]]
+    is_alone: bool
+
+
+def explain(run: str | Path, task: str | None) -> list[Section]:
+    with open_record(run) as record:
+        report = build_report(record)
+        if task is None:
+            return [_overview(report, str(run))]
+        if task not in report.tasks:
+            near = difflib.get_close_matches(task, report.tasks, n=1) or [
+                it for it in report.tasks if task in it
+            ]
+            hint = (
+                f"Did you mean {near[0]!r}?" if near else f"`audit explain {run}` lists the surprising ones."
+            )
+            raise InputError(f"{run} has no task {task!r}. {hint}")
+        return [section for section in _Story(record, report, task).sections() if section.lines]
+
+
+def _overview(report: Report, run: str) -> Section:
+    lines = []
+    causes = {it.task: it.cause for it in report.attempts if it.cause and it.arm not in PROOF_ARMS}
+    lines += [f"{task}: an infrastructure failure ({cause})" for task, cause in causes.items()]
+    lines += [f"{finding.target}: {finding.id}, {finding.summary}" for finding in report.findings]
+    lines += [f"{task}: its results vary even alone" for task in report.flaky]
+    if not lines:
+        return Section("No score is surprising", ["No task hit a limit, depended on another, or varied."])
+    return Section("Surprising scores", [*lines, f"For one task's story: audit explain {run} TASK"])
+
+
+class _Story:
+    def __init__(self, record: Record, report: Report, task: str) -> None:
+        self._record, self._report, self._task = record, report, task
+        suite = Suite.model_validate(record["suite"])
+        self._masker = Masker.for_suite(suite)
+        machine = next(it.machine for it in suite.tasks if it.id == task)
+        self._mounts = tuple(f"{it.target}/" for it in suite.machines[machine].mounts)
+        self._originals: dict[str, str] = (record["originals"] or {machine: {}})[machine]
+        self._findings = [it for it in report.findings if it.target == task]
+        proofs = record["proofs"] or {}
+        self._carriers = [
+            record.leftover(it) for found in self._findings for it in proofs[found.id]["carriers"]
+        ]
+        self._sittings = list(self._read_sittings())
+        self._alone = [it.attempt for it in self._sittings if it.is_alone]
+
+    def _read_sittings(self) -> Iterator[_Sitting]:
+        for lane in self._record.lanes():
+            present: dict[str, tuple[str, Leftover]] = {}
+            for place, (attempt, (ended, left)) in enumerate(
+                zip(lane.attempts, presence(lane.attempts), strict=True)
+            ):
+                if attempt.task == self._task and not attempt.is_rerun:
+                    is_alone = place == 0 and attempt.arm not in PROOF_ARMS
+                    yield _Sitting(attempt, list(present.values()), is_alone)
+                for leftover in ended:
+                    present.pop(leftover.key, None)
+                if attempt.machine != lane.attempts[min(place + 1, len(lane.attempts) - 1)].machine:
+                    left = [it for it in left if it.files and it.files[0][0].startswith(self._mounts)]
+                present |= {leftover.key: (attempt.task, leftover) for leftover in left}
+
+    def sections(self) -> Iterator[Section]:
+        scored = [it for it in self._sittings if it.attempt.arm not in PROOF_ARMS]
+        yield Section(
+            self._task,
+            [f"{it.attempt.arm}, trial {it.attempt.trial}: {_result(it.attempt)}" for it in scored],
+        )
+        yield Section("Resource kills and infrastructure", self._kills([it.attempt for it in scored]))
+        yield Section(
+            "Findings",
+            [
+                line
+                for it in self._findings
+                for line in (
+                    f"{it.id} ({it.status}): {it.summary}",
+                    f"  Passes {wording.counts(it)}. {it.remedy}",
+                    f"  {it.replay}",
+                )
+            ],
+        )
+        usual = fmean(it.reward for it in self._alone) if self._alone else 0
+        used = [it for it in self._sittings if it.inherited]
+        # The attempt furthest from its results alone, and among those one from a real order.
+        odd = max(
+            used,
+            key=lambda it: (
+                abs(it.attempt.reward - usual),
+                it.attempt.arm not in PROOF_ARMS,
+                len(it.inherited),
+            ),
+            default=None,
+        )
+        if odd:
+            inherited = sorted(
+                odd.inherited, key=lambda it: it[1].key not in {it.key for it in self._carriers}
+            )
+            yield Section(
+                f"What it inherited in {odd.attempt.arm} ({_result(odd.attempt)})", self._inherited(inherited)
+            )
+            diffs = [
+                lines
+                for _, leftover in inherited[:_MOST_LEFTOVERS]
+                if (lines := self._content_diff(leftover))
+            ]
+            yield Section("Inherited text files", [line for lines in diffs[:_MOST_DIFFS] for line in lines])
+        else:
+            yield Section(
+                "What it inherited", ["Nothing: no earlier task's leftover was on any of its machines."]
+            )
+        yield from self._output(odd.attempt if odd else None)
+        rewards = [it.reward for it in self._alone]
+        varies = self._task in self._report.flaky or len(set(rewards)) > 1
+        steady = f"Alone on a fresh machine it scored the same {len(rewards)} time(s)."
+        yield Section(
+            "Noise", ["Its results vary even alone on a fresh machine: it is flaky." if varies else steady]
+        )
+
+    def _kills(self, attempts: list[Attempt]) -> list[str]:
+        lines = [f"{it.arm}: {text}" for it in attempts for text in filter(None, (it.evidence, *it.notes))]
+        peaks = [it.usage.peak_memory_bytes for it in attempts if it.usage and it.usage.peak_memory_bytes]
+        peak = f" Peak memory: {max(peaks) / (1 << 20):,.0f} MiB." if peaks else ""
+        return (
+            [*lines, peak.strip()] if lines else [f"None: no kill, timeout or infrastructure failure.{peak}"]
+        )
+
+    def _inherited(self, inherited: list[tuple[str, Leftover]]) -> list[str]:
+        carriers = {it.key for it in self._carriers}
+        lines = [
+            f"{source} {describe(it, self._record.shown[it.id].name)}"
+            + "  ← the carrier" * (it.key in carriers)
+            for source, it in inherited[:_MOST_LEFTOVERS]
+        ]
+        return lines + [f"and {len(inherited) - _MOST_LEFTOVERS:,} more"] * (len(inherited) > _MOST_LEFTOVERS)
+
+    def _content_diff(self, leftover: Leftover) -> list[str]:
+        if leftover.kind != "file":
+            return []
+        entry, name = leftover.files[0][1], self._record.shown[leftover.id].name
+        before = self._record.get(self._originals.get(leftover.name, "")) or b""
+        after = self._record.get(entry.content) if entry and entry.size else b""
+        if after is None or b"\0" in before + after or len(before + after) > _LARGEST_TEXT:
+            return []
+        if leftover.change == "mode" and not before:
+            return []
+        texts = [self._masker.text(it.decode(errors="replace")) for it in (before, after)]
+        return _diff(texts, f"{name} on a fresh machine", f"{name} as inherited")
+
+    def _output(self, odd: Attempt | None) -> Iterator[Section]:
+        if not self._alone:
+            return
+        odd = odd or self._alone[-1]
+        fresh = max(self._alone, key=lambda it: abs(it.reward - odd.reward))
+        texts = [self._record.output(it.id) for it in (fresh, odd)]
+        label = ALONE if odd in self._alone else odd.arm
+        lines = _diff(texts, f"{ALONE} ({fresh.outcome})", f"{label} ({odd.outcome})")
+        yield Section("Output against its fresh run", lines or ["It is the same."])
+        if not lines and odd.outcome != "pass":
+            yield Section("How its output ends", texts[1].splitlines()[-_MOST_DIFF_LINES:])
+
+
+def _result(attempt: Attempt) -> str:
+    detail = attempt.cause or (f"reward {attempt.reward:g}" if 0 < attempt.reward < 1 else "")
+    return f"{attempt.outcome} ({detail})" if detail else attempt.outcome
+
+
+def _diff(texts: list[str], old_name: str, new_name: str) -> list[str]:
+    lines = list(
+        difflib.unified_diff(
+            texts[0].splitlines(), texts[1].splitlines(), old_name, new_name, n=2, lineterm=""
+        )
+    )
+    return lines[:_MOST_DIFF_LINES] + [f"… {len(lines) - _MOST_DIFF_LINES:,} more lines"] * (
+        len(lines) > _MOST_DIFF_LINES
+    )

@@ -1,0 +1,114 @@
+"""`audit replay`: reproduce one finding, or stand where its target stood."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from auditor.analysis.trials import Flip
+from auditor.errors import InputError, MachineError
+from auditor.jobs.runs import open_stations, site_for
+from auditor.jobs.stored import open_record
+from auditor.machines.contract import Machine
+from auditor.presenting.conclusions import proof_lane
+from auditor.running.attempt import command_for
+from auditor.running.lanes import Attempt, Lane
+from auditor.running.options import Options
+from auditor.running.record import Record
+from auditor.running.runner import LaneRunner, Station
+from auditor.suites.model import Phase, Suite
+from reports.document import Finding, Manifest
+
+_MOST_TRIES = 8
+_SHELL = "if [ -t 0 ] && command -v bash >/dev/null; then exec bash --norc; else exec sh; fi"
+
+
+class _Unrecorded:
+    """A replay reads a run's saved contents and leaves the run as it is."""
+
+    def __init__(self, record: Record, tell: Callable[[str], None]) -> None:
+        self._record, self._tell = record, tell
+        self._new: dict[str, bytes] = {}
+
+    def has(self, digest: str) -> bool:
+        return digest in self._new or self._record.has(digest)
+
+    def get(self, digest: str) -> bytes | None:
+        return self._new[digest] if digest in self._new else self._record.get(digest)
+
+    def put(self, contents: Mapping[str, bytes]) -> None:
+        self._new.update(contents)
+
+    def charge(self) -> None:
+        pass
+
+    def attempted(self, attempt: Attempt) -> None:
+        self._tell(f"  {attempt.task}: {attempt.outcome}" + (f" ({attempt.cause})" if attempt.cause else ""))
+
+    def probed(self, attempt: Attempt) -> None:
+        pass
+
+
+class Reproduction(NamedTuple):
+    finding: Finding
+    flip: Flip
+    lane: Lane
+    station: Station
+    witness: _Unrecorded
+
+    def _run(self, lane: Lane, afterwards: Callable[[Machine], None] | None = None) -> list[Attempt]:
+        attempts, problems = LaneRunner(self.station, lane, self.witness).run(afterwards)
+        if problems:
+            raise MachineError(problems[0])
+        return attempts
+
+    def compare(self, tell: Callable[[str], None]) -> bool:
+        """Whether the target flips after its sources and not alone. A noisy finding gets several tries."""
+        after, alone = self.finding.after_sources, self.finding.alone
+        is_steady = abs(after.passes - alone.passes) == after.trials == alone.trials > 1
+        for _ in range(2 if is_steady else _MOST_TRIES):
+            tell("Alone, on a fresh machine:")
+            (lone,) = self._run(replace(self.lane, steps=self.lane.steps[-1:]))
+            tell("After its sources:" if self.finding.proof == "replayed" else "Beside the saved leftovers:")
+            exposed = self._run(self.lane)[-1]
+            if self.flip.shows_in(exposed.reward) and not self.flip.shows_in(lone.reward):
+                return True
+        return False
+
+    def shell(self, terminal: bool, attach: Callable[[int], None]) -> None:
+        """`attach` gets the shell's descriptor, and returns when the person is done."""
+        task = self.station.tasks[self.finding.target]
+        phase = Phase(script=_SHELL, timeout=None, env={"TERM": "xterm"}, user=task.solution.user)
+        command = command_for(self.station.snapshot, task, phase)
+        self._run(
+            replace(self.lane, steps=self.lane.steps[:-1]),
+            lambda it: attach(it.open_shell(command, terminal)),
+        )
+
+
+@contextmanager
+def reproduction(run: str | Path, name: str, tell: Callable[[str], None]) -> Iterator[Reproduction]:
+    with open_record(run) as record:
+        findings = [Finding(**it) for it in (record["conclusions"] or {}).get("findings", ())]
+        finding = next(
+            (it for it in findings if name.upper() in (it.id, it.id[1:]) or name == it.target), None
+        )
+        if finding is None:
+            known = (
+                f"Its findings are {', '.join(it.id for it in findings)}."
+                if findings
+                else "It has no findings."
+            )
+            raise InputError(f"{run} has no finding {name!r}. {known}")
+        suite, lane = Suite.model_validate(record["suite"]), proof_lane(record, finding.id)
+        suite = suite.model_copy(update={"machines": (suite.machines[lane.machine],)})
+        options, witness = Options.model_validate(record["options"]), _Unrecorded(record, tell)
+        with open_stations(suite, options, site_for(suite, record.folder, record["run"]), witness) as (
+            station,
+        ):
+            if station.snapshot.pinned_to != Manifest(**record["manifest"]).machines[lane.machine].pinned_to:
+                tell("Note: the host or the image has changed since this run.")
+            yield Reproduction(
+                finding, Flip(finding.effect, record["proofs"][finding.id]["reward"]), lane, station, witness
+            )

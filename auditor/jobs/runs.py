@@ -1,0 +1,180 @@
+"""Open a run: its folder, record, snapshots and executor. Everything is closed on every way out."""
+
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+from auditor.errors import InputError
+from auditor.jobs.folders import new_run_folder, run_folders_near
+from auditor.machines.choice import make_snapshot
+from auditor.machines.snapshot import Site, Snapshot
+from auditor.presenting.publishing import publish, write_manifest
+from auditor.running.attempt import Agent
+from auditor.running.executor import Executor, Progress, Silent
+from auditor.running.masking import Masker
+from auditor.running.options import Options
+from auditor.running.record import Record
+from auditor.running.runner import LaneRunner, Station, open_station
+from auditor.running.watching import Contents
+from auditor.suites.checksums import checksum, suite_checksum
+from auditor.suites.folders import RECORD_FILE
+from auditor.suites.model import Suite
+from reports.document import Manifest, Report, TaskFacts
+
+
+@dataclass
+class OpenRun:
+    suite: Suite
+    options: Options
+    record: Record
+    masker: Masker
+    stations: list[Station]
+    executor: Executor
+
+    @property
+    def snapshots(self) -> list[Snapshot]:
+        return [station.snapshot for station in self.stations]
+
+    def drift(self) -> list[str]:
+        return list(dict.fromkeys(it for snapshot in self.snapshots for it in snapshot.drift()))
+
+
+Work = Callable[[OpenRun], object]
+
+
+@contextmanager
+def open_stations(suite: Suite, options: Options, site: Site, contents: Contents) -> Iterator[list[Station]]:
+    tasks, agent = {task.id: task for task in suite.tasks}, Agent(options.agent, options.timeouts)
+    with ExitStack() as stack:
+        snapshots = [
+            stack.enter_context(closing(make_snapshot(options.machine, it, site))) for it in suite.machines
+        ]
+        yield [open_station(snapshot, tasks, agent, contents) for snapshot in snapshots]
+
+
+def site_for(suite: Suite, folder: Path, run: str) -> Site:
+    return Site(run, (*suite.private_paths, *run_folders_near(folder, suite.path)))
+
+
+def start_run(
+    command: str,
+    suite: Suite,
+    options: Options,
+    out: str | Path | None,
+    progress: Progress | None,
+    work: Work,
+) -> Report:
+    folder, masker = new_run_folder(out, suite.name), Masker.for_suite(suite)
+    try:
+        with closing(Record(folder, masker, create=True)) as record:
+            record["command"], record["run"] = command, os.urandom(6).hex()
+            record["suite"], record["options"] = suite.model_dump(), options.model_dump()
+            return carry_out(record, masker, progress, work)
+    finally:
+        if not (folder / "manifest.json").exists():  # nothing ran, so the folder can be used again
+            with suppress(OSError):
+                (folder / RECORD_FILE).unlink()
+                folder.rmdir()
+
+
+def carry_out(record: Record, masker: Masker, progress: Progress | None, work: Work) -> Report:
+    suite, options = Suite.model_validate(record["suite"]), Options.model_validate(record["options"])
+    progress = progress or Silent()
+    progress.phase("Preparing machines", None)
+    site = site_for(suite, record.folder, record["run"])
+    with _sole_writer(record.folder):
+        try:
+            with open_stations(suite, options, site, record) as stations:
+                executor = Executor(
+                    record,
+                    lambda lane, witness: LaneRunner(stations[lane.machine], lane, witness).run(),
+                    options.jobs,
+                    options.budget,
+                    progress,
+                    abort=lambda: [station.snapshot.close() for station in stations],
+                )
+                run = OpenRun(suite, options, record, masker, stations, executor)
+                _pin(run)
+                progress.opened(record.folder)
+                work(run)
+        except BaseException:
+            if record["manifest"]:
+                with suppress(Exception):  # the first error is the one to tell
+                    publish(record)
+            raise
+        progress.phase("Writing the report", None)
+        return publish(record)
+
+
+@contextmanager
+def _sole_writer(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"{folder} is still being written by another audit. Wait for it to end."
+            ) from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _pin(run: OpenRun) -> None:
+    record, manifest = run.record, make_manifest(run)
+    if record["manifest"] is None:
+        record["blind_spots"] = list(
+            dict.fromkeys(it for snapshot in run.snapshots for it in snapshot.blind_spots)
+        )
+        notes = [*run.suite.notes, *(it for snapshot in run.snapshots for it in snapshot.notes)]
+        record["notes"] = list(dict.fromkeys(notes))
+        record["manifest"] = manifest.model_dump()
+        write_manifest(record.folder, manifest)
+        return
+    pinned = [machine.pinned_to for machine in Manifest.model_validate(record["manifest"]).machines]
+    if pinned != [machine.pinned_to for machine in manifest.machines]:
+        record["drift"] = ["The host or the image changed between the run's start and its resumption."]
+
+
+def make_manifest(run: OpenRun) -> Manifest:
+    suite, options = run.suite, run.options
+    checksums = [checksum(task) for task in suite.tasks]
+    machines = [
+        snapshot.facts().model_copy(update={"tasks": [task.id for task in suite.tasks_on(number)]})
+        for number, snapshot in enumerate(run.snapshots)
+    ]
+    return Manifest(
+        run=run.record["run"],
+        command=run.record["command"],
+        version=version("eval-auditor"),
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
+        suite=suite.name,
+        suite_checksum=suite_checksum(suite, checksums),
+        protocol=suite.protocol,
+        agent=run.masker.text(options.agent),
+        model=options.model,
+        harness_commit=options.harness_commit,
+        trials=options.trials or 1,
+        seed=options.seed,
+        jobs=options.jobs,
+        machines=machines,
+        tasks=[
+            TaskFacts(
+                id=task.id,
+                checksum=it,
+                timeouts={
+                    "setup": task.setup.timeout,
+                    "agent": task.solution.timeout,
+                    "test": task.test.timeout,
+                },
+            )
+            for task, it in zip(suite.tasks, checksums, strict=True)
+        ],
+        not_audited=suite.not_audited,
+    )

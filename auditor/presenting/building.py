@@ -1,0 +1,133 @@
+"""Build the report from the record alone."""
+
+import os
+import shlex
+from collections import defaultdict
+from pathlib import Path
+
+from auditor.analysis.observe import ALONE, FRESH_ARMS, REUSED_ARMS
+from auditor.analysis.pool import presence
+from auditor.presenting.leftovers import LeftoverTable
+from auditor.running.lanes import Attempt
+from auditor.running.record import Record, RecordedLane
+from auditor.scoring.statistics import Trial, paired_difference, score
+from reports import document
+from reports.document import Finding, Manifest, Report, Stay, Timeline
+
+RESUMED = "resumed"
+"""The arm of an attempt that repeats a recorded one, to rebuild an interrupted machine. Never scored."""
+
+ORDER_BLIND_SPOTS = (
+    "Leftovers that cancel each other out can hide a leak, since the hunt tries them together.",
+    "Timestamps, extended attributes, System V IPC and the memory of a running server are not probed: "
+    "a leak through them is found only if one of the orders shows it.",
+    "State outside the machine, such as a remote database, is neither probed nor reset.",
+    "A leak that bites only some of the time can pass unseen; more --trials make that less likely.",
+)
+
+Slot = tuple[str, str, int]
+
+
+def quoted_folder(folder: Path) -> str:
+    """Relative where it can be, since the report is published and the path may name its owner."""
+    path = folder.resolve()
+    text = os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+    return shlex.quote(f"./{text}" if text.startswith("-") else text)
+
+
+def build_report(record: Record, include_output: bool | None = None) -> Report:
+    manifest = Manifest.model_validate(record["manifest"])
+    conclusions = record["conclusions"]
+    report = Report(kind=manifest.command, name=manifest.suite, **(conclusions or {}))
+    report.manifest, report.tasks = manifest, [task.id for task in manifest.tasks]
+    report.blind_spots = [
+        *record["blind_spots"],
+        *(ORDER_BLIND_SPOTS if manifest.command in ("order", "certify") else ()),
+    ]
+    report.notes = [*record["notes"], *report.notes]
+    if conclusions is None:
+        report.complete, report.verdict = False, "inconclusive"
+        report.reasons = [
+            f"The run has not finished. Go on with `audit resume {quoted_folder(record.folder)}`."
+        ]
+    for finding in report.findings:
+        finding.replay = f"audit replay {quoted_folder(record.folder)} {finding.id}"
+    report.points_at_stake = _points_at_stake(report.findings, len(report.tasks))
+
+    planned: dict[Slot, Attempt | None] = dict.fromkeys(map(tuple, record["planned"] or ()))
+    if include_output is None:
+        include_output = record["options"]["include_output"]
+    _add_attempts(report, record, planned, bool(include_output))
+    _add_scores(report, planned)
+    return report
+
+
+def _points_at_stake(findings: list[Finding], tasks: int) -> float:
+    by_target: dict[str, float] = defaultdict(float)
+    for it in findings:
+        if it.status == "confirmed":
+            by_target[it.target] = max(
+                by_target[it.target], abs(it.after_sources.mean_reward - it.alone.mean_reward)
+            )
+    return 100 * sum(by_target.values()) / tasks
+
+
+def _add_attempts(
+    report: Report, record: Record, planned: dict[Slot, Attempt | None], include_output: bool
+) -> None:
+    carriers = {
+        record.leftover(it).key for proof in (record["proofs"] or {}).values() for it in proof["carriers"]
+    }
+    table = LeftoverTable(record.shown, carriers)
+    for lane in record.lanes():
+        rows, first = [], len(report.attempts)
+        for attempt in lane.attempts:
+            slot = (attempt.task, attempt.arm, attempt.trial)
+            shown = document.Attempt.model_validate(attempt, from_attributes=True)
+            shown.output = record.output(attempt.id) if include_output else None
+            rows.append(table.add(attempt) if slot in planned or attempt.arm == "hunt" else {})
+            shown.leftovers = list(dict.fromkeys(rows[-1].values()))
+            # The first result stands, so that resuming never turns an infra failure into a pass.
+            if planned.get(slot):
+                shown.arm = RESUMED
+            elif slot in planned:
+                planned[slot] = attempt
+            report.attempts.append(shown)
+        if lane.attempts and lane.attempts[0].arm.startswith("reused") and lane.problems is not None:
+            report.timelines.append(_timeline(lane, rows, first))
+    report.leftovers, report.executions = table.rows, len(report.attempts)
+
+
+def _timeline(lane: RecordedLane, rows: list[dict[str, int]], first: int) -> Timeline:
+    stays: list[Stay] = []
+    open_stays: dict[str, Stay] = {}
+    for position, (ended, _) in enumerate(presence(lane.attempts)):
+        for leftover in ended:
+            if stay := open_stays.pop(leftover.key, None):
+                stay.removed_at = position
+        for row, key in {row: key for key, row in reversed(rows[position].items())}.items():
+            open_stays[key] = Stay(leftover=row, left_at=position)
+            stays.append(open_stays[key])
+    opening = lane.attempts[0]
+    attempts = list(range(first, first + len(lane.attempts)))
+    return Timeline(
+        machine=opening.machine, arm=opening.arm, trial=opening.trial, attempts=attempts, stays=stays
+    )
+
+
+def _add_scores(report: Report, planned: dict[Slot, Attempt | None]) -> None:
+    arms: dict[str, list[Trial]] = defaultdict(list)
+    for (task, arm, _), it in planned.items():
+        arms[arm].append(
+            Trial(task, it.reward, it.cause, it.tokens, it.cost) if it else Trial(task, 0, "missing")
+        )
+    leading = [arm for arm in (*REUSED_ARMS, *FRESH_ARMS) if arm in arms]
+    report.scores = {arm: score(arms[arm]) for arm in dict.fromkeys([*leading, *arms])}
+    # Where a mount is shared, the fresh arms are not the fixed protocol; the attempts alone are.
+    with_mounts = {trial.task for trial in arms.get(ALONE, ())}
+    fresh = [it for arm in (*FRESH_ARMS, "fresh") for it in arms.get(arm, ()) if it.task not in with_mounts]
+    fresh += arms.get(ALONE, [])
+    reused = [trial for arm, trials in arms.items() if arm.startswith("reused") for trial in trials]
+    report.fresh_score = score(fresh) if fresh else None
+    if fresh and reused and report.complete:
+        report.reused_minus_fresh = paired_difference(reused, fresh)

@@ -1,0 +1,82 @@
+"""The report's table of leftovers. Folding and noise change the display only, never the analysis."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from posixpath import dirname
+
+from auditor.running.lanes import Attempt
+from auditor.running.record import Shown
+from probes.files import parents
+from probes.leftovers import Leftover
+from reports import document
+
+_NOISE = re.compile(
+    r"(^|/)(__pycache__|\.cache|\.npm|\.[a-z]+_cache|\.hypothesis|\.git/logs|pytest-of-[^/]*)(/|$)"
+    r"|^/var/(log|cache|lib/apt/lists)(/|$)|(\.log|\.pyc|_history|\.package-lock\.json)$"
+)
+_MOST_FILES_UNFOLDED = 20
+_MOST_ROWS = 200
+
+
+class LeftoverTable:
+    def __init__(self, shown: Mapping[str, Shown], carriers: Collection[str]) -> None:
+        """`carriers` are keys, which are never folded."""
+        self._shown, self._carriers = shown, carriers
+        self.rows: list[document.Leftover] = []
+        self._places: dict[tuple[str, str, str, str], int] = {}
+
+    def add(self, attempt: Attempt) -> dict[str, int]:
+        """The row for each of an attempt's leftovers, by key."""
+        places: dict[str, int] = {}
+        for folder, members in self._folded(attempt.left).items():
+            if folder:
+                changes = {it.change for it in members}
+                place = self._row(
+                    attempt.task, "file", folder, changes.pop() if len(changes) == 1 else "changed"
+                )
+                self.rows[place].files = len(members)
+                places |= {it.key: place for it in members}
+                continue
+            for it in members:
+                name, detail = self._shown[it.id]
+                places[it.key] = self._row(attempt.task, it.kind, name, it.change, detail)
+                self.rows[places[it.key]].files = len(it.files) if it.kind == "package" else 1
+        return places
+
+    def _row(self, task: str, kind: document.Kind, name: str, change: str, detail: str = "") -> int:
+        place = self._places.setdefault((kind, name, change, detail), len(self.rows))
+        if place == len(self.rows):
+            noise = kind == "file" and bool(_NOISE.search(name))
+            self.rows.append(
+                document.Leftover(kind=kind, name=name, change=change, detail=detail, noise=noise)
+            )
+        if task not in self.rows[place].sources:
+            self.rows[place].sources.append(task)
+        return place
+
+    def _folded(self, left: list[Leftover]) -> dict[str, list[Leftover]]:
+        """By the folder that stands for them; under "" those that stand for themselves."""
+        loose = [it for it in left if it.kind == "file" and it.key not in self._carriers]
+        names = {self._shown[it.id].name for it in loose}
+        rules: list[Callable[[str], str]] = [
+            lambda name: next((it for it in reversed(parents(name)) if it in names), name),
+            dirname,
+            lambda name: "/".join(name.split("/")[:2]),
+        ]
+        folded: dict[str, list[Leftover]] = defaultdict(list)
+        for rule in rules:
+            if len(loose) <= (_MOST_ROWS if rule is rules[-1] else _MOST_FILES_UNFOLDED):
+                break
+            groups = defaultdict(list)
+            for leftover in loose:
+                groups[rule(self._shown[leftover.id].name)].append(leftover)
+            loose = [
+                it for members in groups.values() if len(members) <= _MOST_FILES_UNFOLDED for it in members
+            ]
+            for folder, members in groups.items():
+                folded[folder] += members if len(members) > _MOST_FILES_UNFOLDED else []
+        hidden = {it.key for members in folded.values() for it in members}
+        return {"": [it for it in left if it.key not in hidden]} | {
+            key: it for key, it in folded.items() if it
+        }

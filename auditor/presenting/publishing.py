@@ -1,0 +1,46 @@
+"""Write the publishable files of a run folder."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from auditor.errors import AuditError
+from auditor.presenting.building import build_report
+from auditor.running.record import Record
+from reports.document import Manifest, Report
+
+
+def write_file(path: Path, text: str) -> None:
+    """Whole or not at all."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(path)
+    except OSError as error:
+        raise AuditError(
+            f"{path} cannot be written: {error.strerror}. Mend that, then run `audit report {path.parent}`."
+        ) from None
+
+
+def write_json(path: Path, document: BaseModel) -> None:
+    write_file(path, document.model_dump_json(indent=1) + "\n")
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_json(folder / "manifest.json", manifest)
+
+
+def publish(record: Record, include_output: bool | None = None) -> Report:
+    from reports.graph import leakage_graph, to_dot, to_graphml
+    from reports.html import render_html
+
+    report = build_report(record, include_output)
+    assert report.manifest is not None
+    write_manifest(record.folder, report.manifest)
+    write_json(record.folder / "report.json", report)
+    write_file(record.folder / "report.html", render_html(report))
+    if report.hunt:
+        graph = leakage_graph(report)
+        write_file(record.folder / "graph.graphml", to_graphml(graph))
+        write_file(record.folder / "graph.dot", to_dot(graph))
+    return report

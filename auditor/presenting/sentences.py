@@ -1,0 +1,94 @@
+"""A finding in plain words, and what to do about it."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from auditor.analysis.leaks import Leak
+from probes.leftovers import Leftover
+
+Carriers = list[tuple[Leftover, str]]
+"""Each with its masked name."""
+
+
+def _listed(names: Iterable[str]) -> str:
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def describe(leftover: Leftover, name: str) -> str:
+    """What a source did, such as `left a listener on tcp:8000`."""
+    change = leftover.change
+    if change == "stopped":
+        return f"stopped the {'listener on' if leftover.kind == 'port' else 'process'} {name}"
+    if leftover.kind == "port":
+        return f"left {name} in TIME_WAIT" if change == "closing" else f"left a listener on {name}"
+    if leftover.kind == "process":
+        return f"left the process `{name}` running"
+    if leftover.kind == "package":
+        return f"{change if change in ('installed', 'removed') else 'changed'} the package {name}"
+    if change == "added":
+        entry = leftover.files[0][1]
+        return f"left the {entry.type if entry else 'file'} {name}"
+    return (
+        f"removed {name}" if change == "removed" else f"changed the {_listed(change.split(', '))} of {name}"
+    )
+
+
+def summary(leak: Leak, carriers: Carriers) -> str:
+    verb = "passes" if leak.flip.effect == "false_pass" else "fails"
+    if 0 < leak.flip.reward < 1 or (not leak.exposed.passes and not leak.alone.passes):
+        verb = "scores higher" if leak.flip.effect == "false_pass" else "scores lower"
+    if not leak.sources:
+        if leak.confirmed:
+            return f"{leak.target} {verb} after the suite's reset, with no other task involved."
+        return f"{leak.target} {verb} on a used machine, unlike alone; no source has been found yet."
+    names = [
+        ("its own earlier trial" if task == leak.target else task) + (f" ({runs} times)" if runs > 1 else "")
+        for task, runs in Counter(leak.sources).items()
+    ]
+    flips_alone = (
+        leak.alone.passes if leak.flip.effect == "false_pass" else leak.alone.trials - leak.alone.passes
+    )
+    manner = "more often" if flips_alone and verb in ("passes", "fails") else "only"
+    opening = (
+        f"{leak.target} {verb} {manner} after" if leak.confirmed else f"{leak.target} may be a victim of"
+    )
+    if not carriers:
+        return (
+            f"{opening} {_listed(names)}"
+            + ", through something that no probe sees." * leak.confirmed
+            + "." * (not leak.confirmed)
+        )
+    together = " together" * (len(names) > 1)
+    return f"{opening} {_listed(names)}, which{together} {_listed(describe(*it) for it in carriers)}."
+
+
+def _clean_up(leftover: Leftover, name: str) -> str:
+    if leftover.change == "stopped":
+        return f"start {name} again"
+    if leftover.change == "closing":
+        return f"let the target bind {name} with SO_REUSEADDR"
+    if leftover.kind in ("port", "process"):
+        return f"stop the process that holds {name}" if leftover.kind == "port" else f"stop `{name}`"
+    if leftover.kind == "package":
+        return f"uninstall {name}" if leftover.change == "installed" else f"reinstall the original {name}"
+    return f"delete {name}" if leftover.change == "added" else f"restore {name}"
+
+
+def remedy(leak: Leak, carriers: Carriers, has_reset: bool) -> str:
+    if not leak.confirmed:
+        return "Run again with a larger --budget, or more --trials, to prove or clear it."
+    if not leak.sources:
+        return "Mend the reset so that it leaves the machine as `setup` did, or use a new machine for every task."
+    clean_up = _listed(_clean_up(*it) for it in carriers) if carriers else ""
+    if leak.survives_fresh:
+        advice = "A new machine does not stop this. Give every attempt its own copy of what machines share"
+        advice += f", or {clean_up} between attempts." if clean_up else "."
+    elif clean_up:
+        where = "make the reset" if has_reset else "between tasks"
+        advice = f"Use a new machine for every attempt, or {where} {clean_up}."
+    else:
+        advice = "Use a new machine for every attempt. To look for the carrier, replay with --shell."
+    if leak.flip.effect == "false_pass":
+        advice += f" If {leak.target} is meant to have it, provide it in that task's own setup."
+    return advice

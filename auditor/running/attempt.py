@@ -1,0 +1,204 @@
+"""One execution of one task: its setup, the agent, the test, and what the outcome was."""
+
+import json
+import math
+import time
+from typing import Any, Literal, NamedTuple
+
+from auditor.errors import MachineError, ProbeError
+from auditor.machines.contract import Command, Completed, Counters, Machine
+from auditor.machines.snapshot import Snapshot
+from auditor.machines.uploads import upload
+from auditor.running.grading import REWARD_FILES, NoReward, never_ran_tests, reward_from
+from auditor.running.lanes import Attempt, Run
+from auditor.suites.environment import fill
+from auditor.suites.model import Phase, Task
+from probes.files import Entry, Placement
+from reports.document import Cause, Usage
+
+_AGENT_FOLDER = "/tmp/.audit-agent"
+_PROMPT, _RESULT = f"{_AGENT_FOLDER}/prompt", f"{_AGENT_FOLDER}/result.json"
+_LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
+_OPEN_FOLDER = Entry("folder", 0o777)
+
+
+class Agent(NamedTuple):
+    command: str = "oracle"
+    """`oracle`, `nop`, or a shell command."""
+    timeouts: Literal["grade", "fail"] = "grade"
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.command not in ("oracle", "nop")
+
+
+class _Infra(Exception):
+    def __init__(self, cause: Cause, evidence: str) -> None:
+        self.cause, self.evidence = cause, evidence
+
+
+def command_for(snapshot: Snapshot, task: Task, phase: Phase) -> Command:
+    env = snapshot.env | fill(task.env) | fill(phase.env)
+    return Command(phase.script, env, task.workdir or snapshot.workdir, phase.timeout, phase.user)
+
+
+class Execution:
+    """`counters` are the machine's as the attempt began, so that an earlier task's kill does not taint it."""
+
+    def __init__(
+        self, snapshot: Snapshot, machine: Machine, counters: Counters, task: Task, agent: Agent
+    ) -> None:
+        self._snapshot, self._machine, self._task, self._agent = snapshot, machine, task, agent
+        self._start = self.counters = counters
+        self._peak: int | None = None
+        self._disk_filled = False
+        self._ours: list[str] = []
+        self._refused_hosts: set[str] = set()
+
+    def perform(self, run: Run) -> Attempt:
+        attempt = self._attempt = Attempt(
+            run.task, run.arm, run.trial, "fail", 0.0, machine=self._machine.name
+        )
+        began = time.monotonic()
+        failure = None
+        try:
+            try:
+                attempt.reward = self._run_phases()
+            except _Infra as infra:
+                failure = infra
+            if self._ours:
+                self._machine.write([Placement(path, None) for path in self._ours])
+        except MachineError as error:
+            failure, attempt.void = _Infra("machine_died", str(error)), True
+        except ProbeError as error:
+            failure = _Infra("disk_full" if "No space left" in str(error) else "unknown", str(error))
+        attempt.usage = self._usage(time.monotonic() - began)
+        if self._refused_hosts:
+            attempt.notes.append(f"The proxy refused {', '.join(sorted(self._refused_hosts))}.")
+        self._conclude(failure, attempt.usage)
+        return attempt
+
+    def _conclude(self, failure: _Infra | None, usage: Usage) -> None:
+        attempt = self._attempt
+        limits_hit: list[tuple[Cause, str, object]] = [
+            ("oom", f"The kernel killed {usage.oom_kills} process(es) for memory.", usage.oom_kills),
+            ("pid_limit", f"The process limit refused {usage.refused_forks} fork(s).", usage.refused_forks),
+            ("disk_full", "The machine's disk was full.", self._disk_filled),
+        ]
+        hit = [_Infra(cause, evidence) for cause, evidence, count in limits_hit if count]
+        # A limit explains a failed setup, a hang or a missing reward; a task that survives it has a note.
+        if (
+            hit
+            and (failure or not attempt.reward)
+            and not (failure and failure.cause in ("api_error", "machine_died"))
+        ):
+            hit, failure = [*hit[1:], *filter(None, [failure])], hit[0]
+        attempt.notes += [it.evidence for it in hit]
+        if failure:
+            attempt.outcome, attempt.reward = "infra", 0.0
+            attempt.cause, attempt.evidence = failure.cause, failure.evidence
+        elif attempt.reward >= 1:
+            attempt.outcome = "pass"
+
+    def _run_phases(self) -> float:
+        task = self._task
+        if task.graded_by == "reward_file":
+            self._place([Placement(folder, _OPEN_FOLDER) for folder in _LOG_FOLDERS], "/logs")
+        setup = self._run("setup", task.setup)
+        if setup and (setup.timed_out or setup.exit_status):
+            raise _Infra("setup_failed", f"The task's setup {_ending(setup, task.setup)}.")
+        if not self._act():
+            return 0.0
+        if task.graded_by == "reward_file":
+            self._machine.write([Placement(path, None) for path in REWARD_FILES])
+        test = self._run("test", task.test)
+        assert test is not None
+        if test.timed_out:
+            raise _Infra("test_timeout", f"The test {_ending(test, task.test)}.")
+        reward, missing = float(test.exit_status == 0), None
+        if task.graded_by == "reward_file":
+            try:
+                reward = reward_from(self._machine.read(REWARD_FILES))
+            except NoReward as error:
+                reward, missing = 0.0, _Infra("no_reward", str(error))
+        if reward < 1 and (sign := never_ran_tests(test.output)):
+            self._attempt.notes.append(f"The verifier may never have run its tests: its output shows {sign}.")
+        if missing:
+            raise missing
+        return reward
+
+    def _act(self) -> bool:
+        """False if the agent is not to be graded."""
+        phase = self._task.solution
+        if self._agent.command == "nop":
+            return True
+        if self._agent.is_sampled:
+            prompt = Placement(_PROMPT, Entry("file", 0o644), self._task.prompt.encode(errors="replace"))
+            self._place([Placement(_AGENT_FOLDER, _OPEN_FOLDER), prompt], _AGENT_FOLDER)
+            phase = Phase(script=self._agent.command, timeout=phase.timeout, user=phase.user)
+        env = {"AUDIT_PROMPT": _PROMPT, "AUDIT_AGENT_RESULT": _RESULT, "AUDIT_TASK": self._task.id}
+        done = self._run("agent", phase, env if self._agent.is_sampled else {})
+        if done and (done.timed_out or done.exit_status):
+            self._attempt.notes.append(f"The agent {_ending(done, phase)}.")
+        if self._agent.is_sampled and (data := self._machine.read([_RESULT]).get(_RESULT)):
+            self._take_result(data)
+        return not (done and done.timed_out and self._agent.timeouts == "fail")
+
+    def _take_result(self, data: bytes) -> None:
+        try:
+            result = dict(json.loads(data))
+            tokens, cost = _amount(result.get("tokens")), _amount(result.get("cost"))
+        except (ValueError, TypeError):
+            self._attempt.notes.append(
+                "$AUDIT_AGENT_RESULT is not a JSON object with numbers for tokens and cost."
+            )
+            return
+        self._attempt.tokens, self._attempt.cost = None if tokens is None else int(tokens), cost
+        if result.get("error"):
+            # The message is task output, so it goes where output goes and not into the evidence.
+            self._attempt.output += f"--- agent's error ---\n{str(result['error'])[:2000]}\n"
+            raise _Infra("api_error", "The agent wrote an error to $AUDIT_AGENT_RESULT.")
+
+    def _place(self, placements: list[Placement], folder: str) -> None:
+        self._ours.append(folder)
+        self._machine.write(placements)
+
+    def _run(self, name: str, phase: Phase, env: dict[str, str] | None = None) -> Completed | None:
+        if not phase.script:
+            return None
+        if phase.upload:
+            self._place([Placement(phase.upload.target, _OPEN_FOLDER)], phase.upload.target)
+            upload(self._machine, phase.upload, self._snapshot.workdir, (0, 0))
+        command = command_for(self._snapshot, self._task, phase)
+        done = self._machine.run(command._replace(env={**command.env, **(env or {})}))
+        if done.output:
+            self._attempt.output += f"--- {name} ---\n{done.output.decode(errors='replace').rstrip()}\n"
+        self.counters = done.counters
+        self._peak = max(filter(None, (self._peak, done.counters.peak_memory_bytes)), default=None)
+        self._disk_filled |= done.counters.disk_is_full
+        self._refused_hosts.update(done.refused_hosts)
+        return done
+
+    def _usage(self, wall_seconds: float) -> Usage:
+        def since(now: float | None, start: float | None) -> float | None:
+            return None if now is None else round(now - (start or 0), 4)
+
+        now, start = self.counters, self._start
+        return Usage(
+            wall_seconds=round(wall_seconds, 4),
+            cpu_seconds=since(now.cpu_seconds, start.cpu_seconds),
+            throttled_seconds=since(now.throttled_seconds, start.throttled_seconds),
+            peak_memory_bytes=self._peak,
+            oom_kills=max(now.oom_kills - start.oom_kills, 0),
+            refused_forks=max(now.refused_forks - start.refused_forks, 0),
+        )
+
+
+def _amount(value: Any) -> float | None:
+    if value is not None and not 0 <= float(value) < math.inf:
+        raise ValueError(value)
+    return None if value is None else float(value)
+
+
+def _ending(done: Completed, phase: Phase) -> str:
+    return f"timed out after {phase.timeout:g} s" if done.timed_out else f"exited with {done.exit_status}"

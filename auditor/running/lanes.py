@@ -1,0 +1,155 @@
+"""Lanes and their results: plain data, and all that the analysis knows of machines."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import NamedTuple, Protocol, TypeVar
+
+from probes.files import digest_of
+from probes.leftovers import Leftover
+from reports.document import Cause, Outcome, Usage
+
+RERUN_TRIES = 4
+"""How often a Hold runs a source that does not leave what is wanted of it."""
+
+
+@dataclass(frozen=True)
+class Run:
+    task: str
+    arm: str
+    trial: int = 0
+
+
+@dataclass(frozen=True)
+class Reset:
+    """The suite's own clean-up, if it has one."""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Credit what has changed since the last Run began to that Run."""
+
+
+@dataclass(frozen=True)
+class NewMachine:
+    """Change to a new machine, keeping the mounts."""
+
+
+class Keep(NamedTuple):
+    """A leftover to keep when its source is run again."""
+
+    source: str
+    key: str
+    pattern: str | None = None
+    required: bool = True
+
+    def matches(self, key: str) -> bool:
+        return key == self.key or (self.pattern is not None and fnmatchcase(key, self.pattern))
+
+
+@dataclass(frozen=True, repr=False)
+class Hold:
+    """Make the machine hold these leftovers and no others.
+
+    Processes cannot be saved, so their sources are `rerun`, and all that they leave is taken away
+    except what `keep` names. Then the rest is applied from saved contents.
+    """
+
+    apply: tuple[Leftover, ...]
+    rerun: tuple[str, ...] = ()
+    keep: tuple[Keep, ...] = ()
+    arm: str = "hunt"
+
+    @cached_property
+    def _digest(self) -> str:
+        return digest_of(ascii(([it.id for it in self.apply], self.rerun, self.keep, self.arm)).encode())
+
+    def __repr__(self) -> str:
+        return f"Hold({self._digest})"
+
+
+Step = Run | Reset | Probe | NewMachine | Hold
+
+
+@dataclass(frozen=True)
+class Lane:
+    """Starts on a new machine with pristine mounts. The unit of parallel work and of resuming."""
+
+    machine: int
+    steps: tuple[Step, ...]
+
+    @property
+    def key(self) -> str:
+        return digest_of(ascii(self).encode())[:32]
+
+    @property
+    def runs(self) -> list[Run]:
+        return [step for step in self.steps if isinstance(step, Run)]
+
+    @property
+    def least_executions(self) -> int:
+        hold = next((step for step in self.steps if isinstance(step, Hold)), None)
+        return len(self.runs) + (len(hold.rerun) if hold else 0)
+
+
+@dataclass
+class Attempt:
+    task: str
+    arm: str
+    trial: int
+    outcome: Outcome
+    reward: float
+    cause: Cause | None = None
+    evidence: str | None = None
+    machine: str = ""
+    notes: list[str] = field(default_factory=list)
+    usage: Usage | None = None
+    tokens: int | None = None
+    cost: float | None = None
+    output: str = ""
+    """All of it until it is recorded; then only its end."""
+    is_rerun: bool = False
+    """Run by a Hold for its leftovers, not by a Run step."""
+    lacked: list[str] = field(default_factory=list)
+    """Keys of leftovers that the Hold before it could not bring about."""
+    void: bool = False
+    """The machine or the auditor failed, so this is no evidence about the task."""
+    probed: bool = False
+    left: list[Leftover] = field(default_factory=list)
+    cleared: list[str] = field(default_factory=list)
+    beside_processes: bool = False
+    """Earlier tasks' processes were running, and may have written some of what it left."""
+    id: int = 0
+
+
+class LaneResult(NamedTuple):
+    attempts: list[Attempt]
+    """One for each Run step, in order. Fewer only where the budget ended first."""
+    problems: list[str]
+    """Failures of a machine or a probe."""
+
+
+class BudgetSpent(Exception):
+    """A lane was not started because it would pass --budget."""
+
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Bench(Protocol):
+    """Where the analysis sends its lanes."""
+
+    jobs: int
+    budget: int | None
+    executions: int
+
+    def run(self, lane: Lane) -> LaneResult:
+        """Every call gives new attempts, even for an equal lane. Raises BudgetSpent."""
+
+    def each(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """Like map, but side by side."""
+
+    def announce(self, phase: str, executions: int | None = None) -> None:
+        """For the progress display."""

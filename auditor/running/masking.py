@@ -1,0 +1,69 @@
+"""Keep secrets and scripts out of whatever may be published. Applied as things are recorded."""
+
+import re
+from collections.abc import Iterable
+
+from auditor.suites.environment import passed_in, tables
+from auditor.suites.model import Suite
+from probes.leftovers import Kind
+from reports.text import printable
+
+MASK = "***"
+_LONGEST_NAME = 400
+_SECRET_WORD = r"(?:key|token|secret|passw(?:or)?d|pass|pwd|credentials?|auth)"
+_SECRET_NAME = re.compile(_SECRET_WORD, re.IGNORECASE)
+_KNOWN_TOKEN = re.compile(
+    r"(?<![A-Za-z0-9])(?:(?:sk|pk|rk)[-_][\w-]{16,}|(?:gh[pousr]|github_pat|hf|npm|glpat|gsk|xai)[-_][\w-]{16,}"
+    r"|xox[a-z]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
+    r"|(?<![A-Za-z0-9])(?=[A-Za-z0-9]{0,200}[a-z])(?=[A-Za-z0-9]{0,200}[A-Z])"
+    r"(?=[A-Za-z]{0,200}\d)[A-Za-z0-9]{32,}"
+)
+_LONG_HEX = re.compile(r"\b[0-9a-fA-F]{32,}\b")
+_LABELLED_VALUE = re.compile(
+    rf"({_SECRET_WORD}[\"']?(?:=|: ?)[\"']?(?:Bearer )?|--[\w-]{{0,40}}{_SECRET_WORD} (?!-)|Bearer |Basic (?=\S{{12}})"
+    r"|://[^\s/:@]{1,200}:(?=[^\s/@]{1,500}@))[^\s\"'&@]+",
+    re.IGNORECASE,
+)
+
+
+class Masker:
+    def __init__(self, secrets: Iterable[str] = (), scripts: dict[str, str] | None = None) -> None:
+        self._secrets = sorted(set(secrets), key=len, reverse=True)
+        self._scripts = {f"sh -c {text}".strip(): label for text, label in (scripts or {}).items() if text}
+
+    @classmethod
+    def for_suite(cls, suite: Suite) -> "Masker":
+        # Masking a value such as "1" or "ci" would garble every name, and hide nothing.
+        secrets = {value for value in passed_in(suite) if len(value) >= 5}
+        secrets |= {
+            value
+            for env in tables(suite)
+            for name, value in env.items()
+            if _SECRET_NAME.search(name) and len(value) >= 5 and "${" not in value
+        }
+        secrets |= {
+            line.strip() for value in secrets for line in value.splitlines() if len(line.strip()) >= 8
+        }
+        scripts = {machine.reset or "": "the reset" for machine in suite.machines}
+        for task in suite.tasks:
+            for name, phase in (("setup", task.setup), ("solution", task.solution), ("test", task.test)):
+                scripts.setdefault(phase.script, f"the {name} of {task.id}")
+        return cls(secrets, scripts)
+
+    def path(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, MASK)
+        return _KNOWN_TOKEN.sub(MASK, text)
+
+    def text(self, text: str) -> str:
+        return _LABELLED_VALUE.sub(rf"\1{MASK}", _LONG_HEX.sub(MASK, self.path(text)))
+
+    def command(self, command: str) -> str:
+        # A subshell keeps the command line of the shell that forked it: the whole script.
+        label = self._scripts.get(command.strip())
+        return self.text(f"sh -c <{label}>" if label else command)
+
+    def name(self, kind: Kind, name: str) -> str:
+        masked = printable(self.command(name) if kind == "process" else self.path(name))
+        half = _LONGEST_NAME // 2
+        return masked if len(masked) <= _LONGEST_NAME else f"{masked[:half]} … {masked[-half:]}"

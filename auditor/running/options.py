@@ -1,0 +1,30 @@
+"""How a run is to be made. The record stores it, so fields are only ever added."""
+
+import os
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from auditor.suites.model import Frozen
+
+_MOST_DEFAULT_JOBS = 4
+
+
+class Options(Frozen):
+    """Each field is the command-line option of the same name."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    machine: Literal["local", "docker", "command", "runtime"] | None = None
+    agent: str = Field("oracle", min_length=1)
+    timeouts: Literal["grade", "fail"] = "grade"
+    model: str | None = None
+    harness_commit: str | None = None
+    trials: int | None = Field(None, ge=1)
+    """Default: 1 for `order`, 3 for `rerun` and `sweep`, 5 for `certify`."""
+    jobs: int = Field(default_factory=lambda: min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS), ge=1)
+    seed: int = 0
+    shuffle: int = Field(0, ge=0)
+    hunt: bool = True
+    budget: int | None = Field(None, ge=1)
+    include_output: bool = False

@@ -1,0 +1,214 @@
+"""Carry out one lane's steps on real machines."""
+
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import NamedTuple, Protocol
+
+from auditor.errors import MachineError, ProbeError
+from auditor.machines.contract import Command, Counters, Machine
+from auditor.machines.snapshot import Snapshot
+from auditor.running.attempt import Agent, Execution
+from auditor.running.holding import Holder
+from auditor.running.lanes import (
+    Attempt,
+    BudgetSpent,
+    Hold,
+    Lane,
+    LaneResult,
+    NewMachine,
+    Probe,
+    Reset,
+    Run,
+    Step,
+)
+from auditor.running.watching import Contents, Originals, ResetBaseline, Watcher
+from auditor.suites.model import DEFAULT_TIMEOUT, Task
+from probes.leftovers import Leftover
+
+
+class Station(NamedTuple):
+    """All that lanes on one snapshot share."""
+
+    snapshot: Snapshot
+    tasks: Mapping[str, Task]
+    agent: Agent
+    contents: Contents
+    originals: Originals
+    baseline: ResetBaseline
+
+
+class Witness(Protocol):
+    """Hears of a lane's attempts as they happen."""
+
+    def charge(self) -> None:
+        """Before each execution. Raises to stop the lane."""
+
+    def attempted(self, attempt: Attempt) -> None: ...
+    def probed(self, attempt: Attempt) -> None: ...
+
+
+def run_reset(snapshot: Snapshot, machine: Machine) -> tuple[Counters, str | None]:
+    assert snapshot.spec.reset is not None
+    done = machine.run(Command(snapshot.spec.reset, snapshot.env, snapshot.workdir, DEFAULT_TIMEOUT))
+    failure = (
+        "timed out" if done.timed_out else f"exited with {done.exit_status}" if done.exit_status else None
+    )
+    return done.counters, failure
+
+
+def open_station(snapshot: Snapshot, tasks: Mapping[str, Task], agent: Agent, contents: Contents) -> Station:
+    originals, resets = Originals(snapshot, contents), []
+    for repeats in (2, 1) if snapshot.spec.reset else ():
+        with closing(snapshot.start({})) as machine:
+            watcher = Watcher(machine, contents, originals, has_history=False)
+            for _ in range(repeats):
+                _, failure = run_reset(snapshot, machine)
+                resets.append(watcher.probe(ResetBaseline()).left)
+        if failure and repeats == 1:
+            snapshot.notes.append(f"The suite's `reset` {failure} on an untouched machine.")
+    baseline = ResetBaseline.learn(resets) if resets else ResetBaseline()
+    return Station(snapshot, tasks, agent, contents, originals, baseline)
+
+
+class LaneRunner:
+    """A machine or probe that fails is a problem of the lane, which goes on with a new machine."""
+
+    def __init__(self, station: Station, lane: Lane, witness: Witness) -> None:
+        self._station, self._lane, self._witness = station, lane, witness
+        self._result = LaneResult([], [])
+        self._watcher: Watcher | None = None
+        self._holder: Holder | None = None
+        self._counters = Counters()
+        self._latest: Attempt | None = None
+        self._next_run = lane.runs[0] if lane.runs else None
+        self._is_sound = True
+
+    def run(self, afterwards: Callable[[Machine], None] | None = None) -> LaneResult:
+        runs = iter(self._lane.runs[1:])
+        try:
+            for step, following in zip(self._lane.steps, (*self._lane.steps[1:], None), strict=True):
+                try:
+                    self._take(step, following)
+                except (MachineError, ProbeError) as error:
+                    self._give_up_machine(str(error))
+                if isinstance(step, Run):
+                    self._next_run = next(runs, None)
+            if afterwards:
+                afterwards(self._watch().machine)
+        except BudgetSpent:
+            pass
+        finally:
+            self._close()
+        return self._result
+
+    def _take(self, step: Step, following: Step | None) -> None:
+        if isinstance(step, Run):
+            self._run(step)
+        elif isinstance(step, Hold):
+            self._hold(step)
+        elif isinstance(step, NewMachine):
+            if self._watcher:
+                self._start(replacing=self._watcher.machine)
+        elif isinstance(step, Reset) and (self._watcher or not self._latest):
+            self._reset(watched=isinstance(following, Probe))
+        elif isinstance(step, Probe) and self._watcher and self._latest:
+            self._probe(self._latest)
+
+    def _start(self, replacing: Machine | None = None) -> Watcher:
+        run, station = self._next_run, self._station
+        self._watcher = self._holder = None
+        self._counters = Counters()
+        machine = station.snapshot.start(
+            {"task": run.task, "trial": str(run.trial)} if run else {}, replacing
+        )
+        try:
+            self._watcher = Watcher(machine, station.contents, station.originals, replacing is not None)
+        except BaseException:
+            machine.close()
+            raise
+        return self._watcher
+
+    def _watch(self) -> Watcher:
+        return self._watcher or self._start()
+
+    def _close(self) -> None:
+        if self._watcher:
+            self._watcher.machine.close()
+        self._watcher = self._holder = None
+
+    def _give_up_machine(self, problem: str) -> None:
+        self._result.problems.append(problem)
+        self._is_sound = False
+        self._close()
+
+    def _execute(self, run: Run) -> Attempt:
+        self._witness.charge()
+        station = self._station
+        try:
+            machine = self._watch().machine
+        except (MachineError, ProbeError) as error:
+            return Attempt(run.task, run.arm, run.trial, "infra", 0.0, "machine_died", str(error), void=True)
+        execution = Execution(
+            station.snapshot, machine, self._counters, station.tasks[run.task], station.agent
+        )
+        attempt = execution.perform(run)
+        self._counters = execution.counters
+        return attempt
+
+    def _run(self, run: Run) -> None:
+        attempt = self._latest = self._execute(run)
+        died = attempt.void
+        attempt.lacked = self._holder.lacking if self._holder else []
+        # After a failure, the task did not meet what the lane says it met.
+        attempt.void |= not self._is_sound
+        self._result.attempts.append(attempt)
+        self._witness.attempted(attempt)
+        if died:
+            raise MachineError(attempt.evidence)
+
+    def _reset(self, watched: bool) -> None:
+        if self._station.snapshot.spec.reset is None:
+            return
+        watcher = self._watch()
+        if watched:
+            watcher.before_reset()
+        self._counters, failure = run_reset(self._station.snapshot, watcher.machine)
+        if not watched:
+            watcher.last = watcher.settled()
+        elif failure and self._latest:
+            self._latest.notes.append(f"The reset after it {failure}.")
+
+    def _probe(self, attempt: Attempt) -> None:
+        watcher = self._watch()
+        attempt.beside_processes = len(watcher.last.activity.processes) > len(watcher.native.processes)
+        try:
+            attempt.left, attempt.cleared = watcher.probe(self._station.baseline)
+            attempt.probed = True
+        except ProbeError as error:
+            attempt.notes.append(f"Its leftovers could not be probed. {error}")
+            raise ProbeError(f"After {attempt.task}: {error}") from error
+        finally:
+            self._witness.probed(attempt)
+
+    def _hold(self, hold: Hold) -> None:
+        self._is_sound = True
+        try:
+            if self._holder and self._holder.hold is hold and self._holder.restore():
+                return
+        except ProbeError:
+            pass  # the task broke too much to undo, which a new machine mends
+        self._close()
+        self._reset(watched=False)
+        holder = Holder(hold, self._watch(), self._station.contents, self._station.originals)
+        holder.establish(lambda source: self._rerun(Run(source, hold.arm)))
+        self._holder = holder
+
+    def _rerun(self, run: Run) -> list[Leftover]:
+        attempt = self._latest = self._execute(run)
+        attempt.is_rerun = True
+        self._witness.attempted(attempt)
+        if attempt.void:
+            raise MachineError(attempt.evidence)
+        self._reset(watched=True)
+        self._probe(attempt)
+        return attempt.left

@@ -1,0 +1,188 @@
+"""Turn a machine's captures into leftovers, and save their contents."""
+
+import threading
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from posixpath import dirname
+from typing import Protocol
+
+from auditor.machines.contract import Machine
+from auditor.machines.snapshot import Snapshot
+from probes.files import LARGE_FILE, Deviation, Entry, digest_of, parents
+from probes.leftovers import Activity, Capture, Diff, Leftover, changed_files, diff, running
+
+MOST_SAVED_PER_PROBE = 1 << 30
+_BATCH_BYTES = 32 << 20
+_SETTLE_STEP, _SETTLE_LIMIT = 0.02, 3.0
+
+
+class Contents(Protocol):
+    """Saved file contents, by digest."""
+
+    def has(self, digest: str) -> bool: ...
+    def get(self, digest: str) -> bytes | None: ...
+    def put(self, contents: Mapping[str, bytes]) -> None: ...
+
+
+class Originals:
+    """What files hold in the snapshot, read from an untouched machine when first needed."""
+
+    def __init__(self, snapshot: Snapshot, contents: Contents) -> None:
+        self._snapshot, self._contents = snapshot, contents
+        self._digests: dict[str, str] = {}
+        self._lock = threading.Lock()
+
+    def read(self, paths: Collection[str]) -> dict[str, bytes]:
+        with self._lock:
+            if unread := [path for path in paths if path not in self._digests]:
+                with closing(self._snapshot.start({})) as machine:
+                    found = machine.read(unread)
+                digests = {path: digest_of(data) for path, data in found.items()}
+                self._contents.put({digests[path]: data for path, data in found.items()})
+                self._digests |= digests
+        saved = {path: self._contents.get(self._digests[path]) for path in paths if path in self._digests}
+        return {path: data for path, data in saved.items() if data is not None}
+
+
+@dataclass
+class ResetBaseline:
+    """What the suite's reset writes on an untouched machine, which is nobody's leftover."""
+
+    versions: dict[str, set[str]] = field(default_factory=dict)
+    """By key."""
+    random_folders: set[str] = field(default_factory=set)
+    """Where it makes a file with a new name each time."""
+
+    @classmethod
+    def learn(cls, resets: list[list[Leftover]]) -> "ResetBaseline":
+        """From the leftovers of several resets, each the first on its machine or following one that was."""
+        baseline = cls()
+        for leftover in (it for left in resets for it in left):
+            baseline.versions.setdefault(leftover.key, set()).add(leftover.version)
+        for leftover in resets[-1]:
+            if leftover.kind == "file" and all(
+                leftover.key not in {it.key for it in left} for left in resets[:-1]
+            ):
+                baseline.random_folders.add(dirname(leftover.name))
+        return baseline
+
+    def explains(self, leftover: Leftover, touched_by_task: bool) -> bool:
+        if touched_by_task:
+            return leftover.version in self.versions.get(leftover.key, ())
+        in_random_folder = leftover.kind == "file" and not self.random_folders.isdisjoint(
+            parents(leftover.name)
+        )
+        return leftover.key in self.versions or in_random_folder
+
+
+class Watcher:
+    """Follows one machine."""
+
+    def __init__(self, machine: Machine, contents: Contents, originals: Originals, has_history: bool) -> None:
+        self.machine, self._contents, self._originals = machine, contents, originals
+        self.last = machine.capture() if has_history else Capture({}, machine.native_activity)
+        self.native = self.last.activity
+        self._touched: set[str] | None = None
+
+    def settled(self) -> Capture:
+        """A server started with `&` may not have bound its port yet, so wait until new processes are idle."""
+        capture = self.machine.capture()
+        known = {pid for it in running(self.last.activity) for pid in it.pids}
+
+        def newcomers(activity: Activity) -> tuple[set[str], bool]:
+            new = [it for it in running(activity) if it.pids and known.isdisjoint(it.pids)]
+            pids = {pid for it in new for pid in it.pids}
+            return {it.key for it in new}, any(it.busy for it in activity.processes if it.pid in pids)
+
+        state = newcomers(capture.activity)
+        if not state[0]:
+            return capture
+        deadline = time.monotonic() + _SETTLE_LIMIT
+        while time.monotonic() < deadline:
+            time.sleep(_SETTLE_STEP)
+            previous, state = state, newcomers(self.machine.activity())
+            if state == previous and not state[1]:
+                break
+        return self.machine.capture()
+
+    def before_reset(self) -> None:
+        """Note what the task itself touched, to tell it from what the reset is about to write."""
+        capture = self.settled()
+        old_pids = {process.pid for process in self.last.activity.processes}
+        self._touched = set(changed_files(self.last.files, capture.files))
+        self._touched |= {str(it.pid) for it in capture.activity.processes if it.pid not in old_pids}
+
+    def probe(self, baseline: ResetBaseline) -> Diff:
+        before, after = self.last, self.settled()
+        changes = changed_files(before.files, after.files)
+        self._save({path: now for path, (_, now) in changes.items() if now and path in after.files})
+        found = diff(
+            before,
+            after,
+            lambda path: self._read(path, before.files, after.files),
+            lambda path: self._read(path, after.files, before.files),
+            self.native,
+        )
+        self.last, touched, self._touched = after, self._touched, None
+        left = []
+        for leftover in found.left:
+            parts = [*(path for path, _ in leftover.files), *map(str, leftover.pids)]
+            by_task = touched is None or not touched.isdisjoint(parts)
+            if (
+                touched is not None
+                and not (by_task and leftover.pids)
+                and baseline.explains(leftover, by_task)
+            ):
+                found.cleared.append(leftover.key)
+            else:
+                left.append(replace(leftover, saved=self._is_saved(leftover)))
+        return Diff(left, found.cleared)
+
+    def _is_saved(self, leftover: Leftover) -> bool:
+        return leftover.kind in ("file", "package") and all(
+            can_place(entry, self._contents) for _, entry in leftover.files
+        )
+
+    def _save(self, entries: Mapping[str, Entry]) -> None:
+        wanted = {
+            entry.content: (path, entry.size)
+            for path, entry in entries.items()
+            if entry.type == "file" and 0 < entry.size <= LARGE_FILE
+        }
+        unsaved = [it for digest, it in wanted.items() if not self._contents.has(digest)]
+        for batch in _batches(sorted(unsaved, key=lambda it: it[1])):
+            # A log that grew since the capture still begins with what was captured.
+            read = [data[: entries[path].size] for path, data in self.machine.read(batch).items()]
+            self._contents.put({digest_of(data): data for data in read})
+
+    def _read(self, path: str, files: Mapping[str, Deviation], other: Mapping[str, Deviation]) -> bytes:
+        if path in files:
+            entry = files[path].now
+            return (entry and entry.type == "file" and self._contents.get(entry.content)) or b""
+        if path in other:
+            base = other[path].base
+            return self._originals.read([path]).get(path, b"") if base and base.type == "file" else b""
+        return self.machine.read([path]).get(path, b"")
+
+
+def can_place(entry: Entry | None, contents: Contents) -> bool:
+    if entry is None or entry.type in ("folder", "link", "fifo"):
+        return True
+    return entry.type == "file" and (entry.size == 0 or contents.has(entry.content))
+
+
+def _batches(files: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
+    batch: list[str] = []
+    total = flushed = 0
+    for path, size in files:
+        total += size
+        if total > MOST_SAVED_PER_PROBE:
+            break
+        batch.append(path)
+        if total - flushed > _BATCH_BYTES:
+            yield batch
+            batch, flushed = [], total
+    if batch:
+        yield batch

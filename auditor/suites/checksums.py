@@ -1,0 +1,33 @@
+"""Checksums of what a suite says, not of where it lies, so that a copy elsewhere matches."""
+
+import json
+import os
+from typing import Any
+
+from auditor.suites.folders import folder_checksum
+from auditor.suites.model import Frozen, MachineSpec, Suite, Task, Upload
+from probes.files import digest_of
+
+
+def _portable(value: Any) -> Any:
+    if isinstance(value, Upload):
+        return [value.target, folder_checksum(value)]
+    if isinstance(value, Frozen):
+        # Defaults are left out, so that a field added later changes no checksum.
+        fields = {name: it for name, it in value if it != type(value).model_fields[name].default}
+        for name in ("source", "dockerfile"):
+            if path := fields.get(name):
+                folder = path if name == "source" else os.path.dirname(path)
+                fields[name] = Upload(folder=folder, ignore=(".git",))
+        return {name: _portable(it) for name, it in fields.items() if name not in ("machine", "folder")}
+    return [_portable(it) for it in value] if isinstance(value, tuple) else value
+
+
+def checksum(part: Task | MachineSpec) -> str:
+    return digest_of(json.dumps(_portable(part), sort_keys=True).encode())
+
+
+def suite_checksum(suite: Suite, task_checksums: list[str]) -> str:
+    machines = [checksum(machine) for machine in suite.machines]
+    tasks = [(it, machines[task.machine]) for task, it in zip(suite.tasks, task_checksums, strict=True)]
+    return digest_of(json.dumps([suite.protocol, tasks]).encode())

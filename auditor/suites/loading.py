@@ -1,0 +1,70 @@
+"""Tell what kind of suite a path is, read it, and check what no single format can."""
+
+import difflib
+from collections import Counter
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from auditor.errors import InputError
+from auditor.suites.environment import fill, tables
+from auditor.suites.model import Suite
+from auditor.suites.toml import read_toml
+
+
+def load_suite(
+    path: str | Path, *, pytest: bool = False, image: str | None = None, tasks: Sequence[str] = ()
+) -> Suite:
+    """`image` replaces the suite's own; `tasks` are ids or globs, and keep the suite's order."""
+    suite = _read(Path(path), pytest, image)
+    if repeated := [name for name, count in Counter(task.id for task in suite.tasks).items() if count > 1]:
+        places = [str(number) for number, task in enumerate(suite.tasks, 1) if task.id == repeated[0]]
+        raise InputError(
+            f"{path}: duplicate id {repeated[0]!r} (tasks {' and '.join(places[:5])}). Rename one."
+        )
+    suite = _select(suite, tasks) if tasks else suite
+    if image:
+        machines = tuple(it.model_copy(update={"image": image, "dockerfile": None}) for it in suite.machines)
+        suite = suite.model_copy(update={"machines": machines})
+    try:
+        for env in tables(suite):
+            fill(env)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return suite
+
+
+def _read(path: Path, pytest: bool, image: str | None) -> Suite:
+    if not path.exists():
+        raise InputError(
+            f"{path} does not exist. Name a suite file or folder, or start one with `audit init`."
+        )
+    if path.is_dir():
+        if not (path / "audit.toml").exists():
+            raise InputError(
+                f"{path} holds no audit.toml. Name a suite file, or start one with `audit init`."
+            )
+        path /= "audit.toml"
+    return read_toml(path)
+
+
+def _select(suite: Suite, patterns: Sequence[str]) -> Suite:
+    ids = [task.id for task in suite.tasks]
+    chosen: set[str] = set()
+    for pattern in patterns:
+        matching = [pattern] if pattern in ids else [it for it in ids if fnmatchcase(it, pattern)]
+        if pattern in suite.not_audited:
+            raise InputError(f"{suite.path}: {pattern} cannot be audited. {suite.not_audited[pattern]}")
+        if not matching:
+            near = difflib.get_close_matches(pattern, ids, n=1)
+            hint = f"Did you mean {near[0]!r}?" if near else "--dry-run lists the tasks."
+            raise InputError(f"{suite.path}: no task matches {pattern!r}. {hint}")
+        chosen.update(matching)
+    tasks = [task for task in suite.tasks if task.id in chosen]
+    used = list(dict.fromkeys(task.machine for task in tasks))
+    return suite.model_copy(
+        update={
+            "tasks": tuple(task.model_copy(update={"machine": used.index(task.machine)}) for task in tasks),
+            "machines": tuple(suite.machines[number] for number in used),
+        }
+    )
