@@ -1,0 +1,40 @@
+import json
+import subprocess
+import sys
+from typing import NamedTuple
+
+import pytest
+
+
+class Finished(NamedTuple):
+    status: int
+    stdout: str
+    stderr: str
+
+
+@pytest.fixture
+def audit(tmp_path):
+    """Run the real command in a scratch folder."""
+
+    def run(*arguments, **options):
+        done = subprocess.run(
+            [sys.executable, "-m", "auditor", *map(str, arguments)],
+            **{"cwd": tmp_path, "capture_output": True, "text": True, "timeout": 600, **options},
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return Finished(done.returncode, done.stdout, done.stderr)
+
+    return run
+
+
+@pytest.fixture
+def run_suite(audit, tmp_path):
+    """Write audit.toml, run a command on it into `run`, and return what it printed and its report.json."""
+
+    def run(text, *arguments, command="order", out="run", **options):
+        (tmp_path / "audit.toml").write_text(text)
+        done = audit(command, "audit.toml", "--out", out, *arguments, **options)
+        assert (tmp_path / out / "report.json").exists(), done.stderr
+        return done, json.loads((tmp_path / out / "report.json").read_text())
+
+    return run
