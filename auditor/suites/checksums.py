@@ -8,18 +8,20 @@ from auditor.suites.folders import folder_checksum
 from auditor.suites.model import Frozen, MachineSpec, Suite, Task, Upload
 from probes.files import digest_of
 
+_INCIDENTAL = ("machine", "folder", "waivers")
+
 
 def _portable(value: Any) -> Any:
     if isinstance(value, Upload):
-        return [value.target, folder_checksum(value)]
+        return [value.target, folder_checksum(value.model_copy(update={"ignore": (*value.ignore, ".git")}))]
     if isinstance(value, Frozen):
         # Defaults are left out, so that a field added later changes no checksum.
         fields = {name: it for name, it in value if it != type(value).model_fields[name].default}
         for name in ("source", "dockerfile"):
             if path := fields.get(name):
                 folder = path if name == "source" else os.path.dirname(path)
-                fields[name] = Upload(folder=folder, ignore=(".git",))
-        return {name: _portable(it) for name, it in fields.items() if name not in ("machine", "folder")}
+                fields[name] = Upload(folder=folder)
+        return {name: _portable(it) for name, it in fields.items() if name not in _INCIDENTAL}
     return [_portable(it) for it in value] if isinstance(value, tuple) else value
 
 

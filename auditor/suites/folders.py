@@ -26,9 +26,9 @@ def walk(files: Upload, inside: str = "") -> Iterator[tuple[str, os.stat_result]
     for entry in entries:
         relative = os.path.join(inside, entry.name)
         is_folder = entry.is_dir(follow_symlinks=False)
-        if relative in files.ignore or (
-            is_folder and (entry.name == "audit-runs" or is_run_folder(entry.path))
-        ):
+        if relative in files.ignore or entry.name in files.ignore_names:
+            continue
+        if is_folder and (entry.name == "audit-runs" or is_run_folder(entry.path)):
             continue
         if is_folder or entry.is_symlink() or entry.is_file():
             yield relative, entry.stat(follow_symlinks=False)

@@ -1,7 +1,6 @@
 """Tell what kind of suite a path is, read it, and check what no single format can."""
 
 import difflib
-from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -17,11 +16,6 @@ def load_suite(
 ) -> Suite:
     """`image` replaces the suite's own; `tasks` are ids or globs, and keep the suite's order."""
     suite = _read(Path(path), pytest, image)
-    if repeated := [name for name, count in Counter(task.id for task in suite.tasks).items() if count > 1]:
-        places = [str(number) for number, task in enumerate(suite.tasks, 1) if task.id == repeated[0]]
-        raise InputError(
-            f"{path}: duplicate id {repeated[0]!r} (tasks {' and '.join(places[:5])}). Rename one."
-        )
     suite = _select(suite, tasks) if tasks else suite
     if image:
         machines = tuple(it.model_copy(update={"image": image, "dockerfile": None}) for it in suite.machines)
@@ -55,6 +49,10 @@ def _select(suite: Suite, patterns: Sequence[str]) -> Suite:
         matching = [pattern] if pattern in ids else [it for it in ids if fnmatchcase(it, pattern)]
         if pattern in suite.not_audited:
             raise InputError(f"{suite.path}: {pattern} cannot be audited. {suite.not_audited[pattern]}")
+        if pattern in suite.excluded:
+            raise InputError(
+                f"{suite.path}: {pattern} is excluded ({suite.excluded[pattern]}). Remove its `exclude` to run it."
+            )
         if not matching:
             near = difflib.get_close_matches(pattern, ids, n=1)
             hint = f"Did you mean {near[0]!r}?" if near else "--dry-run lists the tasks."

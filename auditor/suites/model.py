@@ -1,11 +1,14 @@
 """The one Suite that every input format is read into. The record stores it, so fields are only ever added."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict
 
 DEFAULT_TIMEOUT = 600.0
 DEFAULT_WORKDIR = "/workspace"
+
+CheckName = Literal["isolation", "order", "reference", "empty", "exposure", "infra", "pinning"]
+CHECK_NAMES: tuple[str, ...] = get_args(CheckName)
 
 
 class Frozen(BaseModel):
@@ -20,6 +23,8 @@ class Upload(Frozen):
     """Empty for the workdir."""
     ignore: tuple[str, ...] = ()
     """Paths inside the folder, relative to it, that are left out."""
+    ignore_names: tuple[str, ...] = ()
+    """Names that are left out at any depth."""
 
 
 class Mount(Frozen):
@@ -90,6 +95,8 @@ class Task(Frozen):
     """Where its phases run, if not in the machine's workdir."""
     machine: int = 0
     """Indexes the suite's machines. Tasks with the same one share a reused machine."""
+    waivers: dict[str, str] = {}
+    """The checks of `certify` that it is excused from, each with the reason."""
 
 
 class Suite(Frozen):
@@ -103,6 +110,8 @@ class Suite(Frozen):
     """Host paths that hold solutions or tests, which a local machine hides."""
     not_audited: dict[str, str] = {}
     """Tasks that cannot be run faithfully, each with the reason."""
+    excluded: dict[str, str] = {}
+    """Tasks that the suite's author took out, each with the reason. No command runs them."""
     notes: tuple[str, ...] = ()
 
     def tasks_on(self, machine: int) -> list[Task]:

@@ -1,129 +1,16 @@
 """Read audit.toml."""
 
-import difflib
-import re
 import tomllib
-from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Literal
+from pathlib import Path
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    WithJsonSchema,
-)
-from pydantic_core import ErrorDetails
+from pydantic import ValidationError
 
 from auditor.errors import InputError
 from auditor.suites import model
-from auditor.suites.sizes import parse_size
+from auditor.suites.mistakes import refuse_duplicates
 from auditor.suites.text import read_text
-
-
-def _machine_path(path: str) -> str:
-    if not path.startswith("/") or ".." in path.split("/"):
-        raise ValueError('must be an absolute path in the machine, such as "/cache"')
-    if PurePosixPath(path).parts[1:2] in (("proc",), ("sys",), ("dev",)):
-        raise ValueError("must not lie in /proc, /sys or /dev")
-    return "/" + "/".join(PurePosixPath(path).parts[1:])
-
-
-def _network(value: object) -> object:
-    if isinstance(value, dict):
-        return value
-    if value not in ("none", "open"):
-        raise ValueError('must be "none", "open" or { allow = ["api.example.com"] }')
-    return {"allow": None if value == "open" else []}
-
-
-def _no_nul(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("must not hold a NUL character")
-    return text
-
-
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise ValueError("must not be empty")
-    return text
-
-
-def _scalar_as_text(value: object) -> object:
-    return str(value).lower() if isinstance(value, int) else value
-
-
-Text = Annotated[str, AfterValidator(_no_nul)]
-Filled = Annotated[Text, AfterValidator(_not_blank)]
-Script = Annotated[Text, Field(max_length=100_000)]
-MachinePath = Annotated[Text, AfterValidator(_machine_path)]
-Size = Annotated[int, BeforeValidator(parse_size), WithJsonSchema({"type": "string", "examples": ["4G"]})]
-Env = dict[
-    Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Annotated[Text, BeforeValidator(_scalar_as_text)]
-]
-Host = Annotated[str, Field(pattern=r"^((\*\.)?[A-Za-z0-9_.-]+|[0-9A-Fa-f:.]+(/\d+)?)$")]
-
-
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True, allow_inf_nan=False)
-
-
-class MountTable(_Table):
-    target: MachinePath
-    source: Filled | None = None
-
-
-class NetworkTable(_Table):
-    allow: list[Host] | None
-
-
-class MachineTable(_Table):
-    image: Filled | None = None
-    dockerfile: Filled | None = None
-    create: Filled | None = None
-    exec: Filled | None = None
-    destroy: Filled | None = None
-    workdir: MachinePath = model.DEFAULT_WORKDIR
-    copy_from: Filled | None = Field(None, alias="copy")
-    setup: Script | None = None
-    reset: Script | None = None
-    env: Env = {}
-    cpus: float | None = Field(None, ge=0.01, le=4096)
-    memory: Size | None = None
-    memory_guaranteed: Size | None = None
-    processes: int | None = Field(None, ge=1, le=4_000_000)
-    disk: Size | None = None
-    network: Annotated[
-        NetworkTable, BeforeValidator(_network, json_schema_input_type=Literal["none", "open"] | NetworkTable)
-    ] = NetworkTable(allow=[])
-    mounts: list[MountTable] = []
-
-
-class TaskTable(_Table):
-    id: Annotated[Filled, BeforeValidator(_scalar_as_text)]
-    prompt: str = ""
-    setup: Script = ""
-    solution: Script = ""
-    test: Annotated[Script, AfterValidator(_not_blank)]
-    timeout: float = Field(model.DEFAULT_TIMEOUT, gt=0, le=1e6)
-
-
-class SuiteFile(_Table):
-    name: Filled | None = None
-    protocol: Literal["fresh", "reused"] | None = None
-    machine: MachineTable = MachineTable()
-    task: list[TaskTable] = []
-
-
-_TABLES: dict[str | None, type[_Table]] = {
-    None: SuiteFile,
-    "machine": MachineTable,
-    "mounts": MountTable,
-    "network": NetworkTable,
-    "task": TaskTable,
-}
+from auditor.suites.toml_mistakes import describe
+from auditor.suites.toml_tables import MachineTable, SuiteFile, TaskTable
 
 
 def read_toml(path: Path) -> model.Suite:
@@ -134,19 +21,22 @@ def read_toml(path: Path) -> model.Suite:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}. Mend it there and run again.") from None
     except ValidationError as error:
-        first = min(error.errors(), key=lambda it: it["type"] != "extra_forbidden")
-        raise InputError(f"{path}{_place(first, text, data)}: {_cause(first)}") from None
+        raise InputError(f"{path}{describe(error, text, data)}") from None
     if not parsed.task:
         raise InputError(
             f"{path} has no tasks. Add a [[task]] table with an id and a test, or try `audit init`."
         )
+    refuse_duplicates(path, [(it.id, f"task number {number}") for number, it in enumerate(parsed.task, 1)])
+    if all(task.exclude for task in parsed.task):
+        raise InputError(f"{path}: every task is excluded. Remove `exclude` from one.")
     spec = _machine(parsed.machine, path)
     return model.Suite(
         name=parsed.name or (path.resolve().parent.name if path.name == "audit.toml" else path.stem),
         path=str(path.resolve()),
         protocol=parsed.protocol or ("reused" if spec.reset else "fresh"),
         machines=(spec,),
-        tasks=tuple(map(_task, parsed.task)),
+        tasks=tuple(_task(table) for table in parsed.task if not table.exclude),
+        excluded={table.id: table.exclude for table in parsed.task if table.exclude},
         private_paths=(str(path.resolve()),),
     )
 
@@ -156,7 +46,14 @@ def _task(table: TaskTable) -> model.Task:
         model.Phase(script=script, timeout=table.timeout)
         for script in (table.setup, table.solution, table.test)
     )
-    return model.Task(id=table.id, prompt=table.prompt, setup=setup, solution=solution, test=test)
+    return model.Task(
+        id=table.id,
+        prompt=table.prompt,
+        setup=setup,
+        solution=solution,
+        test=test,
+        waivers={str(check): reason for check, reason in table.waive.items()},
+    )
 
 
 def _machine(table: MachineTable, path: Path) -> model.MachineSpec:
@@ -207,52 +104,3 @@ def _machine(table: MachineTable, path: Path) -> model.MachineSpec:
             for it in table.mounts
         ),
     )
-
-
-def _place(error: ErrorDetails, text: str, data: dict[str, Any]) -> str:
-    """TOML keeps no positions, so the line is found by searching for the table and then the key."""
-    table, *rest = error["loc"]
-    lines, start, label = text.splitlines(), 0, ""
-    headers = [n for n, line in enumerate(lines) if re.match(rf"\s*\[+\s*{re.escape(str(table))}\s*\]", line)]
-    if table == "task" and rest and isinstance(index := rest.pop(0), int):
-        start = headers[index] if index < len(headers) else 0
-        task = data["task"][index]
-        label = (
-            f", task {task['id']!r}"
-            if isinstance(task, dict) and "id" in task
-            else f", task number {index + 1}"
-        )
-    elif rest:
-        start, label = next(iter(headers), 0), f", [{table}]"
-    key = re.escape(str(rest[0] if rest else table))
-    found = (n for n in range(start, len(lines)) if re.match(rf"[\s\[\"']*{key}[\s\"']*[=\].]", lines[n]))
-    return f", line {(start if error['type'] == 'missing' else next(found, start)) + 1}{label}"
-
-
-def _cause(error: ErrorDetails) -> str:
-    *above, key = [part for part in error["loc"] if isinstance(part, str) and part != "[key]"]
-    if error["type"] == "missing":
-        return f"`{key}` is missing. Add it."
-    if error["type"] == "extra_forbidden":
-        keys = {
-            name: [field.alias or key for key, field in table.model_fields.items()]
-            for name, table in _TABLES.items()
-        }
-        known = keys[above[-1] if above else None]
-        if home := next((name for name in (None, "machine", "task") if key in keys[name]), False):
-            return (
-                f"unknown key `{key}` here. It belongs under {'[[task]]' if home == 'task' else '[machine]'}."
-            )
-        if key in keys[None]:
-            return f"unknown key `{key}` here. It belongs at the top, before any table."
-        if near := difflib.get_close_matches(key.lower(), known, n=1):
-            return f"unknown key `{key}`. Did you mean `{near[0]}`?"
-        return f"unknown key `{key}`. The keys here are {', '.join(known)}."
-    if key == "task" and error["type"] == "list_type":
-        return "write [[task]], with two brackets, above each task."
-    if "env" in above and error["type"] == "string_pattern_mismatch":
-        return f"`{key}` is not a name for an environment variable. Use letters, digits and _."
-    if key == "allow" and error["type"] == "string_pattern_mismatch":
-        return f"{error['input']!r} is not a host. Write a name such as api.example.com or *.example.com."
-    message = re.sub(r"^(Value error, |Input |String )", "", error["msg"]).partition(" or instance of")[0]
-    return f"`{key}` {message}. Mend it and run again."

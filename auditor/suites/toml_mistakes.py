@@ -1,0 +1,78 @@
+"""Say where audit.toml is wrong, why, and how to mend it."""
+
+import re
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from auditor.suites.mistakes import suggest, wrong_value
+from auditor.suites.model import CHECK_NAMES
+from auditor.suites.toml_tables import MachineTable, MountTable, NetworkTable, SuiteFile, Table, TaskTable
+
+_TABLES: dict[str | None, type[Table]] = {
+    None: SuiteFile,
+    "machine": MachineTable,
+    "mounts": MountTable,
+    "network": NetworkTable,
+    "task": TaskTable,
+}
+
+
+def describe(error: ValidationError, text: str, data: dict[str, Any]) -> str:
+    """The place and the cause of the first mistake, to follow the file's name."""
+    # A misspelt key also makes the right one missing, and is the more useful to hear of.
+    first = min(error.errors(), key=lambda it: it["type"] != "extra_forbidden")
+    return f"{_place(first, text, data)}: {_cause(first)}"
+
+
+def _place(error: ErrorDetails, text: str, data: dict[str, Any]) -> str:
+    """TOML keeps no positions, so the line is found by searching for the table and then the key."""
+    table, *rest = error["loc"]
+    lines, start, label = text.splitlines(), 0, ""
+    headers = [n for n, line in enumerate(lines) if re.match(rf"\s*\[+\s*{re.escape(str(table))}\s*\]", line)]
+    if table == "task" and rest and isinstance(index := rest.pop(0), int):
+        start = headers[index] if index < len(headers) else 0
+        task = data["task"][index]
+        label = (
+            f", task {task['id']!r}"
+            if isinstance(task, dict) and "id" in task
+            else f", task number {index + 1}"
+        )
+    elif rest:
+        start, label = next(iter(headers), 0), f", [{table}]"
+    key = re.escape(str(rest[0] if rest else table))
+    found = (n for n in range(start, len(lines)) if re.match(rf"[\s\[\"']*{key}[\s\"']*[=\].]", lines[n]))
+    return f", line {(start if error['type'] == 'missing' else next(found, start)) + 1}{label}"
+
+
+def _cause(error: ErrorDetails) -> str:
+    *above, key = [part for part in error["loc"] if isinstance(part, str) and part != "[key]"]
+    if error["type"] == "missing":
+        return f"`{key}` is missing. Add it."
+    if error["type"] == "extra_forbidden":
+        keys = {
+            name: [field.alias or key for key, field in table.model_fields.items()]
+            for name, table in _TABLES.items()
+        }
+        known = keys[above[-1] if above else None]
+        if home := next((name for name in (None, "machine", "task") if key in keys[name]), False):
+            return (
+                f"unknown key `{key}` here. It belongs under {'[[task]]' if home == 'task' else '[machine]'}."
+            )
+        if key in keys[None]:
+            return f"unknown key `{key}` here. It belongs at the top, before any table."
+        return f"unknown key `{key}`. {suggest(key, known, 'keys here')}"
+    if key == "task" and error["type"] == "list_type":
+        return "write [[task]], with two brackets, above each task."
+    if above[-1:] == ["waive"] and error["type"] == "literal_error":
+        return f"`waive` names no check `{key}`. {suggest(key, CHECK_NAMES, 'checks')}"
+    if "waive" in above or key == "waive":
+        return '`waive` needs a reason for each check. Write waive = { order = "why" }.'
+    if key == "exclude":
+        return '`exclude` needs a reason. Write exclude = "why", or remove it.'
+    if "env" in above and error["type"] == "string_pattern_mismatch":
+        return f"`{key}` is not a name for an environment variable. Use letters, digits and _."
+    if key == "allow" and error["type"] == "string_pattern_mismatch":
+        return f"{error['input']!r} is not a host. Write a name such as api.example.com or *.example.com."
+    return wrong_value(key, error)
