@@ -8,10 +8,10 @@ from importlib import import_module
 TYPE_CHECKING = False  # importing `typing` would slow every helper process and `audit --help`
 if TYPE_CHECKING:
     from auditor.errors import AuditError
+    from auditor.jobs.collecting import load_suite
     from auditor.jobs.order import order
     from auditor.jobs.stored import load_run
     from auditor.running.options import Options
-    from auditor.suites.loading import load_suite
     from reports.document import Report
 
 __all__ = ["AuditError", "Options", "Report", "load_run", "load_suite", "order"]
@@ -21,7 +21,7 @@ _HOMES = {
     "Options": "auditor.running.options",
     "Report": "reports.document",
     "load_run": "auditor.jobs.stored",
-    "load_suite": "auditor.suites.loading",
+    "load_suite": "auditor.jobs.collecting",
     "order": "auditor.jobs.order",
 }
 

@@ -95,12 +95,15 @@ search = _all_of(
 
 def take_suite(given: dict[str, Any]) -> "Suite":
     """Takes its options out of `given`."""
-    from auditor.suites.loading import load_suite
+    from auditor.jobs.collecting import load_suite
 
     path, pytest = given.pop("suite"), given.pop("pytest")
     if (path is None) == (pytest is None):
         raise click.UsageError("Name either a SUITE or --pytest PATH.")
-    return load_suite(path or pytest, pytest=path is None, image=given.pop("image"), tasks=given.pop("tasks"))
+    image, tasks = given.pop("image"), given.pop("tasks")
+    return load_suite(
+        path or pytest, pytest=path is None, image=image, tasks=tasks, machine=given.get("machine")
+    )
 
 
 def chosen(given: dict[str, Any]) -> dict[str, Any]:

@@ -8,14 +8,19 @@ from pathlib import Path
 from auditor.errors import InputError
 from auditor.suites.environment import fill, tables
 from auditor.suites.model import Suite
+from auditor.suites.pytest_tests import Collector, read_pytest
 from auditor.suites.toml import read_toml
 
 
 def load_suite(
-    path: str | Path, *, pytest: bool = False, image: str | None = None, tasks: Sequence[str] = ()
+    path: str | Path,
+    *,
+    collector: Collector | None = None,
+    image: str | None = None,
+    tasks: Sequence[str] = (),
 ) -> Suite:
-    """`image` replaces the suite's own; `tasks` are ids or globs, and keep the suite's order."""
-    suite = _read(Path(path), pytest, image)
+    """With a `collector`, `path` names pytest's tests."""
+    suite = read_pytest(str(path), image, collector) if collector else _read(Path(path), image)
     suite = _select(suite, tasks) if tasks else suite
     if image:
         machines = tuple(it.model_copy(update={"image": image, "dockerfile": None}) for it in suite.machines)
@@ -28,7 +33,7 @@ def load_suite(
     return suite
 
 
-def _read(path: Path, pytest: bool, image: str | None) -> Suite:
+def _read(path: Path, image: str | None) -> Suite:
     if not path.exists():
         raise InputError(
             f"{path} does not exist. Name a suite file or folder, or start one with `audit init`."
@@ -51,7 +56,8 @@ def _select(suite: Suite, patterns: Sequence[str]) -> Suite:
             raise InputError(f"{suite.path}: {pattern} cannot be audited. {suite.not_audited[pattern]}")
         if pattern in suite.excluded:
             raise InputError(
-                f"{suite.path}: {pattern} is excluded ({suite.excluded[pattern]}). Remove its `exclude` to run it."
+                f"{suite.path}: {pattern} is excluded ({suite.excluded[pattern]}). "
+                "Remove its `exclude` to run it."
             )
         if not matching:
             near = difflib.get_close_matches(pattern, ids, n=1)

@@ -1,0 +1,84 @@
+"""List a project's tests, or run exactly one. Needs only Python 3.7 and pytest 5."""
+
+from __future__ import annotations
+
+import glob
+import json
+import os
+import sys
+from typing import Any
+
+import pytest
+
+_START = os.getcwd()
+_ORIGINAL = os.environ.get("AUDIT_ORIGINAL_PROJECT")
+_skipped_files: list[str] = []
+
+
+def _editable_folders(original: str) -> list[str]:
+    """The folders of the copy from which editable installs import the original."""
+    folders = []
+    for entry in sys.path:
+        for listing in sorted(glob.glob(os.path.join(glob.escape(entry), "*.pth"))):
+            with open(listing, "rb") as file:
+                folders += os.fsdecode(file.read()).splitlines()
+    for name, module in list(sys.modules.items()):
+        if name.startswith("__editable__"):  # setuptools' finder, which maps packages to their folders
+            folders += map(os.path.dirname, getattr(module, "MAPPING", {}).values())
+    inside = [os.path.relpath(os.path.realpath(it), original) for it in folders if os.path.isabs(it)]
+    copies = [os.path.normpath(os.path.join(_START, it)) for it in inside if not it.startswith("..")]
+    return [folder for folder in copies if os.path.isdir(folder)]
+
+
+# At import, because the project's own plugins and conftest.py are loaded next.
+_import_folders = _editable_folders(_ORIGINAL) if _ORIGINAL else []
+sys.path[:0] = _import_folders
+
+
+def pytest_addoption(parser: Any) -> None:
+    parser.addoption("--audit-list", metavar="FILE", help="Write the collected tests to FILE.")
+    parser.addoption("--audit-only", metavar="ID", help="Run this test and no other.")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> None:
+    """One test needs no workers, and cannot reach the coverage that is asked of them all."""
+    options = early_config.known_args_namespace
+    if hasattr(options, "numprocesses"):
+        args += ["--numprocesses=0", "--dist=no"]
+    if hasattr(options, "cov_fail_under"):
+        options.cov_fail_under = 0
+        args.append("--cov-fail-under=0")
+
+
+def _file_of(node: Any) -> str:
+    return os.path.relpath(str(getattr(node, "path", None) or node.fspath), _START)
+
+
+def _id_of(item: Any) -> str:
+    """The node id, counted from the project's root even where pytest's rootdir is another folder."""
+    _, separator, name = item.nodeid.partition("::")
+    return f"{_file_of(item)}{separator}{name}"
+
+
+def pytest_collectreport(report: Any) -> None:
+    if report.skipped:
+        _skipped_files.append(report.nodeid)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
+    # Naming the test as an argument would not do: `addopts` can add paths, and not every id parses.
+    chosen = config.getoption("audit_only")
+    if chosen:
+        items[:] = [item for item in items if _id_of(item) == chosen][:1]
+
+
+def pytest_sessionfinish(session: Any) -> None:
+    if session.config.getoption("audit_only") and _skipped_files and session.exitstatus == 5:
+        session.exitstatus = 0  # a test whose whole file is skipped ends like any other skipped test
+    listing = session.config.getoption("audit_list")
+    if listing:
+        files = {_id_of(item): _file_of(item) for item in getattr(session, "items", [])}
+        with open(listing, "w") as file:
+            json.dump({"files": files, "skipped": _skipped_files, "import_folders": _import_folders}, file)
