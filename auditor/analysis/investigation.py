@@ -1,6 +1,7 @@
 """Follow up every attempt of one target whose result differed from its results alone."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from auditor.analysis.conditions import After, Alone, Beside
@@ -9,10 +10,10 @@ from auditor.analysis.leaks import Leak, explained_by, is_same_cause, siblings
 from auditor.analysis.pool import History, Meeting, Version, best_origin, mask_of
 from auditor.analysis.proving import CAREFUL, QUICK, STRICT, Prover, Undecided
 from auditor.analysis.reduce import find_carriers
-from auditor.analysis.trials import Bar, Flip, Question, Target, Untestable, count_of
+from auditor.analysis.trials import Bar, Flip, Noise, Question, Target, Untestable, count_of
 from auditor.running.lanes import BudgetSpent
 
-_REPEATS = Bar(200, 0.4)
+_REPEATS, _REPEATS_IF_FLAKY, _REPEATS_AMONG_NOISE = Bar(100, 0.15), Bar(100, 0.7), Bar(3000, 0.7)
 MOST_CAUSES = 5
 _MOST_REDUCTIONS = 12
 _MOST_TRIALS_FOR_FLAKINESS = 30
@@ -28,6 +29,7 @@ class Setting:
     has_reset: bool
     has_mounts: bool
     is_sampled: bool
+    has_flaky_tasks: bool = False
     known_carriers: set[Version] = field(default_factory=set)
 
 
@@ -99,18 +101,29 @@ class Investigation:
             is_second_look = state != meeting.met
             if is_second_look and not question.flips(condition, Bar(_REPEATS.yes, QUICK.no)):
                 break
-            if not question.screen(condition, _REPEATS) or not self._find_cause(condition, prover):
+            if not self._repeats(condition, question):
+                break
+            try:
+                self._find_cause(condition, prover)
+            except Noise:
                 break
         if not self.is_over:
             self.tested |= meeting.met
 
-    def _find_cause(self, state: Beside, prover: Prover) -> bool:
-        """False if it was noise after all."""
+    def _repeats(self, condition: After | Beside, question: Question) -> bool:
+        if not question.screen(condition, _REPEATS_IF_FLAKY if self.is_flaky else _REPEATS):
+            return False
+        flips, trials = question.counts(condition)
+        is_noisy = self._setting.has_flaky_tasks or self.is_flaky or flips < trials
+        return not is_noisy or question.screen(condition, _REPEATS_AMONG_NOISE)
+
+    def _find_cause(self, state: Beside, prover: Prover) -> None:
         question = prover.question
-        question.proven.add(state)
+        question.assume(state)
         if self._setting.has_reset and question.flips(After(()), CAREFUL):
             self._accept(prover.from_replay(After(())))
-            return self.is_over
+            if self.is_over:
+                return
         carriers: list[Version] = []
         for bar, check in ((QUICK, CAREFUL), (CAREFUL, STRICT), (STRICT, STRICT)):
             self._reductions += 1
@@ -119,10 +132,10 @@ class Investigation:
             carriers = self._reduce(state, question, bar)
             if self._are_minimal(carriers, question, check):
                 self._attribute(carriers, prover)
-                return True
+                return
             if not question.screen(state, STRICT):
-                question.proven.discard(state)
-                return False
+                question.proven.clear()
+                raise Noise
         raise Undecided
 
     def _reduce(self, state: Beside, question: Question, bar: Bar) -> list[Version]:
@@ -169,11 +182,13 @@ class Investigation:
         flips, trials = question.counts(Alone())
         if flips and (history.position > _SHORT_HISTORY or 4 * flips >= trials):
             return  # it does this alone too, and a replay would cost more than it could tell
-        if question.screen(replay, _REPEATS):
-            leak = prover.from_replay(replay)
-            if leak is None and question.screen(replay, STRICT):
-                raise Undecided
-            self._accept(leak)
+        if self._repeats(replay, question):
+            question.assume(replay)
+            with suppress(Noise):
+                leak = prover.from_replay(replay)
+                if leak is None and question.screen(replay, STRICT):
+                    raise Undecided
+                self._accept(leak)
 
     def _accept(self, leak: Leak | None) -> None:
         if leak is None:

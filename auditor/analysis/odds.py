@@ -4,6 +4,7 @@ These odds only steer where executions go. No finding rests on them: see confirm
 """
 
 from collections.abc import Iterable
+from functools import cache
 from math import exp, log
 from typing import NamedTuple
 
@@ -30,6 +31,7 @@ def _log_sum(logs: Iterable[float]) -> float:
     return top + log(sum(exp(value - top) for value in values))
 
 
+@cache
 def log_odds(exposed: Flips, alone: Flips, proven: Flips) -> float:
     """`proven` counts trials under other conditions that do flip it, which show how often the leak bites."""
     with_leak, without = [], []
@@ -46,8 +48,8 @@ def log_odds(exposed: Flips, alone: Flips, proven: Flips) -> float:
     return _log_sum(with_leak) - _log_sum(without)
 
 
-def alone_tells_more(exposed: Flips, alone: Flips, proven: Flips) -> bool:
-    """Which side's next trial is expected to move the odds further."""
+def alone_tells_more(exposed: Flips, alone: Flips, proven: Flips, cost: int) -> bool:
+    """Which side's next trial moves the odds further per execution. `cost` is the exposed side's."""
     now = log_odds(exposed, alone, proven)
 
     def expected_move(counts: Flips, if_flipped: float, if_not: float) -> float:
@@ -56,4 +58,4 @@ def alone_tells_more(exposed: Flips, alone: Flips, proven: Flips) -> bool:
 
     by_alone = expected_move(alone, *(log_odds(exposed, alone.plus(it), proven) for it in (True, False)))
     by_exposed = expected_move(exposed, *(log_odds(exposed.plus(it), alone, proven) for it in (True, False)))
-    return by_alone > by_exposed
+    return by_alone * cost > by_exposed

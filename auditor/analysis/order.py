@@ -36,12 +36,14 @@ class OrderAudit:
         self.budget_ended = False
         self.investigations: dict[str, Investigation] = {}
         self.hunts: list[Hunt] = []
+        self._settings: list[Setting] = []
         self._pending: dict[str, list[Meeting]] = defaultdict(list)
         self._searched = 0
         ledger = Ledger()
         for number, spec in enumerate(self.suite.machines):
             pool = Pool([mount.target for mount in spec.mounts])
             setting = Setting(ledger, spec.reset is not None, bool(spec.mounts), self.is_sampled)
+            self._settings.append(setting)
             own = {
                 task.id: Investigation(
                     Target(task.id, number, self.bench, pool, self.problems),
@@ -116,6 +118,8 @@ class OrderAudit:
     def _investigate(self) -> None:
         pending, self._pending = self._pending, defaultdict(list)
         cases = [(self.investigations[task], meetings) for task, meetings in pending.items()]
+        for setting, hunt in zip(self._settings, self.hunts, strict=True):
+            setting.has_flaky_tasks = any(it.is_flaky for it in hunt.investigations.values())
         # Steady targets first: if the budget ends, it has gone to the likeliest leaks.
         cases.sort(key=lambda case: case[0].is_flaky)
         if any(

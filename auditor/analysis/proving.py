@@ -16,6 +16,7 @@ _WORTH_A_TEST = Bar(10, 0.02)
 _SURVIVES = Bar(300, 0.15)
 MOST_SOURCES = 12
 _MOST_OTHER_SOURCES_TRIED = 2
+_MOST_TRIES_ALONE = 10
 
 
 class Undecided(Exception):
@@ -39,8 +40,8 @@ class Prover:
         """None where no task really brings it about: the flip came of how we combined leftovers."""
         origins = self._origins(carriers)
         self.suspected_sources, self.suspected_carriers = tuple(it.task for it in origins), carriers
-        was_seen_alone = all(origin.is_alone for origin in origins)
-        if self.is_sampled and was_seen_alone and all(it.leftover.saved for it in carriers):
+        can_apply = self.is_sampled and all(it.leftover.saved for it in carriers)
+        if can_apply and all(it.is_alone or self._leaves_it_alone(it, carriers) for it in origins):
             return self._from_saved(origins, carriers)
         tried = []
         for replay in dict.fromkeys(self._replays(carriers, origins)):
@@ -74,6 +75,17 @@ class Prover:
                 break
         self.question.proven.discard(replay)
         return None
+
+    def _leaves_it_alone(self, origin: Origin, carriers: list[Version]) -> bool:
+        """Whether a source seen only after other tasks needs none of them."""
+        replay = After((origin.task,))
+        own = [it for it in carriers if origin in it.origins]
+        for _ in range(_MOST_TRIES_ALONE):
+            flipped = self.question.flip.shows_in(self._target.sample(replay))
+            left = {it.id for it in self._target.replays[replay][-1][0].left}
+            if (flipped and self._ever_leaves(replay, own)) or left >= {it.leftover.id for it in own}:
+                return True
+        return False
 
     def _needed_tasks(self, replay: After, bar: Bar) -> tuple[str, ...]:
         if self.has_reset and not replay.fresh and self.question.flips(After(()), bar):

@@ -12,7 +12,9 @@ from auditor.running.lanes import Attempt, Bench, BudgetSpent, Lane, Run
 from reports.document import Count, Effect
 
 _MOST_VOID_TRIES = 3
-_MOST_TRIALS_PER_QUESTION = 40
+_MOST_TRIALS_PER_QUESTION = 100
+_MOST_COST_WEIGHT = 10
+_FIRST_DOUBT, _MOST_DOUBTS = 24, 3
 
 
 class Flip(NamedTuple):
@@ -30,6 +32,10 @@ class Bar(NamedTuple):
 
     yes: float
     no: float
+
+
+class Noise(Exception):
+    """The suspect does not hold up after all."""
 
 
 class Untestable(Exception):
@@ -80,31 +86,53 @@ class Question:
     def __init__(self, target: Target, flip: Flip) -> None:
         self.target, self.flip = target, flip
         self.proven: set[Condition] = set()
+        self._premise: Condition | None = None
+        self._spent = self._doubts = 0
 
     def counts(self, condition: Condition) -> Flips:
         rewards = self.target.rewards[condition]
         return Flips(sum(map(self.flip.shows_in, rewards)), len(rewards))
 
+    def assume(self, premise: Condition) -> None:
+        """Build on a condition that passed its screen. Later questions raise Noise if that was luck."""
+        self.proven.add(premise)
+        self._premise, self._spent, self._doubts = premise, 0, 0
+
     def screen(self, condition: Condition, bar: Bar) -> bool:
         """From nothing but this condition's own trials and those alone."""
-        return self._decide(condition, bar, Flips())
+        return self._odds(condition, bar, Flips()) >= log(bar.yes)
 
     def flips(self, condition: Condition, bar: Bar) -> bool:
         """Quicker, since the conditions in `proven` have shown how often the leak bites."""
         others = [self.counts(it) for it in self.proven - {condition}]
-        return self._decide(
-            condition, bar, Flips(sum(it.flips for it in others), sum(it.trials for it in others))
-        )
+        proven = Flips(sum(it.flips for it in others), sum(it.trials for it in others))
+        return self._odds(condition, bar, proven) > log(bar.yes * bar.no) / 2
 
-    def _decide(self, condition: Condition, bar: Bar, proven: Flips) -> bool:
+    def _odds(self, condition: Condition, bar: Bar, proven: Flips) -> float:
+        cost = self.target.lane(condition, "").least_executions
         for _ in range(_MOST_TRIALS_PER_QUESTION):
             exposed, alone = self.counts(condition), self.counts(Alone())
             odds = log_odds(exposed, alone, proven)
             if exposed.trials and not log(bar.no) < odds < log(bar.yes):
                 break
-            go_alone = exposed.trials and alone_tells_more(exposed, alone, proven)
+            go_alone = exposed.trials and alone_tells_more(
+                exposed, alone, proven, min(cost, _MOST_COST_WEIGHT)
+            )
+            self._doubt_premise(1 if go_alone else cost)
             self.target.sample(Alone() if go_alone else condition)
-        return odds > log(bar.yes * bar.no) / 2
+        return odds
+
+    def _doubt_premise(self, cost: int) -> None:
+        """A search through noise never ends, so the more it costs, the surer its premise must be."""
+        premise = self._premise
+        self._spent += cost
+        if premise is None or self._spent <= _FIRST_DOUBT << self._doubts or self._doubts >= _MOST_DOUBTS:
+            return
+        self._premise, self._doubts = None, self._doubts + 1
+        if not self.screen(premise, Bar(1000 * 20**self._doubts, 1)):
+            self.proven.clear()
+            raise Noise
+        self._premise = premise
 
 
 def count_of(rewards: list[float]) -> Count:

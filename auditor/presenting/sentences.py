@@ -79,7 +79,7 @@ def remedy(leak: Leak, carriers: Carriers, has_reset: bool) -> str:
     if not leak.confirmed:
         return "Run again with a larger --budget, or more --trials, to prove or clear it."
     if not leak.sources:
-        return "Mend the reset so that it leaves the machine as `setup` did, or use a new machine for every task."
+        return "Make the reset leave the machine as `setup` did, or use a new machine for every attempt."
     clean_up = _listed(_clean_up(*it) for it in carriers) if carriers else ""
     if leak.survives_fresh:
         advice = "A new machine does not stop this. Give every attempt its own copy of what machines share"

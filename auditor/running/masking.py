@@ -20,7 +20,8 @@ _KNOWN_TOKEN = re.compile(
 )
 _LONG_HEX = re.compile(r"\b[0-9a-fA-F]{32,}\b")
 _LABELLED_VALUE = re.compile(
-    rf"({_SECRET_WORD}[\"']?(?:=|: ?)[\"']?(?:Bearer )?|--[\w-]{{0,40}}{_SECRET_WORD} (?!-)|Bearer |Basic (?=\S{{12}})"
+    rf"({_SECRET_WORD}[\"']?(?:=|: ?)[\"']?(?:Bearer )?"
+    rf"|--[\w-]{{0,40}}{_SECRET_WORD} (?!-)|Bearer |Basic (?=\S{{12}})"
     r"|://[^\s/:@]{1,200}:(?=[^\s/@]{1,500}@))[^\s\"'&@]+",
     re.IGNORECASE,
 )

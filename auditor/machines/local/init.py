@@ -53,6 +53,7 @@ class Init:
         self._reported: dict[str, Deviation] = {}
         self._outputs: dict[int, _Output] = {}
         self._exits: dict[int, int | None] = {}
+        self._our_port = ""
         self._cpu_seconds, self._peak_memory = 0.0, 0
         self._child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -100,6 +101,7 @@ class Init:
 
     def listen(self, port: int) -> None:
         """Hand the auditor a socket on this machine's loopback."""
+        self._our_port = f"tcp:{port}"
         self._send_descriptor(socket.create_server(("127.0.0.1", port)).detach())
 
     def activity(self) -> Activity:
@@ -107,7 +109,8 @@ class Init:
         processes = capture_processes(_pids())
         with open("/proc/net/sockstat") as sockstat:
             worth_reading = processes or has_closing_ports(sockstat.read())
-        return Activity(processes, capture_ports() if worth_reading else [])
+        ports = capture_ports() if worth_reading else []
+        return Activity(processes, [port for port in ports if port.name != self._our_port])
 
     def capture(self) -> tuple[dict[str, Deviation], list[str], Activity]:
         """Only what is new since the last call: the deviations that changed, and those that are gone."""

@@ -18,7 +18,7 @@ from typing import Any
 import psutil
 
 from auditor.errors import MachineError
-from auditor.machines import cgroups
+from auditor.machines import cgroups, proxy
 from auditor.machines.contract import Command, Machine
 from auditor.machines.limits import read_back
 from auditor.machines.local import host, network, tools
@@ -99,7 +99,9 @@ class LocalSnapshot(Snapshot):
         self.workdir = spec.workdir or DEFAULT_WORKDIR
         path = os.pathsep.join(tools.path_folders())
         self.env = {"PATH": path, "HOME": HOME} | tools.pointers(os.path.expanduser("~")) | self.env
-        self._site, self._numbers, self._lock = site, itertools.count(), threading.Lock()
+        if spec.network == "allow":
+            self.env = proxy.env(spec.allowed_hosts) | self.env
+        self._numbers, self._lock = itertools.count(), threading.Lock()
         scratch = tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=scratch_parent())
         self._cgroup = cgroups.Cgroup.of_process().child(f"eval-auditor-{os.path.basename(scratch)}")
         self._start_helper()
@@ -200,6 +202,10 @@ class LocalSnapshot(Snapshot):
             init_pid = self._answer(ours)
             if self.spec.network == "open":
                 machine.on_close.callback(network.Uplink(init_pid).close)
+            elif self.spec.network == "allow":
+                way_out = proxy.Proxy(machine.listen(proxy.PORT), self.spec.allowed_hosts)
+                machine.take_refused_hosts = way_out.take_refused
+                machine.on_close.callback(way_out.close)
         except BaseException:
             machine.close()
             raise
