@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from auditor.cli import host, running, score, stored
+from auditor.cli import host, init, running, score, stored
 from auditor.errors import AuditError
 
 USAGE_ERROR, INTERRUPTED = 2, 130
@@ -48,6 +48,6 @@ def main() -> None:
 
 for command in (
     *(running.demo, running.order, stored.explain, stored.replay),
-    *(score.score, score.compare, stored.report, host.doctor),
+    *(score.score, score.compare, stored.report, init.init, host.doctor),
 ):
     main.add_command(command)

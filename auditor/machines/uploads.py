@@ -21,7 +21,8 @@ def upload(machine: Machine, files: Upload, workdir: str, owner: tuple[int, int]
         try:
             link = os.readlink(path) if path.is_symlink() else ""
             # A read-only checkout must not make a read-only workdir.
-            entry = entry_from(status.st_mode | 0o200, *owner, status.st_size, status.st_mtime, link)
+            mode = status.st_mode | 0o200 | 0o111 * (relative in files.executables)
+            entry = entry_from(mode, *owner, status.st_size, status.st_mtime, link)
             data = path.read_bytes() if entry.type == "file" else b""
         except OSError as error:
             raise InputError(f"{path} cannot be copied: {error.strerror}. Make it readable.") from error

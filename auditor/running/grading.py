@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Mapping
 
 REWARD_FILES = ("/logs/verifier/reward.json", "/logs/verifier/reward.txt")
@@ -28,6 +29,10 @@ class NoReward(Exception):
     pass
 
 
+def _is_finite_number(value: object) -> bool:
+    return isinstance(value, int | float) and abs(value) <= sys.float_info.max
+
+
 def reward_from(files: Mapping[str, bytes]) -> float:
     path = next((path for path in REWARD_FILES if path in files), None)
     if path is None:
@@ -35,13 +40,14 @@ def reward_from(files: Mapping[str, bytes]) -> float:
     if not files[path].strip():
         raise NoReward(f"{path} is empty.")
     try:
-        rewards = dict(json.loads(files[path])) if path.endswith(".json") else {"reward": files[path]}
-        numbers = {name: float(value) for name, value in rewards.items()}
-    except (ValueError, TypeError):
-        raise NoReward(f"{path} does not hold a reward.") from None
+        numbers = json.loads(files[path]) if path.endswith(".json") else {"reward": float(files[path])}
+    except (ValueError, RecursionError):
+        numbers = None
+    if not isinstance(numbers, dict) or not all(map(_is_finite_number, numbers.values())):
+        raise NoReward(f"{path} does not hold a reward.")
     if "reward" not in numbers and len(numbers) != 1:
         raise NoReward(f'{path} holds {len(numbers)} rewards, and none is named "reward".')
-    reward = numbers.get("reward", next(iter(numbers.values())))
+    reward = float(numbers.get("reward", next(iter(numbers.values()))))
     if not 0 <= reward <= 1:
         raise NoReward(f"{path} holds {reward:g}, which is not between 0 and 1.")
     return reward

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 from auditor.errors import InputError
 from auditor.suites.model import Suite
@@ -16,22 +17,35 @@ def literal(value: str) -> str:
 
 
 def fill(env: Mapping[str, str]) -> dict[str, str]:
-    def substitute(match: re.Match[str]) -> str:
+    def substitute(name: str, match: re.Match[str]) -> str:
         value = match[1] or os.environ.get(match[2], match[3])
         if value is None:
             raise InputError(
-                f"env needs ${{{match[2]}}}, which is not set. "
+                f"`{name}` in env needs ${{{match[2]}}}, which is not set. "
                 f"Export it, or give a default: ${{{match[2]}:-value}}."
             )
         return value
 
-    return {name: _TEMPLATE.sub(substitute, value) for name, value in env.items()}
+    return {name: _TEMPLATE.sub(partial(substitute, name), value) for name, value in env.items()}
 
 
 def tables(suite: Suite) -> Iterator[Mapping[str, str]]:
     yield from (machine.env for machine in suite.machines)
     for task in suite.tasks:
         yield from (task.env, task.setup.env, task.solution.env, task.test.env)
+
+
+def refuse_unset(suite: Suite) -> None:
+    for task in suite.tasks:
+        machine = suite.machines[task.machine]
+        for env in (machine.env, task.env, task.setup.env, task.solution.env, task.test.env):
+            try:
+                fill(env)
+            except InputError as error:
+                is_shared = env is machine.env and len(suite.machines) == 1
+                raise InputError(
+                    f"{suite.path}{'' if is_shared else f', task {task.id!r}'}: {error}"
+                ) from None
 
 
 def passed_in(suite: Suite) -> set[str]:

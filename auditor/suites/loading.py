@@ -1,15 +1,20 @@
 """Tell what kind of suite a path is, read it, and check what no single format can."""
 
 import difflib
+from collections import Counter
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from auditor.errors import InputError
-from auditor.suites.environment import fill, tables
+from auditor.suites.environment import refuse_unset
+from auditor.suites.mistakes import some_of
 from auditor.suites.model import Suite
 from auditor.suites.pytest_tests import Collector, read_pytest
+from auditor.suites.task_list import read_task_list
 from auditor.suites.toml import read_toml
+
+_TASK_LISTS = (".json", ".jsonl", ".ndjson")
 
 
 def load_suite(
@@ -25,26 +30,61 @@ def load_suite(
     if image:
         machines = tuple(it.model_copy(update={"image": image, "dockerfile": None}) for it in suite.machines)
         suite = suite.model_copy(update={"machines": machines})
-    try:
-        for env in tables(suite):
-            fill(env)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    return suite
+    refuse_unset(suite)
+    return suite.model_copy(update={"notes": (*suite.notes, *_notes_on_lone_tasks(suite))})
 
 
 def _read(path: Path, image: str | None) -> Suite:
-    if not path.exists():
-        raise InputError(
-            f"{path} does not exist. Name a suite file or folder, or start one with `audit init`."
-        )
-    if path.is_dir():
-        if not (path / "audit.toml").exists():
+    try:
+        if not path.exists():
             raise InputError(
-                f"{path} holds no audit.toml. Name a suite file, or start one with `audit init`."
+                f"{path} does not exist. Name a suite file or folder, or start one with `audit init`."
             )
-        path /= "audit.toml"
-    return read_toml(path)
+        return _read_folder(path, image) if path.is_dir() else _read_file(path, image)
+    except OSError as error:
+        raise InputError(
+            f"{error.filename} cannot be read: {error.strerror}. Check the path and its permissions."
+        ) from None
+
+
+def _read_file(path: Path, image: str | None) -> Suite:
+    if path.name == "task.toml":
+        return _read_harbor(path.parent, image)
+    if path.suffix == ".py":
+        raise InputError(f"{path} is not a suite file. To audit the tests in it, put --pytest before it.")
+    return read_task_list(path) if path.suffix.lower() in _TASK_LISTS else read_toml(path)
+
+
+def _read_folder(path: Path, image: str | None) -> Suite:
+    if (path / "audit.toml").exists():
+        return read_toml(path / "audit.toml")
+    if (path / "task.toml").exists() or any(path.glob("*/task.toml")):
+        return _read_harbor(path, image)
+    if (path / "task.yaml").exists() or any(path.glob("*/task.yaml")):
+        raise InputError(f"{path} is in Terminal-Bench 1's format. Convert it with `harbor task migrate`.")
+    raise InputError(
+        f"{path} holds neither audit.toml nor Harbor tasks (folders with a task.toml). "
+        "Name a suite file, use --pytest for Python tests, or start with `audit init`."
+    )
+
+
+def _read_harbor(path: Path, image: str | None) -> Suite:
+    # Imported late: its libraries and models would slow the start of every other audit.
+    from auditor.suites.harbor.reading import read_harbor
+
+    return read_harbor(path, image)
+
+
+def _notes_on_lone_tasks(suite: Suite) -> list[str]:
+    counts = Counter(task.machine for task in suite.tasks)
+    lone = [task.id for task in suite.tasks if counts[task.machine] == 1 and task.graded_by == "reward_file"]
+    if not lone:
+        return []
+    remedy = " --image puts all tasks on one machine." * (len(suite.tasks) > 1)
+    return [
+        "A task with an environment of its own shares no machine, and is tested only against its own "
+        f"earlier trial: {some_of(lone)}.{remedy}"
+    ]
 
 
 def _select(suite: Suite, patterns: Sequence[str]) -> Suite:

@@ -25,6 +25,8 @@ class Upload(Frozen):
     """Paths inside the folder, relative to it, that are left out."""
     ignore_names: tuple[str, ...] = ()
     """Names that are left out at any depth."""
+    executables: tuple[str, ...] = ()
+    """Paths inside the folder that are made executable."""
 
 
 class Mount(Frozen):
@@ -69,6 +71,8 @@ class MachineSpec(Frozen):
     network: Literal["none", "open", "allow"] = "none"
     allowed_hosts: tuple[str, ...] = ()
     mounts: tuple[Mount, ...] = ()
+    runs_entrypoint: bool = False
+    """The tasks expect the image's ENTRYPOINT to have run, as it does under Harbor."""
 
 
 class Phase(Frozen):

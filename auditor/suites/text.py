@@ -1,6 +1,8 @@
 """Read a file that a user wrote."""
 
+import tomllib
 from pathlib import Path
+from typing import Any
 
 from auditor.errors import InputError
 
@@ -21,3 +23,10 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def parse_toml(path: Path, text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}. Mend it there and run again.") from None

@@ -1,6 +1,5 @@
 """Read audit.toml."""
 
-import tomllib
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -8,18 +7,16 @@ from pydantic import ValidationError
 from auditor.errors import InputError
 from auditor.suites import model
 from auditor.suites.mistakes import refuse_duplicates
-from auditor.suites.text import read_text
+from auditor.suites.text import parse_toml, read_text
 from auditor.suites.toml_mistakes import describe
 from auditor.suites.toml_tables import MachineTable, SuiteFile, TaskTable
 
 
 def read_toml(path: Path) -> model.Suite:
     text = read_text(path)
+    data = parse_toml(path, text)
     try:
-        data = tomllib.loads(text)
         parsed = SuiteFile.model_validate(data)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Mend it there and run again.") from None
     except ValidationError as error:
         raise InputError(f"{path}{describe(error, text, data)}") from None
     if not parsed.task:

@@ -31,7 +31,8 @@ def _place(error: ErrorDetails, text: str, data: dict[str, Any]) -> str:
     table, *rest = error["loc"]
     lines, start, label = text.splitlines(), 0, ""
     headers = [n for n, line in enumerate(lines) if re.match(rf"\s*\[+\s*{re.escape(str(table))}\s*\]", line)]
-    if table == "task" and rest and isinstance(index := rest.pop(0), int):
+    if table == "task" and rest and isinstance(index := rest[0], int):
+        del rest[0]
         start = headers[index] if index < len(headers) else 0
         task = data["task"][index]
         label = (

@@ -1,11 +1,14 @@
 """The kinds of value that several input formats share, each with its check."""
 
+import re
 from pathlib import PurePosixPath
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
 from auditor.suites.sizes import parse_size
+
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def _machine_path(path: str) -> str:
@@ -16,9 +19,11 @@ def _machine_path(path: str) -> str:
     return "/" + "/".join(PurePosixPath(path).parts[1:])
 
 
-def _no_nul(text: str) -> str:
+def _passable(text: str) -> str:
     if "\0" in text:
         raise ValueError("must not hold a NUL character")
+    if _LONE_SURROGATE.search(text):
+        raise ValueError("must not hold half of a surrogate pair")
     return text
 
 
@@ -36,7 +41,7 @@ def _scalar_as_text(value: object) -> object:
     return str(value).lower() if isinstance(value, int) else value
 
 
-Text = Annotated[str, AfterValidator(_no_nul)]
+Text = Annotated[str, AfterValidator(_passable)]
 Filled = Annotated[Text, AfterValidator(_not_blank)]
 Script = Annotated[Text, Field(max_length=100_000)]
 FilledScript = Annotated[Script, AfterValidator(_not_blank)]

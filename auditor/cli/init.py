@@ -1,0 +1,23 @@
+"""`audit init`."""
+
+import click
+
+
+@click.command()
+@click.argument("path", type=click.Path(), default="audit.toml")
+def init(path: str) -> None:
+    """Write a commented suite file that runs.
+
+    PATH is a new .toml file, or a folder to put audit.toml in. Nothing is overwritten.
+
+    \b
+    Example:
+      audit init
+    """
+    import shlex
+
+    from auditor.suites.starter import write_starter
+    from reports.text import printable_lines
+
+    written = str(write_starter(path))
+    click.echo(printable_lines(f"Wrote {written}. Run it with: audit order {shlex.quote(written)}"))

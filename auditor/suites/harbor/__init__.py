@@ -1,0 +1,1 @@
+"""Read Harbor (Terminal-Bench) task folders as they are."""

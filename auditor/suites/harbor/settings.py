@@ -1,0 +1,141 @@
+"""The keys of task.toml that bear on a trial, in old and new spellings. Like Harbor, ignore the rest."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from auditor.errors import InputError
+from auditor.suites.environment import literal
+from auditor.suites.model import DEFAULT_TIMEOUT
+from auditor.suites.text import parse_toml, read_text
+from auditor.suites.toml_mistakes import describe
+from auditor.suites.values import Filled, Size, Text
+
+_TEMPLATE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-(.*))?\}")
+
+NetworkMode = Literal["public", "no-network", "allowlist"]
+
+
+class NotAudited(Exception):
+    """A task that we cannot run as Harbor would. The message is a sentence that says why."""
+
+
+def _in_our_templates(value: str) -> str:
+    """Harbor fills only a value that is a template as a whole, and its default may hold a brace."""
+    match = _TEMPLATE.fullmatch(value)
+    if match is None:
+        return literal(value)
+    name, default = match.groups()
+    if "}" not in (default or ""):
+        return value
+    return f"${{{name}}}" if name in os.environ else literal(default)
+
+
+_Env = dict[Filled, Annotated[Text, AfterValidator(_in_our_templates)]]
+_Seconds = Annotated[float, Field(ge=0, le=1e9)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Healthcheck(_Table):
+    command: Filled
+    interval_sec: _Seconds = 5
+    timeout_sec: _Seconds = 30
+    start_period_sec: _Seconds = 0
+    start_interval_sec: _Seconds = 5
+    retries: int = 3
+
+
+class Environment(_Table):
+    docker_image: Text | None = None
+    build_timeout_sec: _Seconds = 600
+    os: str = "linux"
+    cpus: float | None = Field(None, ge=0, le=4096)
+    memory_mb: int | None = Field(None, ge=0)
+    memory: Size | None = None
+    gpus: int | None = None
+    tpu: object = None
+    network_mode: NetworkMode | None = None
+    allow_internet: bool | None = None
+    allowed_hosts: list[Filled] | None = None
+    workdir: Text | None = None
+    env: _Env = {}
+    mcp_servers: list[Any] = []
+    healthcheck: Healthcheck | None = None
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.memory and self.memory_mb is not None and self.memory >> 20 != self.memory_mb:
+            raise ValueError("has a memory and a memory_mb that disagree")
+        if self.allowed_hosts and self.network_mode != "allowlist":
+            raise ValueError('has allowed_hosts, which needs network_mode = "allowlist"')
+        return self
+
+    @property
+    def memory_bytes(self) -> int | None:
+        return self.memory or (self.memory_mb or 0) << 20 or None
+
+    @property
+    def mode(self) -> NetworkMode:
+        return self.network_mode or ("no-network" if self.allow_internet is False else "public")
+
+
+class Agent(_Table):
+    timeout_sec: _Seconds | None = None
+    user: Text | None = None
+    network_mode: NetworkMode | None = None
+    allowed_hosts: list[str] | None = None
+
+
+class Verifier(Agent):
+    timeout_sec: _Seconds | None = DEFAULT_TIMEOUT
+    env: _Env = {}
+    environment_mode: Literal["shared", "separate"] | None = None
+    environment: object = None
+    collect: list[Any] = []
+
+
+class Solution(_Table):
+    env: _Env = {}
+
+
+class Package(_Table):
+    name: Filled
+
+
+class Settings(_Table):
+    task: Package | None = None
+    agent: Agent = Agent()
+    verifier: Verifier = Verifier()
+    solution: Solution = Solution()
+    environment: Environment = Environment()
+    steps: list[Any] = []
+
+    def refuse_unsupported(self) -> None:
+        environment, verifier = self.environment, self.verifier
+        reasons: dict[str, object] = {
+            "It is a multi-step task.": self.steps,
+            "Its verifier runs in a separate environment.": (
+                verifier.environment_mode == "separate" or verifier.environment is not None
+            ),
+            "It has [[verifier.collect]] commands.": verifier.collect,
+            f"It runs on {environment.os}.": environment.os.lower() != "linux",
+            "It needs a GPU or a TPU.": environment.gpus or environment.tpu,
+            "It needs MCP servers.": environment.mcp_servers,
+        }
+        if found := [reason for reason, applies in reasons.items() if applies]:
+            raise NotAudited(" ".join(found))
+
+
+def read_settings(path: Path) -> Settings:
+    text = read_text(path)
+    data = parse_toml(path, text)
+    try:
+        return Settings.model_validate(data)
+    except ValidationError as error:
+        raise InputError(f"{path}{describe(error, text, data)}") from None

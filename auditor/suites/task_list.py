@@ -1,0 +1,133 @@
+"""Read a JSON or JSON Lines list of tasks."""
+
+import difflib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from auditor.errors import InputError
+from auditor.suites.mistakes import refuse_duplicates, some_of, wrong_value
+from auditor.suites.model import DEFAULT_TIMEOUT, MachineSpec, Phase, Suite, Task
+from auditor.suites.text import read_text
+from auditor.suites.values import FilledScript, Script, Seconds, TaskId, Text
+
+_SPELLINGS = {
+    "id": ("id",),
+    "prompt": ("prompt",),
+    "test_command": ("test_command", "testCommand", "test"),
+    "setup_command": ("setup_command", "setupCommand", "setup"),
+    "solution_command": ("solution_command", "solutionCommand", "solution"),
+    "timeout": ("timeout",),
+}
+_FIELDS = {spelling: field for field, spellings in _SPELLINGS.items() for spelling in spellings}
+_EXAMPLE = '{"id": "a", "prompt": "...", "test_command": "..."}'
+_NOT_SPACE = re.compile(r"\S")
+_LIKENESS_OF_A_TYPO = 0.85
+
+
+class _Row(BaseModel):
+    model_config = ConfigDict(strict=True, allow_inf_nan=False)
+
+    id: TaskId
+    prompt: Text = ""
+    test_command: FilledScript
+    setup_command: Script = ""
+    solution_command: Script = ""
+    timeout: Seconds = DEFAULT_TIMEOUT
+
+
+def read_task_list(path: Path) -> Suite:
+    values = list(_values(path, read_text(path)))
+    entries, ignored = _entries(values)
+    if not entries:
+        raise InputError(f"{path} has no tasks. Add one, such as {_EXAMPLE}.")
+    rows = [(_row(entry, f"{path}, {place}"), place) for place, entry in entries]
+    refuse_duplicates(path, [(row.id, place) for row, place in rows])
+    ignored += [key for _, entry in entries for key in entry if key not in _FIELDS]
+    notes = []
+    if ignored:
+        notes.append(f"These keys of the task list were not used: {some_of(list(dict.fromkeys(ignored)))}.")
+    if not any(row.solution_command for row, _ in rows):
+        notes.append("The task list has no solutions, so the oracle does nothing. --agent names an agent.")
+    return Suite(
+        name=path.stem,
+        path=str(path.resolve()),
+        machines=(MachineSpec(),),
+        tasks=tuple(_task(row) for row, _ in rows),
+        private_paths=(str(path.resolve()),),
+        notes=tuple(notes),
+    )
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise ValueError(f"an object has the key `{key}` twice")
+    return dict(pairs)
+
+
+def _values(path: Path, text: str) -> Iterator[tuple[str, Any]]:
+    """Each JSON value in the text, with its place. A JSON file holds one; JSON Lines, one a line."""
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    start, end, line = 0, 0, 1
+    while found := _NOT_SPACE.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{path}, line {error.lineno}, column {error.colno}: this is not valid JSON "
+                f"({error.msg.removesuffix(' at')}). Mend it there or just before. "
+                "JSON has no comments, trailing commas or single quotes."
+            ) from None
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path}, from line {line}: {error}. Mend it and run again.") from None
+        yield f"line {line}", value
+
+
+def _entries(values: list[tuple[str, Any]]) -> tuple[list[tuple[str, Any]], list[str]]:
+    """The tasks, each with its place, and the other keys of an object that wraps them."""
+    only, beside = values[0][1] if len(values) == 1 else None, []
+    if isinstance(only, dict) and isinstance(only.get("tasks"), list):
+        only, beside = only["tasks"], [key for key in only if key != "tasks"]
+    if isinstance(only, list):
+        return [(f"task number {number}", entry) for number, entry in enumerate(only, 1)], beside
+    return values, []
+
+
+def _row(entry: object, place: str) -> _Row:
+    if not isinstance(entry, dict):
+        raise InputError(f"{place}: a task must be an object. Write it as {_EXAMPLE}.")
+    given = {key: value for key, value in entry.items() if value is not None}
+    keys: dict[str, str] = {}
+    for key in filter(_FIELDS.__contains__, given):
+        first = keys.setdefault(_FIELDS[key], key)
+        if given[first] != given[key]:
+            raise InputError(f"{place}: `{first}` and `{key}` are one key, and differ. Keep one.")
+    # Lists carry metadata, so an unknown key is a mistake only where it resembles one that is absent.
+    absent = {spelling.lower(): spelling for spelling, field in _FIELDS.items() if field not in keys}
+    for key in (key for key in given if key not in _FIELDS):
+        if near := difflib.get_close_matches(key.strip().lower(), absent, 1, _LIKENESS_OF_A_TYPO):
+            raise InputError(f"{place}: unknown key `{key}`. Did you mean `{absent[near[0]]}`?")
+    try:
+        return _Row.model_validate({field: given[key] for field, key in keys.items()})
+    except ValidationError as error:
+        mistake = error.errors()[0]
+        field = str(mistake["loc"][0])
+        if mistake["type"] == "missing":
+            raise InputError(f"{place}: `{field}` is missing. Write each task as {_EXAMPLE}.") from None
+        raise InputError(f"{place}: {wrong_value(keys[field], mistake)}") from None
+
+
+def _task(row: _Row) -> Task:
+    setup, solution, test = (
+        Phase(script=script, timeout=row.timeout)
+        for script in (row.setup_command, row.solution_command, row.test_command)
+    )
+    return Task(id=row.id, prompt=row.prompt, setup=setup, solution=solution, test=test)
