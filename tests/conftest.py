@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import pytest
 
+pytest_plugins = ["tests.engine_fixtures"]
+
 
 class Finished(NamedTuple):
     status: int
