@@ -10,11 +10,12 @@ if TYPE_CHECKING:
     from auditor.errors import AuditError
     from auditor.jobs.collecting import load_suite
     from auditor.jobs.order import order
+    from auditor.jobs.rerun import rerun
     from auditor.jobs.stored import load_run
     from auditor.running.options import Options
     from reports.document import Report
 
-__all__ = ["AuditError", "Options", "Report", "load_run", "load_suite", "order"]
+__all__ = ["AuditError", "Options", "Report", "load_run", "load_suite", "order", "rerun"]
 
 _HOMES = {
     "AuditError": "auditor.errors",
@@ -23,6 +24,7 @@ _HOMES = {
     "load_run": "auditor.jobs.stored",
     "load_suite": "auditor.jobs.collecting",
     "order": "auditor.jobs.order",
+    "rerun": "auditor.jobs.rerun",
 }
 
 

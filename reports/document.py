@@ -22,7 +22,7 @@ Cause = Literal[
 ]
 Effect = Literal["false_pass", "false_fail"]
 Kind = Literal["file", "port", "process", "package"]
-Verdict = Literal["clean", "contaminated", "inconclusive"]
+Verdict = Literal["clean", "contaminated", "inconclusive", "certified", "refused"]
 
 
 class Model(BaseModel):
@@ -124,6 +124,7 @@ class Attempt(Model):
     """What shows the cause."""
     machine: str = ""
     notes: list[str] = []
+    refused_hosts: list[str] = []
     usage: Usage | None = None
     tokens: int | None = None
     cost: float | None = None
@@ -224,12 +225,61 @@ class Manifest(Model):
     machines: list[MachineFacts]
     tasks: list[TaskFacts]
     not_audited: dict[str, str] = {}
-    """Tasks that were left out, each with the reason."""
+    """Tasks that cannot be run faithfully, each with the reason."""
+    excluded: dict[str, str] = {}
+    """Tasks that the suite leaves out, each with its reason."""
+    waivers: dict[str, dict[str, str]] = {}
+    """By task, then by check: the suite's reason."""
+    agent_timeouts: Literal["grade", "fail"] = "grade"
+
+
+class Earlier(Model):
+    """The run that a rerun repeats."""
+
+    run: str
+    date: str
+    scores: dict[str, Score]
+    """By arm."""
+    compared_arm: str
+    fresh_minus_earlier: Difference
+    drift: list[str]
+    """What differs now, as sentences."""
+
+
+class SweepLevel(Model):
+    arm: str
+    """Such as `1x`, `3x` or `uncapped`. Its score is in the report's `scores`."""
+    headroom: float | None
+    """Its memory, or else its CPUs, as a multiple of the first level's. Null if uncapped."""
+    limits: dict[str, Limit]
+    infra_rate: float
+    minus_first: Difference | None
+    """Null for the first level."""
+
+
+class SweepFlip(Model):
+    task: str
+    pass_rates: dict[str, float]
+    """By arm."""
+
+
+class Sweep(Model):
+    levels: list[SweepLevel]
+    flips: list[SweepFlip]
+
+
+class Cost(Model):
+    """Of every execution's machine, in the currency of the prices."""
+
+    total: float
+    cpu_hour: float
+    gib_hour: float
+    basis: str
 
 
 class Report(Model):
     schema_version: Literal[1] = Field(1, alias="schema")
-    kind: Literal["order"] = "order"
+    kind: Literal["order", "rerun", "sweep", "certify"] = "order"
     name: str
     complete: bool = True
     """False where the run was interrupted."""
@@ -252,6 +302,9 @@ class Report(Model):
     fresh_score: Score | None = None
     """The honest score: a new machine and pristine mounts for every attempt."""
     reused_minus_fresh: Difference | None = None
+    earlier: Earlier | None = None
+    sweep: Sweep | None = None
+    machine_cost: Cost | None = None
     attempts: list[Attempt] = []
     leftovers: list[Leftover] = []
     timelines: list[Timeline] = []

@@ -99,6 +99,17 @@ class Investigation:
         while (state := meeting.met & ~self.explained) and not self.is_over:
             condition = self._beside(state)
             is_second_look = state != meeting.met
+            # Saved leftovers alone cost one execution a trial, and often are enough.
+            saved = Beside(frozenset(it for it in condition.versions if it.leftover.saved))
+            is_worth_a_try = (
+                saved.versions and saved != condition and not is_second_look and not self.is_flaky
+            )
+            if (
+                is_worth_a_try
+                and question.flip.shows_in(self.target.sample(saved))
+                and self._repeats(saved, question)
+            ):
+                condition = saved
             if is_second_look and not question.flips(condition, Bar(_REPEATS.yes, QUICK.no)):
                 break
             if not self._repeats(condition, question):

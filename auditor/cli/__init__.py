@@ -47,7 +47,7 @@ def main() -> None:
 
 
 for command in (
-    *(running.demo, running.order, stored.explain, stored.replay),
-    *(score.score, score.compare, stored.report, init.init, host.doctor),
+    *(running.demo, running.order, stored.explain, stored.replay, running.rerun, running.sweep),
+    *(score.score, score.compare, stored.report, stored.resume, init.init, host.doctor),
 ):
     main.add_command(command)

@@ -75,6 +75,15 @@ run = _all_of(
         help="Machines at once. Default: the CPU count, up to 4.",
     ),
     click.option("--seed", type=int, metavar="S", help="For shuffled orders and the manifest. Default: 0."),
+    click.option(
+        "--cpu-price", type=click.FloatRange(min=0), metavar="PRICE", help="Of a CPU-hour, for machine cost."
+    ),
+    click.option(
+        "--memory-price",
+        type=click.FloatRange(min=0),
+        metavar="PRICE",
+        help="Of a GiB-hour, for machine cost.",
+    ),
     include_output,
     click.option("--dry-run", is_flag=True, help="Print what would run, and run nothing."),
 )
@@ -109,4 +118,4 @@ def take_suite(given: dict[str, Any]) -> "Suite":
 def chosen(given: dict[str, Any]) -> dict[str, Any]:
     if given.get("agent") is not None and not given["agent"].strip():
         raise click.UsageError("--agent is empty. Give oracle, nop or a command.")
-    return {name: value for name, value in given.items() if value is not None}
+    return {name: value for name, value in given.items() if value not in (None, ())}

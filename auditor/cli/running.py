@@ -57,3 +57,67 @@ def demo(out: str | None, **given: Any) -> None:
 
     settings = auditor.Options(**options.chosen(given))
     sys.exit(run_and_show(lambda display: auditor.order(demo_suite(), settings, out=out, progress=display)))
+
+
+@click.command()
+@options.suite
+@options.run
+def rerun(out: str | None, dry_run: bool, **given: Any) -> None:
+    """Score a suite with a new machine for every attempt.
+
+    SUITE may also be a run folder: that run is repeated from its record, and the report says what has
+    drifted and shows the old score beside the new. The default is 3 trials.
+
+    \b
+    Example:
+      audit rerun audit.toml --trials 5 --agent ./agent.sh
+      audit rerun audit-runs/nightly
+    """
+    import auditor
+    from auditor.cli.display import echo_lines, run_and_show
+    from auditor.jobs.plans import describe_fresh
+    from auditor.jobs.rerun import DEFAULT_TRIALS, Repeat, repeat_of
+    from auditor.suites.folders import is_run_folder
+
+    if given["suite"] and is_run_folder(given["suite"]):
+        run, image, tasks, _ = (given.pop(name) for name in ("suite", "image", "tasks", "pytest"))
+        job = repeat_of(run, options.chosen(given), image, tasks)
+    else:
+        suite = options.take_suite(given)
+        job = Repeat(suite, auditor.Options(**options.chosen(given)).with_default_trials(DEFAULT_TRIALS), {})
+    if dry_run:
+        echo_lines(describe_fresh(job.suite, job.options))
+        return
+    sys.exit(run_and_show(lambda display: job.start(out, display)))
+
+
+@click.command()
+@options.suite
+@click.option(
+    "--at",
+    multiple=True,
+    metavar="LEVEL",
+    help="A level, such as 3x, uncapped, 4G or 2cpu+4G. Repeatable. Default: 1x, 3x and uncapped.",
+)
+@options.run
+def sweep(out: str | None, dry_run: bool, **given: Any) -> None:
+    """Score a suite at several resource limits.
+
+    \b
+    Example:
+      audit sweep audit.toml --at 1G --at 4G --at uncapped
+    """
+    import auditor
+    from auditor.cli.display import echo_lines, run_and_show
+    from auditor.jobs import sweep
+    from auditor.jobs.plans import describe_fresh
+    from auditor.jobs.rerun import DEFAULT_TRIALS
+
+    suite = options.take_suite(given)
+    given["at"] = tuple(level.strip() for levels in given["at"] for level in levels.split(","))
+    settings = auditor.Options(**options.chosen(given)).with_default_trials(DEFAULT_TRIALS)
+    if dry_run:
+        sweep.at_each_level(suite, settings)
+        echo_lines(describe_fresh(suite, settings, settings.at))
+        return
+    sys.exit(run_and_show(lambda display: sweep.sweep(suite, settings, out=out, progress=display)))

@@ -78,3 +78,20 @@ def replay(run: Path, finding: str, shell: bool) -> None:
             sys.exit(1)
         else:
             tell("Not reproduced.")
+
+
+@click.command()
+@_run
+def resume(run: Path) -> None:
+    """Continue an interrupted run.
+
+    Finished fresh attempts are not repeated. An interrupted reused machine is built up again.
+
+    \b
+    Example:
+      audit resume audit-runs/nightly
+    """
+    from auditor.cli.display import run_and_show
+    from auditor.jobs import resume
+
+    sys.exit(run_and_show(lambda display: resume.resume(run, display)))

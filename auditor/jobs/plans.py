@@ -1,7 +1,10 @@
 """What --dry-run prints."""
 
+from collections.abc import Sequence
+
 from auditor.machines.choice import default_kind
 from auditor.running.options import Options
+from auditor.scoring.cost import MachineUse, Prices, machine_cost
 from auditor.suites.model import Suite
 from reports.wording import plural
 
@@ -16,5 +19,34 @@ def describe_plan(suite: Suite, options: Options, lines: list[str], executions: 
         f"{suite.name}: {plural(len(ids), 'task')} on {' and '.join(kinds)} machines. Nothing was run.",
         f"Tasks: {', '.join(ids[:_MOST_TASKS_LISTED])}{more}",
         *(f"Not audited: {task}. {reason}" for task, reason in suite.not_audited.items()),
+        *(f"Excluded: {task}. {reason}" for task, reason in suite.excluded.items()),
         *lines,
+        *_cost(suite, options, executions),
     ]
+
+
+def _cost(suite: Suite, options: Options, executions: int) -> list[str]:
+    """Nothing has been timed yet, so this is the most that those executions can cost."""
+    if options.cpu_price is None and options.memory_price is None:
+        return []
+    uses = []
+    for task in suite.tasks:
+        limits = suite.machines[task.machine].limits
+        acts = options.agent != "nop" and (options.agent != "oracle" or task.solution.script)
+        phases = [task.test, *[task.setup] * bool(task.setup.script), *[task.solution] * bool(acts)]
+        if limits.cpus is None or limits.memory is None or any(it.timeout is None for it in phases):
+            return ["Machine cost has no bound until the suite sets cpus, memory and timeouts."]
+        seconds = sum(phase.timeout or 0 for phase in phases)
+        uses.append(MachineUse(seconds, seconds * limits.cpus, limits.memory / (1 << 30)))
+    once_each = machine_cost(uses, Prices(options.cpu_price or 0, options.memory_price or 0))
+    return [
+        f"Machine cost: at most ${once_each * executions / len(uses):,.2f}, "
+        "if every phase used all its time and CPUs."
+    ]
+
+
+def describe_fresh(suite: Suite, options: Options, levels: Sequence[str] = ()) -> list[str]:
+    executions = len(suite.tasks) * (options.trials or 1) * max(len(levels), 1)
+    at = f" at each of {', '.join(levels)}" * bool(levels)
+    line = f"{executions:,} executions: {plural(options.trials or 1, 'trial')} of each task{at}."
+    return describe_plan(suite, options, [line], executions)

@@ -21,7 +21,7 @@ from auditor.running.options import Options
 from auditor.running.record import Record
 from auditor.running.runner import LaneRunner, Station, open_station
 from auditor.running.watching import Contents
-from auditor.suites.checksums import checksum, suite_checksum
+from auditor.suites.checksums import checksum, source_checksum, suite_checksum
 from auditor.suites.folders import RECORD_FILE
 from auditor.suites.model import Suite
 from reports.document import Manifest, Report, TaskFacts
@@ -68,12 +68,16 @@ def start_run(
     out: str | Path | None,
     progress: Progress | None,
     work: Work,
+    **facts: object,
 ) -> Report:
     folder, masker = new_run_folder(out, suite.name), Masker.for_suite(suite)
     try:
         with closing(Record(folder, masker, create=True)) as record:
             record["command"], record["run"] = command, os.urandom(6).hex()
+            record["source_checksum"] = source_checksum(suite)
             record["suite"], record["options"] = suite.model_dump(), options.model_dump()
+            for name, value in facts.items():
+                record[name] = value
             return carry_out(record, masker, progress, work)
     finally:
         if not (folder / "manifest.json").exists():  # nothing ran, so the folder can be used again
@@ -177,4 +181,7 @@ def make_manifest(run: OpenRun) -> Manifest:
             for task, it in zip(suite.tasks, checksums, strict=True)
         ],
         not_audited=suite.not_audited,
+        excluded=suite.excluded,
+        waivers={task.id: task.waivers for task in suite.tasks if task.waivers},
+        agent_timeouts=options.timeouts,
     )

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from auditor.analysis.observe import ALONE, FRESH_ARMS, REUSED_ARMS
 from auditor.analysis.pool import presence
+from auditor.presenting.figures import cost_of, earlier_of, sweep_of
 from auditor.presenting.leftovers import LeftoverTable
 from auditor.running.lanes import Attempt
+from auditor.running.options import Options
 from auditor.running.record import Record, RecordedLane
 from auditor.scoring.statistics import Trial, paired_difference, score
 from reports import document
@@ -58,7 +60,13 @@ def build_report(record: Record, include_output: bool | None = None) -> Report:
     if include_output is None:
         include_output = record["options"]["include_output"]
     _add_attempts(report, record, planned, bool(include_output))
-    _add_scores(report, planned)
+    arms = _trials_by_arm(planned)
+    _add_scores(report, arms)
+    if report.kind == "sweep" and arms:
+        report.sweep = sweep_of(arms, manifest.machines)
+    if arms and (earlier := record["earlier"]):
+        report.earlier = earlier_of(earlier, arms["fresh"], manifest)
+    report.machine_cost = cost_of(report, Options.model_validate(record["options"]))
     return report
 
 
@@ -115,12 +123,16 @@ def _timeline(lane: RecordedLane, rows: list[dict[str, int]], first: int) -> Tim
     )
 
 
-def _add_scores(report: Report, planned: dict[Slot, Attempt | None]) -> None:
+def _trials_by_arm(planned: dict[Slot, Attempt | None]) -> dict[str, list[Trial]]:
     arms: dict[str, list[Trial]] = defaultdict(list)
     for (task, arm, _), it in planned.items():
         arms[arm].append(
             Trial(task, it.reward, it.cause, it.tokens, it.cost) if it else Trial(task, 0, "missing")
         )
+    return dict(arms)
+
+
+def _add_scores(report: Report, arms: dict[str, list[Trial]]) -> None:
     leading = [arm for arm in (*REUSED_ARMS, *FRESH_ARMS) if arm in arms]
     report.scores = {arm: score(arms[arm]) for arm in dict.fromkeys([*leading, *arms])}
     # Where a mount is shared, the fresh arms are not the fixed protocol; the attempts alone are.

@@ -73,8 +73,9 @@ class Execution:
         except ProbeError as error:
             failure = _Infra("disk_full" if "No space left" in str(error) else "unknown", str(error))
         attempt.usage = self._usage(time.monotonic() - began)
-        if self._refused_hosts:
-            attempt.notes.append(f"The proxy refused {', '.join(sorted(self._refused_hosts))}.")
+        attempt.refused_hosts = sorted(self._refused_hosts)
+        if attempt.refused_hosts:
+            attempt.notes.append(f"The proxy refused {', '.join(attempt.refused_hosts)}.")
         self._conclude(failure, attempt.usage)
         return attempt
 

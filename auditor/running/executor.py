@@ -8,6 +8,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -94,8 +95,22 @@ class Executor:
             self._requests[key] += 1
         tries = self.record.lanes(key, occurrence)
         self.spend(sum(len(it.attempts) for it in tries), forced=True)
-        if tries and (result := _finished(lane, tries[-1].attempts, tries[-1].problems)):
-            return result
+        results = [result for it in tries if (result := _finished(lane, it.attempts, it.problems))]
+        if not results:
+            results.append(self._carry_out(lane, key, occurrence))
+        # The dead machine's attempt keeps its 0 in the score. Its lane runs once more, for evidence only.
+        if (
+            len(results) == 1
+            and Probe() in lane.steps
+            and any(it.cause == "machine_died" for it in results[0].attempts)
+        ):
+            with suppress(BudgetSpent):
+                results.append(self._carry_out(lane, key, occurrence))
+        return LaneResult(
+            results[-1].attempts, [problem for result in results for problem in result.problems]
+        )
+
+    def _carry_out(self, lane: Lane, key: str, occurrence: int) -> LaneResult:
         with self._slots:
             self.check_running()
             self.spend(lane.least_executions)
@@ -135,8 +150,11 @@ class NoMachines(AuditError):
 
 def _finished(lane: Lane, attempts: list[Attempt], problems: list[str] | None) -> LaneResult | None:
     steps = [it for it in attempts if not it.is_rerun]
-    lacks_only_its_end_mark = len(steps) == len(lane.runs) and (steps[-1].probed or lane.steps[-1] != Probe())
-    return LaneResult(steps, problems or []) if problems is not None or lacks_only_its_end_mark else None
+    # A lone attempt is not repeated for the sake of its probe: the other arms see its leftovers too.
+    is_whole = len(steps) == len(lane.runs) and (
+        len(steps) == 1 or steps[-1].probed or lane.steps[-1] != Probe()
+    )
+    return LaneResult(steps, problems or []) if problems is not None or is_whole else None
 
 
 class _Witness:

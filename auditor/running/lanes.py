@@ -104,6 +104,7 @@ class Attempt:
     evidence: str | None = None
     machine: str = ""
     notes: list[str] = field(default_factory=list)
+    refused_hosts: list[str] = field(default_factory=list)
     usage: Usage | None = None
     tokens: int | None = None
     cost: float | None = None

@@ -28,3 +28,10 @@ class Options(Frozen):
     hunt: bool = True
     budget: int | None = Field(None, ge=1)
     include_output: bool = False
+    at: tuple[str, ...] = ("1x", "3x", "uncapped")
+    """The levels of a sweep."""
+    cpu_price: float | None = Field(None, ge=0)
+    memory_price: float | None = Field(None, ge=0)
+
+    def with_default_trials(self, trials: int) -> "Options":
+        return self.model_copy(update={"trials": self.trials or trials})

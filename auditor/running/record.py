@@ -181,6 +181,7 @@ class Record:
         assert self._masker
         data = {it.name: getattr(attempt, it.name) for it in fields(attempt) if it.name not in _STORED_APART}
         data["notes"] = list(map(self._masker.text, attempt.notes))
+        data["refused_hosts"] = list(map(self._masker.text, attempt.refused_hosts))
         data["evidence"] = attempt.evidence and self._masker.text(attempt.evidence)
         return json.dumps(data | {"usage": attempt.usage and attempt.usage.model_dump()})
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 from typing import Any
 
 from auditor.suites.folders import folder_checksum
@@ -33,3 +34,12 @@ def suite_checksum(suite: Suite, task_checksums: list[str]) -> str:
     machines = [checksum(machine) for machine in suite.machines]
     tasks = [(it, machines[task.machine]) for task, it in zip(suite.tasks, task_checksums, strict=True)]
     return digest_of(json.dumps([suite.protocol, tasks]).encode())
+
+
+def source_checksum(suite: Suite) -> str:
+    """Of the files that the suite was read from, as they are now. Folders to upload have their own."""
+    path = Path(suite.path)
+    texts = (
+        [path] if path.is_file() else sorted([*path.glob("**/task.toml"), *path.glob("**/instruction.md")])
+    )
+    return digest_of(b"".join(it.read_bytes() for it in texts if it.is_file() and os.access(it, os.R_OK)))

@@ -26,12 +26,18 @@ def load_suite(
 ) -> Suite:
     """With a `collector`, `path` names pytest's tests."""
     suite = read_pytest(str(path), image, collector) if collector else _read(Path(path), image)
+    suite = narrow(suite, image, tasks)
+    return suite.model_copy(update={"notes": (*suite.notes, *_notes_on_lone_tasks(suite))})
+
+
+def narrow(suite: Suite, image: str | None, tasks: Sequence[str]) -> Suite:
+    """`image` replaces the suite's own; `tasks` are ids or globs, and keep the suite's order."""
     suite = _select(suite, tasks) if tasks else suite
     if image:
         machines = tuple(it.model_copy(update={"image": image, "dockerfile": None}) for it in suite.machines)
         suite = suite.model_copy(update={"machines": machines})
     refuse_unset(suite)
-    return suite.model_copy(update={"notes": (*suite.notes, *_notes_on_lone_tasks(suite))})
+    return suite
 
 
 def _read(path: Path, image: str | None) -> Suite:
@@ -89,9 +95,9 @@ def _notes_on_lone_tasks(suite: Suite) -> list[str]:
 
 def _select(suite: Suite, patterns: Sequence[str]) -> Suite:
     ids = [task.id for task in suite.tasks]
-    chosen: set[str] = set()
+    known, chosen = set(ids), set[str]()
     for pattern in patterns:
-        matching = [pattern] if pattern in ids else [it for it in ids if fnmatchcase(it, pattern)]
+        matching = [pattern] if pattern in known else [it for it in ids if fnmatchcase(it, pattern)]
         if pattern in suite.not_audited:
             raise InputError(f"{suite.path}: {pattern} cannot be audited. {suite.not_audited[pattern]}")
         if pattern in suite.excluded:

@@ -19,6 +19,7 @@ from typing import NamedTuple, NoReturn
 
 from auditor.machines import cgroups
 from auditor.machines.local import syscalls
+from auditor.machines.local.disk import Disk
 from auditor.machines.local.init import Init, raise_loopback
 from auditor.machines.local.plan import HOSTNAME, Plan
 from auditor.machines.local.rootfs import RootFilesystem
@@ -111,7 +112,7 @@ class Nursery:
                     reply = False, error
                 self._connection.send(reply)
 
-    def start(self, name: str, replacing: str | None, cgroup_doors: Sequence[str]) -> None:
+    def start(self, name: str, replacing: str | None, cgroup_doors: Sequence[str], disk: Disk | None) -> None:
         with socket.socket(fileno=os.dup(self._connection.fileno())) as channel:
             (descriptor,) = recvfds(channel, 1)
         with Connection(descriptor) as connection:
@@ -124,7 +125,7 @@ class Nursery:
             try:
                 pid = os.fork()
                 if pid == 0:
-                    self._become_init(name, connection, cgroup_doors)
+                    self._become_init(name, connection, cgroup_doors, disk)
             finally:
                 syscalls.setns(self._own_pid_namespace)
         self._living[name] = _Child(pid, os.pidfd_open(pid), [os.path.dirname(it) for it in cgroup_doors])
@@ -152,7 +153,9 @@ class Nursery:
         with suppress(RecursionError):  # the launcher gets what is too deep for Python
             shutil.rmtree(name, ignore_errors=True)
 
-    def _become_init(self, name: str, connection: Connection, cgroup_doors: Sequence[str]) -> NoReturn:
+    def _become_init(
+        self, name: str, connection: Connection, cgroup_doors: Sequence[str], disk: Disk | None
+    ) -> NoReturn:
         try:
             self._connection.close()
             for descriptor in (self._own_pid_namespace, *(child.pidfd for child in self._living.values())):
@@ -163,7 +166,7 @@ class Nursery:
             syscalls.unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
             socket.sethostname(HOSTNAME)
             raise_loopback()
-            init = Init(connection, self.root.enter(name), doors)
+            init = Init(connection, self.root.enter(name, disk), doors, disk is not None)
             connection.send((True, host_pid))
             init.serve()
         except OSError as error:

@@ -6,6 +6,7 @@ No signal sent from inside the machine can end it, and when it ends, so does eve
 import fcntl
 import os
 import select
+import shutil
 import signal
 import socket
 import struct
@@ -19,6 +20,7 @@ from typing import NoReturn
 
 from auditor.machines.contract import OUTPUT_LIMIT, Command, Completed, Counters, clip
 from auditor.machines.local import placing
+from auditor.machines.local.disk import Gauge
 from auditor.machines.timeouts import end_foreground
 from probes.files import Deviation, Placement
 from probes.layers import LayerScanner
@@ -27,7 +29,7 @@ from probes.ports import capture_ports, has_closing_ports
 from probes.processes import Stat, capture_processes, parse_stat
 
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
-_KILL_PATIENCE = 10
+_KILL_PATIENCE, _GAUGE_INTERVAL = 10, 0.1
 
 
 def raise_loopback() -> None:
@@ -48,7 +50,10 @@ class _Output:
 
 
 class Init:
-    def __init__(self, connection: Connection, scanner: LayerScanner, cgroup_doors: Sequence[int]) -> None:
+    def __init__(
+        self, connection: Connection, scanner: LayerScanner, cgroup_doors: Sequence[int], has_own_disk: bool
+    ) -> None:
+        self._has_own_disk = has_own_disk
         self._connection, self._scanner, self._cgroup_doors = connection, scanner, cgroup_doors
         self._reported: dict[str, Deviation] = {}
         self._outputs: dict[int, _Output] = {}
@@ -75,7 +80,7 @@ class Init:
     def run(self, command: Command) -> Completed:
         reader, writer = os.pipe()
         os.fchmod(writer, 0o666)  # so that a command that changes user can still open /dev/stdout
-        self._peak_memory = 0
+        self._peak_memory, gauge = 0, Gauge(self._has_own_disk)
         shell = self._spawn(command, os.open("/dev/null", os.O_RDONLY), writer)
         self._exits[shell] = None
         output = self._outputs[reader] = _Output()
@@ -83,16 +88,22 @@ class Init:
         deadline = time.monotonic() + (command.timeout or float("inf"))
         timed_out = False
         while (status := self._exits[shell]) is None:
-            if time.monotonic() >= deadline:
-                timed_out, deadline = True, float("inf")
+            timed_out = time.monotonic() >= deadline
+            if timed_out or gauge.endangers_host():
                 self.kill(end_foreground(shell, _process_table, _stop))
-            elif self._wait(min(deadline - time.monotonic(), 60)):
+            elif self._wait(min(deadline - time.monotonic(), _GAUGE_INTERVAL)):
                 os._exit(0)  # nothing is sent during a command, so the auditor has gone
         del self._exits[shell]
         if reader in self._outputs and select.select([reader], [], [], 0)[0]:
             self._drain(reader)
-        counters = Counters(self._cpu_seconds, peak_memory_bytes=self._peak_memory)
-        return Completed(status, timed_out, clip(output.head, output.tail, output.total), counters)
+        text = clip(output.head, output.tail, output.total)
+        counters = Counters(
+            self._cpu_seconds, None, self._peak_memory, disk_is_full=gauge.shows_full_disk(text)
+        )
+        return Completed(status, timed_out, text, counters)
+
+    def disk_size(self) -> int:
+        return shutil.disk_usage("/").total
 
     def open_shell(self, command: Command, terminal: bool) -> None:
         theirs, ours = os.openpty() if terminal else (end.detach() for end in socket.socketpair())
@@ -126,7 +137,9 @@ class Init:
         placing.write(placements)
 
     def kill(self, pids: Collection[int]) -> None:
+        _stop(pids)  # or a parent could replace a child that died first
         _signal(pids, signal.SIGKILL)
+        self._reap()
         deadline = time.monotonic() + _KILL_PATIENCE
         while any(it.pid in pids and (it.state != "Z" or it.parent == 1) for it in _process_table()):
             if time.monotonic() > deadline:
@@ -149,6 +162,8 @@ class Init:
                     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
                 for door in self._cgroup_doors:
                     os.write(door, b"0")
+                # If the host runs out of memory, the kernel should take a task and not the auditor.
+                os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"900")
                 for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
                     signal.signal(ignored_by_python, signal.SIG_DFL)
                 os.chdir(command.workdir)

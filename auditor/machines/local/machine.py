@@ -56,6 +56,9 @@ class LocalMachine(Machine):
     def listen(self, port: int) -> socket.socket:
         return socket.socket(fileno=self._ask("listen", port, gives_descriptor=True))
 
+    def disk_size(self) -> int:
+        return int(self._ask("disk_size"))
+
     def activity(self) -> Activity:
         activity: Activity = self._ask("activity")
         return activity

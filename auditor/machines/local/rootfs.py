@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from auditor.machines.local import syscalls
+from auditor.machines.local.disk import Disk
 from auditor.machines.local.plan import LayerPlan, Mask, Plan, is_within
 from auditor.machines.local.syscalls import MS_BIND, MS_NODEV, MS_NOEXEC, MS_NOSUID, MS_RDONLY, MS_REC, mount
 from probes.files import parents
@@ -68,10 +69,16 @@ class RootFilesystem:
             if layer.outlives_machine:
                 os.rename(self._upper(old, number), self._upper(new, number))
 
-    def enter(self, machine: str) -> LayerScanner:
+    def enter(self, machine: str, disk: Disk | None) -> LayerScanner:
         """Mount one machine's tree and make it the root. The caller is alone in new namespaces."""
-        for number, layer in enumerate(self._plan.layers):
-            upper = self._upper(machine, number)
+        if disk:
+            os.mkdir(f"{machine}/disk")
+            disk.mount(f"{machine}/disk")
+        uppers = [
+            self._upper(f"{machine}/disk" if disk and not layer.outlives_machine else machine, number)
+            for number, layer in enumerate(self._plan.layers)
+        ]
+        for number, (layer, upper) in enumerate(zip(self._plan.layers, uppers, strict=True)):
             work = f"{os.path.dirname(upper)}/work{number}"
             os.mkdir(work)
             if not os.path.isdir(upper):
@@ -83,8 +90,10 @@ class RootFilesystem:
         # The probe's descriptors outlive the host's mounts here, and must not lead back to them.
         mount(machine, machine, flags=MS_BIND | MS_REC)
         syscalls.make_read_only(machine)
+        if disk:
+            syscalls.make_read_only(f"{machine}/disk")
         layers = [
-            Layer(layer.target, _open_folder(self._upper(machine, number)), _open_folder(f"view/{number}"))
+            Layer(layer.target, _open_folder(uppers[number]), _open_folder(f"view/{number}"))
             for number, layer in enumerate(self._plan.layers)
         ]
         layers.append(Layer("/dev/shm", _open_folder("root/dev/shm"), _open_folder("dev/shm"), False))
@@ -163,7 +172,7 @@ class RootFilesystem:
         mount(
             "devpts", "root/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620"
         )
-        mount("shm", "root/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777")
+        mount("shm", "root/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777,size=1g")
         mount("proc", "root/proc", "proc", _INERT)
         for name in _READ_ONLY_IN_PROC:
             with suppress(FileNotFoundError):

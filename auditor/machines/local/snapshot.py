@@ -21,7 +21,7 @@ from auditor.errors import MachineError
 from auditor.machines import cgroups, proxy
 from auditor.machines.contract import Command, Machine
 from auditor.machines.limits import read_back
-from auditor.machines.local import host, network, tools
+from auditor.machines.local import disk, host, network, tools
 from auditor.machines.local.machine import LocalMachine
 from auditor.machines.local.plan import (
     EMPTY_FOLDERS,
@@ -35,6 +35,9 @@ from auditor.machines.local.plan import (
 )
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.suites.model import DEFAULT_WORKDIR, MachineSpec
+
+MOST_PROCESSES = 4096
+"""Where the suite sets no limit, so that a fork bomb cannot take the host's pids."""
 
 # Isolated mode, so that nothing is imported from the working directory.
 _START_HELPER = (
@@ -104,6 +107,7 @@ class LocalSnapshot(Snapshot):
         self._numbers, self._lock = itertools.count(), threading.Lock()
         scratch = tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=scratch_parent())
         self._cgroup = cgroups.Cgroup.of_process().child(f"eval-auditor-{os.path.basename(scratch)}")
+        self._disk = disk.choose(spec.limits.disk, spec.limits.memory is not None)
         self._start_helper()
         try:
             self._inventory = host.inventory()
@@ -134,7 +138,7 @@ class LocalSnapshot(Snapshot):
             )
 
     def _build(self) -> None:
-        with closing(self._start(None, {})) as builder:  # limits are for tasks, not for `setup`
+        with closing(self._start(None, {}, None)) as builder:  # limits are for tasks, not for `setup`
             trial = builder.run(Command("true", self.env, self.workdir, 60))
             if trial.exit_status:
                 raise MachineError(
@@ -145,11 +149,18 @@ class LocalSnapshot(Snapshot):
                 self.prepare(builder)
                 self.note_lost_processes(builder)
                 self._ask("freeze", builder.name)
+        if self.spec.limits.asked():
+            self._read_back_limits()
+
+    def _read_back_limits(self) -> None:
         with closing(self.start({})) as machine:
             in_force = cgroups.limits_in_force(machine.cgroup.read)
+            in_force |= {"disk": machine.disk_size()} if self._disk else {}
         self.limits = read_back(
-            self.spec.limits, in_force, "this user may not make cgroups with that controller"
+            self.spec.limits, in_force, "the kernel lacks this setting, or this user may not make cgroups"
         )
+        if "disk" in self.limits and not self._disk:
+            self.limits["disk"].detail = "beside a memory limit, it needs root, loop devices and mkfs.ext4"
 
     def _note_blind_spots(self, gaps: list[str]) -> None:
         if gaps:
@@ -184,21 +195,23 @@ class LocalSnapshot(Snapshot):
 
     def start(self, labels: Mapping[str, str], replacing: Machine | None = None) -> LocalMachine:
         try:
-            return self._start(replacing.name if replacing else None, self.spec.limits.asked())
+            return self._start(replacing.name if replacing else None, self.spec.limits.asked(), self._disk)
         finally:
             if replacing:
                 replacing.close()
 
-    def _start(self, replacing: str | None, limits: Mapping[str, float]) -> LocalMachine:
+    def _start(
+        self, replacing: str | None, limits: Mapping[str, float], own_disk: disk.Disk | None
+    ) -> LocalMachine:
         name = f"local-{os.urandom(3).hex()}{next(self._numbers)}"
         cgroup = self._cgroup.child(name)
-        cgroup.limit(limits)
+        cgroup.limit({"processes": MOST_PROCESSES, **limits})
         ours, theirs = Pipe()
         machine = LocalMachine(name, ours, cgroup)
         machine.on_close.callback(self._remove, name)
         try:
             with theirs:
-                self._ask("start", name, replacing, cgroup.doors, descriptor=theirs.fileno())
+                self._ask("start", name, replacing, cgroup.doors, own_disk, descriptor=theirs.fileno())
             init_pid = self._answer(ours)
             if self.spec.network == "open":
                 machine.on_close.callback(network.Uplink(init_pid).close)

@@ -1,0 +1,86 @@
+"""`audit rerun`, the fixed protocol: a new machine from one pinned snapshot for every attempt, no retries."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from auditor.jobs.runs import OpenRun, start_run
+from auditor.jobs.stored import open_record
+from auditor.presenting.building import build_report
+from auditor.running.executor import Progress
+from auditor.running.lanes import Lane, Run
+from auditor.running.options import Options
+from auditor.suites.checksums import source_checksum
+from auditor.suites.loading import narrow
+from auditor.suites.model import Suite
+from reports.document import Report
+
+DEFAULT_TRIALS = 3
+
+
+def rerun(
+    suite: Suite,
+    options: Options | None = None,
+    *,
+    out: str | Path | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Score a suite under the fixed protocol, write the run folder, and return its report."""
+    options = (options or Options()).with_default_trials(DEFAULT_TRIALS)
+    return start_run("rerun", suite, options, out, progress, run_fresh)
+
+
+def fresh_lanes(suite: Suite, trials: int, arm: str = "fresh", first_machine: int = 0) -> list[Lane]:
+    return [
+        Lane(first_machine + task.machine, (Run(task.id, arm, trial),))
+        for trial in range(trials)
+        for task in suite.tasks
+    ]
+
+
+def run_fresh(run: OpenRun, lanes: list[Lane] | None = None) -> None:
+    lanes = lanes or fresh_lanes(run.suite, run.options.trials or DEFAULT_TRIALS)
+    run.record["planned"] = [(it.task, it.arm, it.trial) for lane in lanes for it in lane.runs]
+    run.executor.announce("Running", len(lanes))
+    run.executor.each(run.executor.run, lanes)
+    unenforced = {name for it in run.snapshots for name, limit in it.limits.items() if not limit.enforced}
+    notes = [f"These limits were not enforced: {', '.join(sorted(unenforced))}."] * bool(unenforced)
+    run.record["conclusions"] = {"notes": [*notes, *(run.record["drift"] or ()), *run.drift()]}
+
+
+class Repeat(NamedTuple):
+    """A stored run, ready to be made again under the fixed protocol."""
+
+    suite: Suite
+    options: Options
+    earlier: dict[str, Any]
+
+    def start(self, out: str | Path | None, progress: Progress | None) -> Report:
+        return start_run("rerun", self.suite, self.options, out, progress, run_fresh, earlier=self.earlier)
+
+
+def repeat_of(run: str | Path, overrides: dict[str, Any], image: str | None, tasks: Sequence[str]) -> Repeat:
+    with open_record(run) as record:
+        report, suite = build_report(record), Suite.model_validate(record["suite"])
+        options = Options.model_validate(record["options"] | {"budget": None} | overrides)
+        has_changed = source_checksum(suite) != record["source_checksum"]
+    assert report.manifest is not None
+    if report.kind not in ("rerun", "sweep") and "trials" not in overrides:
+        options = options.model_copy(update={"trials": max(options.trials or 1, DEFAULT_TRIALS)})
+    # What the user's own harness would have published.
+    arm = "fresh-forward" if suite.protocol == "fresh" else "reused-forward"
+    arm = arm if arm in report.scores else next(iter(report.scores))
+    earlier = {
+        "manifest": report.manifest.model_dump(),
+        "scores": {name: score.model_dump() for name, score in report.scores.items()},
+        "arm": arm,
+        "trials": _trials(report, arm),
+        "drift": ["The suite's file has changed since; the recorded tasks were run."] * has_changed,
+    }
+    return Repeat(narrow(suite, image, tasks or [task.id for task in suite.tasks]), options, earlier)
+
+
+def _trials(report: Report, arm: str) -> list[tuple[str, float, str | None]]:
+    each = report.scores[arm].trials // len(report.tasks)
+    ran = {(it.task, it.trial): (it.task, it.reward, it.cause) for it in report.attempts if it.arm == arm}
+    return [ran.get((task, trial), (task, 0, "missing")) for task in report.tasks for trial in range(each)]

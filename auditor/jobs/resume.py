@@ -1,0 +1,43 @@
+"""`audit resume`: run the same job again, with the record answering for every finished lane."""
+
+from contextlib import closing
+from pathlib import Path
+
+from auditor.errors import InputError
+from auditor.jobs.order import audit_order
+from auditor.jobs.rerun import run_fresh
+from auditor.jobs.runs import Work, carry_out
+from auditor.jobs.sweep import run_sweep
+from auditor.presenting.publishing import publish
+from auditor.running.executor import Progress
+from auditor.running.masking import Masker
+from auditor.running.record import Record
+from auditor.suites.checksums import checksum, source_checksum, suite_checksum
+from auditor.suites.environment import fill, tables
+from auditor.suites.model import Suite
+from reports.document import Report
+
+WORK: dict[str, Work] = {"order": audit_order, "rerun": run_fresh, "sweep": run_sweep}
+
+
+def resume(folder: Path, progress: Progress) -> Report:
+    with closing(Record(folder)) as record:
+        if record["options"] is None:
+            raise InputError(f"{folder} ended before it began, so it holds nothing. Start the run again.")
+        if record["conclusions"] is not None:
+            progress.opened(folder)
+            return publish(record)
+        suite, manifest = Suite.model_validate(record["suite"]), record["manifest"]
+        now = suite_checksum(suite, [checksum(task) for task in suite.tasks])
+        if source_checksum(suite) != record["source_checksum"] or (
+            manifest and manifest["suite_checksum"] != now
+        ):
+            raise InputError(
+                f"The suite {suite.path} has changed since {folder} began, so their results cannot be mixed. "
+                "Undo the change, or start a new run."
+            )
+    for env in tables(suite):
+        fill(env)
+    masker = Masker.for_suite(suite)
+    with closing(Record(folder, masker)) as record:
+        return carry_out(record, masker, progress, WORK[record["command"]])
