@@ -59,6 +59,15 @@ def _entry(name: str, folder: int | None, *, with_digest: bool = True) -> Entry 
     return entry_from(status.st_mode, status.st_uid, status.st_gid, status.st_size, status.st_mtime, content)
 
 
+def entry_at(path: str) -> Entry | None:
+    """For a single file that is mounted into a machine, and so lies in no layer."""
+    folder = os.open(os.path.dirname(path), os.O_DIRECTORY)
+    try:
+        return _entry(os.path.basename(path), folder)
+    finally:
+        os.close(folder)
+
+
 def _is_opaque(folder: int, attribute: str) -> bool:
     return attribute in os.listxattr(folder) and os.getxattr(folder, attribute) == b"y"
 

@@ -1,4 +1,7 @@
-"""Choose the kind of machine for a spec, and make its snapshot."""
+"""Choose the kind of machine for a spec, and make its snapshot.
+
+Each kind is imported late: it needs libraries, or a kernel, that the others do not.
+"""
 
 import sys
 
@@ -14,8 +17,18 @@ def default_kind(spec: MachineSpec) -> str:
 
 
 def make_snapshot(kind: str | None, spec: MachineSpec, site: Site) -> Snapshot:
-    # Imported late: each kind needs libraries, or a kernel, that the others do not.
+    if kind is None and default_kind(spec) == "local":
+        return _local_or_else_docker(spec, site)
     kind = kind or default_kind(spec)
+    if kind not in _MAKERS:
+        raise MachineError(f"There is no machine of kind {kind}. Choose one of {', '.join(_MAKERS)}.")
+    snapshot = _MAKERS[kind](spec, site)
+    if spec.sandbox and kind != "command":
+        snapshot.blind_spots.append(f"The suite's own sandbox was not used: tasks ran on the {kind} machine.")
+    return snapshot
+
+
+def _local(spec: MachineSpec, site: Site) -> Snapshot:
     if sys.platform != "linux":
         raise MachineError("The local machine needs Linux namespaces. Use --machine docker.")
     from auditor.machines.local.snapshot import LocalSnapshot
@@ -24,3 +37,46 @@ def make_snapshot(kind: str | None, spec: MachineSpec, site: Site) -> Snapshot:
     if spec.image or spec.dockerfile:
         snapshot.blind_spots.append("The suite's image was not used: tasks ran on a view of this host.")
     return snapshot
+
+
+def _docker(spec: MachineSpec, site: Site) -> Snapshot:
+    from auditor.machines.docker.snapshot import DockerSnapshot
+
+    return DockerSnapshot(spec, site)
+
+
+def _command(spec: MachineSpec, site: Site) -> Snapshot:
+    from auditor.machines.command import CommandSnapshot
+
+    return CommandSnapshot(spec, site)
+
+
+_MAKERS = {"local": _local, "docker": _docker, "command": _command}
+
+
+def _local_or_else_docker(spec: MachineSpec, site: Site) -> Snapshot:
+    try:
+        return _local(spec, site)
+    except MachineError as refusal:
+        from auditor.machines.docker import engine
+
+        if _has_local_machines(site) or not engine.answers():
+            raise
+        try:
+            snapshot = _docker(spec, site)
+        except MachineError as error:
+            raise MachineError(f"{refusal}\nDocker was tried instead. {error}") from error
+    snapshot.notes.append(
+        f"This host refuses the local machine, so tasks ran on Docker, in {snapshot.facts().image}. "
+        "`audit doctor` says why."
+    )
+    return snapshot
+
+
+def _has_local_machines(site: Site) -> bool:
+    """Tells a host that refuses from a suite whose `setup` fails."""
+    try:
+        _local(MachineSpec(), site).close()
+    except MachineError:
+        return False
+    return True

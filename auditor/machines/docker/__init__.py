@@ -1,0 +1,1 @@
+"""The Docker machine: a container for each machine, from one image that holds the snapshot."""

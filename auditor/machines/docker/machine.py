@@ -1,0 +1,120 @@
+"""One container."""
+
+import shutil
+import threading
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import docker
+
+from auditor.errors import MachineError
+from auditor.machines import cgroups, proxy
+from auditor.machines.contract import Command, Completed, Counters
+from auditor.machines.docker.engine import FAILURES, asking_engine
+from auditor.machines.docker.streams import Stream
+from auditor.machines.portable.channel import as_descriptor
+from auditor.machines.portable.commands import launcher
+from auditor.machines.portable.machine import ShellMachine
+from auditor.machines.portable.shell import words
+from probes.leftovers import Activity, Capture
+
+INIT = ("/bin/sh", "-c", "while /bin/sh; [ $? -gt 128 ]; do :; done 2>/dev/null")
+"""PID 1 reaps orphans while it waits for the shell that answers us, and starts another if a task kills
+that one. When the auditor dies, that shell's input ends, and with it the container."""
+
+
+class DockerMachine(ShellMachine):
+    has_private_network = True
+
+    def __init__(self, client: docker.APIClient, name: str, user: str, volumes: dict[str, str]) -> None:
+        """Starts a container that has been created."""
+        self._client, self._user = client, user
+        self.volumes = volumes
+        """Those of the suite's mounts, by target."""
+        self.on_close, self._using_layers = ExitStack(), threading.RLock()
+        self.proxy: proxy.Proxy | None = None
+        self.restart_peak: Callable[[], None] = lambda: None
+        self._probing_seconds = 0.0
+        streams = {"stdin": 1, "stdout": 1, "stream": 1}
+        control = Stream(client.attach_socket(name, streams), True, lambda: None)
+        super().__init__(name, control, changes_user=True)
+        try:
+            client.start(name)
+            self.details: dict[str, Any] = dict(client.inspect_container(name))
+        except BaseException:
+            control.close()
+            raise
+
+    def _exec(self, program: list[str], user: str | None, terminal: bool) -> Stream:
+        client = self._client
+
+        def exit_code() -> int | None:
+            with asking_engine(f"say how a command in {self.name} ended"):
+                details = client.exec_inspect(started)
+            return None if details["Running"] else details["ExitCode"]
+
+        with asking_engine(f"run a command in {self.name}"):
+            started = client.exec_create(
+                self.name, program, stdin=True, tty=terminal, user=user or self._user
+            )["Id"]
+            stream = Stream(client.exec_start(started, tty=terminal, socket=True), not terminal, exit_code)
+        if terminal:
+            with suppress(*FAILURES):
+                client.exec_resize(started, *reversed(shutil.get_terminal_size()))
+        return stream
+
+    def connect(self, user: str | None) -> Stream:
+        return self._exec(["/bin/sh"], user, terminal=False)
+
+    def run(self, command: Command) -> Completed:
+        self.restart_peak()
+        done = super().run(command)
+        return done._replace(refused_hosts=self.proxy.take_refused()) if self.proxy else done
+
+    def open_shell(self, command: Command, terminal: bool) -> int:
+        if not terminal:
+            return super().open_shell(command, terminal)
+        return as_descriptor(self._exec(["/bin/sh", "-c", launcher(command)], command.user, terminal))
+
+    def read_cgroup(self, names: Collection[str]) -> cgroups.Read:
+        """From inside, where any engine mounts it: v2 in one folder, v1 in one for each controller."""
+        paths = [it for name in names for it in (name, f"{name.partition('.')[0]}/{name}")]
+        script = (
+            f'for name in {words(paths)}; do [ -f "/sys/fs/cgroup/$name" ] && '
+            'while read -r line; do echo "${name#*/} $line"; done <"/sys/fs/cgroup/$name"; done'
+        )
+        texts = dict.fromkeys(names, "")
+        for row in self.shell.ask(script).decode(errors="replace").splitlines():
+            name, _, line = row.partition(" ")
+            texts[name] = f"{texts.get(name, '')}{line}\n"
+        return lambda name: texts.get(name, "")
+
+    def _cgroup_counters(self) -> Counters:
+        return cgroups.counters(self.read_cgroup(cgroups.COUNTER_FILES))
+
+    def counters(self, workdir: str) -> Counters:
+        counted = self._cgroup_counters()
+        return counted._replace(
+            cpu_seconds=counted.cpu_seconds and counted.cpu_seconds - self._probing_seconds,
+            disk_is_full=super().counters(workdir).disk_is_full,
+        )
+
+    def activity(self) -> Activity:
+        processes, ports = super().activity()
+        return Activity(processes, [it for it in ports if not self.proxy or it.name != f"tcp:{proxy.PORT}"])
+
+    def capture(self) -> Capture:
+        # A listing runs in the container's cgroup, and its time is not the next task's.
+        before = self._cgroup_counters().cpu_seconds or 0
+        with self._using_layers:
+            if self._is_closed:
+                raise MachineError(f"The machine {self.name} has been closed.")
+            capture = super().capture()
+        self._probing_seconds += (self._cgroup_counters().cpu_seconds or 0) - before
+        return capture
+
+    def close(self) -> None:
+        super().close()
+        with self._using_layers:
+            self.on_close.close()

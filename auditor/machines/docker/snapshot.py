@@ -1,0 +1,226 @@
+"""The Docker machine's snapshot: one committed image, and an untouched container to compare with."""
+
+import os
+import re
+import threading
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from functools import partial
+from shlex import quote
+from typing import Any
+
+from auditor.errors import MachineError, ProbeError
+from auditor.machines import cgroups, proxy
+from auditor.machines.contract import Command, Machine
+from auditor.machines.docker import engine, reach
+from auditor.machines.docker.containers import HOSTNAME, Containers
+from auditor.machines.docker.images import DEFAULT_IMAGE, find_image
+from auditor.machines.docker.machine import DockerMachine
+from auditor.machines.limits import read_back
+from auditor.machines.portable import listing
+from auditor.machines.portable.machine import PRINT_OWNER, parse_owner
+from auditor.machines.portable.reading import read_contents
+from auditor.machines.snapshot import Site, Snapshot
+from auditor.machines.uploads import upload
+from auditor.suites.model import DEFAULT_WORKDIR, MachineSpec, Upload
+from probes.files import Deviation, Entry, Placement, parents
+from reports.document import MachineFacts
+
+PORTABLE_SWITCH = "AUDIT_PORTABLE_PROBES"
+
+
+class DockerSnapshot(Snapshot):
+    kind = "docker"
+
+    def __init__(self, spec: MachineSpec, site: Site) -> None:
+        super().__init__(spec)
+        if spec.network == "allow":
+            self.env = proxy.env(spec.allowed_hosts) | self.env
+        self._client = engine.connect()
+        self._limits = spec.limits.asked()
+        self._mounts = [os.path.normpath(mount.target) for mount in spec.mounts]
+        self._outside_image: list[Placement] = []
+        self._closing = threading.Lock()
+        image = find_image(self._client, spec)
+        self.pinned_to = image["Id"]
+        self.workdir = spec.workdir or image["Config"].get("WorkingDir") or "/"
+        self._containers = Containers(self._client, site.run, image, spec.network == "open")
+        try:
+            self._build()
+            self._start_reference()
+            self._describe(image["Config"])
+        except BaseException as error:
+            self.close()
+            if isinstance(error, ProbeError):
+                raise MachineError(
+                    f"{error}\nAn image needs `sh`, and coreutils with find, or busybox."
+                ) from error
+            raise
+
+    def _build(self) -> None:
+        # Limits are for tasks, not for `setup`. The mounts' pristine contents go into the image.
+        with closing(self._containers.start(self.pinned_to, {}, {})) as builder:
+            self.reads_layers = (
+                not os.environ.get(PORTABLE_SWITCH)
+                and reach.is_in_reach(builder.details)
+                and reach.upper_layer(builder.details) is not None
+            )
+            self._connect_proxy(builder)
+            self._find_owner(builder)
+            self._make_folders(builder)
+            self.prepare(builder)
+            self.note_lost_processes(builder)
+            self._image = self._containers.commit(builder)
+            self._save_outside_image(builder)
+
+    def _find_owner(self, builder: DockerMachine) -> None:
+        trial = builder.run(Command(PRINT_OWNER, {}, "/", 120))
+        if trial.exit_status:
+            raise MachineError(
+                f"No command can run in the image {self.spec.image or self.pinned_to}: "
+                f"{trial.output.decode(errors='replace').strip()}\n"
+                "It needs /bin/sh, `cat` and a USER that exists."
+            )
+        self.owner = parse_owner(trial.output)
+
+    def _make_folders(self, builder: DockerMachine) -> None:
+        workdir, folder = quote(self.workdir), Entry("folder", 0o755, *self.owner)
+        found = builder.shell.use_tools("list the workdir", f"[ -d {workdir} ] && ls -a {workdir}").split()
+        if len(found) > 2 and self.spec.workdir == DEFAULT_WORKDIR:
+            self.notes.append(f"What the image has in {self.workdir} was removed: that workdir starts empty.")
+            builder.shell.use_tools(
+                "empty the workdir", f"find {workdir}/ -mindepth 1 -maxdepth 1 -exec rm -rf {{}} +"
+            )
+        if not found or self.spec.workdir == DEFAULT_WORKDIR:
+            builder.write([Placement(self.workdir, folder)])
+        for target, mount in zip(self._mounts, self.spec.mounts, strict=True):
+            builder.write([Placement(target, folder)])
+            builder.shell.use_tools(
+                "empty a mount", f"find {quote(target)} -mindepth 1 -maxdepth 1 -exec rm -rf {{}} +"
+            )
+            if mount.source:
+                upload(builder, Upload(folder=mount.source, target=target), self.workdir, self.owner)
+        builder.shell.use_tools("make the workdir", f"mkdir -p {workdir}")
+
+    def _save_outside_image(self, builder: DockerMachine) -> None:
+        """A commit leaves out volumes, /dev/shm and the engine's own files, so each machine is given them."""
+        if self.spec.network == "open":  # each container's own address would make the file differ
+            hosts = builder.read(["/etc/hosts"]).get("/etc/hosts", b"")
+            hosts = re.sub(rb"(?m)^\S+(?=\t%b$)" % HOSTNAME.encode(), b"127.0.1.1", hosts)
+            constant = [Placement("/etc/hosts", Entry("file", 0o644), hosts)]
+        else:
+            constant = []
+        places = [*self._containers.image_volumes, "/dev/shm", *reach.ENGINE_FILES]
+        if self.spec.setup or self._containers.image_volumes:
+            with closing(self._containers.start(self.pinned_to, {}, {})) as untouched:
+                read = partial(read_contents, untouched.shell)
+                baseline = listing.Baseline(untouched.shell, read, places=places)
+                changed = listing.ListingScanner(builder.shell, baseline).scan()
+            files = [path for path, it in changed.items() if it.now and it.now.type == "file"]
+            contents = builder.read(files)
+            if lost := [path for path in files if path not in contents]:
+                raise MachineError(
+                    f"The machine's `setup` wrote {lost[0]}, which is in a volume and over 64 MiB, so no "
+                    "snapshot can keep it. Write it in the Dockerfile, before its VOLUME line."
+                )
+            self._outside_image = [
+                Placement(it, changed[it].now, contents.get(it, b"")) for it in sorted(changed)
+            ]
+        self._outside_image += constant
+
+    def _start_reference(self) -> None:
+        why_not = "the engine ignored it, as a rootless one may"
+        disk_refusal = None
+        try:
+            reference = self._start({})
+        except MachineError as error:
+            if "disk" not in self._limits:
+                raise
+            del self._limits["disk"]  # most storage drivers refuse it
+            disk_refusal, reference = engine.reason(error.__cause__ or error), self._start({})
+        self._reference = reference
+        in_force = cgroups.limits_in_force(reference.read_cgroup(cgroups.LIMIT_FILES))
+        if "disk" in self._limits:
+            block, blocks = reference.shell.use_tools("measure its disk", "stat -f -c '%S %b' /").split()
+            in_force["disk"] = int(block) * int(blocks)
+        self.limits = read_back(self.spec.limits, in_force, why_not)
+        if disk_refusal:
+            self.limits["disk"] = self.limits["disk"].model_copy(update={"detail": disk_refusal})
+        if not self.reads_layers:
+            self._baseline = listing.Baseline(reference.shell, partial(read_contents, reference.shell))
+
+    def _describe(self, config: Mapping[str, Any]) -> None:
+        with engine.asking_engine("give its version"):
+            version = self._client.version()
+        self.host = f"Docker {version['Version']}, kernel {version.get('KernelVersion')}, {version['Arch']}"
+        if not self.reads_layers:
+            self.blind_spots.append(listing.BLIND_SPOT)
+        if config.get("Entrypoint"):
+            self.blind_spots.append(
+                "The image's ENTRYPOINT was not run, nor any service that it would start."
+            )
+        networks = self._reference.details["NetworkSettings"].get("Networks") or {}
+        if self.spec.network == "open" and not any(it.get("IPAddress") for it in networks.values()):
+            self.blind_spots.append("The network was to be open, but this engine gives containers none.")
+
+    def facts(self) -> MachineFacts:
+        image = self.spec.image or (None if self.spec.dockerfile else DEFAULT_IMAGE)
+        return super().facts().model_copy(update={"image": image})
+
+    def start(self, labels: Mapping[str, str], replacing: Machine | None = None) -> DockerMachine:
+        assert replacing is None or isinstance(replacing, DockerMachine)
+        machine = self._start(labels, self._containers.take_volumes(replacing) if replacing else {})
+        try:
+            with engine.asking_engine(f"show the files of {machine.name}"):
+                self._connect_proxy(machine)
+                self._choose_probe(machine)
+        except BaseException:
+            machine.close()
+            raise
+        return machine
+
+    def _start(self, labels: Mapping[str, str], inherited: Mapping[str, str] | None = None) -> DockerMachine:
+        machine = self._containers.start(self._image, labels, self._limits, self._mounts, inherited)
+        kept = set(inherited or ())
+        try:
+            machine.write([it for it in self._outside_image if kept.isdisjoint((it.path, *parents(it.path)))])
+        except BaseException:
+            machine.close()
+            raise
+        return machine
+
+    def _choose_probe(self, machine: DockerMachine) -> None:
+        if not self.reads_layers:
+            machine.scan = listing.ListingScanner(machine.shell, self._baseline).scan
+            return
+        scanner = reach.UpperLayerScanner(machine.details, self._reference.details, machine.on_close)
+
+        def scan() -> dict[str, Deviation]:
+            found = scanner.scan()
+            self._reference.shell.ask(":")  # were it gone, every file would have seemed new
+            return found
+
+        machine.scan = scan
+        with suppress(OSError):
+            machine.restart_peak = cgroups.Cgroup.of_process(machine.details["State"]["Pid"]).restart_peak
+
+    def _connect_proxy(self, machine: DockerMachine) -> None:
+        if self.spec.network != "allow":
+            return
+        refusal = (
+            "An allow-list on Docker needs the auditor to run as root on the engine's own host, to put its "
+            'proxy on each container\'s loopback. Do that, use --machine local, or set network = "open".'
+        )
+        if not reach.is_in_reach(machine.details):
+            raise MachineError(refusal)
+        try:
+            listener = reach.listen_inside(machine.details, proxy.PORT)
+        except OSError as error:
+            raise MachineError(f"{refusal} The kernel said: {error}.") from error
+        machine.proxy = proxy.Proxy(listener, self.spec.allowed_hosts)
+        machine.on_close.callback(machine.proxy.close)
+
+    def close(self) -> None:
+        with self._closing:
+            self._containers.close()
+            self._client.close()

@@ -1,0 +1,57 @@
+"""A shell in a container, over one of the engine's attached connections."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from auditor.errors import MachineError
+from auditor.machines.portable.channel import Channel
+
+_HEADER = 8
+_STATUS_PATIENCE = 10
+
+
+class Stream(Channel):
+    """Without a terminal, the engine sends frames that each begin with their length."""
+
+    def __init__(self, attached: Any, is_framed: bool, exit_code: Callable[[], int | None]) -> None:
+        super().__init__(getattr(attached, "_sock", attached))  # docker-py wraps all but TLS sockets
+        self._attached, self._is_framed, self._exit_code = attached, is_framed, exit_code
+        self._header, self._owed = b"", 0
+
+    def receive(self, timeout: float | None) -> bytes:
+        while data := super().receive(timeout):
+            if payload := self._unframe(data) if self._is_framed else data:
+                return payload
+        return b""
+
+    def _unframe(self, data: bytes) -> bytes:
+        parts, position = [], 0
+        while position < len(data):
+            part = data[position : position + (self._owed or _HEADER - len(self._header))]
+            position += len(part)
+            if self._owed:
+                parts.append(part)
+                self._owed -= len(part)
+            elif len(header := self._header + part) == _HEADER:
+                self._header, self._owed = b"", int.from_bytes(header[4:])
+            else:
+                self._header = header
+        return b"".join(parts)
+
+    def exit_status(self) -> int:
+        deadline = time.monotonic() + _STATUS_PATIENCE
+        while (status := self._exit_code()) is None:
+            if time.monotonic() > deadline:
+                raise MachineError("The connection to the Docker engine ended during a command.")
+            time.sleep(0.02)
+        return status or 126  # it never got to report, so whatever ended well was not the command
+
+    def complaint(self) -> str:
+        return "Its container was stopped, or the Docker engine has gone."
+
+    def close(self) -> None:
+        super().close()
+        with suppress(AttributeError, OSError, ValueError):
+            self._attached._response.close()

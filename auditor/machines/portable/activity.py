@@ -1,0 +1,125 @@
+"""The process and port probes through /proc, and signals through the shell's `kill`."""
+
+import os
+import re
+import time
+from collections.abc import Callable, Collection, Iterable
+from contextlib import closing
+
+from auditor.errors import ProbeError
+from auditor.machines.portable.channel import Channel
+from auditor.machines.portable.reading import read_files
+from auditor.machines.portable.shell import UNREADABLE, Shell, batches, new_marker, words
+from probes.leftovers import Activity
+from probes.portable import SOCKET_TABLES, parse_holders, parse_sockets, ports_of
+from probes.ports import has_closing_ports
+from probes.processes import Process, Stat, parse_stat
+
+_KILL_PATIENCE = 10
+_KERNEL_THREAD = 0x200000
+_SHOW = 'show() { while IFS= read -r line; do printf "%s " "$line"; done <"$1"; echo; }'
+
+
+def _field(stat: str, number: int) -> int:
+    """Numbered as in proc(5)."""
+    return int(stat.rpartition(") ")[2].split()[number - 3])
+
+
+def _identity(stat: str) -> tuple[int, int]:
+    """With its start time, since pids are used again."""
+    return parse_stat(stat).pid, _field(stat, 22)
+
+
+class ProcessProbe:
+    def __init__(self, shell: Shell, connect_as: Callable[[str], Channel] | None) -> None:
+        self._shell, self._connect_as = shell, connect_as
+        self._ours: set[tuple[int, int]] = set()
+        self._native: set[tuple[int, int]] | None = None
+        self._holders: dict[int, set[int]] = {}
+
+    def note_ours(self, stats: Iterable[str]) -> None:
+        self._ours.update(map(_identity, stats))
+
+    def _read_table(self) -> tuple[list[str], str]:
+        marker = new_marker()
+        script = (
+            f"{_SHOW}; show /proc/$$/stat; show /proc/net/sockstat; echo {marker}; "
+            'for process in /proc/[0-9]*; do show "$process/stat"; done'
+        )
+        preamble, _, rows = os.fsdecode(self._shell.ask(script)).partition(f"{marker}\n")
+        own, _, sockstat = preamble.partition("\n")
+        if not own:
+            raise ProbeError("A machine's processes could not be listed: it needs Linux and /proc.")
+        self.note_ours([own])
+        return [row for row in rows.split("\n") if row], sockstat
+
+    def table(self) -> list[Stat]:
+        return [parse_stat(row) for row in self._read_table()[0]]
+
+    def signal(self, name: str, pids: Collection[int]) -> None:
+        if pids:
+            self._shell.ask(f"kill -{name} {words(pids)}")
+
+    def kill(self, pids: Collection[int]) -> None:
+        self.signal("KILL", pids)
+        deadline = time.monotonic() + _KILL_PATIENCE
+        while any(it.pid in pids and it.state != "Z" for it in self.table()):
+            if time.monotonic() > deadline:
+                raise ProbeError("A process outlived SIGKILL.")
+            time.sleep(0.005)
+
+    def activity(self, skips_idle_network: bool) -> Activity:
+        rows, sockstat = self._read_table()
+        stats = self._not_ours(rows)
+        if skips_idle_network and not stats and not has_closing_ports(sockstat):
+            return Activity([], [])
+        paths = [f"/proc/{it.pid}/cmdline" for it in stats] + [f"/proc/net/{it}" for it in SOCKET_TABLES]
+        texts = {path: os.fsdecode(data) for path, data in read_files(self._shell, paths).items()}
+        processes = [
+            Process(it.pid, it.parent, line.rstrip("\0").replace("\0", " ") or it.name, it.state in "RD")
+            for it in stats
+            if (line := texts.get(f"/proc/{it.pid}/cmdline")) is not None
+        ]
+        sockets = list(parse_sockets({it: texts.get(f"/proc/net/{it}", "") for it in SOCKET_TABLES}))
+        holders = self._find_holders({it.inode for it in sockets if it.inode}, {it.pid for it in processes})
+        return Activity(processes, ports_of(sockets, holders))
+
+    def _not_ours(self, rows: list[str]) -> list[Stat]:
+        """Also without PID 1, under which every orphan would be one tree."""
+        table = {_identity(row): parse_stat(row) for row in rows if not _field(row, 9) & _KERNEL_THREAD}
+        if self._native is None:
+            self._native = set(table) - self._ours
+        # What carries a shell of ours, such as an ssh session, is ours too.
+        newer = {it.pid: identity for identity, it in table.items() if identity not in self._native}
+        for identity in self._ours & table.keys():
+            while (parent := newer.get(table[identity].parent)) and parent not in self._ours:
+                self._ours.add(identity := parent)
+        return [it for key, it in table.items() if key not in self._ours and it.pid != 1 and it.state != "Z"]
+
+    def _find_holders(self, inodes: set[int], pids: set[int]) -> dict[int, set[int]]:
+        holders = _list_holders(self._shell, pids) if inodes else {}
+        holders = {inode: held for inode, held in self._holders.items() if held <= pids} | holders
+        if self._connect_as and inodes - holders.keys():
+            # A container's root may not see another user's descriptors, but that user may.
+            for user, owned in self._by_user(pids).items():
+                with closing(self._connect_as(user)) as channel:
+                    shell = Shell(channel, f"(as user {user})")
+                    self.note_ours([os.fsdecode(shell.ask(f"{_SHOW}; show /proc/$$/stat"))])
+                    holders |= _list_holders(shell, owned)
+        self._holders = {inode: holders.get(inode, set()) for inode in inodes}
+        return self._holders
+
+    def _by_user(self, pids: set[int]) -> dict[str, set[int]]:
+        found: dict[str, set[int]] = {}
+        for path, status in read_files(self._shell, [f"/proc/{pid}/status" for pid in pids]).items():
+            user = b":".join(re.findall(rb"^[UG]id:\s+(\d+)", status, re.MULTILINE)).decode()
+            if user not in ("", "0:0"):
+                found.setdefault(user, set()).add(int(path.split("/")[2]))
+        return found
+
+
+def _list_holders(shell: Shell, pids: Collection[int]) -> dict[int, set[int]]:
+    # With a second argument, `ls` names even a single folder.
+    scripts = [f"ls -ln /dev/null {words(f'/proc/{pid}/fd' for pid in it)}" for it in batches(sorted(pids))]
+    listing = shell.use_tools("list its sockets", "\n".join(scripts), (*UNREADABLE, "cannot read link"))
+    return parse_holders(os.fsdecode(listing))

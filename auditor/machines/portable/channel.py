@@ -1,0 +1,99 @@
+"""The input and output of one `sh` in a machine."""
+
+import os
+import selectors
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from auditor.errors import MachineError
+
+PATIENCE = 600
+"""Seconds of silence after which a machine that owes us an answer counts as dead."""
+
+
+class Channel:
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+
+    def send(self, data: bytes) -> None:
+        """A shell that has gone shows in what is received next."""
+        with suppress(OSError):
+            self._connection.settimeout(PATIENCE)
+            self._connection.sendall(data)
+
+    def receive(self, timeout: float | None) -> bytes:
+        """Empty at the end. Raises TimeoutError."""
+        try:
+            self._connection.settimeout(timeout)
+            return self._connection.recv(1 << 18)
+        except TimeoutError:
+            raise
+        except OSError:
+            return b""
+
+    def end_input(self) -> None:
+        with suppress(OSError):
+            self._connection.shutdown(socket.SHUT_WR)
+
+    def exit_status(self) -> int:
+        """Once the output has ended. Raises where a lost connection would look the same."""
+        raise MachineError(f"The connection to the machine ended during a command. {self.complaint()}")
+
+    def complaint(self) -> str:
+        """What the transport said, if it failed."""
+        return ""
+
+    def close(self) -> None:
+        """Safe from another thread, whose `receive` it ends."""
+        with suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+        self._connection.close()
+
+
+def in_background(work: Callable[[], object]) -> None:
+    threading.Thread(target=work, daemon=True).start()
+
+
+def as_descriptor(channel: Channel, edits_lines: bool = False, received: bytes = b"") -> int:
+    """`edits_lines` stands a terminal of this host in for one that the machine cannot give."""
+    theirs, ours = os.openpty() if edits_lines else (end.detach() for end in socket.socketpair())
+    ended, says_ended = os.pipe()
+
+    def carry_input() -> None:
+        with suppress(OSError), selectors.DefaultSelector() as selector:
+            selector.register(ours, selectors.EVENT_READ)
+            selector.register(ended, selectors.EVENT_READ)
+            while all(key.fd == ours for key, _ in selector.select()) and (data := os.read(ours, 1 << 16)):
+                channel.send(data)
+        channel.end_input()
+        os.read(ended, 1)
+        os.close(ended)
+        os.close(ours)
+
+    def carry_output() -> None:
+        with suppress(OSError), open(ours, "wb", closefd=False) as file:
+            data = received or _receive_patiently(channel)
+            while data:
+                file.write(data)
+                file.flush()
+                data = _receive_patiently(channel)
+        os.close(says_ended)
+        channel.close()
+
+    in_background(carry_input)
+    in_background(carry_output)
+    return theirs
+
+
+def _receive_patiently(channel: Channel) -> bytes:
+    while True:
+        with suppress(TimeoutError):  # a sender on another thread sets a timeout on the same socket
+            return channel.receive(None)
+
+
+def drain(channel: Channel) -> None:
+    while _receive_patiently(channel):
+        pass
+    channel.close()

@@ -1,0 +1,146 @@
+"""The machine contract over a way to start `sh`, which is all that a subclass supplies."""
+
+import math
+import os
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from weakref import WeakSet
+
+from auditor.errors import MachineError, ProbeError
+from auditor.machines.contract import Command, Completed, Counters, Machine
+from auditor.machines.portable.activity import ProcessProbe
+from auditor.machines.portable.channel import PATIENCE, Channel, as_descriptor, drain, in_background
+from auditor.machines.portable.commands import RunningCommand, launcher
+from auditor.machines.portable.reading import read_files
+from auditor.machines.portable.shell import Shell, new_marker, words
+from auditor.machines.portable.writing import write_files
+from auditor.machines.timeouts import end_foreground
+from probes.files import Deviation, Placement
+from probes.leftovers import Activity, Capture
+
+PRINT_OWNER = 'while read -r key id rest; do case $key in [UG]id:) echo "$id";; esac; done </proc/self/status'
+
+_FULL_BELOW = 1 << 20
+_AFTER_KILL_PATIENCE = 30
+
+
+class ShellMachine(Machine):
+    scan: Callable[[], dict[str, Deviation]]
+    """The file probe, which the snapshot chooses."""
+
+    has_private_network = False
+    """If so, there is no port where there is no process."""
+
+    def __init__(self, name: str, control: Channel, changes_user: bool) -> None:
+        self.name, self.shell = name, Shell(control, name)
+        self._processes = ProcessProbe(self.shell, self._connect if changes_user else None)
+        self._channels = WeakSet([control])
+        self._is_closed = False
+
+    @abstractmethod
+    def connect(self, user: str | None) -> Channel:
+        """Start one more `sh`."""
+
+    def _connect(self, user: str | None) -> Channel:
+        channel = self.connect(user)
+        self._channels.add(channel)
+        if self._is_closed:
+            channel.close()
+            raise MachineError(f"The machine {self.name} has been closed.")
+        return channel
+
+    def run(self, command: Command) -> Completed:
+        channel = self._connect(command.user)
+        try:
+            running = RunningCommand(channel, command)
+            timed_out = not self._wait(running, time.monotonic() + (command.timeout or math.inf))
+            if timed_out:
+                self._end(running)
+            status = channel.exit_status() if running.status is None else running.status
+        except BaseException:
+            channel.close()
+            raise
+        in_background(lambda: drain(channel))
+        self._processes.note_ours(running.helpers)
+        # Asking for the counters also proves that it was not the machine's death that ended the command.
+        return Completed(status, timed_out, running.output(), self.counters(command.workdir))
+
+    def _wait(self, running: RunningCommand, deadline: float) -> bool:
+        if not running.wait(deadline):
+            return False
+        # A command that kills every other process takes our helpers with it, and goes on.
+        while running.has_lost_channel and self._is_alive(running.shell):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.02)
+        return True
+
+    def _is_alive(self, pid: int | None) -> bool:
+        return any(it.pid == pid and it.state != "Z" for it in self._processes.table())
+
+    def _end(self, running: RunningCommand) -> None:
+        deadline = time.monotonic() + _AFTER_KILL_PATIENCE
+        while running.shell is None and time.monotonic() < deadline:  # the timeout was shorter than the start
+            if running.wait(time.monotonic() + 0.01):
+                return
+        if running.shell is not None:
+            probe = self._processes
+            with suppress(ProbeError):  # it shows below
+                probe.kill(end_foreground(running.shell, probe.table, lambda it: probe.signal("STOP", it)))
+        if not running.wait(time.monotonic() + _AFTER_KILL_PATIENCE):
+            raise MachineError(f"The machine {self.name} could not end a command that had timed out.")
+
+    def counters(self, workdir: str) -> Counters:
+        return Counters(disk_is_full=self._is_disk_full(workdir))
+
+    def _is_disk_full(self, folder: str) -> bool:
+        with suppress(ProbeError, ValueError):
+            script = f"stat -f -c '%S %a %b %d %c' {words(['/', folder])} 2>/dev/null"
+            for row in self.shell.use_tools("measure its disk", script).splitlines():
+                block, free, blocks, free_inodes, inodes = map(int, row.split())
+                if (blocks and free * block < _FULL_BELOW) or (inodes and not free_inodes):
+                    return True
+        return False
+
+    def open_shell(self, command: Command, terminal: bool) -> int:
+        channel, marker = self._connect(command.user), new_marker()
+        channel.send(os.fsencode(f"{{ echo {marker}; {launcher(command)}; }} 2>&1\n"))
+        # Input sent any sooner would be read ahead by the shell that is about to be replaced.
+        received = b""
+        while marker.encode() not in received and (data := channel.receive(PATIENCE)):
+            received += data
+        return as_descriptor(channel, terminal, received.partition(f"{marker}\n".encode())[2])
+
+    def activity(self) -> Activity:
+        return self._processes.activity(skips_idle_network=self.has_private_network)
+
+    def capture(self) -> Capture:
+        return Capture(self.scan(), self.activity())
+
+    def read(self, paths: Collection[str]) -> dict[str, bytes]:
+        return read_files(self.shell, paths)
+
+    def write(self, placements: Sequence[Placement]) -> None:
+        try:
+            write_files(self.shell, placements)
+        except ProbeError as error:
+            if self._is_disk_full(os.path.dirname(placements[-1].path)):  # not every printf says why
+                raise ProbeError(f"{error}: No space left on device") from error
+            raise
+
+    def kill(self, pids: Collection[int]) -> None:
+        self._processes.kill(set(pids))
+
+    def close(self) -> None:
+        self._is_closed = True
+        for channel in self._channels.copy():
+            channel.close()
+
+
+def parse_owner(output: bytes) -> tuple[int, int]:
+    ids = output.split()[-2:]
+    if len(ids) != 2 or not all(map(bytes.isdigit, ids)):
+        raise MachineError("The machine has no /proc/self/status. The probes need Linux and /proc.")
+    return int(ids[0]), int(ids[1])

@@ -1,0 +1,80 @@
+"""The probes where only a shell is in reach: read what `stat` prints and what /proc holds."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from probes.files import Entry, entry_from
+from probes.ports import FIRST_CLIENT_PORT, Port
+
+STAT_FORMAT = "//%f %u %g %s %Y %Z %i %z %n"
+"""No path holds two slashes in a row, so no name can pass for the start of a record."""
+
+SOCKET_TABLES = ("tcp", "tcp6", "udp", "udp6", "unix")
+_LISTEN, _TIME_WAIT = "0A", "06"
+
+
+class Listed(NamedTuple):
+    path: str
+    entry: Entry
+    """Without its content."""
+    ctime: int
+    has_fine_ctime: bool
+
+    def may_change_unseen(self, listed_at: int) -> bool:
+        """Where times are whole seconds, a second write within that second leaves the record as it is."""
+        return not self.has_fine_ctime and self.ctime >= listed_at - 1
+
+
+def split_listing(output: bytes) -> frozenset[bytes]:
+    """One record a path. Nobody can set ctime, so an equal record is an untouched file."""
+    return frozenset((b"\n" + output.removesuffix(b"\n")).split(b"\n//")[1:])
+
+
+def parse_record(record: bytes) -> Listed:
+    fields, _, path = record.partition(b" /")
+    mode, uid, gid, size, mtime, ctime, _, precise = fields.split(b" ", 7)
+    entry = entry_from(int(mode, 16), int(uid), int(gid), int(size), int(mtime))
+    return Listed("/" + os.fsdecode(path), entry, int(ctime), bool(re.search(rb"\.0*[1-9]", precise)))
+
+
+class Socket(NamedTuple):
+    name: str
+    inode: int
+    closing: bool = False
+
+
+def parse_sockets(tables: Mapping[str, str]) -> Iterator[Socket]:
+    """From the files of /proc/net, by name."""
+    for table, text in tables.items():
+        for line in text.split("\n")[1:]:
+            if table == "unix":
+                if match := re.fullmatch(r"\w+:(?: +\w+){5} +(\d+) (.+)", line):
+                    yield Socket(f"unix:{match[2]}", int(match[1]))
+            elif len(row := line.split()) > 9:
+                number, peer = (int(address.rpartition(":")[2], 16) for address in row[1:3])
+                if table.startswith("udp"):
+                    if not peer:
+                        yield Socket(f"udp:{number}", int(row[9]))
+                elif row[3] == _LISTEN:
+                    yield Socket(f"tcp:{number}", int(row[9]))
+                elif row[3] == _TIME_WAIT and number < FIRST_CLIENT_PORT:
+                    yield Socket(f"tcp:{number}", 0, closing=True)
+
+
+def parse_holders(listing: str) -> dict[int, set[int]]:
+    """The pids that hold each socket inode, from `ls -l` of several /proc/PID/fd."""
+    holders: dict[int, set[int]] = {}
+    pid = 0
+    for match in re.finditer(r"^/proc/(\d+)/fd:$| -> socket:\[(\d+)\]$", listing, re.MULTILINE):
+        if match[1]:
+            pid = int(match[1])
+        else:
+            holders.setdefault(int(match[2]), set()).add(pid)
+    return holders
+
+
+def ports_of(sockets: list[Socket], holders: Mapping[int, set[int]]) -> list[Port]:
+    ports = {Port(it.name, pid, it.closing) for it in sockets for pid in holders.get(it.inode) or [None]}
+    return sorted(ports, key=str)
