@@ -277,6 +277,52 @@ class Cost(Model):
     basis: str
 
 
+CheckName = Literal["isolation", "order", "reference", "empty", "exposure", "infra", "pinning"]
+
+
+class Check(Model):
+    name: CheckName
+    status: Literal["pass", "fail", "unknown"]
+    tasks: list[str] = []
+    """Those that fail it, or that leave it unknown. Empty where the machine is at fault, not a task."""
+    summary: str
+    """One sentence."""
+    evidence: list[str] = []
+    warnings: list[str] = []
+    """Worth mending, but no reason to refuse."""
+    waived: dict[str, str] = {}
+    """By task: the suite's reason."""
+
+
+class Channel(Model):
+    """A row of the channel table: one way for state to get from a task to the next."""
+
+    name: str
+    """Such as `workdir`, `tmp`, `ports` or `mount:/cache`."""
+    label: str
+    """The name in words."""
+    status: Literal["cleared", "leaks", "unusable", "unknown"]
+    """`unusable`: no canary can be planted, and no task could leave anything there either.
+    `unknown`: the canary was not planted, or was not seen even with nothing reset."""
+    detail: str = ""
+    """Where the canary was, or why there was none."""
+    waived: bool = False
+    tasks: list[str] = []
+    """The tasks whose machine the row is about. Empty where it holds for all."""
+
+
+class Certificate(Model):
+    digest: str
+    """`sha256:...` over `parts`. `audit certify --verify` computes it again."""
+    parts: dict[str, str]
+    """The digests of `suite`, `image` and `settings`."""
+    reference_trials: int
+    tasks_at_risk: list[str] = []
+    """Those whose score a check that failed or is unknown puts in doubt."""
+    points_at_risk: float = 0
+    """Their share of the score, 0 to 100."""
+
+
 class Report(Model):
     schema_version: Literal[1] = Field(1, alias="schema")
     kind: Literal["order", "rerun", "sweep", "certify"] = "order"
@@ -305,6 +351,10 @@ class Report(Model):
     earlier: Earlier | None = None
     sweep: Sweep | None = None
     machine_cost: Cost | None = None
+    checks: list[Check] = []
+    channels: list[Channel] = []
+    certificate: Certificate | None = None
+    """With `checks` and `channels`, from `audit certify` only."""
     attempts: list[Attempt] = []
     leftovers: list[Leftover] = []
     timelines: list[Timeline] = []

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from reports.document import Cause, Difference, Model, Score
+from reports.document import Cause, Channel, Difference, Model, Score
 
 # A JSON escape or a file's name can hold half of a surrogate pair, which no output could encode.
 Untrusted = Annotated[str, AfterValidator(lambda text: text.encode(errors="backslashreplace").decode())]
@@ -82,6 +82,8 @@ class ScoreReport(Score):
     warnings: list[Untrusted]
     infra_trials: list[InfraTrial]
     by_task: list[TaskScore]
+    channels: list[Channel] = Field(default_factory=list)
+    """The channel table, where the job ran the tasks of `audit canaries`."""
 
 
 class Side(Score):
