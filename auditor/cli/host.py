@@ -23,3 +23,6 @@ def doctor() -> None:
         usable |= works and is_machine
         click.echo(f"{'yes' if works else 'no ':<4} {subject}: {printable_lines(detail)}")
     sys.exit(0 if usable else 2)
+
+
+COMMANDS = (doctor,)
