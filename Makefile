@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+INSTALL := "$(BIN)/pip" install --quiet --disable-pip-version-check --editable
+# Runs a command beside a private Docker engine, where this host can start one.
+WITH_ENGINE := PATH="$(BIN):$(CURDIR)/.cache/harbor/bin:$$PATH" "$(BIN)/python" -m tests.engine
+
+.PHONY: demo test test-harbor lint bench tools harbor
+
+# The demo suite leaks, so exit status 1 is its right answer.
+demo: .venv/installed
+	"$(BIN)/audit" demo; test $$? -eq 1
+
+test: tools .venv/installed-dev
+	$(WITH_ENGINE) pytest --numprocesses 2 --ignore tests/harbor $(ARGS)
+
+test-harbor: tools harbor .venv/installed-dev
+	$(WITH_ENGINE) pytest --numprocesses 2 tests/harbor $(ARGS)
+
+bench: tools harbor .venv/installed-dev
+	$(WITH_ENGINE) python -m tests.benchmark $(ARGS)
+
+lint: .venv/installed-dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+tools:
+	sh tests/setup.sh
+
+harbor:
+	sh tests/harbor/setup.sh
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: .venv/pyvenv.cfg setup.cfg
+	$(INSTALL) .
+	touch $@
+
+.venv/installed-dev: .venv/pyvenv.cfg setup.cfg
+	$(INSTALL) ".[dev,ray,runtime]"
+	touch $@ .venv/installed
