@@ -13,6 +13,8 @@ from probes.processes import Process, trees
 
 Kind = Literal["file", "port", "process", "package"]
 
+_BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
+
 
 class Activity(NamedTuple):
     processes: Collection[Process] = ()
@@ -47,6 +49,10 @@ class Leftover:
     def version(self) -> str:
         """Equal for leftovers of one key that a later task could not tell apart."""
         files = [(path, entry and replace(entry, mtime=0)) for path, entry in self.files]
+        if self.kind == "package":
+            # Bytecode holds the time of the install, which would make each install a new version.
+            own = {path for path, _ in files}
+            files = [it for it in files if not (_BYTECODE.search(it[0]) and _source_of(it[0]) in own)]
         stopped = self.change in ("stopped", "closing") and self.change
         return digest_of(ascii((files, self.stanza, self.other_ports, stopped)).encode())[:16]
 
@@ -137,7 +143,8 @@ def _files(changes: Changes) -> Iterator[Leftover]:
         yield Leftover("file", path, describe_change(before, after), files=((path, after),))
 
 
-_BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
+def _source_of(path: str) -> str:
+    return _BYTECODE.sub(r"/\1.py", path)
 
 
 def _packages(changes: Changes, read_before: Read, read_after: Read) -> list[Leftover]:
@@ -158,7 +165,7 @@ def _packages(changes: Changes, read_before: Read, read_after: Read) -> list[Lef
     members: dict[str, list[str]] = {change.name: [] for change in packages}
     child_owners: dict[str, list[str | None]] = {}
     for path in sorted(changes, reverse=True):  # children before their folders
-        owner = owners.get(_BYTECODE.sub(r"/\1.py", path)) or owners.get(path)
+        owner = owners.get(_source_of(path)) or owners.get(path)
         owner = owner or next(filter(None, map(folder_owners.get, (path, *parents(path)))), None)
         beneath = child_owners.get(path, [])
         if owner is None and beneath and all(beneath):

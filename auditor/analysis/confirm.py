@@ -6,6 +6,7 @@ on average, so the chance that wealth ever reaches 1/level is at most that level
 """
 
 import heapq
+import itertools
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,9 +15,12 @@ from math import log
 from typing import Generic, Literal, TypeVar
 
 from auditor.analysis.odds import Flips, log_odds
+from auditor.running.lanes import Bench
 
 FALSE_FINDING_RATE = 0.01
 MOST_ROUNDS = 60
+_MOST_ROUNDS_AT_ONCE = 3
+"""Bounds what is wasted on a suspect that is refuted early."""
 _FUTILE = log(0.005)
 
 # Share of the stake, then what it is multiplied by when a pair differs as suspected, agrees, or differs
@@ -68,6 +72,14 @@ class _Wager:
         self.stakes = [stake * bet[column] for stake, bet in zip(self.stakes, BETS, strict=True)]
         self.exposed, self.control = self.exposed.plus(exposed), self.control.plus(control)
 
+    def rounds_to_win(self, level: float) -> int:
+        """At the least: if every pair differs as suspected."""
+        return next(
+            rounds
+            for rounds in itertools.count(1)
+            if level * sum(stake * bet[1] ** rounds for stake, bet in zip(self.stakes, BETS, strict=True)) >= 1
+        )
+
     @property
     def is_futile(self) -> bool:
         # A control that flips as the sources do leaves the odds level, so it needs a rule of its own.
@@ -86,21 +98,32 @@ class Ruling(Generic[Condition]):
 
 
 def confirm(
-    flipped: Callable[[Condition], bool], exposed: Condition, controls: Sequence[Condition], ledger: Ledger
+    flipped: Callable[[Condition], bool],
+    exposed: Condition,
+    controls: Sequence[Condition],
+    ledger: Ledger,
+    bench: Bench | None = None,
 ) -> Ruling[Condition]:
-    """`flipped` must run the target anew at every call."""
+    """`flipped` must run the target anew at every call. With a bench, rounds that are due go side by side."""
     with ledger.slot() as slot:
         wagers = {control: _Wager() for control in controls}
-        for number in range(MOST_ROUNDS):
+
+        def play(number: int) -> dict[Condition, bool]:
             # Alternating sides keeps a slow drift from favouring one.
-            order = [exposed, *wagers][:: -1 if number % 2 else 1]
-            results = {condition: flipped(condition) for condition in order}
-            for control, wager in list(wagers.items()):
-                wager.settle(results[exposed], results[control])
-                if sum(wager.stakes) * slot.level >= 1:
-                    del wagers[control]
-                elif wager.is_futile:
-                    return Ruling("refuted", control)
+            return {it: flipped(it) for it in [exposed, *wagers][:: -1 if number % 2 else 1]}
+
+        played = 0
+        while played < MOST_ROUNDS:
+            due = min(wager.rounds_to_win(slot.level) for wager in wagers.values())
+            numbers = range(played, played + min(due, bench.jobs if bench else 1, _MOST_ROUNDS_AT_ONCE))
+            played = numbers.stop
+            for results in bench.each(play, numbers) if bench else map(play, numbers):
+                for control, wager in list(wagers.items()):
+                    wager.settle(results[exposed], results[control])
+                    if sum(wager.stakes) * slot.level >= 1:
+                        del wagers[control]
+                    elif wager.is_futile:
+                        return Ruling("refuted", control)
             if not wagers:
                 slot.spent = False
                 return Ruling("confirmed")

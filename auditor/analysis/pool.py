@@ -158,10 +158,6 @@ class Pool:
             return [it for it in self.versions if self.is_one_off(it) and fnmatchcase(it.key, pattern)]
         return [version] if version.leftover.saved else self.by_key[version.key]
 
-    def is_left_every_time(self, version: Version, task: str) -> bool:
-        alone = [origin for origin in self.by_task[task] if origin.is_alone]
-        return self.pattern(version) is not None or all(origin in version.origins for origin in alone)
-
 
 def best_origin(version: Version, target: str) -> Origin:
     """Another task rather than the target, alone rather than after others, and early."""

@@ -172,6 +172,7 @@ class Prover:
             exposed,
             list(dict.fromkeys([Alone(), *controls])),
             self.ledger,
+            target.bench,
         )
         if ruling.status == "undecided":
             raise Undecided

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from auditor.analysis.conditions import After, Alone, Condition
 from auditor.analysis.odds import Flips, alone_tells_more, log_odds
 from auditor.analysis.pool import Pool
-from auditor.running.lanes import Attempt, Bench, BudgetSpent, Lane, Run
+from auditor.running.lanes import Attempt, Bench, BudgetSpent, Lane, Run, Setback
 from reports.document import Count, Effect
 
 _MOST_VOID_TRIES = 3
@@ -38,7 +38,7 @@ class Noise(Exception):
     """The suspect does not hold up after all."""
 
 
-class Untestable(Exception):
+class Untestable(Setback):
     """Machines or probes keep failing under a condition."""
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Protocol
 
 from auditor.errors import AuditError
-from auditor.running.lanes import Attempt, BudgetSpent, Item, Lane, LaneResult, Probe, Result
+from auditor.running.lanes import Attempt, BudgetSpent, Item, Lane, LaneResult, Probe, Result, Setback
 from auditor.running.record import Record
 from auditor.running.runner import Witness
 
@@ -76,6 +76,8 @@ class Executor:
             try:
                 self.check_running()
                 return work(item)
+            except Setback:
+                raise
             except BaseException as error:
                 failures.append(error)
                 self._stop()
@@ -84,6 +86,8 @@ class Executor:
         with ThreadPoolExecutor(self.jobs) as threads:
             try:
                 return list(threads.map(guarded, items))
+            except Setback:
+                raise
             except BaseException as error:
                 self._stop()
                 raise next((it for it in failures if not isinstance(it, Stopped)), error) from None

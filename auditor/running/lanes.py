@@ -131,7 +131,11 @@ class LaneResult(NamedTuple):
     """Failures of a machine or a probe."""
 
 
-class BudgetSpent(Exception):
+class Setback(Exception):
+    """Ends one line of inquiry. Any other exception ends the run."""
+
+
+class BudgetSpent(Setback):
     """A lane was not started because it would pass --budget."""
 
 
