@@ -1,0 +1,350 @@
+"""The one suite that every kind of machine passes."""
+
+import os
+import re
+import shutil
+import socket
+import struct
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+import pytest
+
+from auditor.errors import MachineError
+from auditor.machines.contract import OUTPUT_LIMIT
+from auditor.suites.model import Mount, Upload
+from probes.files import Entry, Placement, describe_change, digest_of
+from tests.machines.kinds import KINDS, Driver, container_commands, opened
+from tests.needs import require
+
+WORD = f"conformance-{os.urandom(4).hex()}"
+SETUP = """
+for name in same-size rewritten removed mode owner retyped grown; do echo before > $name; done
+touch -d @1000000000 same-size; ln -s same-size link; ln -s mode removed-link
+mkdir -p tree/branch replaced /data /var/tmp /run "$HOME"; echo leaf > tree/branch/leaf; echo old > replaced/old
+echo from-setup | tee /data/seed /cache/made
+echo '127.0.0.9 from-setup' >> /etc/hosts
+"""
+
+
+@pytest.fixture(scope="session")
+def perl(tmp_path_factory):
+    """The host's Perl with its libraries: it binds any socket, even in an image that has only busybox."""
+    require(shutil.which("perl"), "perl")
+    folder = tmp_path_factory.mktemp("files")
+    libraries = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", shutil.which("perl")], text=True))
+    (folder / "tools").mkdir()
+    for path in (shutil.which("perl"), *libraries):
+        shutil.copy(path, folder / "tools")
+    loader = next(Path(it).name for it in libraries if "/ld-" in it)
+    return folder, f"tools/{loader} --library-path tools tools/perl"
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def snapshot(request, tmp_path_factory, perl):
+    kind, folder = request.param, tmp_path_factory.mktemp("suite")
+    (folder / "cache").mkdir()
+    (folder / "cache/given").write_text("given\n")
+    spec = {"files": Upload(folder=str(perl[0])), "setup": SETUP, "env": {"GREETING": "it's $HOME"}}
+    if kind == "command":
+        image = request.getfixturevalue("busybox_image")
+        spec["sandbox"] = container_commands(image, folder, "-v /data -v /cache")
+    else:
+        spec["mounts"] = (Mount(target="/cache", source=str(folder / "cache")),)
+    if "_" in kind:
+        image = request.getfixturevalue(f"{kind.partition('_')[2]}_image")
+        (folder / "Dockerfile").write_text(f"FROM {image}\nVOLUME /data\n")
+        spec["dockerfile"] = str(folder / "Dockerfile")
+    with opened(kind, **spec) as made:
+        assert getattr(made, "reads_layers", False) == kind.startswith("docker")
+        yield made
+    assert os.listdir(folder / "cache") == ["given"]
+
+
+@pytest.fixture
+def fresh(snapshot):
+    with Driver(snapshot) as driver:
+        yield driver
+
+
+@pytest.fixture(scope="module")
+def shared(snapshot):
+    """For tests that leave nothing in another's way."""
+    with Driver(snapshot) as driver:
+        yield driver
+
+
+def test_the_local_machine_conforms_without_root():
+    """As uid 1000 with no capability, in a user namespace so that this Python stays readable."""
+    without_root = ["unshare", "--user", "--map-user=1000", "--map-group=1000"] * (os.geteuid() == 0)
+    tests = [sys.executable, "-m", "pytest", __file__, "-qk", "local and not without_root"]
+    done = subprocess.run([*without_root, *tests, "-p", "no:cacheprovider"], capture_output=True, text=True)
+    assert done.returncode == 0 and "skipped" not in done.stdout, done.stdout + done.stderr
+
+
+class Channel(NamedTuple):
+    leave: str
+    check: str
+    key: str
+    on_host: str = ""
+
+
+def file_channel(folder):
+    path = f"{folder}/{WORD}"
+    return Channel(f'echo x > "{path}"', f'test -f "{path}"', f"file:{path}", os.path.expandvars(path))
+
+
+def socket_channel(key, family, kind, address):
+    packed = (struct.pack("H", family) + address).hex()
+    bind = f'socket S, {family:d}, {kind:d}, 0 or exit 2; bind S, pack("H*", "{packed}")'
+    return Channel(
+        f"$PERL -e '{bind} or exit 1; listen S, 1; fork and exit; sleep 3600'",
+        f"$PERL -e '{bind} and exit 1'",
+        f"port:{key}",
+    )
+
+
+def _ip(port, address):
+    return struct.pack("!H", port) + address
+
+
+LOOPBACK = bytes([127, 0, 0, 1]) + bytes(8)
+INFO = "/opt/env/site-packages/leaky-1.0.dist-info"
+CHANNELS = {
+    "workdir": file_channel("/workspace"),
+    "home": file_channel("$HOME"),
+    **{folder: file_channel(folder) for folder in ("/tmp", "/var/tmp", "/run", "/dev/shm", "/etc")},
+    "mount": file_channel("/cache"),
+    "volume": file_channel("/data"),
+    "hosts": Channel(f"echo 127.0.0.8 {WORD} >> /etc/hosts", f"grep {WORD} /etc/hosts", "file:/etc/hosts"),
+    "package": Channel(
+        f"mkdir -p {INFO}; printf 'Name: leaky\\nVersion: 1.0\\n' > {INFO}/METADATA",
+        f"test -d {INFO}",
+        "package:pip:leaky",
+        INFO,
+    ),
+    "process": Channel(
+        "/bin/sleep 31415 &", "grep -a '3141[5]' /proc/[0-9]*/cmdline", "process:/bin/sleep 31415"
+    ),
+    "tcp": socket_channel("tcp:18431", socket.AF_INET, socket.SOCK_STREAM, _ip(18431, LOOPBACK)),
+    "udp": socket_channel("udp:18432", socket.AF_INET, socket.SOCK_DGRAM, _ip(18432, LOOPBACK)),
+    "ipv6": socket_channel("tcp:18433", socket.AF_INET6, socket.SOCK_STREAM, _ip(18433, bytes(24))),
+    "unix": socket_channel(
+        f"unix:/tmp/{WORD}.sock", socket.AF_UNIX, socket.SOCK_STREAM, f"/tmp/{WORD}.sock".encode()
+    ),
+    "abstract": socket_channel(f"unix:@{WORD}", socket.AF_UNIX, socket.SOCK_STREAM, f"\0{WORD}".encode()),
+}
+
+
+@pytest.fixture(scope="module")
+def leaks(snapshot, perl):
+    """One machine leaks through every channel, and is still alive while the tests look at the host."""
+    checks = "\n".join(f"{it.check} >/dev/null 2>&1 && echo {name}" for name, it in CHANNELS.items()) + "\n:"
+    with Driver(snapshot) as used:
+        used.sh("set -e\n" + "\n".join(it.leave for it in CHANNELS.values()), PERL=perl[1])
+        kept, home = used.sh(checks, PERL=perl[1]).split(), used.sh('echo "$HOME"')
+        seen = {key.replace(home, "$HOME"): it for key, it in used.leftovers().items()}
+        with Driver(snapshot) as other:
+            inherited = other.sh(checks, PERL=perl[1]).split()
+        yield kept, inherited, seen
+
+
+@pytest.mark.parametrize("name", CHANNELS)
+def test_a_channel_is_kept_isolated_and_seen(leaks, name):
+    (kept, inherited, seen), channel = leaks, CHANNELS[name]
+    assert name in kept
+    assert name not in inherited
+    assert channel.key in seen
+    if channel.key.startswith("port:"):
+        assert "tools/perl" in seen[channel.key].detail
+    assert not os.path.exists(channel.on_host) and not os.path.exists(f"/tmp/{WORD}.sock")
+    assert WORD not in Path("/etc/hosts").read_text() + Path("/proc/net/unix").read_text()
+    assert not [it for it in psutil.net_connections() if it.laddr.port in (18431, 18432, 18433)]
+
+
+def test_nothing_else_is_seen(leaks):
+    assert set(leaks[2]) - {"file:/opt"} == {it.key for it in CHANNELS.values()}
+
+
+def test_nothing_of_ours_is_a_leftover(fresh):
+    fresh.sh("echo output; cat mode")
+    assert fresh.run("sleep 100", timeout=0.2).timed_out
+    fresh.machine.write([Placement("/tmp/ours/file", Entry("file", 0o644), b"x")])
+    fresh.machine.read(["/tmp/ours/file"])
+    fresh.machine.write([Placement("/tmp/ours", None)])
+    assert fresh.leftovers() == {}
+
+
+def test_machines_start_from_the_setup(shared):
+    assert shared.sh("pwd; cat tree/branch/leaf /data/seed /cache/made").split() == [
+        *("/workspace", "leaf", "from-setup", "from-setup")
+    ]
+    shared.sh("grep from-setup /etc/hosts")
+
+
+def test_every_kind_of_file_change(fresh):
+    can_chown = fresh.run("chown 1:1 owner").exit_status == 0
+    assert can_chown or os.geteuid()
+    fresh.sh(
+        "set -e; echo BEFORE > same-size; touch -d @1000000000 same-size; echo before > rewritten; "
+        "rm removed removed-link retyped; mkdir retyped; chmod 700 mode; ln -sf grown link; "
+        "echo more >> grown; rm -r tree replaced; mkdir replaced; echo new > replaced/new; mkfifo fifo; "
+        "truncate -s 1099511627776 sparse; ln -s /nowhere dangling; ln -s / root; rm /data/seed"
+    )
+    files = fresh.machine.capture().files
+    assert {path.removeprefix("/workspace/"): describe_change(*it) for path, it in files.items()} == {
+        **dict.fromkeys(("same-size", "grown"), "content"),
+        **dict.fromkeys(("removed", "removed-link", "replaced/old", "/data/seed"), "removed"),
+        **dict.fromkeys(("tree", "tree/branch", "tree/branch/leaf"), "removed"),
+        **dict.fromkeys(("replaced/new", "fifo", "sparse", "dangling", "root"), "added"),
+        **{"mode": "mode", "link": "link target", "retyped": "type"},
+        **({"owner": "owner"} if can_chown else {}),
+    }
+    assert files["/workspace/grown"].now.content == digest_of(b"before\nmore\n")
+    assert files["/workspace/removed-link"].base.content == "mode"
+    assert (files["/workspace/fifo"].now.type, files["/workspace/sparse"].now.size) == ("fifo", 1 << 40)
+    assert fresh.machine.read([f"/workspace/{it}" for it in ("fifo", "sparse", "root", "dangling")]) == {}
+
+
+def test_a_file_edited_again_at_once_and_then_put_back(fresh):
+    for text in (b"first!\n", b"second\n", b"before\n"):
+        fresh.machine.write([Placement("/workspace/same-size", Entry("file", 0o644, mtime=1e9), text)])
+        contents = [it.now.content for it in fresh.machine.capture().files.values()]
+        assert contents == [digest_of(text)] * (text != b"before\n")
+
+
+def test_any_name_and_any_bytes(fresh):
+    names = [
+        *("a b", "line\nbreak", "ends\n", "-rf", "*", "it's", '"', "$(touch pwned)", "`touch pwned`", "é"),
+        *("back\\slash", "%s", os.fsdecode(b"\xff\x81\x88"), "x" * 255, "a <==\nb", "tab\t", "cr\r"),
+    ]
+    data = {f"/tmp/{name}": b"-" + bytes(range(256)) + b"\0007%d\\n" + os.fsencode(name) for name in names}
+    fresh.machine.write([Placement(path, Entry("file", 0o644), it) for path, it in data.items()])
+    fresh.machine.write([Placement("/tmp/link\n", Entry("link", 0o777, content="-to\n'\n"))])
+    seen = {path: it.now.content for path, it in fresh.machine.capture().files.items()}
+    assert seen == {path: digest_of(it) for path, it in data.items()} | {"/tmp/link\n": "-to\n'\n"}
+    assert fresh.machine.read([*data, "/tmp/absent", "/tmp"]) == data
+    fresh.machine.write([Placement(path, None) for path in seen])
+    assert fresh.machine.capture().files == {}
+
+
+def test_write_replaces_what_is_in_the_way(fresh):
+    fresh.sh("ln grown other-name")
+    wanted = {
+        "tree": (Entry("file", 0o4750, size=1, content=digest_of(b"x"), mtime=1234567890), b"x"),
+        "mode/in/depth": (Entry("file", 0o400, content=digest_of(b"")), b""),
+        "link": (Entry("file", 0o644, size=1, content=digest_of(b"y")), b"y"),
+        "grown": (Entry("file", 0o644, size=1, content=digest_of(b"z")), b"z"),
+        "retyped": (Entry("folder", 0o1770), b""),
+        "replaced": (Entry("link", 0o777, content="tree"), b""),
+        "rewritten": (Entry("fifo", 0o600), b""),
+        "removed": (None, b""),
+    }
+    fresh.machine.write([Placement(f"/workspace/{name}", *it) for name, it in wanted.items()])
+    files = fresh.machine.capture().files
+    assert {name: files[f"/workspace/{name}"].now for name in wanted} == {
+        name: entry for name, (entry, _) in wanted.items()
+    }
+    assert fresh.sh("stat -c %Y tree; cat same-size other-name").split() == ["1234567890", "before", "before"]
+
+
+def test_mounts_outlive_a_machine_only_when_handed_over(snapshot):
+    if snapshot.kind == "command":
+        with (
+            pytest.raises(MachineError, match="`mounts`"),
+            opened("command", sandbox=snapshot.spec.sandbox, mounts=(Mount(target="/cache"),)),
+        ):
+            pass
+        return
+    first = Driver(snapshot)
+    first.sh("grep given /cache/given && rm /cache/* && touch /tmp/own /data/own")
+    second = Driver(snapshot, replacing=first)
+    assert set(second.machine.capture().files) == {"/cache/given", "/cache/made"}
+    second.sh("echo x > /cache/new")
+    with Driver(snapshot, replacing=second) as third, Driver(snapshot) as other:
+        assert third.sh("ls /cache") == "new"
+        assert other.sh("ls /cache").split() == ["given", "made"]
+    with pytest.raises(MachineError):
+        first.run("true")
+
+
+def test_a_command_has_its_status_output_and_environment(shared):
+    done = shared.run("echo out; echo err >&2; echo both >/dev/stderr; cat; printf end; exit 7")
+    assert (done.exit_status, done.timed_out, done.output) == (7, False, b"out\nerr\nboth\nend")
+    assert shared.run("kill -9 $$")[:3] == (137, False, b"")
+    assert shared.sh('echo "$GREETING|$ODD|$DOCKER_HOST"', ODD="a\n'b") == "it's $HOME|a\n'b|"
+    assert shared.run("if then").exit_status == 2
+    assert shared.machine.run(shared.command("true")._replace(workdir="/absent")).exit_status == 126
+    assert shared.sh("trap '' TERM; kill 0; echo alive") == "alive"
+
+
+def test_output_is_capped(shared):
+    output = shared.run("echo first; head -c 5000000 /dev/zero; echo last").output
+    assert output.startswith(b"first\n") and output.endswith(b"last\n")
+    assert b"[%d bytes left out]" % (5000011 - OUTPUT_LIMIT) in output
+    assert len(output) < OUTPUT_LIMIT + 100
+    assert shared.run("yes", timeout=0.3).timed_out
+
+
+def test_a_timeout_ends_only_foreground_work(fresh):
+    script = "/bin/sleep 1001 & (setsid /bin/sleep 1002 &); echo began; sh -c '/bin/sleep 1003; :' | cat"
+    done = fresh.run(script, timeout=2)
+    assert done.timed_out and done.output.startswith(b"began\n")
+    assert fresh.commands() == ["/bin/sleep 1001", "/bin/sleep 1002"]
+    fresh.machine.kill([it.pid for it in fresh.machine.activity().processes if "1001" in it.command])
+    assert fresh.commands() == ["/bin/sleep 1002"]
+
+
+def test_a_daemon_that_holds_stdout_neither_hangs_us_nor_dies(fresh):
+    # An engine closes a command's output two seconds after it ends, and a pipe holds less than this.
+    daemon = "(sleep 2.5; head -c 3000000 /dev/zero && echo spoke > /tmp/daemon; exec /bin/sleep 1004) &"
+    assert fresh.sh(f"{daemon} echo started") == "started"
+    assert fresh.sh("until [ -s /tmp/daemon ]; do sleep 0.1; done; cat /tmp/daemon", timeout=60) == "spoke"
+    assert fresh.commands() == ["/bin/sleep 1004"]
+
+
+def test_orphans_are_reaped(shared):
+    shared.sh(
+        "pid=$(sleep 0.1 >/dev/null & echo $!); while [ -d /proc/$pid ]; do sleep 0.05; done", timeout=60
+    )
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_a_shell_for_a_person(shared, terminal):
+    descriptor = shared.machine.open_shell(shared.command("exec sh"), terminal)
+    os.write(descriptor, b'echo "$((6 * 7)) $PWD $GREETING"; exit\n')
+    said = b""
+    with suppress(OSError):  # a terminal ends with EIO
+        while data := os.read(descriptor, 4096):
+            said += data
+    os.close(descriptor)
+    assert b"42 /workspace it's $HOME" in said
+
+
+def test_a_task_that_kills_every_process_gives_a_result_or_a_dead_machine(fresh):
+    try:
+        fresh.run("/bin/sleep 1005 & kill -9 -1; touch /tmp/went-on")
+    except MachineError:
+        assert fresh.snapshot.kind == "command"  # it killed the sandbox's own main process
+    else:
+        assert list(fresh.leftovers()) == ["file:/tmp/went-on"]
+
+
+def test_closing_the_snapshot_aborts_a_blocked_command(snapshot):
+    spec = dict(snapshot.spec) | {"files": None, "setup": None}
+    with opened(snapshot.kind, **spec) as doomed:
+        driver = Driver(doomed)
+        closer = threading.Timer(0.5, doomed.close)
+        closer.start()
+        with pytest.raises(MachineError):
+            driver.run("sleep 3600", timeout=300)
+        closer.join()
+        for call in (driver.machine.capture, lambda: doomed.start({})):
+            with pytest.raises(MachineError):
+                call()
+        driver.machine.close()
