@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from auditor.errors import AuditError
 from auditor.machines.choice import make_snapshot
+from auditor.machines.docker import engine
+from auditor.machines.docker.images import DEFAULT_IMAGE
 from auditor.machines.snapshot import Site
 from auditor.suites.model import Limits, MachineSpec
 
@@ -20,22 +22,44 @@ class Diagnosis(NamedTuple):
     is_machine: bool = False
 
 
-def diagnose() -> Iterator[Diagnosis]:
+def diagnose(image: str | None = None) -> Iterator[Diagnosis]:
+    """`image` is the one that Docker is tried with."""
+    yield from _try_kind("local", MachineSpec())
+    try:
+        with closing(engine.connect()) as client, engine.asking_engine("list its images"):
+            can_try = image or client.images(DEFAULT_IMAGE)
+    except AuditError as error:
+        yield Diagnosis("docker machine", False, str(error), True)
+        return
+    if can_try:
+        yield from _try_kind("docker", MachineSpec(image=image))
+    else:  # a diagnosis downloads nothing unasked
+        advice = (
+            f"To try a machine and its limits, run `audit doctor --image {DEFAULT_IMAGE}`, or name yours."
+        )
+        yield Diagnosis("docker engine", True, f"It answers. {advice}", True)
+
+
+def _try_kind(kind: str, spec: MachineSpec) -> Iterator[Diagnosis]:
     site = Site(os.urandom(6).hex())
     try:
-        with closing(make_snapshot("local", MachineSpec(limits=_TRIAL_LIMITS), site)) as snapshot:
-            yield Diagnosis(
-                "local machine", True, " ".join([f"{snapshot.host}.", *snapshot.blind_spots]), True
-            )
+        with closing(
+            make_snapshot(kind, spec.model_copy(update={"limits": _TRIAL_LIMITS}), site)
+        ) as snapshot:
+            known = snapshot.blind_spots
+            yield Diagnosis(f"{kind} machine", True, " ".join([f"{snapshot.host}.", *known]), True)
             for name, limit in snapshot.limits.items():
-                yield Diagnosis(f"local limit on {name}", limit.enforced, limit.detail)
+                yield Diagnosis(f"{kind} limit on {name}", limit.enforced, limit.detail)
     except AuditError as error:
-        yield Diagnosis("local machine", False, str(error), True)
+        yield Diagnosis(f"{kind} machine", False, str(error), True)
         return
-    try:
-        with closing(make_snapshot("local", MachineSpec(network="open"), site)):
-            yield Diagnosis(
-                "local open network", True, "each machine keeps its own ports, through slirp4netns"
-            )
-    except AuditError as error:
-        yield Diagnosis("local open network", False, str(error))
+    for network, subject, success in (
+        ("open", "open network", "each machine keeps its own ports"),
+        ("allow", "allow-list", "each machine gets a proxy on its loopback, and no other route"),
+    ):
+        try:
+            with closing(make_snapshot(kind, spec.model_copy(update={"network": network}), site)) as snapshot:
+                gaps = [it for it in snapshot.blind_spots if it not in known]
+        except AuditError as error:
+            gaps = [str(error)]
+        yield Diagnosis(f"{kind} {subject}", not gaps, " ".join(gaps) or success)

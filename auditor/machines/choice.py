@@ -46,7 +46,7 @@ def _docker(spec: MachineSpec, site: Site) -> Snapshot:
 
 
 def _command(spec: MachineSpec, site: Site) -> Snapshot:
-    from auditor.machines.command import CommandSnapshot
+    from auditor.machines.command.snapshot import CommandSnapshot
 
     return CommandSnapshot(spec, site)
 

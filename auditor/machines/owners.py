@@ -5,6 +5,7 @@ import socket
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -47,3 +48,11 @@ def has_ended(owner: str) -> bool:
         place, pid, birth = owner.rsplit("/", 2)
         return place == _place() and _birth(int(pid)) != birth
     return False
+
+
+class Orphan(NamedTuple):
+    """Something that an ended audit left."""
+
+    name: str
+    failure: str | None = None
+    """Why it could not be removed."""

@@ -16,7 +16,7 @@ KINDS = ("local", "docker_debian", "docker_busybox", "portable_debian", "portabl
 def container_commands(image, folder, options=""):
     """A sandbox of the user's, which happens to be a container."""
     return SandboxCommands(
-        create=f'docker run -d --init --network none --label sandbox="$AUDIT_RUN" {options} {image} sleep 3600',
+        create=f'docker run -d --init --network none -l sandbox="$AUDIT_RUN" {options} {image} sleep 3600',
         exec='docker exec -i "$AUDIT_MACHINE" sh',
         destroy='docker rm -f -v "$AUDIT_MACHINE"',
         folder=str(folder),

@@ -26,7 +26,8 @@ WORD = f"conformance-{os.urandom(4).hex()}"
 SETUP = """
 for name in same-size rewritten removed mode owner retyped grown; do echo before > $name; done
 touch -d @1000000000 same-size; ln -s same-size link; ln -s mode removed-link
-mkdir -p tree/branch replaced /data /var/tmp /run "$HOME"; echo leaf > tree/branch/leaf; echo old > replaced/old
+mkdir -p tree/branch replaced /data /var/tmp /run "$HOME"
+echo leaf > tree/branch/leaf; echo old > replaced/old
 echo from-setup | tee /data/seed /cache/made
 echo '127.0.0.9 from-setup' >> /etc/hosts
 """
@@ -202,7 +203,9 @@ def test_every_kind_of_file_change(fresh):
         **dict.fromkeys(("removed", "removed-link", "replaced/old", "/data/seed"), "removed"),
         **dict.fromkeys(("tree", "tree/branch", "tree/branch/leaf"), "removed"),
         **dict.fromkeys(("replaced/new", "fifo", "sparse", "dangling", "root"), "added"),
-        **{"mode": "mode", "link": "link target", "retyped": "type"},
+        "mode": "mode",
+        "link": "link target",
+        "retyped": "type",
         **({"owner": "owner"} if can_chown else {}),
     }
     assert files["/workspace/grown"].now.content == digest_of(b"before\nmore\n")

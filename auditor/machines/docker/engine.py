@@ -1,11 +1,12 @@
 """The connection to a Docker engine, the labels on all that we make there, and their orphans."""
 
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from http import HTTPStatus
 from http.client import HTTPException
-from itertools import chain
 from typing import Any
 
 import docker
@@ -14,11 +15,13 @@ from urllib3.exceptions import HTTPError
 
 from auditor.errors import MachineError
 from auditor.machines import owners
+from auditor.machines.owners import Orphan
 
 OWNER_LABEL, BUILD_LABEL = "eval-auditor.owner", "eval-auditor.build"
 BUILD_REPOSITORY = "eval-auditor-build"
 FAILURES = (DockerException, OSError, HTTPError, HTTPException)
 
+_CONFLICT_PATIENCE = 20
 _SLOWEST_CALL = 1800
 """Seconds. Committing a large `setup` is the slow one."""
 
@@ -93,24 +96,33 @@ def labelled(client: docker.APIClient, label: str, chosen: Callable[[str], bool]
             yield f"image {it['Id'][:19]}", partial(client.remove_image, it["Id"], noprune=True)
 
 
-def remove_orphans(builds: bool) -> Iterator[tuple[str, str | None]]:
-    """Each thing that an ended audit left, with the reason if it could not be removed."""
-
-    def built() -> Iterator[Removal]:
-        for it in client.images(filters={"label": BUILD_LABEL}) if builds else ():
-            if OWNER_LABEL not in it["Labels"] and all(tag.startswith(BUILD_REPOSITORY) for tag in tags(it)):
-                yield f"image {it['Id'][:19]}", partial(client.remove_image, it["Id"])
-
+def remove_orphans(builds: bool) -> Iterator[Orphan]:
+    """`builds` adds the images that were built from Dockerfiles and that nothing uses."""
     with closing(connect()) as client, asking_engine("list what audits left"):
-        for name, remove in chain(labelled(client, OWNER_LABEL, owners.has_ended), built()):
-            try:
+        deadline = time.monotonic() + _CONFLICT_PATIENCE
+        for name, remove in labelled(client, OWNER_LABEL, owners.has_ended):
+            yield Orphan(name, _insist(remove, deadline))
+        for it in client.images(filters={"label": BUILD_LABEL}) if builds else ():
+            is_ours = OWNER_LABEL not in it["Labels"] and all(
+                tag.startswith(f"{BUILD_REPOSITORY}:") for tag in tags(it)
+            )
+            # The engine refuses one that a live audit's container or snapshot stands on.
+            if is_ours and not _insist(partial(client.remove_image, it["Id"]), 0):
+                yield Orphan(f"image {it['Id'][:19]}")
+
+
+def _insist(remove: Callable[[], object], deadline: float) -> str | None:
+    """Returns why it failed. A conflict may only be a call that its caller did not live to see end."""
+    while True:
+        try:
+            with suppress(NotFound):
                 remove()
-            except NotFound:
-                continue
-            except APIError as error:
-                yield name, reason(error)
-            else:
-                yield name, None
+        except APIError as error:
+            if error.status_code != HTTPStatus.CONFLICT or time.monotonic() > deadline:
+                return reason(error)
+            time.sleep(0.1)
+        else:
+            return None
 
 
 def tags(image: Mapping[str, Any]) -> list[str]:

@@ -1,0 +1,68 @@
+"""Run one of the user's three commands on this host."""
+
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+
+from auditor.errors import MachineError
+from auditor.machines.portable.channel import Channel
+
+
+class HostCommand:
+    """In its own session, so that Ctrl-C cannot cut a clean-up short."""
+
+    def __init__(
+        self, script: str, folder: str, env: Mapping[str, str], streams: int = subprocess.DEVNULL
+    ) -> None:
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - `end` closes it
+        self._said = ""
+        self._lock = threading.Lock()
+        try:
+            self.process = subprocess.Popen(
+                ["/bin/sh", "-c", script],
+                cwd=folder,
+                env={**os.environ, **env},
+                stdin=streams,
+                stdout=streams,
+                stderr=self._errors,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            self._errors.close()
+            raise MachineError(f"The sandbox's commands cannot run in {folder}: {error}.") from error
+
+    def end(self, patience: float) -> str:
+        """Returns the end of what it wrote to stderr."""
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(patience)
+        with self._lock:
+            if self.process.poll() is None:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self.process.pid, signal.SIGKILL)
+                self.process.wait()
+            if not self._errors.closed:
+                with self._errors as errors:
+                    errors.seek(max(errors.seek(0, os.SEEK_END) - 1000, 0))
+                    self._said = errors.read().decode(errors="replace").strip()
+        return self._said
+
+
+class ExecChannel(Channel):
+    def __init__(self, script: str, folder: str, env: Mapping[str, str]) -> None:
+        ours, theirs = socket.socketpair()
+        super().__init__(ours)
+        with theirs:
+            self._command = HostCommand(script, folder, env, theirs.fileno())
+
+    def complaint(self) -> str:
+        said = self._command.end(1)
+        return f"Its `exec` command exited with {self._command.process.returncode}. {said}".strip()
+
+    def close(self) -> None:
+        super().close()
+        self._command.end(0)
