@@ -1,12 +1,21 @@
 """The phrases that renderers share, so that a figure reads the same wherever it appears."""
 
 import math
+from collections.abc import Collection, Mapping
 
-from reports.document import Count, Finding, Report, Score
+from reports.document import Count, Difference, Finding, Limit, Report, Score
+
+_SIZE_UNITS = {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10}
 
 
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def listed(names: Collection[str], most: int = 20) -> str:
+    """Such as `a, b and c`, or `a, b and 7 more`."""
+    parts = list(names) if len(names) <= most else [*list(names)[:most], f"{len(names) - most:,} more"]
+    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
 def percent(share: float) -> str:
@@ -20,12 +29,50 @@ def points(value: float) -> str:
 
 
 def signed_points(share: float) -> str:
-    return "0" if abs(share) < 0.0005 else f"{share * 100:+.1f}"
+    return "0" if abs(share) < 0.0005 else f"{share * 100:+.1f}".removesuffix(".0")
 
 
 def interval(score: Score) -> str:
     low, high = score.interval
     return f"{percent(low)} to {percent(high)}"
+
+
+def span(difference: Difference) -> str:
+    return " to ".join(map(signed_points, difference.interval))
+
+
+def gap(difference: Difference) -> str:
+    return f"{signed_points(difference.difference)} points (95% interval {span(difference)})"
+
+
+def could_be_noise(difference: Difference) -> bool:
+    low, high = difference.interval
+    return low <= 0 <= high
+
+
+def size(score: Score) -> str:
+    return f"{plural(score.tasks, 'task')}, {plural(score.trials, 'planned trial')}"
+
+
+def money(amount: float) -> str:
+    return "under $0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
+
+
+def amount(name: str, limit: Limit) -> str:
+    if name in ("cpus", "processes"):
+        return f"{limit.asked:g}"
+    unit, step = next((it for it in _SIZE_UNITS.items() if limit.asked >= it[1]), ("B", 1))
+    return f"{round(limit.asked / step, 2):g} {unit}"
+
+
+def limits(by_name: Mapping[str, Limit]) -> str:
+    return (
+        ", ".join(
+            f"{spaced(name)} {amount(name, limit)}{'' if limit.enforced else ' (not enforced)'}"
+            for name, limit in by_name.items()
+        )
+        or "no limits"
+    )
 
 
 def spaced(identifier: str) -> str:
@@ -56,18 +103,6 @@ def condition(finding: Finding) -> str:
 
 def counts(finding: Finding) -> str:
     return f"{condition(finding)} {passes(finding.after_sources)}, alone {passes(finding.alone)}"
-
-
-def answer(report: Report) -> str:
-    """The verdict in one sentence."""
-    if report.verdict == "contaminated":
-        targets = {finding.target for finding in report.findings if finding.status == "confirmed"}
-        return f"What ran before changes the result of {plural(len(targets), 'task')}."
-    if report.verdict == "clean":
-        return "No result was found to depend on what ran before it."
-    if report.verdict == "inconclusive":
-        return "No leak is confirmed, but the audit could not rule one out."
-    return "This run reached no verdict."
 
 
 def local_hosts(report: Report) -> list[str]:

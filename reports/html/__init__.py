@@ -1,5 +1,5 @@
-"""The report as one self-contained web page."""
+"""A report as one self-contained web page."""
 
-from reports.html.page import render_html
+from reports.html.page import render_comparison, render_html, render_score
 
-__all__ = ["render_html"]
+__all__ = ["render_comparison", "render_html", "render_score"]

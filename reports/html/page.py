@@ -2,39 +2,59 @@
 
 import base64
 import hashlib
+import re
 from functools import cache
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from reports import wording
+from reports import cautions, infra, score_wording, wording
+from reports.answers import comparison_answer, run_answer, score_answer
 from reports.document import Report
+from reports.fixes import rank_fixes
 from reports.graph import leakage_graph
 from reports.html.drawing import draw
 from reports.html.drilldown import drilldown_data
-from reports.html.fixes import rank_fixes
 from reports.html.tasks import arms_in_order, leftover_roles, task_rows
+from reports.scores import Comparison, ScoreReport
 from reports.text import printable
+
+_BACKTICKED = re.compile(r"(?<!\S)`([^`]+)`(?![^\s.,;:)])")
 
 
 def render_html(report: Report) -> str:
-    style, script = _assets(".css"), _assets(".js")
     fixes = rank_fixes(report.findings)
     roles = leftover_roles(report)
     rows = task_rows(report, roles)
-    page = _environment().get_template("page.html")
-    return page.render(
+    return _render(
+        "run.html",
         report=report,
+        answer=run_answer(report),
+        cautions=list(cautions.cautions(report)),
+        exceptions=cautions.exceptions(report),
+        refused_hosts=cautions.refused_hosts(report),
         fixes=fixes,
         drawing=draw(leakage_graph(report), [finding for fix in fixes for finding in fix]),
         arms=arms_in_order(report),
         rows=rows,
         drilldown=drilldown_data(report, rows, roles),
-        style=Markup(style),
-        script=Markup(script),
-        policy=_content_security_policy(style, script),
     )
+
+
+def render_score(report: ScoreReport) -> str:
+    return _render("score.html", report=report, answer=score_answer(report))
+
+
+def render_comparison(comparison: Comparison) -> str:
+    return _render("compare.html", report=comparison, answer=comparison_answer(comparison))
+
+
+def _render(template: str, **facts: object) -> str:
+    style, script = _assets(".css"), _assets(".js")
+    policy = _content_security_policy(style, script)
+    page = _environment().get_template(template)
+    return page.render(facts, style=Markup(style), script=Markup(script), policy=policy)
 
 
 @cache
@@ -46,8 +66,10 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=_as_text,
+        extensions=["jinja2.ext.do"],
     )
-    environment.globals["wording"] = wording
+    environment.globals |= {"wording": wording, "score_wording": score_wording, "infra": infra}
+    environment.filters["with_code"] = _with_code
     for phrase in (wording.percent, wording.plural, wording.spaced):
         environment.filters[phrase.__name__] = phrase
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
@@ -57,6 +79,12 @@ def _environment() -> Environment:
 def _as_text(value: object) -> object:
     """Runs on every value that a template prints, so that none can forget to."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _with_code(sentence: str) -> Markup:
+    """Sets the commands that a sentence quotes in backticks as code. All of it stays text."""
+    parts = _BACKTICKED.split(printable(sentence))
+    return Markup().join(Markup("<code>%s</code>") % it if n % 2 else it for n, it in enumerate(parts))
 
 
 def _assets(suffix: str) -> str:

@@ -6,10 +6,10 @@ from itertools import combinations
 import pytest
 
 from reports.document import Report
+from reports.fixes import rank_fixes
 from reports.graph import leakage_graph
 from reports.html import render_html
 from reports.html.drawing import BOX_HEIGHT, draw
-from reports.html.fixes import rank_fixes
 from tests.reports import samples
 from tests.reports.samples import finding
 

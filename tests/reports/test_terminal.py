@@ -2,6 +2,7 @@ import io
 import subprocess
 import sys
 
+import pytest
 from rich.console import Console
 
 from reports.document import Report
@@ -19,14 +20,15 @@ def test_it_ends_with_the_answer_unwrapped():
     report = samples.contaminated()
     del report.findings[1]
     report.points_at_stake = 100 / 6
-    assert printed(report).splitlines()[-6:] == [
-        "Verdict: contaminated. What ran before changes the result of 1 task. Points at stake: 16.7.",
-        "",
-        "F1 (confirmed false fail): binds-8000 fails only after installs-and-serves, "
-        "which left port:tcp:8000.",
+    assert printed(report).splitlines()[-7:] == [
+        "F1 (confirmed false fail): installs-and-serves -> port:tcp:8000 -> binds-8000",
         "  Passes: after the source 0 of 6, alone 6 of 6",
         "  Remedy: Have the reset remove port:tcp:8000, or give each task a new machine.",
         "  Replay: audit replay audit-runs/example F1",
+        "",
+        "Verdict: contaminated. What ran before changes the result of 1 task. "
+        "A new machine for every task stops each confirmed leak. Points at stake: 16.7.",
+        "  F1: binds-8000 fails only after installs-and-serves, which left port:tcp:8000.",
     ]
 
 
@@ -53,8 +55,9 @@ def test_an_inconclusive_run_says_what_is_open():
     assert "F1 (suspected false fail)" in text
 
 
-def test_a_report_with_no_data_prints():
-    assert printed(Report(name="empty")).endswith("Verdict: none. This run reached no verdict.\n")
+@pytest.mark.parametrize("kind", ["order", "rerun", "sweep", "certify"])
+def test_a_report_with_no_data_claims_nothing(kind):
+    assert printed(Report(name="empty", kind=kind)).splitlines()[-1].startswith("Not yet known: ")
 
 
 def test_task_text_is_neither_markup_nor_an_escape_sequence():

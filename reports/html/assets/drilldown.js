@@ -69,6 +69,7 @@ function attemptFacts(attempt) {
     Cause: attempt.cause?.replaceAll("_", " "),
     Evidence: attempt.evidence,
     Notes: attempt.notes && element("div", "", ...attempt.notes.map((note) => element("p", "", note))),
+    "Refused hosts": attempt.refused_hosts?.join(", "),
     Machine: attempt.machine,
     "Wall time": seconds(usage.wall_seconds),
     "CPU time": seconds(usage.cpu_seconds),

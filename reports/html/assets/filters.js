@@ -1,12 +1,13 @@
-// Search, filter and paging for the matrix and the leftovers. Assets share one scope, in name order.
+// Search, filter and paging for long lists. Assets share one scope, in name order.
 function searchText(row) {
+  if (!row.dataset.task) return [...row.cells].map((cell) => cell.textContent).join("\n").toLowerCase();
   const task = data.tasks[row.dataset.task];
   const leftovers = row.matches(".entry") ? task.leftovers.map((index) => keyOf(data.leftovers[index])) : [];
   return [task.id, ...leftovers].join("\n").toLowerCase();
 }
 
 for (const list of document.querySelectorAll("[data-list]")) {
-  const rows = [...list.querySelectorAll("[data-task]")];
+  const rows = [...list.querySelectorAll("[data-row]")];
   const [search, filter, more] = ["input", "select", "[data-more]"].map((part) => list.querySelector(part));
   const firstPage = Number(list.dataset.list);
   let limit = firstPage;
@@ -21,8 +22,8 @@ for (const list of document.querySelectorAll("[data-list]")) {
     }
     more.hidden = matching <= limit;
     list.querySelector("[role=status]").textContent = matching
-      ? `Showing ${Math.min(limit, matching).toLocaleString("en")} of ${plural(matching, "task")}`
-      : "No task matches";
+      ? `Showing ${Math.min(limit, matching).toLocaleString("en")} of ${plural(matching, list.dataset.noun)}`
+      : `No ${list.dataset.noun} matches`;
   };
 
   list.querySelector(".toolbar").addEventListener("input", () => {

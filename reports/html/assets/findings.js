@@ -29,7 +29,7 @@ graphSection?.querySelector(".evidence").addEventListener("click", (event) => {
   if (destination) destination.closest("details")?.setAttribute("open", "");
 });
 addEventListener("beforeprint", () => {
-  for (const folded of document.querySelectorAll("#findings details")) folded.open = true;
+  for (const folded of document.querySelectorAll("#summary details, #findings details")) folded.open = true;
 });
 
 for (const button of document.querySelectorAll("[data-copy]")) {

@@ -1,0 +1,173 @@
+"""The question that each kind of report asks, and its answer. It opens the page and ends the terminal."""
+
+from typing import Literal, NamedTuple
+
+from reports.cautions import unenforced_limits
+from reports.document import Channel, Report, Score, Sweep
+from reports.scores import Comparison, ScoreReport
+from reports.wording import could_be_noise, gap, interval, listed, percent, plural, signed_points, span
+
+Tone = Literal["good", "bad", "doubt", "plain"]
+
+_QUESTIONS = {
+    "order": "Can I trust this score?",
+    "rerun": "What is the score when nothing leaks and no failure is dropped?",
+    "sweep": "Do resource limits move the score?",
+    "certify": "Is this harness fit to publish a score?",
+}
+
+
+class Answer(NamedTuple):
+    question: str
+    tone: Tone
+    lead: str
+    point: str
+    """With the lead, the headline: `No: refused`."""
+    sentence: str
+
+
+def run_answer(report: Report) -> Answer:
+    question = _QUESTIONS[report.kind]
+    if report.kind == "order":
+        return _order(report, question)
+    if report.complete and report.checks:
+        return _certificate(report, question)
+    if report.complete and report.sweep:
+        return _sweep(report, report.sweep, question)
+    if report.complete and report.kind == "rerun" and report.fresh_score:
+        return _rerun(report, report.fresh_score, question)
+    return Answer(question, "doubt", "Not yet known", "incomplete", "Trials that have not run count as 0.")
+
+
+def _order(report: Report, question: str) -> Answer:
+    if report.verdict == "contaminated":
+        confirmed = [finding for finding in report.findings if finding.status == "confirmed"]
+        targets = plural(len({finding.target for finding in confirmed}), "task")
+        sentence = f"What ran before changes the result of {targets}. A new machine for every task "
+        if any(finding.survives_fresh for finding in confirmed):
+            return Answer(question, "bad", "No", "contaminated", sentence + "is not enough to stop that.")
+        sentence += "stops each confirmed leak"
+        sentence += ", and that is this suite's protocol." if _is_fresh(report) else "."
+        return Answer(question, "bad", "Not on a reused machine", "contaminated", sentence)
+    if report.verdict == "clean":
+        sentence = "No result was found to depend on what ran before it."
+        if report.complete:
+            return Answer(question, "good", "Yes, as far as tested", "clean", sentence)
+        return Answer(question, "doubt", "Not yet known", "clean so far", sentence)
+    sentence = "No leak is confirmed, but the audit could not rule one out."
+    return Answer(question, "doubt", "Not yet known", "inconclusive", sentence)
+
+
+def _is_fresh(report: Report) -> bool:
+    return report.manifest is not None and report.manifest.protocol == "fresh"
+
+
+def _certificate(report: Report, question: str) -> Answer:
+    failed, unknown = ([it.name for it in report.checks if it.status == kind] for kind in ("fail", "unknown"))
+    total = plural(len(report.checks), "check")
+    parts = []
+    if failed:
+        parts.append(f"{len(failed)} of {total} {'fails' if len(failed) == 1 else 'fail'}: {listed(failed)}.")
+    if unknown:
+        parts.append(f"Unknown, which never certifies: {listed(unknown)}.")
+    if report.verdict == "certified":
+        waivers = sum(len(check.waived) for check in report.checks)
+        sentence = f"All {total} pass, with {plural(waivers, 'waiver')}." if waivers else f"All {total} pass."
+        return Answer(question, "good", "Yes, as far as tested", "certified", sentence)
+    if report.verdict == "refused":
+        return Answer(question, "bad", "No", "refused", " ".join(parts))
+    return Answer(question, "doubt", "Not yet known", "inconclusive", " ".join(["No check fails.", *parts]))
+
+
+def _strictly(score: Score) -> str:
+    sentence = f"The 95% interval is {interval(score)}, over {plural(score.tasks, 'task')}. "
+    if not score.infra:
+        return sentence + "No trial was an infra failure."
+    if score.pass_rate_dropping_infra is None:
+        return sentence + "Every trial was an infra failure, so this says nothing about the agent."
+    return sentence + (
+        f"It counts {plural(score.infra, 'infra failure')} in {plural(score.trials, 'trial')} as 0; "
+        f"dropping infra would show {percent(score.pass_rate_dropping_infra)}."
+    )
+
+
+def _rerun(report: Report, score: Score, question: str) -> Answer:
+    sentence = _strictly(score)
+    if earlier := report.earlier:
+        then = percent(earlier.scores[earlier.compared_arm].pass_rate)
+        sentence += f" The earlier run scored {then}; paired by task, the change is "
+        sentence += f"{gap(earlier.fresh_minus_earlier)}."
+    return Answer(question, "plain", "Honest score", percent(score.pass_rate), sentence)
+
+
+def _sweep(report: Report, sweep: Sweep, question: str) -> Answer:
+    if names := unenforced_limits(report):
+        sentence = f"The levels cannot be compared, as these limits were not enforced: {listed(names)}."
+        return Answer(question, "doubt", "Not known", "limits not enforced", sentence)
+    if not sweep.flips:
+        sentence = f"Every task scores the same at {listed([level.arm for level in sweep.levels])}."
+        if all(level.infra_rate for level in sweep.levels):
+            sentence += " Every level has infra failures, which count as 0."
+            return Answer(question, "doubt", "Not at these levels", "no task flips", sentence)
+        return Answer(question, "good", "Not at these levels", "no task flips", sentence)
+    first, killed = sweep.levels[0], _flipped_by_kills(report, sweep)
+    level, difference = max(
+        ((level, level.minus_first) for level in sweep.levels if level.minus_first),
+        key=lambda it: (not could_be_noise(it[1]), abs(it[1].difference)),
+    )
+    sentence = plural(len(sweep.flips), "task") + (" flips" if len(sweep.flips) == 1 else " flip")
+    sentence += f", and a limit killed {killed:,} of them. " if killed else ". "
+    sentence += f"The infra rate goes from {percent(first.infra_rate)} to {percent(level.infra_rate)}. "
+    sentence += f"The gap's 95% interval, {span(difference)}, "
+    sentence += "includes 0." if could_be_noise(difference) else "excludes 0."
+    point = f"{signed_points(difference.difference)} points from {first.arm} to {level.arm}"
+    if could_be_noise(difference) and not killed:
+        return Answer(question, "doubt", "Perhaps only noise", point, sentence)
+    return Answer(question, "bad", "Yes", point, sentence)
+
+
+def _flipped_by_kills(report: Report, sweep: Sweep) -> int:
+    """A kill is direct evidence, which a small suite's interval cannot give."""
+    kills = {(it.task, it.arm) for it in report.attempts if it.cause in ("oom", "pid_limit", "disk_full")}
+    return sum(
+        any(
+            (flip.task, arm) in kills and rate < max(flip.pass_rates.values())
+            for arm, rate in flip.pass_rates.items()
+        )
+        for flip in sweep.flips
+    )
+
+
+def score_answer(report: ScoreReport) -> Answer:
+    if report.channels:
+        return _channels(report.channels)
+    sentence = _strictly(report)
+    stated = report.harness.rate if report.harness else None
+    if stated is not None and percent(stated) != percent(report.pass_rate):
+        sentence += f" The harness itself shows {percent(stated)}."
+    question = "What is the score when no failure is dropped?"
+    return Answer(question, "plain", "Strict pass rate", percent(report.pass_rate), sentence)
+
+
+def _channels(channels: list[Channel]) -> Answer:
+    question = "Does this harness keep its tasks apart?"
+    leaking, unknown = (
+        list(dict.fromkeys(it.label for it in channels if it.status == kind)) for kind in ("leaks", "unknown")
+    )
+    doubt = f"Nothing is known about {listed(unknown)}." if unknown else ""
+    if leaking:
+        point = plural(len(leaking), "channel") + (" leaks" if len(leaking) == 1 else " leak")
+        sentence = f"What one task leaves reaches a later one through {listed(leaking)}. {doubt}"
+        return Answer(question, "bad", "No", point, sentence.strip())
+    if unknown:
+        return Answer(question, "doubt", "Not yet known", f"{plural(len(unknown), 'channel')} unknown", doubt)
+    return Answer(question, "good", "Yes, as far as tested", "no channel leaks", "No canary got through.")
+
+
+def comparison_answer(comparison: Comparison) -> Answer:
+    question = "Is A or B better?"
+    sentence = f"A minus B is {gap(comparison)}, paired over {plural(comparison.tasks, 'task')}."
+    if comparison.verdict == "not_distinguishable":
+        return Answer(question, "doubt", "Too close to call", "not distinguishable", sentence)
+    point = "A is better" if comparison.verdict == "a_better" else "B is better"
+    return Answer(question, "plain", "Beyond noise", point, sentence)

@@ -1,0 +1,64 @@
+"""What limits a run's result, whatever its kind. Shown beside the answer, so that nobody has to look."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from reports.document import Report
+from reports.wording import listed, plural, spaced
+
+_NAMES_SHOWN = 5
+
+
+class Caution(NamedTuple):
+    label: str
+    text: str
+    section: str
+    """The part of the page that has it in full."""
+
+
+def cautions(report: Report) -> Iterator[Caution]:
+    if names := unenforced_limits(report):
+        text = f"{listed(names)}. Tasks could use more than the suite allows."
+        yield Caution("Limits not enforced", text, "manifest")
+    if hosts := refused_hosts(report):
+        tasks = plural(len({task for asking in hosts.values() for task in asking}), "task")
+        yield Caution("Refused hosts", f"{tasks} tried to reach {listed(hosts, _NAMES_SHOWN)}.", "refused")
+    if report.earlier and (drift := report.earlier.drift):
+        yield Caution("Drift", f"{plural(len(drift), 'difference')} from the earlier run.", "earlier")
+    if manifest := report.manifest:
+        for label, reasons in (
+            ("Not audited", manifest.not_audited),
+            ("Excluded", manifest.excluded),
+            ("Checks waived for", manifest.waivers if report.kind == "certify" else {}),
+        ):
+            if reasons:
+                yield Caution(label, f"{listed(reasons, _NAMES_SHOWN)}.", "exceptions")
+
+
+def unenforced_limits(report: Report) -> list[str]:
+    machines = report.manifest.machines if report.manifest else []
+    return sorted(
+        {spaced(name) for it in machines for name, limit in it.limits.items() if not limit.enforced}
+    )
+
+
+def refused_hosts(report: Report) -> dict[str, list[str]]:
+    """The tasks that tried to reach each. The host that most tasks tried comes first."""
+    hosts: dict[str, set[str]] = defaultdict(set)
+    for attempt in report.attempts:
+        for host in attempt.refused_hosts:
+            hosts[host].add(attempt.task)
+    return {host: sorted(hosts[host]) for host in sorted(hosts, key=lambda it: (-len(hosts[it]), it))}
+
+
+def exceptions(report: Report) -> list[tuple[str, str, str]]:
+    """Each task that is left out or let off: the task, how, and why."""
+    if not (manifest := report.manifest):
+        return []
+    waivers = manifest.waivers if report.kind == "certify" else {}
+    return [
+        *((task, f"{check} waived", why) for task in waivers for check, why in waivers[task].items()),
+        *((task, "excluded", why) for task, why in manifest.excluded.items()),
+        *((task, "not audited", why) for task, why in manifest.not_audited.items()),
+    ]

@@ -1,0 +1,59 @@
+"""Infra failures, gathered by task and by cause, and what to do about each cause."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from reports.document import Attempt, Cause, Report, Score
+from reports.wording import plural
+
+_MEANINGS: dict[Cause, tuple[str, str]] = {
+    "oom": ("killed for memory", "Raise the memory limit; `audit sweep` shows how much is enough."),
+    "setup_failed": ("setup failed", "Mend the setup, so that the agent gets its turn."),
+    "test_timeout": ("the verifier timed out", "Find why the verifier hangs, or give it more time."),
+    "no_reward": ("the verifier gave no reward", "Make the verifier give a reward however its tests end."),
+    "machine_died": ("the machine died", "Find why the machines died, then run again."),
+    "disk_full": ("the disk was full", "Raise the disk limit."),
+    "pid_limit": ("too many processes", "Raise the process limit."),
+    "api_error": ("the model's API failed", "Check the model's API, its rate limits and the allowed hosts."),
+    "missing": ("never reported", "Run the trials that never reported."),
+    "unknown": ("no evidence of a cause", "Read the logs of the trials whose cause is unknown."),
+}
+
+
+class Failures(NamedTuple):
+    """The scored attempts at one task that one cause ended."""
+
+    task: str
+    cause: Cause
+    count_by_arm: dict[str, int]
+    evidence: str
+    """Of the first."""
+
+
+def meaning(cause: Cause) -> str:
+    return _MEANINGS[cause][0]
+
+
+def by_cause(score: Score) -> list[tuple[Cause, int]]:
+    """Most frequent first."""
+    return sorted(score.infra_by_cause.items(), key=lambda it: -it[1])
+
+
+def first_fix(score: Score) -> tuple[str, str] | None:
+    """The remedy for the most frequent cause, and why it comes first."""
+    if not score.infra_by_cause:
+        return None
+    cause, count = by_cause(score)[0]
+    share = f"{count:,} of {plural(score.infra, 'infra failure')}"
+    return _MEANINGS[cause][1], f"{share}: {cause} ({meaning(cause)})."
+
+
+def failures(report: Report) -> list[Failures]:
+    groups: dict[tuple[str, Cause], list[Attempt]] = defaultdict(list)
+    for attempt in report.attempts:
+        if attempt.outcome == "infra" and attempt.arm in report.scores:
+            groups[attempt.task, attempt.cause or "unknown"].append(attempt)
+    return [
+        Failures(task, cause, Counter(it.arm for it in attempts), attempts[0].evidence or "")
+        for (task, cause), attempts in sorted(groups.items(), key=lambda it: (-len(it[1]), it[0]))
+    ]

@@ -1,0 +1,73 @@
+"""The phrases that the renderers of a score or a comparison share."""
+
+from collections.abc import Iterator
+
+from reports.scores import HarnessFigure, InfraTrial, ScoreReport, Settling
+from reports.wording import percent, plural, points
+
+
+def stated(harness: HarnessFigure) -> str:
+    own = (
+        "none stated"
+        if harness.rate is None
+        else f"{percent(harness.rate)} of {plural(harness.trials, 'trial')}"
+    )
+    return "; ".join([own, *(f"{percent(rate)} of {name}" for name, rate in harness.other_rates.items())])
+
+
+def reward(report: ScoreReport) -> str:
+    total = f"{report.reward_sum:,.2f}".rstrip("0").rstrip(".")
+    return f"reward {total} of {report.trials:,}, with infra failures as 0"
+
+
+def normal_approximation(report: ScoreReport) -> str:
+    by_task, naive = (points(100 * it) for it in (report.half_width, report.naive_half_width))
+    return f"±{by_task} points by task; ±{naive} if trials were independent"
+
+
+def retries(report: ScoreReport) -> str:
+    return "1 retry" if report.retries == 1 else f"{report.retries:,} retries"
+
+
+def infra_columns(trials: list[InfraTrial], has_harness: bool) -> dict[str, list[str]]:
+    """A table that reconciles the strict rate with the others. Columns with nothing to say are left out."""
+    # What the harness scored above 0 is what a reader most needs to see.
+    trials = sorted(trials, key=lambda trial: -(trial.harness_reward or 0))
+    columns: dict[str, list[str]] = {
+        "task": [trial.task for trial in trials],
+        "trial": [trial.trial.removeprefix(f"{trial.task}__") for trial in trials],
+        "cause": [trial.cause for trial in trials],
+        "retried": [_retried(trial) for trial in trials],
+        "harness": [_counted_as(trial) for trial in trials if has_harness],
+        "evidence": [trial.evidence for trial in trials],
+    }
+    return {heading: cells for heading, cells in columns.items() if any(cells)}
+
+
+def _retried(trial: InfraTrial) -> str:
+    if not trial.retries:
+        return ""
+    ending = "infra" if trial.reward_after_retries is None else f"reward {trial.reward_after_retries:g}"
+    return f"{trial.retries}×, {ending}"
+
+
+def _counted_as(trial: InfraTrial) -> str:
+    return "drops it" if trial.harness_reward is None else f"counts {trial.harness_reward:g}"
+
+
+def spending(report: ScoreReport) -> Iterator[tuple[str, str]]:
+    for label, spent, digits in (("Mean tokens", report.tokens, 0), ("Mean cost", report.cost, 4)):
+        if spent:
+            over = f"over {plural(spent.trials, 'trial')} with a figure and no infra failure"
+            yield label, f"{spent.mean:,.{digits}f}, {over}"
+    if report.successes_per_million_tokens is not None:
+        yield "Successes per million tokens", f"{report.successes_per_million_tokens:,.2f}"
+
+
+def settling(needed: Settling) -> str:
+    goal, tasks = f"To settle a gap of {points(100 * needed.gap)} points", plural(needed.tasks, "task")
+    if needed.trials_per_task is None:
+        return f"{goal}: about {tasks}; more trials of these tasks would not be enough."
+    return (
+        f"{goal}: at least {plural(needed.trials_per_task, 'trial')} per task on each side, or about {tasks}."
+    )

@@ -1,0 +1,6 @@
+"""Reports in a terminal. The answer comes last, where the reader's eye is. Long lists are cut short."""
+
+from reports.terminal.runs import print_report
+from reports.terminal.scores import print_comparison, print_score
+
+__all__ = ["print_comparison", "print_report", "print_score"]

@@ -1,0 +1,157 @@
+"""The report of a run."""
+
+from pathlib import Path
+
+from rich.console import Console
+
+from reports import infra, wording
+from reports.answers import run_answer
+from reports.cautions import cautions
+from reports.document import Finding, Report, Score
+from reports.fixes import rank_fixes
+from reports.terminal.checks import channel_lines, check_lines
+from reports.terminal.lines import (
+    ROWS_SHOWN,
+    STYLES,
+    Lines,
+    answer_line,
+    indented,
+    line,
+    page_line,
+    print_blocks,
+    table,
+)
+from reports.wording import listed, percent, plural
+
+
+def print_report(report: Report, console: Console, page: Path | None = None) -> None:
+    """`page` is where the HTML report lies."""
+    findings = _findings_shown(report)
+    blocks = [_scores(report), _sweep(report), _earlier(report), _infra(report), _limits(report)]
+    blocks += [
+        *(_finding(*it) for it in findings),
+        channel_lines(report.channels),
+        check_lines(report.checks),
+    ]
+    print_blocks([*blocks, page_line(page), _answer(report, findings)], console)
+
+
+def _findings_shown(report: Report) -> list[tuple[Finding, int]]:
+    """All, if they are few. Otherwise the first of each fix, with how many more it stands for."""
+    if len(report.findings) <= ROWS_SHOWN:
+        return [(finding, 0) for finding in report.findings]
+    return [(fix[0], len(fix) - 1) for fix in rank_fixes(report.findings)[:ROWS_SHOWN]]
+
+
+def _scores(report: Report) -> Lines:
+    yield line(
+        report.name, f": {plural(len(report.tasks), 'task')}, {plural(report.executions, 'execution')}"
+    )
+    scores = dict(report.scores)
+    if report.fresh_score and report.kind != "rerun":
+        scores["honest score"] = report.fresh_score
+    yield from table([], [_rates(arm, score) for arm, score in scores.items()], most=None)
+    if report.reused_minus_fresh:
+        yield indented(f"reused minus fresh: {wording.gap(report.reused_minus_fresh)}")
+
+
+def _rates(arm: str, score: Score) -> list[str]:
+    strict = [arm, f"{percent(score.pass_rate):>5}", f"({wording.interval(score)})"]
+    if not score.infra:
+        return [*strict, ""]
+    dropping = score.pass_rate_dropping_infra
+    flattering = "undefined" if dropping is None else percent(dropping)
+    counted = f"{plural(score.infra, 'infra failure')} counted as 0"
+    return [*strict, f"{counted}; flattering rate, dropping infra: {flattering}"]
+
+
+def _sweep(report: Report) -> Lines:
+    if not (sweep := report.sweep):
+        return
+    rows = [
+        [
+            it.arm,
+            percent(it.infra_rate),
+            wording.gap(it.minus_first) if it.minus_first else "",
+            wording.limits(it.limits),
+        ]
+        for it in sweep.levels
+    ]
+    yield line("Levels:")
+    yield from table(["level", "infra", f"score minus {sweep.levels[0].arm}", "limits"], rows, most=None)
+    if sweep.flips:
+        yield line("Tasks that flip:")
+        rows = [[flip.task, *map(percent, flip.pass_rates.values())] for flip in sweep.flips]
+        yield from table(["task", *sweep.flips[0].pass_rates], rows)
+
+
+def _earlier(report: Report) -> Lines:
+    if earlier := report.earlier:
+        yield line("The earlier run", f", {earlier.run} of {earlier.date[:10]}:")
+        yield from table([], [_rates(arm, score) for arm, score in earlier.scores.items()], most=None)
+        yield indented(f"now minus then ({earlier.compared_arm}): {wording.gap(earlier.fresh_minus_earlier)}")
+        yield from map(indented, earlier.drift or ["Nothing has drifted since."])
+
+
+def _infra(report: Report) -> Lines:
+    if failures := infra.failures(report):
+        yield line("Infra failures:")
+        rows = [[it.task, it.cause, f"{sum(it.count_by_arm.values()):,}", it.evidence] for it in failures]
+        yield from table(["task", "cause", "times", "evidence"], rows)
+
+
+def _limits(report: Report) -> Lines:
+    if report.coverage is not None:
+        yield line("Coverage: ", f"{percent(report.coverage)} of (leftover, task) exposures tested")
+    if report.flaky:
+        yield line("Flaky, whatever the order: ", listed(report.flaky))
+    if report.unjudged:
+        yield line("Could not be judged: ", listed([unjudged.task for unjudged in report.unjudged]))
+    for caution in cautions(report):
+        yield line(f"{caution.label}: ", caution.text, STYLES["doubt"])
+    if report.blind_spots:
+        yield line("Blind spots: ", f"{len(report.blind_spots)}, listed in the report")
+    for host in wording.local_hosts(report):
+        yield line("Local machine: ", f"the result holds for this host ({host})")
+    if report.machine_cost:
+        yield line("Machine cost: ", wording.money(report.machine_cost.total))
+    if report.certificate:
+        yield line("Digest: ", report.certificate.digest)
+    for note in report.notes:
+        yield line("Note: ", note)
+
+
+def _finding(finding: Finding, alike: int) -> Lines:
+    sources = listed(finding.sources) or wording.missing_source(finding)
+    carriers = listed([resource.key for resource in finding.resources]) or "(unseen)"
+    yield line(
+        f"{finding.id} ({finding.status} {wording.spaced(finding.effect)}): ",
+        f"{sources} -> {carriers} -> {finding.target}" + f" and {alike:,} more" * bool(alike),
+        STYLES["bad" if finding.status == "confirmed" else "doubt"],
+    )
+    yield line("  Passes: ", wording.counts(finding), "dim")
+    if finding.survives_fresh:
+        yield line("  Survives fresh: ", "a new machine does not stop it", "dim")
+    yield line("  Remedy: ", finding.remedy, "dim")
+    yield line("  Replay: ", finding.replay, "dim")
+
+
+def _answer(report: Report, findings: list[tuple[Finding, int]]) -> Lines:
+    if not report.complete:
+        yield line("Incomplete: ", "the run was interrupted, so these results are partial.", STYLES["doubt"])
+    for reason in report.reasons:
+        yield line("Open: ", reason)
+    answer = run_answer(report)
+    if report.certificate and report.certificate.points_at_risk:
+        at_risk = wording.points(report.certificate.points_at_risk)
+        answer = answer._replace(sentence=f"{answer.sentence} Points at risk: {at_risk}.")
+    elif report.points_at_stake:
+        at_stake = wording.points(report.points_at_stake)
+        answer = answer._replace(sentence=f"{answer.sentence} Points at stake: {at_stake}.")
+    yield answer_line(answer, "Verdict" if report.verdict else "")
+    if report.kind == "order":
+        for finding, alike in findings:
+            more = f" The same leak is behind {plural(alike, 'more finding')}." if alike else ""
+            yield line(f"  {finding.id}: ", finding.summary + more)
+        if rest := len(report.findings) - sum(1 + alike for _, alike in findings):
+            yield indented(f"The report has {plural(rest, 'more finding')}.")

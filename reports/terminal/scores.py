@@ -1,0 +1,100 @@
+"""A score or a comparison."""
+
+from pathlib import Path
+
+from rich.console import Console
+
+from reports import infra, score_wording, wording
+from reports.answers import comparison_answer, score_answer
+from reports.document import Score
+from reports.scores import Comparison, ScoreReport, Side
+from reports.terminal.checks import channel_lines
+from reports.terminal.lines import STYLES, Lines, answer_line, indented, line, page_line, print_blocks, table
+from reports.wording import percent, plural, points
+
+
+def print_score(report: ScoreReport, console: Console, page: Path | None = None) -> None:
+    spending = (line(f"{label}: ", text) for label, text in score_wording.spending(report))
+    blocks = [_rates(report), _infra(report), _repeats(report), spending, channel_lines(report.channels)]
+    ending = [_warnings(report.warnings), page_line(page)]
+    print_blocks([*blocks, *ending, [answer_line(score_answer(report))]], console)
+
+
+def print_comparison(comparison: Comparison, console: Console, page: Path | None = None) -> None:
+    sides = [*_side("A", comparison.a), *_side("B", comparison.b)]
+    blocks = [_moved(comparison), _setups(comparison), _power(comparison), _warnings(comparison.warnings)]
+    print_blocks([sides, *blocks, page_line(page), [answer_line(comparison_answer(comparison))]], console)
+
+
+def _size(score: Score, arms: list[str]) -> str:
+    return f"{wording.size(score)}; {' and '.join(arms)}" if arms else wording.size(score)
+
+
+def _rates(report: ScoreReport) -> Lines:
+    yield line(report.source, f": {report.format}, {_size(report, report.arms)}")
+    yield line(f"Strict: {percent(report.pass_rate)}", f" (95% interval {wording.interval(report)})")
+    yield indented(score_wording.reward(report))
+    if report.tasks > 1:
+        yield indented(f"normal approximation: {score_wording.normal_approximation(report)}")
+    if report.infra and report.pass_rate_dropping_infra is not None:
+        kept = plural(report.trials - report.infra, "trial")
+        yield line("Dropping infra (flattering): ", f"{percent(report.pass_rate_dropping_infra)} of {kept}")
+    if report.pass_rate_after_retries is not None:
+        yield line(f"After {score_wording.retries(report)}: ", percent(report.pass_rate_after_retries))
+    if harness := report.harness:
+        yield line("The harness's figure: ", score_wording.stated(harness))
+        if report.infra or harness.rate is None:
+            yield indented(harness.rule)
+
+
+def _infra(report: ScoreReport) -> Lines:
+    if report.infra:
+        causes = ", ".join(f"{count:,} {cause}" for cause, count in infra.by_cause(report))
+        yield line(f"{plural(report.infra, 'infra failure')}: ", causes)
+        columns = score_wording.infra_columns(report.infra_trials, report.harness is not None)
+        yield from table(list(columns), list(zip(*columns.values(), strict=True)))
+
+
+def _repeats(report: ScoreReport) -> Lines:
+    if len(report.repeats) > 1:
+        yield line("Of k trials of a task, any passes (pass@k) and all pass (pass^k):")
+        rows = [[str(row.k), percent(row.pass_at_k), percent(row.pass_hat_k)] for row in report.repeats]
+        yield from table(["k", "pass@k", "pass^k"], rows)
+
+
+def _warnings(warnings: list[str]) -> Lines:
+    return (line("Warning: ", warning, STYLES["doubt"]) for warning in warnings)
+
+
+def _side(name: str, side: Side) -> Lines:
+    yield line(f"{name}: {side.source}", f": {_size(side, side.arms)}")
+    zeros = f", with {plural(side.infra, 'infra failure')} as 0" if side.infra else ""
+    yield indented(f"{percent(side.pass_rate)} (95% interval {wording.interval(side)}){zeros}")
+
+
+def _moved(comparison: Comparison) -> Lines:
+    if moved := comparison.moved:
+        for_a = sum(task.a > task.b for task in moved)
+        yield line(f"{plural(len(moved), 'task')} moved: ", f"{for_a:,} for A, {len(moved) - for_a:,} for B")
+        yield from table(["task", "A", "B"], [[it.task, percent(it.a), percent(it.b)] for it in moved])
+
+
+def _setups(comparison: Comparison) -> Lines:
+    if differences := comparison.setup_differences:
+        yield line("Where the manifests differ:")
+        rows = [[row.name, row.a or "(unset)", row.b or "(unset)"] for row in differences]
+        yield from table(["setting", "A", "B"], rows)
+
+
+def _power(comparison: Comparison) -> Lines:
+    if comparison.tasks > 1:
+        yield line("Normal approximation of the gap: ", f"±{points(100 * comparison.half_width)} points")
+    smallest = comparison.smallest_detectable
+    found = (
+        "none, with so few tasks"
+        if smallest is None
+        else f"{points(100 * smallest)} points, found 80% of the time"
+    )
+    yield line("Smallest detectable difference: ", found)
+    if comparison.to_settle:
+        yield line("", score_wording.settling(comparison.to_settle))
