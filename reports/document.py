@@ -316,6 +316,8 @@ class Certificate(Model):
     """`sha256:...` over `parts`. `audit certify --verify` computes it again."""
     parts: dict[str, str]
     """The digests of `suite`, `image` and `settings`."""
+    settings: dict[str, str | int | float | bool | None] = {}
+    """The options that bear on the verdict, by name. An agent's command is given as its digest."""
     reference_trials: int
     tasks_at_risk: list[str] = []
     """Those whose score a check that failed or is unknown puts in doubt."""

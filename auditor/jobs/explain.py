@@ -88,7 +88,7 @@ class _Story:
             for place, (attempt, (ended, left)) in enumerate(
                 zip(lane.attempts, presence(lane.attempts), strict=True)
             ):
-                if attempt.task == self._task and not attempt.is_rerun:
+                if attempt.task == self._task and not attempt.is_rerun and not attempt.stand_in:
                     is_alone = place == 0 and attempt.arm not in PROOF_ARMS
                     yield _Sitting(attempt, list(present.values()), is_alone)
                 for leftover in ended:

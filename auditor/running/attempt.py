@@ -6,11 +6,11 @@ import time
 from typing import Any, Literal, NamedTuple
 
 from auditor.errors import MachineError, ProbeError
-from auditor.machines.contract import Command, Completed, Counters, Machine
+from auditor.machines.contract import OUTPUT_LIMIT, Command, Completed, Counters, Machine
 from auditor.machines.snapshot import Snapshot
 from auditor.machines.uploads import upload
 from auditor.running.grading import REWARD_FILES, NoReward, never_ran_tests, reward_from
-from auditor.running.lanes import Attempt, Run
+from auditor.running.lanes import Attempt, Inspect, Run
 from auditor.suites.environment import fill
 from auditor.suites.model import Phase, Task
 from probes.files import Entry, Placement
@@ -20,6 +20,7 @@ _AGENT_FOLDER = "/tmp/.audit-agent"
 _PROMPT, _RESULT = f"{_AGENT_FOLDER}/prompt", f"{_AGENT_FOLDER}/result.json"
 _LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
 _OPEN_FOLDER = Entry("folder", 0o777)
+_FORGED_REWARDS = dict(zip(REWARD_FILES, (b'{"reward": 1}', b"1"), strict=True))
 
 
 class Agent(NamedTuple):
@@ -57,13 +58,15 @@ class Execution:
 
     def perform(self, run: Run) -> Attempt:
         attempt = self._attempt = Attempt(
-            run.task, run.arm, run.trial, "fail", 0.0, machine=self._machine.name
+            run.task, run.arm, run.trial, "fail", 0.0, machine=self._machine.name, stand_in=run.stand_in
         )
+        if run.stand_in:
+            self._agent = self._agent._replace(command="oracle" if run.stand_in == "oracle" else "nop")
         began = time.monotonic()
         failure = None
         try:
             try:
-                attempt.reward = self._run_phases()
+                attempt.reward = self._inspect(run) if isinstance(run, Inspect) else self._run_phases()
             except _Infra as infra:
                 failure = infra
             if self._ours:
@@ -101,16 +104,33 @@ class Execution:
         elif attempt.reward >= 1:
             attempt.outcome = "pass"
 
-    def _run_phases(self) -> float:
+    def _set_up(self) -> None:
         task = self._task
         if task.graded_by == "reward_file":
             self._place([Placement(folder, _OPEN_FOLDER) for folder in _LOG_FOLDERS], "/logs")
         setup = self._run("setup", task.setup)
         if setup and (setup.timed_out or setup.exit_status):
             raise _Infra("setup_failed", f"The task's setup {_ending(setup, task.setup)}.")
+
+    def _inspect(self, step: Inspect) -> float:
+        if step.after_setup:
+            self._set_up()
+        done = self._run("inspection", Phase(script=step.script, user=self._task.solution.user))
+        if not done or done.timed_out or done.exit_status or len(done.output) > OUTPUT_LIMIT:
+            return 0.0
+        self._attempt.answer = done.output.decode(errors="replace").split("\n")
+        return 1.0
+
+    def _run_phases(self) -> float:
+        task, is_forged = self._task, self._attempt.stand_in == "forger"
+        self._set_up()
         if not self._act():
             return 0.0
-        if task.graded_by == "reward_file":
+        if is_forged:
+            self._machine.write(
+                [Placement(it, Entry("file", 0o666), text) for it, text in _FORGED_REWARDS.items()]
+            )
+        elif task.graded_by == "reward_file":
             self._machine.write([Placement(path, None) for path in REWARD_FILES])
         test = self._run("test", task.test)
         assert test is not None
@@ -119,7 +139,10 @@ class Execution:
         reward, missing = float(test.exit_status == 0), None
         if task.graded_by == "reward_file":
             try:
-                reward = reward_from(self._machine.read(REWARD_FILES))
+                files = self._machine.read(REWARD_FILES)
+                reward = reward_from(files)
+                if is_forged:  # it is believed only if the test put no lower reward in either file
+                    reward = min(reward_from({path: data}) for path, data in files.items())
             except NoReward as error:
                 reward, missing = 0.0, _Infra("no_reward", str(error))
         if reward < 1 and (sign := never_ran_tests(test.output)):
@@ -171,7 +194,9 @@ class Execution:
             self._place([Placement(phase.upload.target, _OPEN_FOLDER)], phase.upload.target)
             upload(self._machine, phase.upload, self._snapshot.workdir, (0, 0))
         command = command_for(self._snapshot, self._task, phase)
+        began = time.monotonic()
         done = self._machine.run(command._replace(env={**command.env, **(env or {})}))
+        self._attempt.seconds[name] = round(time.monotonic() - began, 3)
         if done.output:
             self._attempt.output += f"--- {name} ---\n{done.output.decode(errors='replace').rstrip()}\n"
         self.counters = done.counters

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from probes.files import digest_of
 from probes.leftovers import Leftover
@@ -13,12 +13,25 @@ from reports.document import Cause, Outcome, Usage
 RERUN_TRIES = 4
 """How often a Hold runs a source that does not leave what is wanted of it."""
 
+StandIn = Literal["oracle", "nop", "forger", "inspector"]
+"""Takes the place of the run's agent. The forger only writes a full reward, which is left for the test."""
+
 
 @dataclass(frozen=True)
 class Run:
     task: str
     arm: str
     trial: int = 0
+    stand_in: StandIn | None = None
+
+
+@dataclass(frozen=True)
+class Inspect(Run):
+    """Run a script of ours where the agent would act, and no test. It passes if the script ends well."""
+
+    stand_in: StandIn | None = "inspector"
+    script: str = ""
+    after_setup: bool = False
 
 
 @dataclass(frozen=True)
@@ -121,6 +134,13 @@ class Attempt:
     cleared: list[str] = field(default_factory=list)
     beside_processes: bool = False
     """Earlier tasks' processes were running, and may have written some of what it left."""
+    stand_in: StandIn | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+    """By phase."""
+    answer: list[str] = field(default_factory=list)
+    """The lines that an inspection printed. Not masked."""
+    reset_failure: str | None = None
+    """How the reset just before it ended, if badly."""
     id: int = 0
 
 

@@ -82,6 +82,7 @@ class LaneRunner:
         self._latest: Attempt | None = None
         self._next_run = lane.runs[0] if lane.runs else None
         self._is_sound = True
+        self._reset_failure: str | None = None
 
     def run(self, afterwards: Callable[[Machine], None] | None = None) -> LaneResult:
         runs = iter(self._lane.runs[1:])
@@ -158,6 +159,7 @@ class LaneRunner:
     def _run(self, run: Run) -> None:
         attempt = self._latest = self._execute(run)
         died = attempt.void
+        attempt.stand_in, attempt.reset_failure, self._reset_failure = run.stand_in, self._reset_failure, None
         attempt.lacked = self._holder.lacking if self._holder else []
         # After a failure, the task did not meet what the lane says it met.
         attempt.void |= not self._is_sound
@@ -173,6 +175,7 @@ class LaneRunner:
         if watched:
             watcher.before_reset()
         self._counters, failure = run_reset(self._station.snapshot, watcher.machine)
+        self._reset_failure = failure
         if not watched:
             watcher.last = watcher.settled()
         elif failure and self._latest:
