@@ -48,6 +48,6 @@ def main() -> None:
 
 for command in (
     *(running.demo, running.order, stored.explain, stored.replay, running.rerun, running.sweep),
-    *(score.score, score.compare, stored.report, stored.resume, init.init, *host.COMMANDS),
+    *(score.score, score.compare, stored.report, stored.resume, init.init, init.schema, *host.COMMANDS),
 ):
     main.add_command(command)

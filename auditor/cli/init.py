@@ -1,4 +1,4 @@
-"""`audit init`."""
+"""`audit init` and `audit schema`: help in writing a suite file and in reading a report."""
 
 import click
 
@@ -21,3 +21,17 @@ def init(path: str) -> None:
 
     written = str(write_starter(path))
     click.echo(printable_lines(f"Wrote {written}. Run it with: audit order {shlex.quote(written)}"))
+
+
+@click.command()
+@click.argument("name", type=click.Choice(["suite", "report"]))
+def schema(name: str) -> None:
+    """Print the JSON Schema of audit.toml or report.json.
+
+    \b
+    Example:
+      audit schema suite > suite.schema.json
+    """
+    from auditor.jobs.schemas import schema_text
+
+    click.echo(schema_text(name))

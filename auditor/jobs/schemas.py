@@ -1,0 +1,26 @@
+"""JSON Schemas of the files that users write or parse, generated from the models."""
+
+import json
+from typing import Any
+
+from auditor.suites.toml_tables import SuiteFile
+from reports.document import Report
+
+_DIALECT = "https://json-schema.org/draft/2020-12/schema"
+
+
+def schema_text(name: str) -> str:
+    """`name` is `suite` or `report`."""
+    schema = _suite() if name == "suite" else _report()
+    return json.dumps({"$schema": _DIALECT} | schema, indent=2)
+
+
+def _suite() -> dict[str, Any]:
+    schema = SuiteFile.model_json_schema() | {"title": "audit.toml", "required": ["task"]}
+    # The reader checks for tasks after the model does, to say how to add one.
+    schema["properties"]["task"] |= {"minItems": 1}
+    return schema
+
+
+def _report() -> dict[str, Any]:
+    return Report.model_json_schema(mode="serialization") | {"title": "report.json"}
