@@ -47,6 +47,10 @@ class Stopped(BaseException):
     """Unwinds a lane of a run that is ending. What it was doing is not recorded."""
 
 
+class LaneLost(Exception):
+    """The worker that ran a lane is gone. As after an interruption, its attempts stand and it runs again."""
+
+
 class Executor:
     def __init__(
         self,
@@ -115,14 +119,21 @@ class Executor:
         )
 
     def _carry_out(self, lane: Lane, key: str, occurrence: int) -> LaneResult:
+        while True:
+            with suppress(LaneLost):
+                return self._try(lane, key, occurrence)
+
+    def _try(self, lane: Lane, key: str, occurrence: int) -> LaneResult:
         with self._slots:
             self.check_running()
             self.spend(lane.least_executions)
             witness = _Witness(self, self.record.begin_lane(key, occurrence), lane.least_executions)
-            result = self._run_lane(lane, witness)
+            try:
+                result = self._run_lane(lane, witness)
+            finally:
+                self.spend(-witness.prepaid, forced=True)
             self.check_running()
             self.record.end_lane(witness.lane, result)
-        self.spend(-witness.prepaid, forced=True)
         return result
 
     def spend(self, executions: int, forced: bool = False) -> None:
