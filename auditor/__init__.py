@@ -8,6 +8,7 @@ from importlib import import_module
 TYPE_CHECKING = False  # importing `typing` would slow every helper process and `audit --help`
 if TYPE_CHECKING:
     from auditor.errors import AuditError
+    from auditor.jobs.certify import certify_suite
     from auditor.jobs.collecting import load_suite
     from auditor.jobs.order import order
     from auditor.jobs.rerun import rerun
@@ -15,12 +16,13 @@ if TYPE_CHECKING:
     from auditor.running.options import Options
     from reports.document import Report
 
-__all__ = ["AuditError", "Options", "Report", "load_run", "load_suite", "order", "rerun"]
+__all__ = ["AuditError", "Options", "Report", "certify_suite", "load_run", "load_suite", "order", "rerun"]
 
 _HOMES = {
     "AuditError": "auditor.errors",
     "Options": "auditor.running.options",
     "Report": "reports.document",
+    "certify_suite": "auditor.jobs.certify",
     "load_run": "auditor.jobs.stored",
     "load_suite": "auditor.jobs.collecting",
     "order": "auditor.jobs.order",

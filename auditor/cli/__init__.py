@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from auditor.cli import host, init, running, score, stored
+from auditor.cli import certify, host, init, running, score, stored
 from auditor.errors import AuditError
 
 USAGE_ERROR, INTERRUPTED = 2, 130
@@ -48,6 +48,7 @@ def main() -> None:
 
 for command in (
     *(running.demo, running.order, stored.explain, stored.replay, running.rerun, running.sweep),
-    *(score.score, score.compare, stored.report, stored.resume, init.init, init.schema, *host.COMMANDS),
+    *(score.score, score.compare, certify.certify, certify.canaries),
+    *(stored.report, stored.resume, init.init, init.schema, *host.COMMANDS),
 ):
     main.add_command(command)

@@ -4,10 +4,12 @@ from contextlib import closing
 from pathlib import Path
 
 from auditor.errors import InputError
+from auditor.jobs.certify import run_checks
 from auditor.jobs.order import audit_order
 from auditor.jobs.rerun import run_fresh
 from auditor.jobs.runs import Work, carry_out
 from auditor.jobs.sweep import run_sweep
+from auditor.presenting.building import conclusions_of
 from auditor.presenting.publishing import publish
 from auditor.running.executor import Progress
 from auditor.running.masking import Masker
@@ -17,14 +19,14 @@ from auditor.suites.environment import fill, tables
 from auditor.suites.model import Suite
 from reports.document import Report
 
-WORK: dict[str, Work] = {"order": audit_order, "rerun": run_fresh, "sweep": run_sweep}
+WORK: dict[str, Work] = {"order": audit_order, "rerun": run_fresh, "sweep": run_sweep, "certify": run_checks}
 
 
 def resume(folder: Path, progress: Progress) -> Report:
     with closing(Record(folder)) as record:
         if record["options"] is None:
             raise InputError(f"{folder} ended before it began, so it holds nothing. Start the run again.")
-        if record["conclusions"] is not None:
+        if conclusions_of(record) is not None:
             progress.opened(folder)
             return publish(record)
         suite, manifest = Suite.model_validate(record["suite"]), record["manifest"]

@@ -4,6 +4,7 @@ import os
 import shlex
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 from auditor.analysis.observe import ALONE, FRESH_ARMS, REUSED_ARMS
 from auditor.analysis.pool import presence
@@ -26,6 +27,11 @@ ORDER_BLIND_SPOTS = (
     "State outside the machine, such as a remote database, is neither probed nor reset.",
     "A leak that bites only some of the time can pass unseen; more --trials make that less likely.",
 )
+CERTIFY_BLIND_SPOTS = (
+    "The harness was measured as the suite declares it. One that does otherwise is not covered.",
+    "A canary, planted without sudo, stands for its channel: a reset that clears it may miss other paths.",
+    "Nothing here shows that a test measures what its prompt asks, or that a model has not seen the tasks.",
+)
 
 Slot = tuple[str, str, int]
 
@@ -37,14 +43,21 @@ def quoted_folder(folder: Path) -> str:
     return shlex.quote(f"./{text}" if text.startswith("-") else text)
 
 
+def conclusions_of(record: Record) -> dict[str, Any] | None:
+    """None until the run has finished. A certification's order audit concludes before the rest of it does."""
+    conclusions: dict[str, Any] | None = record["conclusions"]
+    return None if record["command"] == "certify" and "checks" not in (conclusions or ()) else conclusions
+
+
 def build_report(record: Record, include_output: bool | None = None) -> Report:
     manifest = Manifest.model_validate(record["manifest"])
-    conclusions = record["conclusions"]
+    conclusions = conclusions_of(record)
     report = Report(kind=manifest.command, name=manifest.suite, **(conclusions or {}))
     report.manifest, report.tasks = manifest, [task.id for task in manifest.tasks]
     report.blind_spots = [
         *record["blind_spots"],
         *(ORDER_BLIND_SPOTS if manifest.command in ("order", "certify") else ()),
+        *(CERTIFY_BLIND_SPOTS if manifest.command == "certify" else ()),
     ]
     report.notes = [*record["notes"], *report.notes]
     if conclusions is None:
@@ -89,7 +102,7 @@ def _add_attempts(
     table = LeftoverTable(record.shown, carriers)
     for lane in record.lanes():
         rows, first = [], len(report.attempts)
-        for attempt in lane.attempts:
+        for attempt in (it for it in lane.attempts if it.stand_in != "inspector"):
             slot = (attempt.task, attempt.arm, attempt.trial)
             shown = document.Attempt.model_validate(attempt, from_attributes=True)
             shown.output = record.output(attempt.id) if include_output else None

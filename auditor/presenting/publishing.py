@@ -43,4 +43,17 @@ def publish(record: Record, include_output: bool | None = None) -> Report:
         graph = leakage_graph(report)
         write_file(record.folder / "graph.graphml", to_graphml(graph))
         write_file(record.folder / "graph.dot", to_dot(graph))
+    if report.kind == "certify":
+        _publish_certificate(record.folder, report)
     return report
+
+
+def _publish_certificate(folder: Path, report: Report) -> None:
+    from reports.card import card_of, render_card, render_summary
+    from reports.junit import render_junit
+
+    write_file(folder / "junit.xml", render_junit(report))
+    write_file(folder / "summary.md", render_summary(report))
+    if card := card_of(report):
+        write_json(folder / "card.json", card)
+        write_file(folder / "card.md", render_card(card))

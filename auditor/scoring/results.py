@@ -10,6 +10,7 @@ from typing import NamedTuple
 from auditor.errors import InputError
 from auditor.scoring.causes import Failure
 from auditor.scoring.statistics import Trial
+from reports.document import Channel
 from reports.scores import HarnessFigure
 
 NEVER_REPORTED = Failure("missing", "planned, but never reported")
@@ -74,6 +75,7 @@ class Results:
     unnamed_tasks: set[str] = field(default_factory=set)
     """Our labels for planned tasks that the source counts but does not name."""
     warnings: list[str] = field(default_factory=list)
+    channels: list[Channel] = field(default_factory=list)
 
 
 def add_missing_trials(results: Results) -> None:

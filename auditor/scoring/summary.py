@@ -45,6 +45,7 @@ def summarise(results: Results) -> ScoreReport:
         cost=_spending(trial.cost for trial in trials if not trial.cause),
         successes_per_million_tokens=strict.pass_rate * 1e6 / tokens.mean if tokens and tokens.mean else None,
         warnings=results.warnings,
+        channels=results.channels,
         infra_trials=[
             InfraTrial(
                 task=trial.task,

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from auditor.errors import InputError
 from auditor.scoring.causes import AGENT_ERRORS, Failure, recognise
 from auditor.scoring.readers.files import ENCODING, Shape, checked_reward, explained, validated
+from auditor.scoring.readers.harbor_canaries import add_channels, is_canary
 from auditor.scoring.readers.harbor_files import Config, Job, Lock, TrialResult, slim_planned_trial
 from auditor.scoring.readers.json_stream import JsonStream, Slimmers
 from auditor.scoring.results import Plan, ReportedTrial, Results, Selection, choose_arm, listed, mean, total
@@ -45,9 +46,11 @@ def read(folder: Path, selection: Selection) -> Results:
     config = _load(Config, folder / "config.json")
     lock = _load(Lock, folder / "lock.json", {"trials": slim_planned_trial})
     by_arm: dict[str, list[_Entry]] = defaultdict(list)
+    canaries = []
     for name in sorted(os.listdir(folder)):
         if (path := folder.joinpath(name, "result.json")).is_file():
             result = _load_trial(path)
+            canaries += [result] * is_canary(result)
             task_folder = (result.config.task.path or result.task_name).rpartition("/")[2]
             trial = _trial(result, selection.scorer, str(path))
             by_arm[result.arm()].append(
@@ -69,6 +72,8 @@ def read(folder: Path, selection: Selection) -> Results:
     )
     results.harness = _figure(job, arm, entries, selection.scorer)
     _restore_first_tries(results, job.stats.n_retries)
+    if canaries:
+        add_channels(results, canaries)
     if not results.plan.total and not results.plan.tasks:
         results.warnings.append(
             "The job does not say what was planned, so whole tasks may be missing unseen."

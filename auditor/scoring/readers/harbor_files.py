@@ -60,6 +60,9 @@ class TrialResult(_Step):
     task_checksum: str | None = None
     config: _TrialConfig = Field(default_factory=_TrialConfig)
     agent_info: _AgentInfo = Field(default_factory=_AgentInfo)
+    started_at: str | None = None
+    finished_at: str | None = None
+    """ISO 8601 in UTC, which sorts as text."""
     reward_valid: bool | None = None
     step_results: list[_Step] | None = None
     environment_setup: dict[str, Any] | None = None

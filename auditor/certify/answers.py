@@ -1,0 +1,174 @@
+"""What would give a task away if the agent found it: contents by their digest, and files by their name."""
+
+import hashlib
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from auditor.errors import InputError
+from auditor.suites.folders import walk
+from auditor.suites.model import Suite, Task, Upload
+
+DISTINCTIVE_SIZE = 16
+"""Shorter contents turn up anywhere, so they count only under the same name."""
+
+_WRAPPINGS = ("{}", "{}\n", "#!/bin/sh\n{}\n", "#!/bin/bash\n{}\n", "#!/usr/bin/env bash\n{}\n")
+_SOLVES = {"solution", "solve", "solved", "answer", "answers", "gold", "golden", "oracle", "fix", "fixed"}
+_EXPECTS = {"expected", "golden", "truth"}
+_TESTS = {"test", "tests", "check", "verify", "verifier", "grade", "grader"}
+_CODE = re.compile(r"|\.(py|sh|bash|bats|[jt]sx?|mjs|rb|pl|go|rs|java|c|cc|cpp|r)", re.IGNORECASE)
+_PATCHES = (".patch", ".diff")
+_INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|node|perl|ruby|source|\.")
+_HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*\n).*?^\s*\1$", re.DOTALL | re.MULTILINE)
+_BRINGS_FILES = re.compile(r"<<|\bpatch\b|\bgit (apply|checkout|restore)\b")
+_ABSOLUTE = re.compile(r"(?<![\w:/.*})~-])(?:/[\w.+-]+)+")
+_DISCOVERED = "tests test test_*.py *_test.py"
+
+
+class Content(NamedTuple):
+    """Of a file that only the solution or the test should have."""
+
+    size: int
+    digest: str
+    blob: str
+    """Its id in git."""
+    name: str
+    label: str
+    gives_away: bool
+    """False where it may as well be an input that the task hands to both the agent and the test."""
+
+
+class Named(NamedTuple):
+    """A file of the machine that a script relies on."""
+
+    words: str
+    """For the shell."""
+    label: str
+    gives_away: bool = True
+
+
+def _content(data: bytes, name: str, label: str, gives_away: bool = True) -> Content:
+    blob = hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
+    return Content(len(data), hashlib.sha256(data).hexdigest()[:16], blob, name, label, gives_away)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Make it readable.") from error
+
+
+def suite_files(suite: Suite) -> list[Content]:
+    paths = [path for path in map(Path, suite.private_paths) if path.is_file()]
+    return [_content(_read(path), path.name, "the suite file") for path in paths]
+
+
+def contents(task: Task) -> Iterator[Content]:
+    for role, phase in (("solution", task.solution), ("test", task.test)):
+        if phase.upload and task.graded_by == "reward_file":
+            yield from _uploaded(role, phase.upload)
+        elif len(script := phase.script.strip()) >= DISTINCTIVE_SIZE:
+            for wrapping in _WRAPPINGS:
+                yield _content(wrapping.format(script).encode(errors="replace"), "", f"the {role}")
+
+
+def _uploaded(role: str, upload: Upload) -> Iterator[Content]:
+    for relative, status in walk(upload):
+        path = Path(upload.folder, relative)
+        if status.st_size and path.is_file() and not path.is_symlink():
+            tells = _is_solution(relative) or (role == "test" and _is_test(relative))
+            label = posixpath.join(upload.target.lstrip("/"), relative)
+            yield _content(_read(path), path.name, label, tells or relative in upload.executables)
+
+
+def _parts(path: str) -> set[str]:
+    return set(re.findall("[a-z]+", posixpath.basename(path.rstrip("/")).lower()))
+
+
+def _is_solution(path: str) -> bool:
+    return bool(_parts(path) & _SOLVES) or path.endswith(_PATCHES)
+
+
+def _is_test(path: str) -> bool:
+    is_among_tests = bool(_parts(path) & _TESTS or {"test", "tests"} & set(path.split("/")))
+    is_code = bool(_CODE.fullmatch(posixpath.splitext(path)[1]))
+    return (is_among_tests and is_code) or bool(_parts(path) & _EXPECTS)
+
+
+def named_files(task: Task) -> Iterator[Named]:
+    """Names alone can mislead, so a file counts only if the script reads it and the solution leaves it be."""
+    for role, phase in (("solution", task.solution), ("test", task.test)):
+        for name in phase.upload.executables if phase.upload else ():
+            assert phase.upload
+            yield Named(shlex.quote(f"{phase.upload.target}/{name}"), f"the {role}")
+    if task.graded_by == "reward_file":
+        return
+    uses = list(_uses(task.solution.script))
+    written = {path for path, is_read in uses if not is_read}
+    for path in dict.fromkeys(path for path, _ in uses if path not in written and _is_solution(path)):
+        yield Named(shlex.quote(path), "what the solution runs or copies")
+    # A test that first writes files may replace the ones that the agent can see.
+    is_final = not _BRINGS_FILES.search(task.test.script)
+    commands = list(_commands(task.test.script))
+    made = {it for _, command in commands for sign, it in pairwise(command) if ">" in sign}
+    for folder, command in commands:
+        paths = [it.partition("::")[0] for it in command[0 if "/" in command[0] else 1 :] if it[:1] != "-"]
+        paths = [it for it in paths if it not in made and _is_test(it)]
+        for path in paths:
+            if posixpath.basename(path.rstrip("/")) not in task.solution.script:
+                yield Named(
+                    shlex.quote(posixpath.join(folder, path)), "what the test runs or expects", is_final
+                )
+        if "pytest" in command and not paths and "test" not in task.solution.script:
+            words = " ".join(f"{shlex.quote(folder)}/{it}" for it in _DISCOVERED.split())
+            yield Named(words, "what the test runs or expects", is_final and not made)
+
+
+def _uses(script: str) -> Iterator[tuple[str, bool]]:
+    """Each path, and whether it is only read there."""
+    for folder, command in _commands(script):
+        program = posixpath.basename(command[0])
+        operands = [it for it in command[1:] if it[:1] != "-" and it.strip("<>&")]
+        read = {it for sign, it in pairwise(command) if sign == "<"}
+        read.update(it for it in operands if it.endswith(_PATCHES))
+        if _INTERPRETER.fullmatch(program):
+            read.update(operands[:1])
+        elif program in ("cat", "cp", "mv", "install"):
+            read.update(operands if program == "cat" else operands[:-1])
+        read -= {it for sign, it in pairwise(command) if sign.strip("&") in (">", ">>")}
+        if "/" in command[0]:
+            yield posixpath.normpath(posixpath.join(folder, command[0])), True
+        for operand in operands if program != "chmod" else ():
+            yield posixpath.normpath(posixpath.join(folder, operand)), operand in read
+
+
+def _commands(script: str) -> Iterator[tuple[str, list[str]]]:
+    """Each simple command's words, with the folder that it runs in. A rough reading, never run."""
+    lexer = shlex.shlex(
+        _HEREDOC.sub(r"\2", script).replace("\\\n", ""), posix=True, punctuation_chars="();<>|&\n"
+    )
+    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    commands: list[list[str]] = [[]]
+    with suppress(ValueError):  # a quote that only a real shell would understand
+        for word in lexer:
+            if word and not word.strip("();|&\n"):
+                commands.append([])
+            elif commands[-1] or not re.fullmatch(r"if|then|else|do|exec|[!{]|\w+=.*", word):
+                commands[-1].append(word)
+    folder = "."
+    for command in (it for it in commands if it and not it[0].startswith("#")):
+        if command[0] == "cd":
+            folder = posixpath.join(folder, command[-1])
+        else:
+            yield folder, command
+
+
+def absolute_paths(scripts: Iterable[str | None]) -> list[str]:
+    found = {path for script in scripts for path in _ABSOLUTE.findall(script or "")}
+    return sorted(it for it in found if it.split("/")[1] not in ("proc", "sys", "dev", ".", ".."))

@@ -1,0 +1,34 @@
+"""The digest that ties a certificate to a suite, its images and the settings."""
+
+import json
+from collections.abc import Iterable, Mapping
+
+from auditor.running.options import Options
+from auditor.suites.model import Suite
+from probes.files import digest_of
+
+Settings = dict[str, str | int | float | bool | None]
+_BEAR_ON_VERDICT = ("machine", "agent", "timeouts", "model", "harness_commit", "trials", "seed", "shuffle")
+
+
+def digest(value: object) -> str:
+    return "sha256:" + digest_of(json.dumps(value, sort_keys=True).encode())
+
+
+def settings_of(options: Options, max_infra: float) -> Settings:
+    settings: Settings = options.model_dump(include={*_BEAR_ON_VERDICT, "hunt", "budget"})
+    # A command is a script, and may hold a secret.
+    settings["agent"] = options.agent if options.agent == "oracle" else digest(options.agent)
+    return settings | {"max_infra": float(max_infra)}
+
+
+def parts(
+    suite: Suite, checksum: str, images: Iterable[tuple[str, str]], settings: Mapping[str, object]
+) -> dict[str, str]:
+    """`images` are each machine's kind, and what it is pinned to."""
+    waivers = {task.id: task.waivers for task in suite.tasks if task.waivers}
+    return {
+        "suite": digest([checksum, waivers, suite.excluded, sorted(suite.not_audited)]),
+        "image": digest(list(images)),
+        "settings": digest(settings),
+    }

@@ -1,0 +1,95 @@
+"""What the checks of one certification share: the suite, the terms, and every lane's attempts."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from auditor.analysis.observe import Orders
+from auditor.running.lanes import Attempt, Bench, BudgetSpent, Lane, NewMachine, Reset, Step
+from auditor.suites.model import Suite, Task
+from reports.document import MachineFacts, Report
+
+
+class Terms(NamedTuple):
+    """All that decides which lanes are planned."""
+
+    suite: Suite
+    kinds: Sequence[str]
+    """Of each machine."""
+    agent: str
+    trials: int
+    orders: Orders
+    token: str
+
+    @property
+    def crossing(self) -> Step:
+        """What the user's harness does between two tasks."""
+        return Reset() if self.suite.protocol == "reused" else NewMachine()
+
+    def crossing_in_words(self, machine: int) -> str:
+        if self.suite.protocol == "fresh":
+            return "a new machine"
+        return "the reset" if self.suite.machines[machine].reset else "the change of task, with no reset"
+
+    def is_foreign(self, machine: int) -> bool:
+        """Someone else makes these machines, so that a new one is new is only their word."""
+        return self.kinds[machine] not in ("local", "docker")
+
+    def seats(self) -> list[list[Task]]:
+        """The tasks, grouped by where and as whom their agent acts."""
+        groups: dict[object, list[Task]] = defaultdict(list)
+        for task in self.suite.tasks:
+            groups[task.machine, task.solution.user, task.workdir, task.env.get("HOME")].append(task)
+        return list(groups.values())
+
+
+class Ordered(NamedTuple):
+    """What the order audit found, and what it ran."""
+
+    report: Report
+    rewards_alone: Mapping[str, Sequence[float]]
+    """By task: of every attempt that had a pristine machine, in proofs too."""
+    cut_short: Sequence[str]
+    """The tasks with a suspect still open."""
+    arms: Sequence[Sequence[Attempt]]
+    """The lanes of its arms."""
+
+
+@dataclass
+class Inquiry:
+    terms: Terms
+    machines: Sequence[MachineFacts]
+    bench: Bench
+
+    def __post_init__(self) -> None:
+        self._attempts: dict[Lane, list[Attempt]] = {}
+
+    def run(self, phase: str, lanes: Sequence[Lane]) -> list[list[Attempt]]:
+        """An attempt for each run of each lane, void where there was none. No lane runs twice."""
+        if new := [lane for lane in dict.fromkeys(lanes) if lane not in self._attempts]:
+            self.bench.announce(phase, sum(lane.least_executions for lane in new))
+            self._attempts.update(zip(new, self.bench.each(self._carry_out, new), strict=True))
+        return [self._attempts[lane] for lane in lanes]
+
+    def _carry_out(self, lane: Lane) -> list[Attempt]:
+        attempts, why = [], "The budget ended first; raise --budget."
+        with suppress(BudgetSpent):
+            result = self.bench.run(lane)
+            attempts, why = result.attempts, next(iter(result.problems), why)
+        attempts += [
+            Attempt(run.task, run.arm, run.trial, "infra", 0.0, "missing", void=True)
+            for run in lane.runs[len(attempts) :]
+        ]
+        for attempt in attempts:
+            if attempt.void:
+                attempt.evidence = attempt.evidence or why
+        return attempts
+
+
+def why_unanswered(inspections: Sequence[Attempt]) -> str | None:
+    failed = next((it for it in inspections if it.void or it.outcome != "pass"), None)
+    return failed and (
+        failed.evidence or "Our script did not end well: the machine may lack the workdir, or basic tools."
+    )

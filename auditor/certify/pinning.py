@@ -1,0 +1,60 @@
+"""`pinning`: image, size, network rules and time limits are fixed and recorded."""
+
+from collections.abc import Iterator, Sequence
+
+from auditor.certify.inquiry import Inquiry
+from auditor.certify.rulings import Remark, Ruling, ids, rule
+from auditor.suites.model import MachineSpec, Task
+from reports.document import MachineFacts
+
+
+def check(inquiry: Inquiry, drift: Sequence[str]) -> Ruling:
+    suite = inquiry.terms.suite
+    remarks = [Remark("unknown", "the machine changed meanwhile", it, ids(suite.tasks), True) for it in drift]
+    for spec, facts in zip(suite.machines, inquiry.machines, strict=True):
+        remarks += _on_machine(spec, facts)
+    remarks += [it for task in suite.tasks if (it := _on_time_limits(task))]
+    sound = "image, size, network rules and time limits are fixed and recorded"
+    if any(facts.kind == "local" for facts in inquiry.machines):
+        sound = (
+            "size, network rules and time limits are fixed and recorded; the result holds for this host only"
+        )
+    return rule("pinning", suite, remarks, sound)
+
+
+def _on_machine(spec: MachineSpec, facts: MachineFacts) -> Iterator[Remark]:
+    def warning(text: str) -> Remark:
+        return Remark("warning", "", text, facts.tasks)
+
+    if unset := [name for name in ("cpus", "memory") if name not in spec.limits.asked()]:
+        text = (
+            f"No limit is set for {' or '.join(unset)}, so a score depends on the size of the host. "
+            f"Set {'them' if len(unset) > 1 else 'it'} in the suite."
+        )
+        yield Remark("fail", "the machine's size is not fixed", text, facts.tasks, True)
+    if facts.kind == "local":
+        unused = " The suite's image was not used." * bool(spec.image or spec.dockerfile)
+        yield warning(
+            f"The machine is a view of this host ({facts.host}), not an image. Its fingerprint is recorded, "
+            f"but nobody else can start the same machine.{unused}"
+        )
+    elif facts.kind == "command":
+        text = (
+            "The sandbox's commands are recorded, but not which image they start. "
+            "Pin it in them, and waive this check with the image's digest as the reason."
+        )
+        yield Remark("unknown", "the sandbox's image cannot be seen", text, facts.tasks, True)
+    elif spec.dockerfile:
+        yield warning("The image was built from a Dockerfile. Its id is recorded; another build may differ.")
+    elif facts.image and "sha256:" not in facts.image:
+        yield warning(
+            f"The name {facts.image} can move to another image. Its id is recorded; name it by digest."
+        )
+    if spec.setup and spec.network != "none":
+        yield warning("The machine's setup can reach the network, and what it downloads is not pinned.")
+
+
+def _on_time_limits(task: Task) -> Remark | None:
+    unbounded = [name for name, phase in (("agent", task.solution), ("test", task.test)) if not phase.timeout]
+    text = f"{task.id} has no time limit for its {' or its '.join(unbounded)}. Set one."
+    return Remark("fail", "a time limit is missing", text, [task.id]) if unbounded else None

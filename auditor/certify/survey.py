@@ -1,0 +1,103 @@
+"""The lanes that search a machine for what gives tasks away, and what they found."""
+
+import re
+from collections.abc import Iterable, Sequence
+from shlex import join, quote
+from typing import NamedTuple
+
+from auditor.certify import answers
+from auditor.certify.answers import Content
+from auditor.certify.inquiry import Terms
+from auditor.certify.scripts import library, said
+from auditor.running.lanes import Attempt, Inspect, Lane
+from auditor.suites.model import Task
+
+_PER_SCRIPT = 400
+"""Keeps a script within the kernel's limit on one argument, and its answer within what is kept."""
+_KERNEL_FOLDERS = r"\( -path /proc -o -path /sys -o -path /dev \) -prune -o"
+
+
+class Found(NamedTuple):
+    copies: dict[str, list[str]]
+    """Paths, by digest."""
+    committed: dict[str, str]
+    """A repository, by blob."""
+    present: dict[str, str]
+    """A path, by the words that named it."""
+    history: dict[str, dict[str, int]]
+    """By repository and type: the objects beyond HEAD. `missing` where they could not be listed."""
+    has_route: bool
+    is_whole: bool
+
+
+class Survey:
+    """One search, on behalf of tasks whose agents meet the same machine."""
+
+    def __init__(
+        self, terms: Terms, tasks: Sequence[Task], shared: Sequence[Content], known: Found | None = None
+    ) -> None:
+        """With `known`, from before any task's setup: search again after that of the only task."""
+        self.tasks, self._terms, self._known = tasks, terms, known
+        self.contents = {task.id: [*shared, *answers.contents(task)] for task in tasks}
+        self.named = {task.id: list(answers.named_files(task)) for task in tasks}
+        self._words = list(dict.fromkeys(it.words for named in self.named.values() for it in named))
+
+    def _places(self) -> str:
+        machine = self.tasks[0].machine
+        spec = self._terms.suite.machines[machine]
+        if self._known is None and self._terms.kinds[machine] != "local":
+            return "/ /dev/shm"
+        # The rest of a host is not the suite's. After a task's setup, the rest has been searched already.
+        places = ["/tmp", "/var/tmp", "/dev/shm", *(mount.target for mount in spec.mounts)]
+        if self._known is None:
+            places += answers.absolute_paths([spec.setup])
+        else:
+            own = {it.digest for it in self.contents[self.tasks[0].id]}
+            places += answers.absolute_paths([self.tasks[0].setup.script])
+            places += [path for digest in sorted(own) for path in self._known.copies.get(digest, ())]
+        return f'"$PWD" "${{HOME:-/tmp}}" {join(places)}'
+
+    def lane(self) -> Lane:
+        contents = list({it.digest + it.name: it for own in self.contents.values() for it in own}.values())
+        phases = [phase for task in self.tasks for phase in (task.solution, task.test) if not phase.upload]
+        folders = join(answers.absolute_paths(phase.script for phase in phases)[:_PER_SCRIPT])
+        steps = []
+        for start in range(0, max(len(contents), len(self._words), 1), _PER_SCRIPT):
+            lines = [library("survey")] + [f"history {folders}", "routes"] * (not start)
+            if batch := contents[start : start + _PER_SCRIPT]:
+                sizes = " -o ".join(dict.fromkeys(map(_size_test, batch)))
+                digests = _lines(it.digest for it in batch)
+                lines.append(rf"copies {digests} {self._places()} {_KERNEL_FOLDERS} -type f \( {sizes} \)")
+                if blobs := [it.blob for it in batch if it.size >= answers.DISTINCTIVE_SIZE]:
+                    lines.append(f"committed {_lines(blobs)} {folders}")
+            for number, words in enumerate(self._words[start : start + _PER_SCRIPT], start):
+                lines.append(f"present {number} {words}")
+            script, after_setup = "\n".join([*lines, "true"]), self._known is not None and not start
+            steps.append(Inspect(self.tasks[0].id, "exposure", script=script, after_setup=after_setup))
+        return Lane(self.tasks[0].machine, tuple(steps))
+
+    def read(self, inspections: Sequence[Attempt]) -> Found:
+        copies: dict[str, list[str]] = {}
+        for digest, path in dict.fromkeys(said("copy", inspections)):
+            copies.setdefault(digest, []).append(path)
+        present = dict(said("present", inspections))
+        return Found(
+            copies,
+            dict(said("committed", inspections)),
+            {words: present[str(n)] for n, words in enumerate(self._words) if str(n) in present},
+            {
+                repository: {kind: int(count) for count, kind in re.findall(r"(\d+) (\w+)", counts)}
+                for repository, counts in said("history", inspections)
+            },
+            bool(said("route", inspections)),
+            "failed" not in copies,
+        )
+
+
+def _size_test(content: Content) -> str:
+    name = re.sub(r"[][*?\\]", r"\\\g<0>", content.name)
+    return f"-size {content.size}c" + f" -name {quote(name)}" * (content.size < answers.DISTINCTIVE_SIZE)
+
+
+def _lines(items: Iterable[str]) -> str:
+    return quote("\n".join(items))

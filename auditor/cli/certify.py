@@ -1,0 +1,138 @@
+"""`audit certify` and `audit canaries`."""
+
+import shlex
+import sys
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from auditor.cli import options
+
+if TYPE_CHECKING:
+    from auditor.suites.model import Suite
+
+
+class _Percent(click.ParamType):
+    """The sign is required, so that 0.05 is never taken for 5% or the other way round."""
+
+    name = "percent"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            number = float(value.removesuffix("%"))
+        except ValueError:
+            number = -1
+        if not 0 <= number <= 100 or (number and not value.endswith("%")):
+            self.fail(f"{value!r} is not a share from 0% to 100%. Write it like 2.5%.", param, ctx)
+        return number / 100
+
+
+@click.command()
+@options.suite
+@click.option(
+    "--max-infra", type=_Percent(), help="Infra failures must stay under this share of attempts. Default: 1%."
+)
+@click.option(
+    "--verify",
+    type=click.Path(path_type=Path),
+    metavar="CARD",
+    help="Run no task: tell whether this card.json or run folder still matches the suite.",
+)
+@options.search
+@options.run
+def certify(
+    out: str | None, dry_run: bool, max_infra: float | None, verify: Path | None, **given: Any
+) -> None:
+    """Run every check on a harness, and give one verdict.
+
+    The checks are isolation, order, reference, empty, exposure, infra and pinning. Here --trials is how
+    often each solution must pass: 5 by default. The run folder gets the harness card (card.md, card.json),
+    and junit.xml and summary.md for CI.
+
+    \b
+    Example:
+      audit certify audit.toml --trials 12
+      audit certify audit.toml --verify card.json
+    """
+    import auditor
+    from auditor.cli.display import echo_lines, run_and_show
+    from auditor.jobs.certify import DEFAULT_MAX_INFRA, describe_certify
+    from auditor.jobs.plans import describe_plan
+
+    if verify and (out or dry_run):
+        raise click.UsageError("--verify runs and writes nothing. Leave out --out and --dry-run.")
+    patterns = given["tasks"]
+    suite = options.take_suite(given)
+    suite = _only_chosen(suite, patterns) if patterns else suite
+    if verify:
+        sys.exit(_verify(suite, verify, options.chosen(given), max_infra))
+    settings = auditor.Options(**options.chosen(given))
+    if dry_run:
+        echo_lines(describe_plan(suite, settings, *describe_certify(suite, settings)))
+        return
+    share = DEFAULT_MAX_INFRA if max_infra is None else max_infra
+    sys.exit(
+        run_and_show(lambda it: auditor.certify_suite(suite, settings, max_infra=share, out=out, progress=it))
+    )
+
+
+def _only_chosen(suite: "Suite", patterns: tuple[str, ...]) -> "Suite":
+    not_audited = {
+        task: reason
+        for task, reason in suite.not_audited.items()
+        if any(fnmatchcase(task, it) for it in patterns)
+    }
+    note = f"This covers only the tasks chosen with --task: {', '.join(patterns)}."
+    return suite.model_copy(update={"not_audited": not_audited, "notes": (*suite.notes, note)})
+
+
+def _verify(suite: "Suite", card: Path, given: dict[str, Any], max_infra: float | None) -> int:
+    from auditor.cli.display import EXIT_STATUS, echo_lines
+    from auditor.jobs.verify import verify
+
+    issued, differences = verify(suite, card, given, max_infra)
+    if differences:
+        echo_lines([*differences, "The certificate does not match. Certify the suite again."])
+        return EXIT_STATUS["refused"]
+    echo_lines(
+        [f"Digest: {issued.certificate.digest}", f"The certificate matches. Its verdict: {issued.verdict}."]
+    )
+    return EXIT_STATUS[issued.verdict]
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
+@click.option(
+    "--image", default="python:3.12-slim", show_default=True, metavar="NAME", help="For both tasks."
+)
+@click.option(
+    "--mount",
+    "mounts",
+    multiple=True,
+    metavar="PATH",
+    help="Also plant here. Writable mounts are found without it. Repeatable.",
+)
+def canaries(folder: Path, image: str, mounts: tuple[str, ...]) -> None:
+    """Write Harbor tasks that test any harness's isolation.
+
+    One plants a canary in every channel, and one looks for them. Run them in that order through your own
+    harness, with any agent, and `audit score` turns the job into the channel table.
+
+    \b
+    Example:
+      audit canaries canaries --image ubuntu:24.04
+    """
+    from auditor.cli.display import echo_lines
+    from auditor.jobs.canaries import write_canaries
+
+    write_canaries(folder, image, mounts)
+    run = f"harbor run {shlex.quote(f'--path={folder}')} --agent nop --n-concurrent 1 --n-attempts 2"
+    echo_lines(
+        [
+            f"Wrote two tasks to {folder}. Run them one at a time, with your eval's provider and mounts:",
+            f"  {run} --job-name canaries",
+            "  audit score jobs/canaries",
+        ]
+    )

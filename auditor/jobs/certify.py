@@ -1,0 +1,122 @@
+"""`audit certify`."""
+
+from pathlib import Path
+
+from auditor.analysis import observe
+from auditor.certify import digests
+from auditor.certify.inquiry import Inquiry, Ordered, Terms
+from auditor.certify.verdict import Judgement, judge, plan
+from auditor.errors import InputError
+from auditor.jobs.order import audit_order, describe_order
+from auditor.jobs.runs import OpenRun, start_run
+from auditor.machines.choice import default_kind
+from auditor.running.executor import Progress
+from auditor.running.masking import Masker
+from auditor.running.options import Options
+from auditor.suites.model import Suite
+from reports.document import Certificate, Manifest, Report
+
+DEFAULT_TRIALS = 5
+DEFAULT_MAX_INFRA = 0.01
+
+
+def certify_suite(
+    suite: Suite,
+    options: Options | None = None,
+    *,
+    max_infra: float = DEFAULT_MAX_INFRA,
+    out: str | Path | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Run every check on a suite, write the run folder with its harness card, and return its report.
+
+    `options.trials` is how often each solution must pass. `max_infra` is the share of attempts, 0 to 1,
+    that infra failures must stay under.
+    """
+    if not 0 <= max_infra <= 1:
+        raise InputError(f"max_infra is {max_infra}. Give a share of attempts, from 0 to 1.")
+    options = _checked(options or Options())
+    return start_run("certify", suite, options, out, progress, run_checks, max_infra=max_infra)
+
+
+def _checked(options: Options) -> Options:
+    if options.agent == "nop":
+        raise InputError(
+            "--agent nop leaves nothing behind, so it would pass any order audit. "
+            "Leave it out: the check `empty` runs it anyway."
+        )
+    return options.with_default_trials(DEFAULT_TRIALS)
+
+
+def _terms(suite: Suite, options: Options, kinds: list[str], token: str) -> Terms:
+    orders = observe.Orders(1, options.shuffle, options.seed)
+    return Terms(suite, kinds, options.agent, options.trials or DEFAULT_TRIALS, orders, token)
+
+
+def run_checks(run: OpenRun) -> None:
+    record = run.record
+    manifest = Manifest.model_validate(record["manifest"])
+    terms = _terms(run.suite, run.options, [it.kind for it in manifest.machines], record["run"])
+    judgement = judge(
+        Inquiry(terms, manifest.machines, run.executor),
+        record["max_infra"],
+        lambda: _audit_order(run, terms.orders),
+        lambda: [*(record["drift"] or ()), *run.drift()],
+    )
+    _mask(judgement, run.masker)
+    settings = digests.settings_of(run.options, record["max_infra"])
+    images = [(it.kind, it.pinned_to) for it in manifest.machines]
+    parts = digests.parts(run.suite, manifest.suite_checksum, images, settings)
+    certificate = Certificate(
+        digest=digests.digest(parts),
+        parts=parts,
+        settings=settings,
+        reference_trials=terms.trials,
+        tasks_at_risk=judgement.at_risk,
+        points_at_risk=100 * len(judgement.at_risk) / (len(run.suite.tasks) + len(run.suite.not_audited)),
+    )
+    is_open = judgement.verdict == "inconclusive"
+    record["conclusions"] = (record["conclusions"] or {}) | {
+        "verdict": judgement.verdict,
+        "reasons": [it.summary for it in judgement.checks if it.status == "unknown" and is_open],
+        "checks": [it.model_dump() for it in judgement.checks],
+        "channels": [it.model_dump() for it in judgement.channels],
+        "certificate": certificate.model_dump(),
+    }
+
+
+def _audit_order(run: OpenRun, orders: observe.Orders) -> Ordered:
+    audit, _ = audit_order(run, orders)
+    arms = {arm for _, arm, _ in run.record["planned"]}
+    return Ordered(
+        Report(name=run.suite.name, **run.record["conclusions"]),
+        {task: it.target.alone for task, it in audit.investigations.items()},
+        [task for task, it in audit.investigations.items() if it.is_cut_short],
+        [lane.attempts for lane in run.record.lanes() if lane.attempts and lane.attempts[0].arm in arms],
+    )
+
+
+def _mask(judgement: Judgement, masker: Masker) -> None:
+    """Paths come from inside machines, where a name can hold a secret."""
+    for check in judgement.checks:
+        check.evidence = list(map(masker.path, check.evidence))
+        check.warnings = list(map(masker.path, check.warnings))
+    for row in judgement.channels:
+        row.name, row.label, row.detail = map(masker.path, (row.name, row.label, row.detail))
+
+
+def describe_certify(suite: Suite, options: Options) -> tuple[list[str], int]:
+    """What --dry-run prints, and the executions of a suite that is certified."""
+    options = _checked(options)
+    kinds = [options.machine or default_kind(spec) for spec in suite.machines]
+    counts = plan(_terms(suite, options, kinds, "0"))
+    inspections = counts.pop("inspections")
+    lines, ordering = describe_order(suite, options.model_copy(update={"trials": 1}))
+    total = ordering + sum(counts.values())
+    return [
+        "The order audit:",
+        *lines,
+        "The other checks, beyond the attempts that they share with it:",
+        *(f"  {purpose:<18} {count:>7,}" for purpose, count in counts.items() if count),
+        f"{total:,} executions in all, and {inspections:,} inspections, which run no solution and no test.",
+    ], total

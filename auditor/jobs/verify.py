@@ -1,0 +1,73 @@
+"""`audit certify --verify`: does a certificate still match a suite? No task runs."""
+
+import os
+from collections.abc import Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from auditor.certify import digests
+from auditor.errors import InputError
+from auditor.machines.choice import make_snapshot
+from auditor.machines.snapshot import Site
+from auditor.running.options import Options
+from auditor.suites.checksums import checksum, suite_checksum
+from auditor.suites.model import Limits, MachineSpec, Suite
+from reports.document import Certificate
+
+
+class Issued(BaseModel):
+    """What card.json and report.json have in common."""
+
+    verdict: Literal["certified", "refused", "inconclusive"]
+    certificate: Certificate
+
+
+class Verification(NamedTuple):
+    issued: Issued
+    differences: list[str]
+
+
+def verify(suite: Suite, path: Path, given: Mapping[str, Any], max_infra: float | None) -> Verification:
+    """An option that is not `given` is taken to be as on the certificate."""
+    issued = _read(path / "card.json" if path.is_dir() else path)
+    then = issued.certificate
+    if digests.digest(then.parts) != then.digest or digests.digest(then.settings) != then.parts.get(
+        "settings"
+    ):
+        return Verification(issued, ["The certificate was edited: its digest does not fit what it holds."])
+    asked = digests.settings_of(Options(**given), max_infra or 0)
+    named = {*given, *["max_infra"] * (max_infra is not None)}
+    settings = then.settings | {name: value for name, value in asked.items() if name in named}
+    kind = str(settings["machine"]) if settings.get("machine") else None
+    images = [_image(kind, spec, suite) for spec in suite.machines]
+    now = digests.parts(suite, suite_checksum(suite, list(map(checksum, suite.tasks))), images, settings)
+    changed = [name for name, value in settings.items() if value != then.settings.get(name)]
+    sentences = {
+        "suite": "The suite differs: a task, a file, the machine's settings, a waiver or an exclusion.",
+        "image": f"The image differs. It is now {', '.join(pinned for _, pinned in images)}.",
+        "settings": f"The settings differ: {', '.join(changed)}.",
+    }
+    return Verification(
+        issued, [text for part, text in sentences.items() if now[part] != then.parts.get(part)]
+    )
+
+
+def _read(path: Path) -> Issued:
+    advice = "Give the card.json, the report.json or the folder of a finished `audit certify`."
+    try:
+        return Issued.model_validate_json(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. {advice}") from None
+    except ValidationError:
+        raise InputError(f"{path} holds no certificate. {advice}") from None
+
+
+def _image(kind: str | None, spec: MachineSpec, suite: Suite) -> tuple[str, str]:
+    # What is put on the image is the suite's part, and `setup` may take an hour.
+    nothing = {"files": None, "setup": None, "mounts": (), "limits": Limits(), "runs_entrypoint": False}
+    bare = spec.model_copy(update={**nothing, "network": "none", "allowed_hosts": ()})
+    with closing(make_snapshot(kind, bare, Site(os.urandom(6).hex(), suite.private_paths))) as snapshot:
+        return snapshot.kind, snapshot.pinned_to

@@ -1,0 +1,190 @@
+"""The harness card, for a paper or a leaderboard entry, and the summary for a CI job."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from reports import markdown
+from reports.document import Certificate, Channel, Check, MachineFacts, Model, Report, Verdict
+from reports.wording import limits, listed, plural, points
+
+_MOST_MACHINES = 10
+
+
+class Setup(Model):
+    tasks: int
+    protocol: Literal["fresh", "reused"]
+    agent: Literal["oracle", "command"]
+    """Of the order audit. A command's text is left out."""
+    model: str | None
+    harness_commit: str | None
+    machines: list[MachineFacts]
+    time_limits: dict[str, list[float | None]]
+    """By phase: the different limits that tasks have, in seconds."""
+    excluded: dict[str, str]
+    not_audited: dict[str, str]
+
+
+class Card(Model):
+    """What card.json holds."""
+
+    schema_version: Literal[1] = Field(1, alias="schema")
+    name: str
+    verdict: Verdict
+    date: str
+    version: str
+    """Of eval-auditor."""
+    setup: Setup
+    checks: list[Check]
+    channels: list[Channel]
+    blind_spots: list[str]
+    notes: list[str]
+    certificate: Certificate
+
+
+def card_of(report: Report) -> Card | None:
+    """None unless the report is of a certification that finished."""
+    manifest = report.manifest
+    if not (manifest and report.certificate and report.verdict):
+        return None
+    setup = Setup(
+        tasks=len(manifest.tasks),
+        protocol=manifest.protocol,
+        agent="oracle" if manifest.agent == "oracle" else "command",
+        model=manifest.model,
+        harness_commit=manifest.harness_commit,
+        machines=manifest.machines,
+        time_limits={
+            phase: list(dict.fromkeys(task.timeouts[phase] for task in manifest.tasks))
+            for phase in ("agent", "test")
+        },
+        excluded=manifest.excluded,
+        not_audited=manifest.not_audited,
+    )
+    return Card(
+        name=report.name,
+        verdict=report.verdict,
+        date=manifest.date,
+        version=manifest.version,
+        setup=setup,
+        checks=report.checks,
+        channels=report.channels,
+        blind_spots=report.blind_spots,
+        notes=report.notes,
+        certificate=report.certificate,
+    )
+
+
+def render_card(card: Card) -> str:
+    channels = [
+        (row.label, row.status + " (waived)" * row.waived, listed(row.tasks, 5) or "all")
+        for row in card.channels
+    ]
+    parts = (f"- {part}: `{digest}`" for part, digest in card.certificate.parts.items())
+    return markdown.document(
+        f"# Harness card: {markdown.text(card.name)}",
+        _verdict(card),
+        markdown.section("Setup", markdown.table(("Setting", "Value"), _setup(card))),
+        markdown.section("Checks", _checks(card)),
+        *(markdown.section(f"Evidence: {it.name}", _evidence(it)) for it in card.checks),
+        markdown.section("Channels", markdown.table(("Channel", "After a task", "Tasks"), channels)),
+        markdown.section("Waivers and exclusions", _exceptions(card)),
+        markdown.section("Blind spots", markdown.bullets(card.blind_spots)),
+        markdown.section("Notes", markdown.bullets(card.notes)),
+        markdown.section("Digest", f"`{card.certificate.digest}`"),
+        "\n".join(parts),
+        "To check that it still holds: `audit certify SUITE --verify card.json`",
+    )
+
+
+def render_summary(report: Report) -> str:
+    title = f"# audit certify: {markdown.text(report.name)}"
+    card = card_of(report)
+    if card is None:
+        return markdown.document(title, "**Inconclusive.** The run did not finish.")
+    return markdown.document(
+        title,
+        _verdict(card),
+        _checks(card),
+        *(
+            markdown.section(f"{it.name}: {it.status}", _evidence(it))
+            for it in card.checks
+            if it.status != "pass"
+        ),
+        markdown.section(
+            "Warnings",
+            markdown.bullets(
+                f"{it.name}: {line}" for it in card.checks if it.status == "pass" for line in it.warnings
+            ),
+        ),
+        markdown.section("Waivers and exclusions", _exceptions(card)),
+        f"Digest: `{card.certificate.digest}`",
+    )
+
+
+def _verdict(card: Card) -> str:
+    statuses = [check.status for check in card.checks]
+    tally = f"{statuses.count('pass')} of {plural(len(statuses), 'check')} pass"
+    if waivers := sum(len(check.waived) for check in card.checks):
+        tally += f", with {plural(waivers, 'waiver')}"
+    at_risk = card.certificate.tasks_at_risk
+    whose = f" ({plural(len(at_risk), 'task')})" * bool(at_risk)
+    return (
+        f"**{card.verdict.capitalize()}.** {tally}. "
+        f"Points of score at risk: {points(card.certificate.points_at_risk)}{whose}."
+    )
+
+
+def _checks(card: Card) -> str:
+    return markdown.table(
+        ("Check", "Status", "Result"), ((it.name, it.status, it.summary) for it in card.checks)
+    )
+
+
+def _evidence(check: Check) -> str:
+    return markdown.bullets([*check.evidence, *(f"Warning: {it}" for it in check.warnings)])
+
+
+def _exceptions(card: Card) -> str:
+    rows = [(task, f"{it.name} waived", reason) for it in card.checks for task, reason in it.waived.items()]
+    rows += [(task, "excluded", reason) for task, reason in card.setup.excluded.items()]
+    rows += [(task, "not audited", reason) for task, reason in card.setup.not_audited.items()]
+    return markdown.table(("Task", "Exception", "Reason"), rows) if rows else ""
+
+
+def _setup(card: Card) -> list[tuple[str, str]]:
+    setup = card.setup
+    more = len(setup.machines) - _MOST_MACHINES
+    rows = [
+        ("Tasks", f"{setup.tasks:,}"),
+        (
+            "Protocol",
+            "a new machine for every attempt" if setup.protocol == "fresh" else "machines are reused",
+        ),
+        *(("Machine", _machine(it)) for it in setup.machines[:_MOST_MACHINES]),
+        ("Machine", f"and {more:,} more, in card.json" * (more > 0)),
+        *((f"Time limit, {phase}", _span(seconds)) for phase, seconds in setup.time_limits.items()),
+        ("Reference trials", str(card.certificate.reference_trials)),
+        ("Agent of the order audit", "the reference" if setup.agent == "oracle" else "a command"),
+        ("Model", setup.model or ""),
+        ("Harness commit", setup.harness_commit or ""),
+        ("Audited", f"{card.date}, by eval-auditor {card.version}"),
+    ]
+    return [row for row in rows if row[1]]
+
+
+def _machine(facts: MachineFacts) -> str:
+    network = f"only {listed(facts.allowed_hosts)}" if facts.allowed_hosts else facts.network
+    parts = [
+        f"{facts.kind}: {facts.image or facts.host or 'built for the suite'} ({facts.pinned_to})",
+        limits(facts.limits),
+        f"network {network}",
+        f"shared mounts {listed(facts.mounts)}" * bool(facts.mounts),
+    ]
+    return "; ".join(filter(None, parts))
+
+
+def _span(seconds: list[float | None]) -> str:
+    known = sorted(filter(None, seconds))
+    ends = [f"{it:g} s" for it in known[:1] + known[1:][-1:]]
+    return ", or ".join(filter(None, (" to ".join(ends), "none" * (None in seconds))))

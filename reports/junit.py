@@ -1,0 +1,47 @@
+"""JUnit XML of a certification: one test case a check.
+
+An unknown check is an error and not a skip, since a skip would leave a CI job green.
+"""
+
+from xml.etree import ElementTree
+
+from reports.document import Check, Report
+from reports.text import printable
+
+_ELEMENTS = {"fail": "failure", "unknown": "error"}
+
+
+def render_junit(report: Report) -> str:
+    root = ElementTree.Element("testsuites", name="audit certify")
+    suite = ElementTree.SubElement(root, "testsuite", name=printable(report.name))
+    if report.certificate:
+        properties = ElementTree.SubElement(suite, "properties")
+        for name, value in (("verdict", report.verdict or ""), ("digest", report.certificate.digest)):
+            ElementTree.SubElement(properties, "property", name=name, value=value)
+    else:
+        ElementTree.SubElement(_case(suite, "run"), "error", message="The run did not finish.")
+    for check in report.checks:
+        _describe(_case(suite, check.name), check)
+    for attribute, path in (("tests", "testcase"), ("failures", "*/failure"), ("errors", "*/error")):
+        for element in (root, suite):
+            element.set(attribute, str(len(suite.findall(path))))
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "unicode", xml_declaration=True) + "\n"
+
+
+def _case(suite: ElementTree.Element, name: str) -> ElementTree.Element:
+    return ElementTree.SubElement(suite, "testcase", classname="certify", name=name)
+
+
+def _describe(case: ElementTree.Element, check: Check) -> None:
+    lines = [
+        check.summary,
+        *check.evidence,
+        *(f"Warning: {it}" for it in check.warnings),
+        *(f"Waived for {task}: {reason}" for task, reason in check.waived.items()),
+    ]
+    if check.status in _ELEMENTS:
+        detail = ElementTree.SubElement(case, _ELEMENTS[check.status], message=printable(check.summary))
+    else:
+        detail = ElementTree.SubElement(case, "system-out")
+    detail.text = "\n".join(map(printable, lines))
