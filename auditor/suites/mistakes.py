@@ -9,6 +9,8 @@ from pydantic_core import ErrorDetails
 
 from auditor.errors import InputError
 
+MOST_TASKS = 100_000
+
 _EXPECTED = {
     "string_type": "must be text, in quotes",
     "float_type": "must be a number, without quotes or a unit",
@@ -21,7 +23,9 @@ _EXPECTED = {
 
 
 def suggest(word: str, known: Sequence[str], plural: str) -> str:
-    near = difflib.get_close_matches(word.lower(), known, n=1)
+    near = difflib.get_close_matches(word.lower(), known, n=1) or [
+        it for it in known if it in word.lower().split("_")
+    ]
     return f"Did you mean `{near[0]}`?" if near else f"The {plural} are {', '.join(known)}."
 
 
@@ -33,6 +37,11 @@ def wrong_value(key: str, error: ErrorDetails) -> str:
     """The value itself is never shown: it may be a secret."""
     cause = _EXPECTED.get(error["type"]) or re.sub(r"^(Value error, |Input |String )", "", error["msg"])
     return f"`{key}` {cause}. Mend it and run again."
+
+
+def refuse_too_many(path: Path, tasks: object) -> None:
+    if isinstance(tasks, list) and len(tasks) > MOST_TASKS:
+        raise InputError(f"{path} is over the limit of {MOST_TASKS:,} tasks. Split the suite.")
 
 
 def refuse_duplicates(path: Path, ids_and_places: Iterable[tuple[str, str]]) -> None:

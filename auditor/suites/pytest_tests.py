@@ -18,7 +18,8 @@ _PLUGIN = Upload(
     ignore_names=("__init__.py", "__pycache__"),
 )
 _LISTING = f"{_PLUGIN.target}/listing.json"
-_PYTEST = ("pytest", "-q", "-p", "no:cacheprovider", "-p", "audit_plugin")
+# pytest's cache goes with the plugin, or every test would seem to leave a version of it.
+_PYTEST = ("pytest", "-q", "-o", f"cache_dir={_PLUGIN.target}/cache", "-p", "audit_plugin")
 _NOTHING_COLLECTED, _NOT_FOUND = 5, 127
 _IN_MEMORY_NOTE = (
     "Each test ran in a pytest process of its own, so pollution in memory (globals, patched modules, "

@@ -5,13 +5,15 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from auditor.errors import InputError
-from auditor.suites.mistakes import refuse_duplicates, some_of, wrong_value
+from auditor.suites.mistakes import MOST_TASKS, refuse_duplicates, refuse_too_many, some_of, wrong_value
 from auditor.suites.model import DEFAULT_TIMEOUT, MachineSpec, Phase, Suite, Task
 from auditor.suites.text import read_text
 from auditor.suites.values import FilledScript, Script, Seconds, TaskId, Text
@@ -42,8 +44,9 @@ class _Row(BaseModel):
 
 
 def read_task_list(path: Path) -> Suite:
-    values = list(_values(path, read_text(path)))
+    values = list(islice(_values(path, read_text(path)), MOST_TASKS + 1))
     entries, ignored = _entries(values)
+    refuse_too_many(path, entries)
     if not entries:
         raise InputError(f"{path} has no tasks. Add one, such as {_EXAMPLE}.")
     rows = [(_row(entry, f"{path}, {place}"), place) for place, entry in entries]
@@ -108,13 +111,11 @@ def _row(entry: object, place: str) -> _Row:
     keys: dict[str, str] = {}
     for key in filter(_FIELDS.__contains__, given):
         first = keys.setdefault(_FIELDS[key], key)
-        if given[first] != given[key]:
+        if first != key and given[first] != given[key]:
             raise InputError(f"{place}: `{first}` and `{key}` are one key, and differ. Keep one.")
-    # Lists carry metadata, so an unknown key is a mistake only where it resembles one that is absent.
-    absent = {spelling.lower(): spelling for spelling, field in _FIELDS.items() if field not in keys}
     for key in (key for key in given if key not in _FIELDS):
-        if near := difflib.get_close_matches(key.strip().lower(), absent, 1, _LIKENESS_OF_A_TYPO):
-            raise InputError(f"{place}: unknown key `{key}`. Did you mean `{absent[near[0]]}`?")
+        if meant := _meant_by(key, frozenset(keys)):
+            raise InputError(f"{place}: unknown key `{key}`. Did you mean `{meant}`?")
     try:
         return _Row.model_validate({field: given[key] for field, key in keys.items()})
     except ValidationError as error:
@@ -123,6 +124,14 @@ def _row(entry: object, place: str) -> _Row:
         if mistake["type"] == "missing":
             raise InputError(f"{place}: `{field}` is missing. Write each task as {_EXAMPLE}.") from None
         raise InputError(f"{place}: {wrong_value(keys[field], mistake)}") from None
+
+
+@lru_cache(maxsize=1024)
+def _meant_by(key: str, present: frozenset[str]) -> str | None:
+    """Lists carry metadata, so an unknown key is a mistake only where it resembles one that is absent."""
+    absent = {spelling.lower(): spelling for spelling, field in _FIELDS.items() if field not in present}
+    near = difflib.get_close_matches(key.strip().lower(), absent, 1, _LIKENESS_OF_A_TYPO)
+    return absent[near[0]] if near else None
 
 
 def _task(row: _Row) -> Task:

@@ -1,12 +1,13 @@
 """Read audit.toml."""
 
+import os
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from auditor.errors import InputError
 from auditor.suites import model
-from auditor.suites.mistakes import refuse_duplicates
+from auditor.suites.mistakes import refuse_duplicates, refuse_too_many
 from auditor.suites.text import parse_toml, read_text
 from auditor.suites.toml_mistakes import describe
 from auditor.suites.toml_tables import MachineTable, SuiteFile, TaskTable
@@ -15,6 +16,7 @@ from auditor.suites.toml_tables import MachineTable, SuiteFile, TaskTable
 def read_toml(path: Path) -> model.Suite:
     text = read_text(path)
     data = parse_toml(path, text)
+    refuse_too_many(path, data.get("task"))
     try:
         parsed = SuiteFile.model_validate(data)
     except ValidationError as error:
@@ -58,7 +60,7 @@ def _machine(table: MachineTable, path: Path) -> model.MachineSpec:
         return InputError(f"{path}, [machine]: {cause}")
 
     def existing(key: str, relative: str, is_folder: bool = True) -> Path:
-        found = (path.parent / relative).resolve()
+        found = Path(os.path.realpath(path.parent / relative))  # `resolve` raises on a loop of links
         if not (found.is_dir() if is_folder else found.is_file()):
             kind = "folder" if is_folder else "file"
             raise refuse(

@@ -17,6 +17,7 @@ _TABLES: dict[str | None, type[Table]] = {
     "network": NetworkTable,
     "task": TaskTable,
 }
+_PLACES = {None: "at the top, before any table", "machine": "under [machine]", "task": "under [[task]]"}
 
 
 def describe(error: ValidationError, text: str, data: dict[str, Any]) -> str:
@@ -52,20 +53,13 @@ def _cause(error: ErrorDetails) -> str:
     if error["type"] == "missing":
         return f"`{key}` is missing. Add it."
     if error["type"] == "extra_forbidden":
-        keys = {
-            name: [field.alias or key for key, field in table.model_fields.items()]
-            for name, table in _TABLES.items()
-        }
-        known = keys[above[-1] if above else None]
-        if home := next((name for name in (None, "machine", "task") if key in keys[name]), False):
-            return (
-                f"unknown key `{key}` here. It belongs under {'[[task]]' if home == 'task' else '[machine]'}."
-            )
-        if key in keys[None]:
-            return f"unknown key `{key}` here. It belongs at the top, before any table."
-        return f"unknown key `{key}`. {suggest(key, known, 'keys here')}"
+        return _unknown(key, above[-1] if above else None)
     if key == "task" and error["type"] == "list_type":
         return "write [[task]], with two brackets, above each task."
+    if key == "machine" and error["type"] == "model_type":
+        return "write [machine], with one bracket, above the machine's keys."
+    if key == "mounts" and error["type"] in ("list_type", "model_type"):
+        return '`mounts` must be a list of tables. Write mounts = [{ target = "/cache" }].'
     if above[-1:] == ["waive"] and error["type"] == "literal_error":
         return f"`waive` names no check `{key}`. {suggest(key, CHECK_NAMES, 'checks')}"
     if "waive" in above or key == "waive":
@@ -74,6 +68,19 @@ def _cause(error: ErrorDetails) -> str:
         return '`exclude` needs a reason. Write exclude = "why", or remove it.'
     if "env" in above and error["type"] == "string_pattern_mismatch":
         return f"`{key}` is not a name for an environment variable. Use letters, digits and _."
-    if key == "allow" and error["type"] == "string_pattern_mismatch":
+    if key in ("allow", "allowed_hosts") and error["type"] == "string_pattern_mismatch":
         return f"{error['input']!r} is not a host. Write a name such as api.example.com or *.example.com."
     return wrong_value(key, error)
+
+
+def _unknown(key: str, table: str | None) -> str:
+    if (table, key) == ("task", "name"):
+        return "unknown key `name` here. A task is named by its `id`."
+    for home, place in _PLACES.items():
+        if key in _keys_of(home):
+            return f"unknown key `{key}` here. It belongs {place}."
+    return f"unknown key `{key}`. {suggest(key, _keys_of(table), 'keys here')}"
+
+
+def _keys_of(table: str | None) -> list[str]:
+    return [field.alias or key for key, field in _TABLES[table].model_fields.items()]

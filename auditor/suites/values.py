@@ -6,9 +6,11 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 
-from auditor.suites.sizes import parse_size
+from auditor.suites.sizes import SIZE_PATTERN, parse_size
 
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+LONGEST_ARGUMENT = 100_000
+"""In bytes. Linux starts no program with an argument or a variable of 128 KiB."""
 
 
 def _machine_path(path: str) -> str:
@@ -24,6 +26,12 @@ def _passable(text: str) -> str:
         raise ValueError("must not hold a NUL character")
     if _LONE_SURROGATE.search(text):
         raise ValueError("must not hold half of a surrogate pair")
+    return text
+
+
+def _fits_an_argument(text: str) -> str:
+    if len(text.encode()) > LONGEST_ARGUMENT:
+        raise ValueError(f"is over the limit of {LONGEST_ARGUMENT:,} bytes, and belongs in a file")
     return text
 
 
@@ -43,13 +51,16 @@ def _scalar_as_text(value: object) -> object:
 
 Text = Annotated[str, AfterValidator(_passable)]
 Filled = Annotated[Text, AfterValidator(_not_blank)]
-Script = Annotated[Text, Field(max_length=100_000)]
+Script = Annotated[Text, AfterValidator(_fits_an_argument)]
 FilledScript = Annotated[Script, AfterValidator(_not_blank)]
-TaskId = Annotated[Filled, BeforeValidator(_number_as_text), AfterValidator(str.strip)]
+TaskId = Annotated[Filled, BeforeValidator(_number_as_text, str | int), AfterValidator(str.strip)]
 Seconds = Annotated[float, Field(gt=0, le=1e6)]
 MachinePath = Annotated[Text, AfterValidator(_machine_path)]
-Size = Annotated[int, BeforeValidator(parse_size), WithJsonSchema({"type": "string", "examples": ["4G"]})]
+Size = Annotated[
+    int, BeforeValidator(parse_size), WithJsonSchema({"type": "string", "pattern": SIZE_PATTERN})
+]
 Env = dict[
-    Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Annotated[Text, BeforeValidator(_scalar_as_text)]
+    Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")],
+    Annotated[Script, BeforeValidator(_scalar_as_text, str | int | bool)],
 ]
 Host = Annotated[str, Field(pattern=r"^((\*\.)?[A-Za-z0-9_.-]+|[0-9A-Fa-f:.]+(/\d+)?)$")]

@@ -25,6 +25,13 @@ def read_environment(folder: Path, settings: Settings, is_image_replaced: bool) 
     """`folder` is the task's environment/."""
     asked, dockerfile, compose = settings.environment, folder / "Dockerfile", folder / "docker-compose.yaml"
     service = read_service(compose) if compose.exists() else Service()
+    # Beside a compose file, Harbor hands `env` to Compose, which fills templates inside a value too.
+    if compose.exists() and (
+        names := [name for name, it in asked.env.items() if "$" in it.removeprefix("${")]
+    ):
+        raise NotAudited(
+            f"Compose would fill the $ in its {', '.join(names)} in a way that we cannot reproduce."
+        )
     is_built = dockerfile.exists() and not asked.docker_image
     image = None if is_built else service.image or asked.docker_image
     if not (is_built or image or is_image_replaced):

@@ -5,14 +5,22 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from auditor.errors import InputError
 from auditor.suites.environment import literal
 from auditor.suites.model import DEFAULT_TIMEOUT
 from auditor.suites.text import parse_toml, read_text
 from auditor.suites.toml_mistakes import describe
-from auditor.suites.values import Filled, Size, Text
+from auditor.suites.values import Filled, Host, Script, Size, Text
 
 _TEMPLATE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-(.*))?\}")
 
@@ -34,7 +42,10 @@ def _in_our_templates(value: str) -> str:
     return f"${{{name}}}" if name in os.environ else literal(default)
 
 
-_Env = dict[Filled, Annotated[Text, AfterValidator(_in_our_templates)]]
+_Env = dict[Filled, Annotated[Script, AfterValidator(_in_our_templates)]]
+_Hosts = list[Annotated[Host, BeforeValidator(lambda host: str(host).strip().lower().rstrip("."))]]
+# Harbor drops a `memory` that is not text.
+_OldSize = Annotated[Size | None, BeforeValidator(lambda size: size if isinstance(size, str) else None)]
 _Seconds = Annotated[float, Field(ge=0, le=1e9)]
 
 
@@ -57,12 +68,12 @@ class Environment(_Table):
     os: str = "linux"
     cpus: float | None = Field(None, ge=0, le=4096)
     memory_mb: int | None = Field(None, ge=0)
-    memory: Size | None = None
+    memory: _OldSize = None
     gpus: int | None = None
     tpu: object = None
     network_mode: NetworkMode | None = None
     allow_internet: bool | None = None
-    allowed_hosts: list[Filled] | None = None
+    allowed_hosts: _Hosts | None = None
     workdir: Text | None = None
     env: _Env = {}
     mcp_servers: list[Any] = []
@@ -89,7 +100,7 @@ class Agent(_Table):
     timeout_sec: _Seconds | None = None
     user: Text | None = None
     network_mode: NetworkMode | None = None
-    allowed_hosts: list[str] | None = None
+    allowed_hosts: _Hosts | None = None
 
 
 class Verifier(Agent):

@@ -75,10 +75,12 @@ def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
 
 
 def pytest_sessionfinish(session: Any) -> None:
-    if session.config.getoption("audit_only") and _skipped_files and session.exitstatus == 5:
+    root, chosen = str(session.config.rootdir), session.config.getoption("audit_only")
+    skipped = [os.path.relpath(os.path.join(root, it), _START) for it in _skipped_files]
+    if chosen and session.exitstatus == 5 and any(chosen.startswith((f"{it}::", f"{it}/")) for it in skipped):
         session.exitstatus = 0  # a test whose whole file is skipped ends like any other skipped test
     listing = session.config.getoption("audit_list")
     if listing:
         files = {_id_of(item): _file_of(item) for item in getattr(session, "items", [])}
         with open(listing, "w") as file:
-            json.dump({"files": files, "skipped": _skipped_files, "import_folders": _import_folders}, file)
+            json.dump({"files": files, "skipped": skipped, "import_folders": _import_folders}, file)

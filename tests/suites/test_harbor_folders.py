@@ -1,0 +1,197 @@
+"""How Harbor's folders are read. tests/harbor holds the rewards against Harbor's own."""
+
+import json
+
+import pytest
+
+from auditor.suites.environment import fill
+from auditor.suites.loading import load_suite
+from auditor.suites.model import Limits
+from tests.suites.files import refusal, write_files
+
+COMPOSE, DOCKERFILE = "environment/docker-compose.yaml", "environment/Dockerfile"
+
+
+@pytest.fixture
+def root(tmp_path):
+    return tmp_path / "tasks"
+
+
+@pytest.fixture
+def add(root):
+    """Write a task. A file given as None is left out."""
+
+    def write(name, settings="", files=None):
+        usual = {
+            "instruction.md": "Do it.",
+            "solution/solve.sh": "",
+            "tests/test.sh": "",
+            DOCKERFILE: "FROM a",
+        }
+        files = usual | {"task.toml": settings} | (files or {})
+        return write_files(root / name, {path: text for path, text in files.items() if text is not None})
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        'version = "1.0"\n[environment]\ncpus = 1\nmemory = "2G"\nstorage = "10G"\nallow_internet = false',
+        'schema_version = "1.4"\n[environment]\ncpus = 1.0\nmemory_mb = 2048\nnetwork_mode = "no-network"',
+        'odd = 1\n[environment]\ncpus = 1\nmemory = "2048M"\nmemory_mb = 2048\nnetwork_mode = "allowlist"',
+        "[environment]\ncpus = 1\nmemory = 9\nmemory_mb = 2048\n"
+        'allow_internet = true\nnetwork_mode = "no-network"',
+    ],
+)
+def test_old_and_new_spellings_read_the_same(add, settings):
+    (machine,) = load_suite(add("a", settings)).machines
+    assert (machine.limits, machine.network) == (Limits(cpus=1, memory=2 << 30), "none")
+
+
+def test_harbors_defaults(add):
+    suite = load_suite(add("a") / "task.toml")
+    (machine,), (task,) = suite.machines, suite.tasks
+    assert (machine.limits, machine.network, machine.workdir) == (Limits(), "open", None)
+    assert (task.id, task.solution.timeout, task.test.timeout) == ("a", None, 600)
+
+
+def test_a_tasks_settings(add):
+    settings = """
+        task.name = "org/a"
+        agent = { timeout_sec = 90, user = "agent" }
+        verifier = { timeout_sec = 30, user = 0 }
+        [environment]
+        docker_image = "prebuilt"
+        workdir = "/app"
+        network_mode = "allowlist"
+        allowed_hosts = ["PyPI.org.", "*.example.com"]
+    """
+    instruction = "<!-- canary 1 -->\n# CANARY 2\n\n# Title\n# canary stays\n"
+    suite = load_suite(add("a", settings, {"instruction.md": instruction}))
+    (machine,), (task,) = suite.machines, suite.tasks
+    assert (machine.image, machine.dockerfile) == ("prebuilt", None)
+    assert machine.allowed_hosts == ("*.example.com", "pypi.org")
+    assert (task.id, task.workdir, task.prompt) == ("org/a", "/app", "# Title\n# canary stays\n")
+    assert [(it.timeout, it.user) for it in (task.solution, task.test)] == [(90, "agent"), (30, "0")]
+
+
+def test_only_a_whole_template_is_filled(add, monkeypatch):
+    monkeypatch.setenv("TASK_KEY", "")
+    settings = '[environment.env]\nA = "${TASK_KEY:-x}"\nB = "a ${TASK_KEY}"\nC = "${TASK_UNSET:-{}}"'
+    assert fill(load_suite(add("a", settings)).machines[0].env) == {"A": "", "B": "a ${TASK_KEY}", "C": "{}"}
+
+
+def test_a_compose_file_that_only_adjusts_main(add):
+    compose = (
+        "services:\n  main:\n    {build: ., network_mode: none, environment: [A=1=2, B=1], mem_limit: 1g}"
+    )
+    (machine,) = load_suite(add("a", "environment.env.B = '2'", {COMPOSE: compose})).machines
+    assert (machine.network, machine.env, machine.limits.memory) == ("none", {"A": "1=2", "B": "2"}, 1 << 30)
+
+
+@pytest.mark.parametrize(
+    ("settings", "files", "reason"),
+    [
+        ('[[steps]]\nname = "one"', {}, "multi-step"),
+        ('verifier.environment_mode = "separate"', {}, "separate environment"),
+        ("[verifier.environment]", {}, "separate environment"),
+        ('[[verifier.collect]]\ncommand = "ls"', {}, "verifier.collect"),
+        ('verifier.network_mode = "no-network"', {}, "verifier has another network policy"),
+        ("environment.gpus = 1", {}, "GPU"),
+        ('environment.os = "windows"', {}, "runs on windows"),
+        ('[[environment.mcp_servers]]\nname = "a"', {}, "MCP servers"),
+        ("", {COMPOSE: "services: {main: {}, db: {}}"}, "several compose services: main, db"),
+        ("", {COMPOSE: "services: {main: {privileged: true, volumes: [a]}}"}, "sets privileged, volumes"),
+        ("", {COMPOSE: "services: {main: {environment: [A=$B]}}"}, "sets environment"),
+        ('environment.env.A = "a ${B}"', {COMPOSE: "services: {}"}, "Compose would fill the $ in its A"),
+        ("", {DOCKERFILE: None}, "neither environment/Dockerfile nor a docker_image"),
+        ("", {"tests/test.sh": None}, "no tests/test.sh"),
+        ("", {"task.toml": None}, "no task.toml"),
+        ("", {"tests/.harborignore": "*.sh"}, "leaves out tests/test.sh"),
+    ],
+)
+def test_what_cannot_be_run_faithfully_is_named(add, root, settings, files, reason):
+    add("odd", settings, files)
+    add("plain")
+    suite = load_suite(root)
+    assert [task.id for task in suite.tasks] == ["plain"]
+    assert reason in suite.not_audited["odd"]
+    assert reason in refusal(root, tasks=["odd"])
+
+
+def test_a_folder_with_nothing_to_audit_is_refused_with_the_reasons(add, root):
+    add("a", "environment.gpus = 1")
+    assert refusal(root).endswith("\n  a: It needs a GPU or a TPU.")
+
+
+@pytest.mark.parametrize(
+    ("settings", "files", "message"),
+    [
+        ("[environment", {}, "task.toml is not valid TOML"),
+        ('[agent]\ntimeout_sec = "long"', {}, "task.toml, line 2, [agent]: `timeout_sec`"),
+        ('[environment]\nmemory = "1G"\nmemory_mb = 512', {}, "a memory and a memory_mb that disagree"),
+        ('environment.allowed_hosts = ["a.org"]', {}, 'needs network_mode = "allowlist"'),
+        ('environment.allowed_hosts = ["a.org/x"]', {}, "'a.org/x' is not a host"),
+        ('verifier.env.KEY = "${TASK_UNSET}"', {}, "task 'a': `KEY` in env needs ${TASK_UNSET}"),
+        ("", {COMPOSE: "services:\n  main: ["}, "docker-compose.yaml, line 2: this is not valid YAML"),
+        ("", {COMPOSE: "- main"}, "has no table of `services`"),
+    ],
+)
+def test_mistakes(add, settings, files, message):
+    assert message in refusal(add("a", settings, files))
+
+
+def test_two_tasks_of_one_name(add, root):
+    add("a", 'task.name = "org/x"')
+    add("b", 'task.name = "org/x"')
+    assert "duplicate id 'org/x' (the folder a and the folder b)" in refusal(root)
+
+
+def test_tasks_share_a_machine_only_where_their_environments_agree(add, root):
+    add("a")
+    add("b", "agent.timeout_sec = 5\nenvironment.build_timeout_sec = 5")
+    add("context", files={"environment/data": ""})
+    add("dockerfile", files={DOCKERFILE: "FROM b"})
+    add("limit", "environment.cpus = 2")
+    suite = load_suite(root)
+    assert [task.machine for task in suite.tasks] == [0, 0, 1, 2, 3]
+    assert "own earlier trial: context, dockerfile, limit. --image puts all" in suite.notes[-1]
+    chosen = load_suite(root, tasks=["limit"])
+    assert (chosen.tasks[0].machine, chosen.machines) == (0, suite.machines[3:])
+
+
+def test_an_image_puts_all_on_one_machine_and_says_what_changed(add, root):
+    stages = "FROM a\nWORKDIR /build\nFROM b\nWORKDIR /srv\nworkdir job"
+    add("a", "[environment]\nmemory_mb = 512\nenv.A = '1'", {DOCKERFILE: stages})
+    add("b", "[environment]\nmemory_mb = 1024\nallow_internet = false", {DOCKERFILE: None})
+    suite = load_suite(root, image="one")
+    (machine,) = suite.machines
+    assert (machine.image, machine.limits.memory, machine.network) == ("one", 1 << 30, "none")
+    assert [(task.workdir, task.env) for task in suite.tasks] == [("/srv/job", {"A": "1"}), (None, {})]
+    for note, subject in zip(
+        suite.notes, ("its own image", "memory limits", "network policies"), strict=True
+    ):
+        assert subject in note
+
+
+def test_a_leak_between_tasks_is_found_on_one_image(audit, add, root, tmp_path, debian_image):
+    def verifier(condition):
+        return f"#!/bin/bash\n({condition} && echo 1 || echo 0) > /logs/verifier/reward.txt"
+
+    offline = "[environment]\nallow_internet = false\nworkdir = '/app'\n"
+    leaks = {"solution/solve.sh": "touch /etc/mark", "tests/test.sh": verifier("[ -e /etc/mark ]")}
+    suffers = {
+        DOCKERFILE: None,
+        "environment/seed": "",
+        "tests/test.sh": verifier("[ -e seed -a ! -e /etc/mark ]"),
+    }
+    add("leaks", offline, leaks)
+    add("suffers", offline + "docker_image = 'absent'", suffers)
+    add("unsupported", "environment.gpus = 1")
+    done = audit("order", root, "--image", debian_image, "--out", "run")
+    report = json.loads((tmp_path / "run/report.json").read_text())
+    (finding,) = report["findings"]
+    assert (finding["sources"], finding["target"]) == (["leaks"], "suffers")
+    assert [it["name"] for it in finding["resources"]] == ["/etc/mark"]
+    assert done.status == 1 and "unsupported" in done.stdout
