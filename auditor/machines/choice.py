@@ -51,7 +51,13 @@ def _command(spec: MachineSpec, site: Site) -> Snapshot:
     return CommandSnapshot(spec, site)
 
 
-_MAKERS = {"local": _local, "docker": _docker, "command": _command}
+def _runtime(spec: MachineSpec, site: Site) -> Snapshot:
+    from auditor.machines.runtime.snapshot import RuntimeSnapshot
+
+    return RuntimeSnapshot(spec, site)
+
+
+_MAKERS = {"local": _local, "docker": _docker, "command": _command, "runtime": _runtime}
 
 
 def _local_or_else_docker(spec: MachineSpec, site: Site) -> Snapshot:

@@ -6,6 +6,9 @@ from math import isclose
 from auditor.suites.model import Limits
 from reports.document import Limit
 
+MOST_PROCESSES = 4096
+"""Where the suite sets no limit, so that a fork bomb cannot take the host's pids."""
+
 
 def read_back(limits: Limits, in_force: Mapping[str, float], why_not: str) -> dict[str, Limit]:
     found = {}

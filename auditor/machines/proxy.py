@@ -35,28 +35,34 @@ def env(allowed_hosts: Collection[str]) -> dict[str, str]:
 
 
 class Proxy:
-    def __init__(self, listener: socket.socket, allowed_hosts: Collection[str]) -> None:
+    def __init__(self, listener: socket.socket | None, allowed_hosts: Collection[str]) -> None:
+        """Without a listener, it serves only what is given to `admit`."""
         self._listener, self._allowed_hosts = listener, allowed_hosts
         self._refused: dict[str, None] = {}
         self._clients: set[socket.socket] = set()
         self._room = threading.Semaphore(_MOST_CONNECTIONS)
-        threading.Thread(target=self._accept, daemon=True).start()
+        if listener:
+            threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
+
+    def admit(self, client: socket.socket) -> None:
+        """Waits while there are too many."""
+        self._clients.add(client)
+        self._room.acquire()
+        threading.Thread(target=self._serve, args=(client,), daemon=True).start()
 
     def take_refused(self) -> tuple[str, ...]:
         refused, self._refused = self._refused, {}
         return tuple(refused)
 
     def close(self) -> None:
-        for connection in (self._listener, *self._clients.copy()):
+        for connection in filter(None, (self._listener, *self._clients.copy())):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
-    def _accept(self) -> None:
-        with self._listener, suppress(OSError):
-            while self._room.acquire():
-                client, _ = self._listener.accept()
-                self._clients.add(client)
-                threading.Thread(target=self._serve, args=(client,), daemon=True).start()
+    def _accept(self, listener: socket.socket) -> None:
+        with listener, suppress(OSError):
+            while True:
+                self.admit(listener.accept()[0])
 
     def _serve(self, client: socket.socket) -> None:
         with client, suppress(OSError):

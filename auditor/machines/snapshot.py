@@ -9,7 +9,6 @@ from auditor.machines.contract import Command, Machine
 from auditor.machines.uploads import upload
 from auditor.suites.environment import fill
 from auditor.suites.model import MachineSpec
-from probes.leftovers import running
 from reports.document import Limit, MachineFacts
 
 
@@ -80,7 +79,8 @@ class Snapshot(ABC):
             )
 
     def note_lost_processes(self, machine: Machine) -> None:
-        if self.spec.setup and any(leftover.pids for leftover in running(machine.activity())):
+        native = {it.pid for it in machine.native_activity.processes}
+        if self.spec.setup and any(it.pid not in native for it in machine.activity().processes):
             self.notes.append(
                 "The machine's `setup` left processes running. A snapshot keeps only files, "
                 "so start a service in each task's own `setup`."

@@ -10,7 +10,15 @@ from auditor.machines.snapshot import Site
 from auditor.suites.model import MachineSpec, SandboxCommands
 from probes.leftovers import Capture, diff
 
-KINDS = ("local", "docker_debian", "docker_busybox", "portable_debian", "portable_busybox", "command")
+KINDS = (
+    "local",
+    "docker_debian",
+    "docker_busybox",
+    "portable_debian",
+    "portable_busybox",
+    "command",
+    "runtime",
+)
 
 
 def container_commands(image, folder, options=""):

@@ -8,7 +8,7 @@ import struct
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,13 +20,14 @@ from auditor.machines.contract import OUTPUT_LIMIT
 from auditor.suites.model import Mount, Upload
 from probes.files import Entry, Placement, describe_change, digest_of
 from tests.machines.kinds import KINDS, Driver, container_commands, opened
+from tests.machines.runtime_stand_in import stand_in
 from tests.needs import require
 
 WORD = f"conformance-{os.urandom(4).hex()}"
 SETUP = """
 for name in same-size rewritten removed mode owner retyped grown; do echo before > $name; done
 touch -d @1000000000 same-size; ln -s same-size link; ln -s mode removed-link
-mkdir -p tree/branch replaced /data /var/tmp /run "$HOME"
+mkdir -p tree/branch replaced /data /cache /var/tmp /run "$HOME"
 echo leaf > tree/branch/leaf; echo old > replaced/old
 echo from-setup | tee /data/seed /cache/made
 echo '127.0.0.9 from-setup' >> /etc/hosts
@@ -55,13 +56,13 @@ def snapshot(request, tmp_path_factory, perl):
     if kind == "command":
         image = request.getfixturevalue("busybox_image")
         spec["sandbox"] = container_commands(image, folder, "-v /data -v /cache")
-    else:
+    elif kind != "runtime":
         spec["mounts"] = (Mount(target="/cache", source=str(folder / "cache")),)
     if "_" in kind:
         image = request.getfixturevalue(f"{kind.partition('_')[2]}_image")
         (folder / "Dockerfile").write_text(f"FROM {image}\nVOLUME /data\n")
         spec["dockerfile"] = str(folder / "Dockerfile")
-    with opened(kind, **spec) as made:
+    with stand_in() if kind == "runtime" else nullcontext(), opened(kind, **spec) as made:
         assert getattr(made, "reads_layers", False) == kind.startswith("docker")
         yield made
     assert os.listdir(folder / "cache") == ["given"]
@@ -257,10 +258,10 @@ def test_write_replaces_what_is_in_the_way(fresh):
 
 
 def test_mounts_outlive_a_machine_only_when_handed_over(snapshot):
-    if snapshot.kind == "command":
+    if snapshot.kind in ("command", "runtime"):
         with (
             pytest.raises(MachineError, match="`mounts`"),
-            opened("command", sandbox=snapshot.spec.sandbox, mounts=(Mount(target="/cache"),)),
+            opened(snapshot.kind, sandbox=snapshot.spec.sandbox, mounts=(Mount(target="/cache"),)),
         ):
             pass
         return
@@ -333,7 +334,7 @@ def test_a_task_that_kills_every_process_gives_a_result_or_a_dead_machine(fresh)
     try:
         fresh.run("/bin/sleep 1005 & kill -9 -1; touch /tmp/went-on")
     except MachineError:
-        assert fresh.snapshot.kind == "command"  # it killed the sandbox's own main process
+        assert fresh.snapshot.kind in ("command", "runtime")  # nothing there starts our shell again
     else:
         assert list(fresh.leftovers()) == ["file:/tmp/went-on"]
 

@@ -25,7 +25,7 @@ _CREATING, _CREATED = ".creating", ".created"
 class Sandbox:
     def __init__(self, commands: SandboxCommands, env: Mapping[str, str]) -> None:
         """Starts `create`, whose output gets to the journal even if we are killed meanwhile."""
-        self.name = ""
+        self.name, self.began = "", time.monotonic()
         self.env = env
         self._facts = commands.model_dump(include={"destroy", "folder"}) | {"env": env}
         self._entry = journal.note("command", **self._facts)

@@ -11,18 +11,18 @@ from auditor.machines.command.host import ExecChannel
 from auditor.machines.command.sandbox import Sandbox
 from auditor.machines.contract import Machine
 from auditor.machines.limits import read_back
-from auditor.machines.portable import listing
 from auditor.machines.portable.channel import PATIENCE, Channel
+from auditor.machines.portable.first_listing import BLIND_SPOTS, FirstListings
+from auditor.machines.portable.listing import NEEDS
 from auditor.machines.portable.machine import PRINT_OWNER, ShellMachine, parse_owner
-from auditor.machines.portable.reading import read_contents
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.suites.model import MachineSpec
-from probes.files import Entry, digest_of
+from probes.files import digest_of
 
 
 class CommandMachine(ShellMachine):
     def __init__(self, snapshot: "CommandSnapshot", sandbox: Sandbox) -> None:
-        self._snapshot, self._sandbox = snapshot, sandbox
+        self._snapshot, self._sandbox, self.began = snapshot, sandbox, sandbox.began
         super().__init__(sandbox.name, self.connect(None), changes_user=False)
 
     def connect(self, user: str | None) -> Channel:
@@ -60,7 +60,7 @@ class CommandSnapshot(Snapshot):
         self.limits = read_back(spec.limits, {}, "a sandbox has the limits that its `create` command sets")
         self._sandboxes: dict[Sandbox, CommandMachine | None] = {}
         self._lock, self._is_closed = threading.Lock(), False
-        self._untouched: dict[str, str] = {}
+        self._listings = FirstListings(lambda: self._create({}))
         try:
             self._survey(self._create({}))
         except BaseException:
@@ -79,9 +79,7 @@ class CommandSnapshot(Snapshot):
         self.blind_spots += [
             "The sandboxes are the user's own: their image is not pinned, their network is what `create` "
             "gives them, and a kill for memory cannot be told from a failure.",
-            "Each sandbox is compared with its own first listing, so what it inherits from an earlier one "
-            "shows only in results.",
-            listing.BLIND_SPOT,
+            *BLIND_SPOTS,
         ]
         if self.owner[0]:
             self.blind_spots.append(f"Commands ran as {user}. What that user cannot read was not probed.")
@@ -104,22 +102,11 @@ class CommandSnapshot(Snapshot):
 
     def _furnish(self, machine: CommandMachine) -> None:
         try:
-            clock = machine.shell.use_tools("make the workdir", f"date +%s; mkdir -p {quote(self.workdir)}")
+            machine.shell.use_tools("make the workdir", f"mkdir -p {quote(self.workdir)}")
             self.prepare(machine)
-            own_since = int(clock.split()[-1]) - 2
-            baseline = listing.Baseline(machine.shell, self._read_untouched, own_since)
-            machine.scan = listing.ListingScanner(machine.shell, baseline).scan
-            machine.native_activity = machine.activity()
         except ProbeError as error:
-            raise MachineError(
-                f"{error}\nA sandbox needs `sh`, /proc, and coreutils with find, or busybox."
-            ) from error
-
-    def _read_untouched(self, entries: Mapping[str, Entry]) -> dict[str, str]:
-        if unread := {path: entry for path, entry in entries.items() if path not in self._untouched}:
-            with closing(self._create({})) as machine:
-                self._untouched |= dict.fromkeys(unread, "") | read_contents(machine.shell, unread)
-        return {path: self._untouched[path] for path in entries}
+            raise MachineError(f"{error}\n{NEEDS}") from error
+        self._listings.watch(machine, machine.began)
 
     def _create(self, labels: Mapping[str, str]) -> CommandMachine:
         named = {"run": self._site.run, "task": "", "trial": "", **labels}

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -10,13 +10,19 @@ from typing import Any
 import docker
 from docker.types import LogConfig, Mount
 
-from auditor.errors import MachineError
 from auditor.machines import cgroups
 from auditor.machines.docker.engine import FAILURES, asking_engine, labelled, labels_for
 from auditor.machines.docker.machine import INIT, DockerMachine
+from auditor.machines.docker.streams import Stream, attach
+from auditor.machines.gate import Gate
+from auditor.machines.limits import MOST_PROCESSES
 
 HOSTNAME = "machine"
 _SNAPSHOT_LABEL = "eval-auditor.snapshot"
+
+
+def _new_name() -> str:
+    return f"audit-{os.urandom(6).hex()}"
 
 
 def _limit_options(limits: Mapping[str, float]) -> dict[str, Any]:
@@ -43,22 +49,12 @@ class Containers:
         self._machines: set[DockerMachine] = set()
         self._removals: dict[str, Future[None]] = {}
         self._remover = ThreadPoolExecutor(4)
-        self._changed, self._calls, self._is_closed = threading.Condition(), 0, False
+        self._gate, self._lock = Gate("Docker"), threading.Lock()
 
     @contextmanager
     def _creating(self, purpose: str) -> Iterator[None]:
-        """`close` waits for these calls, so that nothing is made behind its back."""
-        with self._changed:
-            if self._is_closed:
-                raise MachineError("The Docker machines have been closed.")
-            self._calls += 1
-        try:
-            with asking_engine(purpose):
-                yield
-        finally:
-            with self._changed:
-                self._calls -= 1
-                self._changed.notify_all()
+        with self._gate.passing(), asking_engine(purpose):
+            yield
 
     def start(
         self,
@@ -69,44 +65,72 @@ class Containers:
         inherited: Mapping[str, str] | None = None,
     ) -> DockerMachine:
         """The engine fills a new volume with what the image has at its target, which makes it pristine."""
-        name = f"audit-{os.urandom(6).hex()}"
-        labels = labels_for(self._run, labels) | {_SNAPSHOT_LABEL: self._id}
+        name, labels = _new_name(), self._labels(labels)
         volumes = dict(inherited or {target: f"{name}-{number}" for number, target in enumerate(mounts)})
         sources = dict.fromkeys(self.image_volumes, "") | volumes
-        config = self._client.create_host_config(
-            network_mode="default" if self._is_online else "none",
-            log_config=LogConfig(type="none"),
-            init=False,
-            mounts=[
+        options = _limit_options({"processes": MOST_PROCESSES, **limits}) | {
+            "network_mode": "default" if self._is_online else "none",
+            "mounts": [
                 Mount(target, source, labels=labels, no_copy=target in (inherited or ()))
                 for target, source in sources.items()
             ],
-            **_limit_options(limits),
-        )
+        }
         with self._creating("start a container"):
             try:
-                self._client.create_container(
-                    image,
-                    [],
-                    name=name,
-                    entrypoint=list(INIT),
-                    user="0",
-                    hostname=HOSTNAME,
-                    working_dir="/",
-                    stdin_open=True,
-                    labels=labels,
-                    host_config=config,
-                    healthcheck={"test": ["NONE"]},
-                    use_config_proxy=False,
-                )
+                self._create(name, image, INIT, labels, options, HOSTNAME)
                 machine = DockerMachine(self._client, name, self._user, volumes)
             except FAILURES:
                 self._remove(name, volumes.values())
                 raise
             machine.on_close.callback(self._discard, machine)
-            with self._changed:
+            with self._lock:
                 self._machines.add(machine)
         return machine
+
+    def start_beside(
+        self, machine: DockerMachine, image: str, labels: Mapping[str, str], program: Sequence[str]
+    ) -> Stream:
+        """A container that shares only the machine's network, and is removed with it."""
+        name = _new_name()
+        options = _limit_options({"processes": MOST_PROCESSES}) | {
+            "network_mode": f"container:{machine.name}"
+        }
+        with self._creating("start the allow-list's relay"):
+            machine.on_close.callback(self._remover.submit, self._remove, name, ())
+            self._create(name, image, program, self._labels(labels), options, None)
+            stream = attach(self._client, name)
+            machine.on_close.callback(stream.close)
+            self._client.start(name)
+        return stream
+
+    def _labels(self, labels: Mapping[str, str]) -> dict[str, str]:
+        return labels_for(self._run, labels) | {_SNAPSHOT_LABEL: self._id}
+
+    def _create(
+        self,
+        name: str,
+        image: str,
+        program: Sequence[str],
+        labels: Mapping[str, str],
+        options: Mapping[str, Any],
+        hostname: str | None,
+    ) -> None:
+        self._client.create_container(
+            image,
+            [],
+            name=name,
+            entrypoint=list(program),
+            user="0",
+            hostname=hostname,
+            working_dir="/",
+            stdin_open=True,
+            labels=dict(labels),
+            host_config=self._client.create_host_config(
+                log_config=LogConfig(type="none"), init=False, **options
+            ),
+            healthcheck={"test": ["NONE"]},
+            use_config_proxy=False,
+        )
 
     def commit(self, machine: DockerMachine) -> str:
         with self._creating("save the snapshot"):
@@ -121,7 +145,7 @@ class Containers:
         return volumes
 
     def _discard(self, machine: DockerMachine) -> None:
-        with self._changed:
+        with self._lock:
             self._machines.discard(machine)
             removal = self._remover.submit(self._remove, machine.name, machine.volumes.values())
             self._removals[machine.name] = removal
@@ -135,9 +159,8 @@ class Containers:
                 self._client.remove_volume(volume)
 
     def close(self) -> None:
-        with self._changed:
-            self._is_closed = True
-            self._changed.wait_for(lambda: not self._calls)
+        self._gate.close()
+        with self._lock:
             machines = list(self._machines)
         for machine in machines:
             machine.close()

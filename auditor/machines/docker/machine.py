@@ -12,8 +12,8 @@ from auditor.errors import MachineError
 from auditor.machines import cgroups, proxy
 from auditor.machines.contract import Command, Completed, Counters
 from auditor.machines.docker.engine import FAILURES, asking_engine
-from auditor.machines.docker.streams import Stream
-from auditor.machines.portable.channel import as_descriptor
+from auditor.machines.docker.streams import Stream, attach
+from auditor.machines.portable.channel import Channel, as_descriptor
 from auditor.machines.portable.commands import launcher
 from auditor.machines.portable.machine import ShellMachine
 from auditor.machines.portable.shell import words
@@ -36,8 +36,7 @@ class DockerMachine(ShellMachine):
         self.proxy: proxy.Proxy | None = None
         self.restart_peak: Callable[[], None] = lambda: None
         self._probing_seconds = 0.0
-        streams = {"stdin": 1, "stdout": 1, "stream": 1}
-        control = Stream(client.attach_socket(name, streams), True, lambda: None)
+        control = attach(client, name)
         super().__init__(name, control, changes_user=True)
         try:
             client.start(name)
@@ -93,11 +92,10 @@ class DockerMachine(ShellMachine):
     def _cgroup_counters(self) -> Counters:
         return cgroups.counters(self.read_cgroup(cgroups.COUNTER_FILES))
 
-    def counters(self, workdir: str) -> Counters:
+    def counters(self, ended: Channel) -> Counters:
         counted = self._cgroup_counters()
         return counted._replace(
-            cpu_seconds=counted.cpu_seconds and counted.cpu_seconds - self._probing_seconds,
-            disk_is_full=super().counters(workdir).disk_is_full,
+            cpu_seconds=counted.cpu_seconds and counted.cpu_seconds - self._probing_seconds
         )
 
     def activity(self) -> Activity:

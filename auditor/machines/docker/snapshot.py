@@ -13,7 +13,9 @@ from auditor.errors import MachineError, ProbeError
 from auditor.machines import cgroups, proxy
 from auditor.machines.contract import Command, Machine
 from auditor.machines.docker import engine, reach
+from auditor.machines.docker.allow_list import AllowList
 from auditor.machines.docker.containers import HOSTNAME, Containers
+from auditor.machines.docker.entrypoint import Entrypoint
 from auditor.machines.docker.images import DEFAULT_IMAGE, find_image
 from auditor.machines.docker.machine import DockerMachine
 from auditor.machines.limits import read_back
@@ -40,6 +42,8 @@ class DockerSnapshot(Snapshot):
         self._limits = spec.limits.asked()
         self._mounts = [os.path.normpath(mount.target) for mount in spec.mounts]
         self._outside_image: list[Placement] = []
+        self._allow_list: AllowList | None = None
+        self._entrypoint: Entrypoint | None = None
         self._closing = threading.Lock()
         image = find_image(self._client, spec)
         self.pinned_to = image["Id"]
@@ -48,24 +52,23 @@ class DockerSnapshot(Snapshot):
         try:
             self._build()
             self._start_reference()
-            self._describe(image["Config"])
+            self._try_entrypoint(image["Config"])
+            self._describe()
         except BaseException as error:
             self.close()
             if isinstance(error, ProbeError):
-                raise MachineError(
-                    f"{error}\nAn image needs `sh`, and coreutils with find, or busybox."
-                ) from error
+                raise MachineError(f"{error}\n{listing.NEEDS}") from error
             raise
 
     def _build(self) -> None:
         # Limits are for tasks, not for `setup`. The mounts' pristine contents go into the image.
         with closing(self._containers.start(self.pinned_to, {}, {})) as builder:
-            self.reads_layers = (
-                not os.environ.get(PORTABLE_SWITCH)
-                and reach.is_in_reach(builder.details)
-                and reach.upper_layer(builder.details) is not None
-            )
-            self._connect_proxy(builder)
+            is_in_reach = not os.environ.get(PORTABLE_SWITCH) and reach.is_in_reach(builder.details)
+            self.reads_layers = is_in_reach and reach.upper_layer(builder.details) is not None
+            if self.spec.network == "allow":
+                hosts = self.spec.allowed_hosts
+                self._allow_list = AllowList(self._client, self._containers, hosts, builder, is_in_reach)
+                self._allow_list.connect(builder, {})
             self._find_owner(builder)
             self._make_folders(builder)
             self.prepare(builder)
@@ -129,7 +132,7 @@ class DockerSnapshot(Snapshot):
         self._outside_image += constant
 
     def _start_reference(self) -> None:
-        why_not = "the engine ignored it, as a rootless one may"
+        why_not = "the engine ignored it: its kernel lacks this setting, or it is rootless"
         disk_refusal = None
         try:
             reference = self._start({})
@@ -149,16 +152,27 @@ class DockerSnapshot(Snapshot):
         if not self.reads_layers:
             self._baseline = listing.Baseline(reference.shell, partial(read_contents, reference.shell))
 
-    def _describe(self, config: Mapping[str, Any]) -> None:
+    def _try_entrypoint(self, config: Mapping[str, Any]) -> None:
+        if not config.get("Entrypoint"):
+            return
+        if not self.spec.runs_entrypoint:
+            self.blind_spots.append(
+                "The image's ENTRYPOINT was not run, nor any service that it would start."
+            )
+            return
+        with closing(self.start({})) as trial:
+            self._entrypoint = Entrypoint(config, self.env, trial)
+        if not self._entrypoint.programs:
+            self.blind_spots.append(
+                "The image's ENTRYPOINT ends by itself. Under Harbor, that would stop the container."
+            )
+
+    def _describe(self) -> None:
         with engine.asking_engine("give its version"):
             version = self._client.version()
         self.host = f"Docker {version['Version']}, kernel {version.get('KernelVersion')}, {version['Arch']}"
         if not self.reads_layers:
             self.blind_spots.append(listing.BLIND_SPOT)
-        if config.get("Entrypoint"):
-            self.blind_spots.append(
-                "The image's ENTRYPOINT was not run, nor any service that it would start."
-            )
         networks = self._reference.details["NetworkSettings"].get("Networks") or {}
         if self.spec.network == "open" and not any(it.get("IPAddress") for it in networks.values()):
             self.blind_spots.append("The network was to be open, but this engine gives containers none.")
@@ -172,8 +186,11 @@ class DockerSnapshot(Snapshot):
         machine = self._start(labels, self._containers.take_volumes(replacing) if replacing else {})
         try:
             with engine.asking_engine(f"show the files of {machine.name}"):
-                self._connect_proxy(machine)
+                if self._allow_list:
+                    self._allow_list.connect(machine, labels)
                 self._choose_probe(machine)
+            if self._entrypoint:
+                self._entrypoint.start_in(machine)
         except BaseException:
             machine.close()
             raise
@@ -203,22 +220,6 @@ class DockerSnapshot(Snapshot):
         machine.scan = scan
         with suppress(OSError):
             machine.restart_peak = cgroups.Cgroup.of_process(machine.details["State"]["Pid"]).restart_peak
-
-    def _connect_proxy(self, machine: DockerMachine) -> None:
-        if self.spec.network != "allow":
-            return
-        refusal = (
-            "An allow-list on Docker needs the auditor to run as root on the engine's own host, to put its "
-            'proxy on each container\'s loopback. Do that, use --machine local, or set network = "open".'
-        )
-        if not reach.is_in_reach(machine.details):
-            raise MachineError(refusal)
-        try:
-            listener = reach.listen_inside(machine.details, proxy.PORT)
-        except OSError as error:
-            raise MachineError(f"{refusal} The kernel said: {error}.") from error
-        machine.proxy = proxy.Proxy(listener, self.spec.allowed_hosts)
-        machine.on_close.callback(machine.proxy.close)
 
     def close(self) -> None:
         with self._closing:

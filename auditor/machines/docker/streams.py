@@ -5,6 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import docker
+
 from auditor.errors import MachineError
 from auditor.machines.portable.channel import Channel
 
@@ -20,7 +22,7 @@ class Stream(Channel):
         self._attached, self._is_framed, self._exit_code = attached, is_framed, exit_code
         self._header, self._owed = b"", 0
 
-    def receive(self, timeout: float | None) -> bytes:
+    def receive(self, timeout: float) -> bytes:
         while data := super().receive(timeout):
             if payload := self._unframe(data) if self._is_framed else data:
                 return payload
@@ -55,3 +57,8 @@ class Stream(Channel):
         super().close()
         with suppress(AttributeError, OSError, ValueError):
             self._attached._response.close()
+
+
+def attach(client: docker.APIClient, container: str) -> Stream:
+    """To its first process, before that starts."""
+    return Stream(client.attach_socket(container, {"stdin": 1, "stdout": 1, "stream": 1}), True, lambda: None)

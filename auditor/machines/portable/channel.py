@@ -14,6 +14,9 @@ PATIENCE = 600
 
 
 class Channel:
+    timed_out = False
+    """The transport has a time limit of its own, and that ended the shell."""
+
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
 
@@ -23,7 +26,7 @@ class Channel:
             self._connection.settimeout(PATIENCE)
             self._connection.sendall(data)
 
-    def receive(self, timeout: float | None) -> bytes:
+    def receive(self, timeout: float) -> bytes:
         """Empty at the end. Raises TimeoutError."""
         try:
             self._connection.settimeout(timeout)
@@ -74,11 +77,11 @@ def as_descriptor(channel: Channel, edits_lines: bool = False, received: bytes =
 
     def carry_output() -> None:
         with suppress(OSError), open(ours, "wb", closefd=False) as file:
-            data = received or _receive_patiently(channel)
+            data = received or receive_patiently(channel)
             while data:
                 file.write(data)
                 file.flush()
-                data = _receive_patiently(channel)
+                data = receive_patiently(channel)
         os.close(says_ended)
         channel.close()
 
@@ -87,13 +90,13 @@ def as_descriptor(channel: Channel, edits_lines: bool = False, received: bytes =
     return theirs
 
 
-def _receive_patiently(channel: Channel) -> bytes:
+def receive_patiently(channel: Channel) -> bytes:
     while True:
-        with suppress(TimeoutError):  # a sender on another thread sets a timeout on the same socket
-            return channel.receive(None)
+        with suppress(TimeoutError):
+            return channel.receive(PATIENCE)
 
 
 def drain(channel: Channel) -> None:
-    while _receive_patiently(channel):
+    while receive_patiently(channel):
         pass
     channel.close()

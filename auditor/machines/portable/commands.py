@@ -48,13 +48,14 @@ class RunningCommand:
         def announce(role: str) -> str:
             return f'read -r audit_stat </proc/self/stat; echo "{marker} {role} $audit_stat"'
 
-        # The traps carry the helpers through a command's `kill 0`.
+        # The helpers ignore a command's `kill 0` from before it starts, and outlast it in a kill for memory.
         script = (
-            f"{{ {announce('helper')}; trap : {_GROUP_SIGNALS}; "
-            f"{{ {announce('helper')}; trap : {_GROUP_SIGNALS}; "
-            f"(exec 2>&1; {announce('shell')}; {launcher(command)}); "
+            f"{{ {announce('helper')}; trap '' {_GROUP_SIGNALS}; "
+            f"{{ {announce('helper')}; "
+            f"(trap - {_GROUP_SIGNALS}; echo 900 >/proc/self/oom_score_adj; "
+            f"exec 2>&1; {announce('shell')}; {launcher(command)}); "
             f'echo "{marker} status $?"; }} </dev/null 2>/dev/null | '
-            f"{{ {announce('helper')}; trap '' {_GROUP_SIGNALS}; PATH=/usr/bin:/bin:$PATH; exec cat; }}; "
+            f"{{ {announce('helper')}; PATH=/usr/bin:/bin:$PATH; exec cat; }}; "
             "exit; } 2>&1\n"
         )
         channel.send(os.fsencode(script))

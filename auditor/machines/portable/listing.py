@@ -16,6 +16,7 @@ BLIND_SPOT = (
     "Files were probed through a shell, which tells a change in a file of over 64 MiB only by its size "
     "and modification time."
 )
+NEEDS = "A machine needs `sh`, /proc, and coreutils with find, or busybox."
 
 _EVERYWHERE = ("/", "/dev/shm")
 
@@ -38,10 +39,10 @@ class Baseline:
         self,
         shell: Shell,
         read_untouched: ReadContents,
-        own_since: int | None = None,
+        age: int | None = None,
         places: Sequence[str] = _EVERYWHERE,
     ) -> None:
-        """What changed from `own_since` on may differ between machines, and so is read now."""
+        """What changed in the last `age` seconds may differ between machines, and so is read now."""
         self.places = places
         listed_at, records = _list(shell, places)
         listed = {record: parse_record(record) for record in records}
@@ -50,7 +51,7 @@ class Baseline:
             record for record, it in listed.items() if not it.may_change_unseen(listed_at)
         )
         self.entries = {it.path: it.entry for it in listed.values()}
-        own = {it.path: it.entry for it in listed.values() if own_since is not None and it.ctime >= own_since}
+        own = {it.path: it.entry for it in listed.values() if age and it.ctime >= listed_at - age}
         self._contents = read_contents(shell, own)
         self._read_untouched, self._lock = read_untouched, threading.Lock()
 

@@ -30,14 +30,15 @@ class ShellMachine(Machine):
     scan: Callable[[], dict[str, Deviation]]
     """The file probe, which the snapshot chooses."""
 
+    shell_type = Shell
     has_private_network = False
     """If so, there is no port where there is no process."""
 
     def __init__(self, name: str, control: Channel, changes_user: bool) -> None:
-        self.name, self.shell = name, Shell(control, name)
+        self.name, self.shell = name, self.shell_type(control, name)
         self._processes = ProcessProbe(self.shell, self._connect if changes_user else None)
         self._channels = WeakSet([control])
-        self._is_closed = False
+        self._is_closed = self._was_full = False
 
     @abstractmethod
     def connect(self, user: str | None) -> Channel:
@@ -52,6 +53,7 @@ class ShellMachine(Machine):
         return channel
 
     def run(self, command: Command) -> Completed:
+        was_full = self._was_full and self._is_disk_full(command.workdir)
         channel = self._connect(command.user)
         try:
             running = RunningCommand(channel, command)
@@ -64,8 +66,12 @@ class ShellMachine(Machine):
             raise
         in_background(lambda: drain(channel))
         self._processes.note_ours(running.helpers)
-        # Asking for the counters also proves that it was not the machine's death that ended the command.
-        return Completed(status, timed_out, running.output(), self.counters(command.workdir))
+        # Asking about the disk also proves that it was not the machine's death that ended the command.
+        self._was_full, output = self._is_disk_full(command.workdir), running.output()
+        # A disk that an earlier task filled is no evidence by itself.
+        filled = self._was_full and (not was_full or b"No space left on device" in output)
+        counters = self.counters(channel)._replace(disk_is_full=filled)
+        return Completed(status, timed_out or channel.timed_out, output, counters)
 
     def _wait(self, running: RunningCommand, deadline: float) -> bool:
         if not running.wait(deadline):
@@ -92,8 +98,9 @@ class ShellMachine(Machine):
         if not running.wait(time.monotonic() + _AFTER_KILL_PATIENCE):
             raise MachineError(f"The machine {self.name} could not end a command that had timed out.")
 
-    def counters(self, workdir: str) -> Counters:
-        return Counters(disk_is_full=self._is_disk_full(workdir))
+    def counters(self, ended: Channel) -> Counters:
+        """As the command on that channel ends."""
+        return Counters()
 
     def _is_disk_full(self, folder: str) -> bool:
         with suppress(ProbeError, ValueError):

@@ -1,0 +1,48 @@
+"""Find or build what Runtime starts a spec's sandboxes from, and pin it by id."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import withruntime
+
+from auditor.machines.docker.images import DEFAULT_IMAGE
+from auditor.machines.runtime.service import asking_service
+from auditor.suites.checksums import checksum
+from auditor.suites.model import MachineSpec
+from auditor.suites.text import read_text
+from probes.files import digest_of
+
+_SNAPSHOT_PREFIX, _BUILD_NAME = "snapshot:", "eval-auditor"
+_LEAST_BUILD_SECONDS, _MOST_BUILD_SECONDS = 60, 86_400
+
+
+def find_origin(client: withruntime.Runtime, spec: MachineSpec) -> tuple[str, str]:
+    """`image` or `snapshot`, and its id."""
+    name = spec.image or (None if spec.dockerfile else DEFAULT_IMAGE)
+    with asking_service(f"provide {name or spec.dockerfile}"):
+        if name and name.startswith(_SNAPSHOT_PREFIX):
+            return "snapshot", client.snapshots.get(name.removeprefix(_SNAPSHOT_PREFIX))["id"]
+        # Kept like a pulled image, so that the next audit gets the same id.
+        tag = digest_of(ascii(name or _recipe(spec)).encode())[:24]
+        images = client.images
+        for reference in filter(None, (name, f"{_BUILD_NAME}:{tag}")):
+            with suppress(withruntime.NotFoundError, withruntime.InvalidRequestError):
+                if (found := images.resolve(reference)).get("state") == "ready":
+                    return "image", found["id"]
+        return "image", images.build(name=_BUILD_NAME, tags=[tag], no_start=True, **_source(name, spec))["id"]
+
+
+def _recipe(spec: MachineSpec) -> tuple[str, str]:
+    return Path(spec.dockerfile or "").name, checksum(MachineSpec(dockerfile=spec.dockerfile))
+
+
+def _source(name: str | None, spec: MachineSpec) -> dict[str, Any]:
+    if name or not spec.dockerfile:
+        return {"image": name}
+    path = Path(spec.dockerfile)
+    source: dict[str, Any] = {"dockerfile": read_text(path), "context_dir": str(path.parent)}
+    if spec.build_timeout:
+        seconds = min(max(int(spec.build_timeout), _LEAST_BUILD_SECONDS), _MOST_BUILD_SECONDS)
+        source["build"] = {"timeout_seconds": seconds}
+    return source
