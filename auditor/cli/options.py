@@ -72,8 +72,9 @@ run = _all_of(
         "--jobs",
         type=click.IntRange(1, 1024),
         metavar="N",
-        help="Machines at once. Default: the CPU count, up to 4.",
+        help="Machines at once. Default: the CPU count, up to 4, or as many as the cluster holds.",
     ),
+    click.option("--cluster", metavar="ADDRESS", help="Run on the Ray cluster at HOST:PORT, or at auto."),
     click.option("--seed", type=int, metavar="S", help="For shuffled orders and the manifest. Default: 0."),
     click.option(
         "--cpu-price", type=click.FloatRange(min=0), metavar="PRICE", help="Of a CPU-hour, for machine cost."

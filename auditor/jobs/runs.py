@@ -15,7 +15,7 @@ from auditor.machines.choice import make_snapshot
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.presenting.publishing import publish, write_manifest
 from auditor.running.attempt import Agent
-from auditor.running.executor import Executor, Progress, Silent
+from auditor.running.executor import Executor, Progress, RunLane, Silent
 from auditor.running.masking import Masker
 from auditor.running.options import Options
 from auditor.running.record import Record
@@ -75,7 +75,9 @@ def start_run(
         with closing(Record(folder, masker, create=True)) as record:
             record["command"], record["run"] = command, os.urandom(6).hex()
             record["source_checksum"] = source_checksum(suite)
-            record["suite"], record["options"] = suite.model_dump(), options.model_dump()
+            left_to_cluster = {"jobs"} - options.model_fields_set if options.cluster is not None else set()
+            record["suite"] = suite.model_dump()
+            record["options"] = options.model_dump(exclude=left_to_cluster)
             for name, value in facts.items():
                 record[name] = value
             return carry_out(record, masker, progress, work)
@@ -93,10 +95,10 @@ def carry_out(record: Record, masker: Masker, progress: Progress | None, work: W
     site = site_for(suite, record.folder, record["run"])
     with _sole_writer(record.folder):
         try:
-            with open_stations(suite, options, site, record) as stations:
+            with _open_machines(suite, options, site, record) as (stations, run_lane, options):
                 executor = Executor(
                     record,
-                    lambda lane, witness: LaneRunner(stations[lane.machine], lane, witness).run(),
+                    run_lane,
                     options.jobs,
                     options.budget,
                     progress,
@@ -113,6 +115,29 @@ def carry_out(record: Record, masker: Masker, progress: Progress | None, work: W
             raise
         progress.phase("Writing the report", None)
         return publish(record)
+
+
+@contextmanager
+def _open_machines(
+    suite: Suite, options: Options, site: Site, record: Record
+) -> Iterator[tuple[list[Station], RunLane, Options]]:
+    """Here or on a cluster. The options come back with `jobs` settled."""
+    if options.cluster is None:
+        with open_stations(suite, options, site, record) as stations:
+            yield (
+                stations,
+                lambda lane, witness: LaneRunner(stations[lane.machine], lane, witness).run(),
+                options,
+            )
+        return
+    from auditor.cluster.opening import open_cluster
+
+    with open_cluster(suite, options, site, record) as cluster:
+        if "jobs" not in options.model_fields_set:
+            # Recorded, since the hunt's lanes depend on it and a resumed run must plan the same ones.
+            options = options.model_copy(update={"jobs": cluster.room})
+            record["options"] = options.model_dump()
+        yield cluster.stations, cluster.run_lane, options
 
 
 @contextmanager
@@ -137,13 +162,14 @@ def _pin(run: OpenRun) -> None:
             dict.fromkeys(it for snapshot in run.snapshots for it in snapshot.blind_spots)
         )
         notes = [*run.suite.notes, *(it for snapshot in run.snapshots for it in snapshot.notes)]
-        record["notes"] = list(dict.fromkeys(notes))
+        record["notes"] = list(dict.fromkeys([*notes, *(record["notes"] or ())]))
         record["manifest"] = manifest.model_dump()
         write_manifest(record.folder, manifest)
         return
     pinned = [machine.pinned_to for machine in Manifest.model_validate(record["manifest"]).machines]
     if pinned != [machine.pinned_to for machine in manifest.machines]:
-        record["drift"] = ["The host or the image changed between the run's start and its resumption."]
+        change = "The host or the image changed between the run's start and its resumption."
+        record["drift"] = list(dict.fromkeys([*(record["drift"] or ()), change]))
 
 
 def make_manifest(run: OpenRun) -> Manifest:

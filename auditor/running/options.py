@@ -32,6 +32,8 @@ class Options(Frozen):
     """The levels of a sweep."""
     cpu_price: float | None = Field(None, ge=0)
     memory_price: float | None = Field(None, ge=0)
+    cluster: str | None = None
+    """The address of a Ray cluster. Then `jobs`, unless it is given, is what the cluster holds."""
 
     def with_default_trials(self, trials: int) -> "Options":
         return self.model_copy(update={"trials": self.trials or trials})

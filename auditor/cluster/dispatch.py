@@ -1,0 +1,81 @@
+"""Run one lane on a worker, and account for the worker's loss."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from auditor.cluster.link import RayFailure
+from auditor.cluster.nodes import short
+from auditor.cluster.stations import ClusterSnapshot
+from auditor.running.executor import LaneLost
+from auditor.running.lanes import Attempt, BudgetSpent, Lane, LaneResult, Run
+from auditor.running.runner import Witness
+
+MOST_LOSSES = 3
+"""Of one lane in a row. Then its own tasks are the likely cause, and would take every node in turn."""
+
+
+def _died(run: Run, evidence: str, machine: str) -> Attempt:
+    attempt = Attempt(run.task, run.arm, run.trial, "infra", 0.0, "machine_died", evidence, machine)
+    attempt.void, attempt.stand_in = True, run.stand_in
+    return attempt
+
+
+class _Listener:
+    """Passes on what the worker's witness hears, and so knows how far the lane has come."""
+
+    def __init__(self, witness: Witness) -> None:
+        self._witness = witness
+        self.has_begun = self.is_attempting = False
+        self.finished_runs = 0
+
+    def charge(self) -> bool:
+        try:
+            self._witness.charge()
+        except BudgetSpent:
+            return False
+        self.has_begun = self.is_attempting = True
+        return True
+
+    def attempted(self, attempt: Attempt) -> tuple[int, str]:
+        self._witness.attempted(attempt)
+        self.is_attempting = False
+        self.finished_runs += not attempt.is_rerun
+        return attempt.id, attempt.output
+
+    def probed(self, attempt: Attempt) -> None:
+        self._witness.probed(attempt)
+
+
+class Dispatcher:
+    def __init__(self, snapshots: Sequence[ClusterSnapshot], on_death: Callable[[str], None]) -> None:
+        self._snapshots, self._on_death = snapshots, on_death
+        self._losses: Counter[str] = Counter()
+
+    def run(self, lane: Lane, witness: Witness) -> LaneResult:
+        key, listener = lane.key, _Listener(witness)
+        if self._losses[key] >= MOST_LOSSES:
+            return _give_up(lane, witness)
+        with self._snapshots[lane.machine].seat() as (line, worker):
+            try:
+                result: LaneResult = worker.call_on(line, "run", lane, listener=listener)
+            except RayFailure:
+                self._losses[key] += 1
+                self._account_for_loss(lane, witness, listener, short(worker.node))
+                raise LaneLost from None
+        self._losses.pop(key, None)
+        return result
+
+    def _account_for_loss(self, lane: Lane, witness: Witness, listener: _Listener, node: str) -> None:
+        evidence = f"The worker on node {node} was lost."
+        if listener.is_attempting:
+            witness.attempted(_died(lane.runs[listener.finished_runs], evidence, f"lost@{node}"))
+        if listener.has_begun:
+            self._on_death(f"Machines died when the worker on node {node} was lost.")
+
+
+def _give_up(lane: Lane, witness: Witness) -> LaneResult:
+    evidence = f"Its lane lost a worker {MOST_LOSSES} times in a row, and was not run again."
+    attempts = [_died(run, evidence, "lost") for run in lane.runs]
+    for attempt in attempts:
+        witness.attempted(attempt)
+    return LaneResult(attempts, [f"{lane.runs[0].task}: {evidence}"])

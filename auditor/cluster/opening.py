@@ -1,0 +1,93 @@
+"""Open a cluster for a run: join it, choose its nodes, and make each machine ready on one of them."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import NamedTuple
+
+from auditor.cluster.bases import Base
+from auditor.cluster.desk import Desk
+from auditor.cluster.dispatch import Dispatcher
+from auditor.cluster.link import Link
+from auditor.cluster.nodes import MOST_AT_ONCE, Nodes
+from auditor.cluster.shipping import Cargo, filled_values
+from auditor.cluster.stations import ClusterOriginals, ClusterSnapshot
+from auditor.machines.choice import default_kind
+from auditor.machines.snapshot import Site
+from auditor.running.attempt import Agent
+from auditor.running.executor import RunLane
+from auditor.running.masking import Masker
+from auditor.running.options import Options
+from auditor.running.record import Record
+from auditor.running.runner import Station
+from auditor.running.watching import ResetBaseline
+from auditor.suites.model import Suite
+
+_MOST_BASES_ASKED_OF_ALL = 4
+"""With more, as where each task has its own image, a node is compared when it first runs one."""
+
+
+class Cluster(NamedTuple):
+    stations: list[Station]
+    run_lane: RunLane
+    room: int
+    """How many machines it holds at once."""
+
+
+class _Remarks:
+    """Go to the record at once, so that an interruption loses none."""
+
+    def __init__(self, record: Record, masker: Masker) -> None:
+        self._record, self._masker, self._lock = record, masker, threading.Lock()
+
+    def add(self, fact: str, text: str) -> None:
+        with self._lock:
+            known, text = self._record[fact] or [], self._masker.text(text)
+            if text not in known:
+                self._record[fact] = [*known, text]
+
+
+@contextmanager
+def open_cluster(suite: Suite, options: Options, site: Site, record: Record) -> Iterator[Cluster]:
+    assert options.cluster is not None
+    remarks = _Remarks(record, Masker.for_suite(suite))
+    note, agent = partial(remarks.add, "notes"), Agent(options.agent, options.timeouts)
+    values, joining = filled_values(suite), (options.machine, agent, site, suite.tasks)
+
+    def next_step() -> str:
+        again = f"go on with `audit resume {record.folder}`" if record["manifest"] else "run again"
+        return f"When that is mended, {again}."
+
+    with (
+        closing(Cargo()) as cargo,
+        closing(Nodes(Link(options.cluster, next_step), Desk(cargo, record, values), joining, note)) as nodes,
+    ):
+        earlier = [it["pinned_to"] for it in record["manifest"]["machines"]] if record["manifest"] else []
+        bases: dict[object, Base] = {}
+        snapshots = []
+        for number, spec in enumerate(suite.machines):
+            kind = options.machine or default_kind(spec)
+            key = kind if kind == "local" else (kind, spec.image, spec.dockerfile, spec.sandbox)
+            if key not in bases:
+                is_built = kind == "docker" and bool(spec.dockerfile) and not spec.image
+                bases[key] = Base(nodes, is_built, earlier[number] if earlier else None, note)
+            snapshots.append(ClusterSnapshot(number, spec, kind, nodes, bases[key], note))
+
+        asks_all = len(bases) <= _MOST_BASES_ASKED_OF_ALL
+        nodes.each(lambda it: it.prepare_first(asks_all), snapshots, _room(nodes, snapshots))
+        tasks = {task.id: task for task in suite.tasks}
+        yield Cluster(
+            [
+                Station(it, tasks, agent, record, ClusterOriginals(it, record), ResetBaseline())
+                for it in snapshots
+            ],
+            # With the drift, since a machine that died keeps an audit from being clean just as that does.
+            Dispatcher(snapshots, partial(remarks.add, "drift")).run,
+            _room(nodes, snapshots),
+        )
+
+
+def _room(nodes: Nodes, snapshots: list[ClusterSnapshot]) -> int:
+    unlike = {(it.needs, frozenset(it.base.refused)): it for it in snapshots}.values()
+    return min(max(sum(nodes.with_room(it.needs, it.base.refused).values()) for it in unlike), MOST_AT_ONCE)
