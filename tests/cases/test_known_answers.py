@@ -1,0 +1,55 @@
+"""Suites whose dependencies were established by brute force: every task alone and every ordered pair."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from tests import ordinary_user
+
+HERE = Path(__file__).parent
+ANSWERS = tomllib.loads((HERE / "expected.toml").read_text())
+EXIT_STATUS = {"clean": 0, "contaminated": 1, "inconclusive": 3}
+# Any audit may accuse a coin toss, up to one time in a hundred. The seeded simulations cover those.
+STEADY = [name for name in ANSWERS if name != "flaky-not-order"]
+
+
+def check(name, folder, prefix=(), options=()):
+    shutil.copy(HERE / "suites" / f"{name}.toml", folder)
+    command = [*prefix, sys.executable, "-m", "auditor", "order", "--reverse", f"{name}.toml", "--out", "run"]
+    done = subprocess.run([*command, *options], cwd=folder, capture_output=True, text=True)
+    assert (folder / "run/report.json").exists(), done.stderr
+    report, known = json.loads((folder / "run/report.json").read_text()), ANSWERS[name]["findings"]
+    assert report["verdict"] == ("contaminated" if known else "clean"), done.stdout
+    assert done.returncode == EXIT_STATUS[report["verdict"]]
+    found = {it["target"]: it for it in report["findings"]}
+    assert sorted(it["target"] for it in report["findings"]) == sorted(it["target"] for it in known)
+    for dependency in known:
+        finding = found[dependency["target"]]
+        assert (finding["status"], finding["effect"]) == ("confirmed", dependency["effect"])
+        assert sorted(finding["sources"]) in map(sorted, dependency["sources"])
+        assert finding["survives_fresh"] == dependency.get("survives_fresh", False)
+        (carrier,) = finding["resources"]
+        assert re.search(dependency["resource"], f"{carrier['kind']}:{carrier['name']}")
+    return report
+
+
+@pytest.mark.parametrize("name", STEADY)
+def test_each_kind_of_leak(name, tmp_path):
+    check(name, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["reset-misses-home", "shared-mount", "removed-and-chmod", "stale-server"])
+def test_without_root(name, tmp_path):
+    report = check(name, tmp_path, ordinary_user.prefix(tmp_path))
+    assert any("Without root" in it for it in report["blind_spots"])
+
+
+def test_on_docker(tmp_path, debian_image):
+    report = check("masked-by-cleaner", tmp_path, options=["--machine", "docker", "--image", debian_image])
+    assert report["manifest"]["machines"][0]["pinned_to"].startswith("sha256:")
