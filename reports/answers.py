@@ -12,7 +12,7 @@ Tone = Literal["good", "bad", "doubt", "plain"]
 _QUESTIONS = {
     "order": "Can I trust this score?",
     "rerun": "What is the score when nothing leaks and no failure is dropped?",
-    "sweep": "Do resource limits move the score?",
+    "sweep": "Does the score hold as the resource limits change?",
     "certify": "Is this harness fit to publish a score?",
 }
 
@@ -108,8 +108,8 @@ def _sweep(report: Report, sweep: Sweep, question: str) -> Answer:
         sentence = f"Every task scores the same at {listed([level.arm for level in sweep.levels])}."
         if all(level.infra_rate for level in sweep.levels):
             sentence += " Every level has infra failures, which count as 0."
-            return Answer(question, "doubt", "Not at these levels", "no task flips", sentence)
-        return Answer(question, "good", "Not at these levels", "no task flips", sentence)
+            return Answer(question, "doubt", "At these levels", "no task flips", sentence)
+        return Answer(question, "good", "Yes, at these levels", "no task flips", sentence)
     first, killed = sweep.levels[0], _flipped_by_kills(report, sweep)
     level, difference = max(
         ((level, level.minus_first) for level in sweep.levels if level.minus_first),
@@ -119,11 +119,11 @@ def _sweep(report: Report, sweep: Sweep, question: str) -> Answer:
     sentence += f", and a limit killed {killed:,} of them. " if killed else ". "
     sentence += f"The infra rate goes from {percent(first.infra_rate)} to {percent(level.infra_rate)}. "
     sentence += f"The gap's 95% interval, {span(difference)}, "
-    sentence += "includes 0." if could_be_noise(difference) else "excludes 0."
+    sentence += "includes 0, so its size is uncertain." if could_be_noise(difference) else "excludes 0."
     point = f"{signed_points(difference.difference)} points from {first.arm} to {level.arm}"
     if could_be_noise(difference) and not killed:
-        return Answer(question, "doubt", "Perhaps only noise", point, sentence)
-    return Answer(question, "bad", "Yes", point, sentence)
+        return Answer(question, "doubt", "Not yet known", point, sentence)
+    return Answer(question, "bad", "No", point, sentence)
 
 
 def _flipped_by_kills(report: Report, sweep: Sweep) -> int:

@@ -4,19 +4,19 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from reports.document import Attempt, Cause, Report, Score
-from reports.wording import plural
+from reports.wording import plural, spaced
 
-_MEANINGS: dict[Cause, tuple[str, str]] = {
-    "oom": ("killed for memory", "Raise the memory limit; `audit sweep` shows how much is enough."),
-    "setup_failed": ("setup failed", "Mend the setup, so that the agent gets its turn."),
-    "test_timeout": ("the verifier timed out", "Find why the verifier hangs, or give it more time."),
-    "no_reward": ("the verifier gave no reward", "Make the verifier give a reward however its tests end."),
-    "machine_died": ("the machine died", "Find why the machines died, then run again."),
-    "disk_full": ("the disk was full", "Raise the disk limit."),
-    "pid_limit": ("too many processes", "Raise the process limit."),
-    "api_error": ("the model's API failed", "Check the model's API, its rate limits and the allowed hosts."),
-    "missing": ("never reported", "Run the trials that never reported."),
-    "unknown": ("no evidence of a cause", "Read the logs of the trials whose cause is unknown."),
+_REMEDIES: dict[Cause, str] = {
+    "oom": "Raise the memory limit; `audit sweep` shows how much is enough.",
+    "setup_failed": "Mend the setup or the machine's start, so that the agent gets its turn.",
+    "test_timeout": "Find why the verifier hangs, or give it more time.",
+    "no_reward": "Make the verifier give a reward however its tests end.",
+    "machine_died": "Find why the machines died, then run again.",
+    "disk_full": "Raise the disk limit.",
+    "pid_limit": "Raise the process limit.",
+    "api_error": "Check the model's API, its rate limits and the allowed hosts.",
+    "missing": "Run the trials that never reported.",
+    "unknown": "Read the logs of the trials whose cause is unknown.",
 }
 
 
@@ -30,10 +30,6 @@ class Failures(NamedTuple):
     """Of the first."""
 
 
-def meaning(cause: Cause) -> str:
-    return _MEANINGS[cause][0]
-
-
 def by_cause(score: Score) -> list[tuple[Cause, int]]:
     """Most frequent first."""
     return sorted(score.infra_by_cause.items(), key=lambda it: -it[1])
@@ -45,7 +41,7 @@ def first_fix(score: Score) -> tuple[str, str] | None:
         return None
     cause, count = by_cause(score)[0]
     share = f"{count:,} of {plural(score.infra, 'infra failure')}"
-    return _MEANINGS[cause][1], f"{share}: {cause} ({meaning(cause)})."
+    return _REMEDIES[cause], f"The cause of {share} is “{spaced(cause)}”."
 
 
 def failures(report: Report) -> list[Failures]:

@@ -1,9 +1,16 @@
 """The phrases that the renderers of a score or a comparison share."""
 
 from collections.abc import Iterator
+from pathlib import PurePath
 
 from reports.scores import HarnessFigure, InfraTrial, ScoreReport, Settling
 from reports.wording import percent, plural, points
+
+
+def public_name(source: str) -> str:
+    """The page is published, and the start of an absolute path may name its owner."""
+    path = PurePath(source)
+    return str(PurePath(*path.parts[-2:])) if path.is_absolute() else source
 
 
 def stated(harness: HarnessFigure) -> str:

@@ -58,21 +58,20 @@ def money(amount: float) -> str:
     return "under $0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
 
 
-def amount(name: str, limit: Limit) -> str:
-    if name in ("cpus", "processes"):
-        return f"{limit.asked:g}"
-    unit, step = next((it for it in _SIZE_UNITS.items() if limit.asked >= it[1]), ("B", 1))
-    return f"{round(limit.asked / step, 2):g} {unit}"
+def data_size(size: float) -> str:
+    unit, step = next((it for it in _SIZE_UNITS.items() if size >= it[1]), ("B", 1))
+    return f"{round(size / step, 2 if unit == 'GiB' else 1):g} {unit}"
+
+
+def allowance(name: str, limit: Limit) -> str:
+    if name == "cpus":
+        return f"{limit.asked:g} {'CPU' if limit.asked == 1 else 'CPUs'}"
+    return f"{f'{limit.asked:,.0f}' if name == 'processes' else data_size(limit.asked)} {spaced(name)}"
 
 
 def limits(by_name: Mapping[str, Limit]) -> str:
-    return (
-        ", ".join(
-            f"{spaced(name)} {amount(name, limit)}{'' if limit.enforced else ' (not enforced)'}"
-            for name, limit in by_name.items()
-        )
-        or "no limits"
-    )
+    parts = [allowance(name, it) + ("" if it.enforced else " (not enforced)") for name, it in by_name.items()]
+    return listed(parts) or "no limits"
 
 
 def spaced(identifier: str) -> str:

@@ -1,18 +1,13 @@
 """A finding in plain words, and what to do about it."""
 
 from collections import Counter
-from collections.abc import Iterable
 
 from auditor.analysis.leaks import Leak
 from probes.leftovers import Leftover
+from reports.wording import listed
 
 Carriers = list[tuple[Leftover, str]]
 """Each with its masked name."""
-
-
-def _listed(names: Iterable[str]) -> str:
-    *first, last = names
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def describe(leftover: Leftover, name: str) -> str:
@@ -29,9 +24,7 @@ def describe(leftover: Leftover, name: str) -> str:
     if change == "added":
         entry = leftover.files[0][1]
         return f"left the {entry.type if entry else 'file'} {name}"
-    return (
-        f"removed {name}" if change == "removed" else f"changed the {_listed(change.split(', '))} of {name}"
-    )
+    return f"removed {name}" if change == "removed" else f"changed the {listed(change.split(', '))} of {name}"
 
 
 def summary(leak: Leak, carriers: Carriers) -> str:
@@ -54,13 +47,10 @@ def summary(leak: Leak, carriers: Carriers) -> str:
         f"{leak.target} {verb} {manner} after" if leak.confirmed else f"{leak.target} may be a victim of"
     )
     if not carriers:
-        return (
-            f"{opening} {_listed(names)}"
-            + ", through something that no probe sees." * leak.confirmed
-            + "." * (not leak.confirmed)
-        )
+        unseen = ", through something that no probe sees" if leak.confirmed else ""
+        return f"{opening} {listed(names)}{unseen}."
     together = " together" * (len(names) > 1)
-    return f"{opening} {_listed(names)}, which{together} {_listed(describe(*it) for it in carriers)}."
+    return f"{opening} {listed(names)}, which{together} {listed([describe(*it) for it in carriers])}."
 
 
 def _clean_up(leftover: Leftover, name: str) -> str:
@@ -80,13 +70,13 @@ def remedy(leak: Leak, carriers: Carriers, has_reset: bool) -> str:
         return "Run again with a larger --budget, or more --trials, to prove or clear it."
     if not leak.sources:
         return "Make the reset leave the machine as `setup` did, or use a new machine for every attempt."
-    clean_up = _listed(_clean_up(*it) for it in carriers) if carriers else ""
+    clean_up = listed([_clean_up(*it) for it in carriers])
     if leak.survives_fresh:
         advice = "A new machine does not stop this. Give every attempt its own copy of what machines share"
         advice += f", or {clean_up} between attempts." if clean_up else "."
     elif clean_up:
-        where = "make the reset" if has_reset else "between tasks"
-        advice = f"Use a new machine for every attempt, or {where} {clean_up}."
+        otherwise = f"make the reset {clean_up}" if has_reset else f"{clean_up} between tasks"
+        advice = f"Use a new machine for every attempt, or {otherwise}."
     else:
         advice = "Use a new machine for every attempt. To look for the carrier, replay with --shell."
     if leak.flip.effect == "false_pass":

@@ -38,6 +38,7 @@ def render_html(report: Report) -> str:
         drawing=draw(leakage_graph(report), [finding for fix in fixes for finding in fix]),
         arms=arms_in_order(report),
         rows=rows,
+        positions={row.task: row.position for row in rows},
         drilldown=drilldown_data(report, rows, roles),
     )
 

@@ -9,7 +9,7 @@ from reports.document import Attempt, Report
 _FOUR_ARMS = ["reused-forward", "reused-reversed", "fresh-forward", "fresh-reversed"]
 _SEARCH_ARMS = ["hunt", "reduce", "confirm"]
 # What makes a row worth reading, most notable first.
-_NOTABLE = ["target", "source", "unjudged", "flaky", "infra", "varies"]
+_NOTABLE = ["source", "target", "unjudged", "flaky", "infra", "varies"]
 
 
 @dataclass
@@ -25,6 +25,11 @@ class TaskRow:
     """How many of them are a `carrier`, `residue` or `noise`."""
     tags: set[str] = field(default_factory=set)
     """What the filters select by."""
+
+    def most(self, quantity: str) -> float | None:
+        """The greatest of one of `Usage`'s fields, over all attempts."""
+        usages = (it.usage for attempts in self.attempts.values() for it in attempts if it.usage)
+        return max(filter(None, (getattr(usage, quantity) for usage in usages)), default=None)
 
 
 def arms_in_order(report: Report) -> list[str]:

@@ -102,7 +102,7 @@ def audited(name, tasks, findings=(), leftovers=(), killed=(), **fields):
     attempts, timelines, scores = [], [], {}
     for arm in [*ARMS, "hunt"]:
         order = tasks[::-1] if arm.endswith("reversed") else tasks
-        ran = [_attempt(task, arm, effects.get(task), task in killed, left[task]) for task in order]
+        ran = [attempt(task, arm, effects.get(task), task in killed, left[task]) for task in order]
         if arm.startswith("reused"):
             stays = [
                 Stay(leftover=index, left_at=at) for at, task in enumerate(order) for index in left[task]
@@ -140,7 +140,7 @@ def audited(name, tasks, findings=(), leftovers=(), killed=(), **fields):
     )
 
 
-def _attempt(task, arm, effect, killed, leftovers):
+def attempt(task, arm, effect, killed, leftovers):
     passes = (effect == "false_pass") == (arm in ("reused-forward", "hunt")) if effect else True
     outcome = "infra" if killed else "pass" if passes else "fail"
     return Attempt(

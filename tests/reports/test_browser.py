@@ -1,46 +1,8 @@
-"""The page in real headless Chromium. Every test also fails on a console error or a request."""
+"""An order audit's page in real headless Chromium. Every test also fails on a console error or a request."""
 
-import shutil
+from playwright.sync_api import expect
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
-
-from reports.html import render_html
-from tests.needs import require
 from tests.reports import samples
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    require(chromium, "Chromium is not on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def complaints():
-    heard = []
-    yield heard
-    assert heard == []
-
-
-@pytest.fixture
-def visit(browser, complaints, tmp_path):
-    path = tmp_path / "report.html"
-
-    def open_report(report, **options):
-        path.write_text(render_html(report), encoding="utf-8")
-        page = browser.new_page(**options)
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("request", lambda request: request.url == path.as_uri() or complaints.append(request.url))
-        page.goto(path.as_uri())
-        return page
-
-    yield open_report
-    for context in browser.contexts:
-        context.close()
 
 
 def shown_tasks(page):
@@ -78,7 +40,15 @@ def test_a_folded_target_leads_to_its_folded_finding(visit):
     page.get_by_role("button", name="and 94 more targets").click()
     expect(page.locator(".evidence p:visible")).to_have_count(94)
     page.locator(".evidence").get_by_role("link", name="F77").click()
-    expect(page.locator("#finding-F77")).to_be_in_viewport()
+    expect(page.locator("#finding-F77").get_by_text("audit replay")).to_be_in_viewport()
+
+
+def test_a_finding_opens_its_targets_attempts(visit):
+    page = visit(samples.contaminated())
+    page.locator("#finding-F1").get_by_role("button", name="Open its attempts").click()
+    attempts = page.get_by_role("dialog", name="binds-8000").locator("h3")
+    expect(attempts).to_have_count(5)
+    expect(attempts.first).to_have_text("✕ fail · reused-forward, trial 0")
 
 
 def test_the_matrix_searches_filters_and_pages(visit):
@@ -143,7 +113,7 @@ def test_markup_in_task_ids_file_names_and_output_stays_text(visit):
     for section in ("#findings", "#leftovers", "#timelines"):
         expect(page.locator(section)).to_contain_text(f"file:/tmp/{shown}")
     page.locator(".matrix td button").first.click()
-    expect(page.locator("dialog h2")).to_have_text(f"target{shown}")
+    expect(page.locator("dialog h2")).to_have_text(f"source{shown}")
     assert page.locator("dialog pre").text_content() == "first line\n" + shown.removesuffix("\\n") + "\n"
     expect(page.locator("img")).to_have_count(0)
     assert not {"\x1b", "\u202e"} & set(page.content())
@@ -160,17 +130,16 @@ def test_the_policy_refuses_styles_and_scripts_that_are_not_ours(visit, complain
 
 
 def test_findings_read_without_javascript_and_in_print(visit):
-    page = visit(samples.large(30, separate_leaks=1, victims=5), java_script_enabled=False)
+    page = visit(samples.large(30, separate_leaks=2, victims=5), java_script_enabled=False)
     expect(page.locator("#finding-F1")).to_contain_text("after the source 0 of 6")
     expect(page.locator("#findings button:visible")).to_have_count(0)
     expect(shown_tasks(page)).to_have_count(30)
-    folded = page.locator("#findings details")
-    height_on_screen = folded.bounding_box()["height"]
+    page.locator("#finding-F2 > summary").click()
+    expect(page.locator("#finding-F2").get_by_text("audit replay")).to_be_visible()
+    folded = [page.locator(".more-findings"), page.locator("#finding-F7")]
+    heights_on_screen = [part.bounding_box()["height"] for part in folded]
     page.emulate_media(media="print")
-    assert folded.bounding_box()["height"] > height_on_screen + 300
-
-
-@pytest.mark.parametrize("sample", [samples.inconclusive, samples.hostile, samples.contaminated])
-def test_the_page_fits_a_phone(visit, sample):
-    page = visit(sample(), viewport={"width": 360, "height": 740})
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert all(
+        part.bounding_box()["height"] > height + 100
+        for part, height in zip(folded, heights_on_screen, strict=True)
+    )

@@ -10,7 +10,7 @@ from reports.fixes import rank_fixes
 from reports.graph import leakage_graph
 from reports.html import render_html
 from reports.html.drawing import BOX_HEIGHT, draw
-from tests.reports import samples
+from tests.reports import kinds, samples
 from tests.reports.samples import finding
 
 
@@ -26,14 +26,18 @@ def test_a_section_without_data_is_left_out():
     )
 
 
-@pytest.mark.parametrize(
-    "sample", [samples.clean, samples.inconclusive, samples.odd_shapes, samples.contaminated]
-)
+@pytest.mark.parametrize("sample", [samples.clean, samples.odd_shapes, kinds.certified, *kinds.ALL])
 def test_every_link_leads_somewhere_on_the_page(sample):
-    page = render_html(sample())
+    page = kinds.rendered(sample())
     links = set(re.findall(r'<a [^>]*href="([^"]*)"', page))
     assert links
     assert links <= {f"#{name}" for name in re.findall(r' id="([^"]+)"', page)}
+
+
+def test_a_scores_page_does_not_name_the_folders_above_its_results():
+    report = kinds.score().model_copy(update={"source": "/home/someone/jobs/nightly"})
+    assert "<h1>jobs/nightly</h1>" in kinds.rendered(report)
+    assert "someone" not in kinds.rendered(report)
 
 
 def test_fixes_are_ranked_by_what_they_are_worth():

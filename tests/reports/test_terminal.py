@@ -1,19 +1,11 @@
-import io
 import subprocess
 import sys
 
 import pytest
-from rich.console import Console
 
 from reports.document import Report
-from reports.terminal import print_report
-from tests.reports import samples
-
-
-def printed(report, **options):
-    output = io.StringIO()
-    print_report(report, Console(file=output, width=30, **{"force_terminal": False} | options))
-    return output.getvalue()
+from tests.reports import kinds, samples
+from tests.reports.kinds import printed
 
 
 def test_it_ends_with_the_answer_unwrapped():
@@ -60,9 +52,47 @@ def test_a_report_with_no_data_claims_nothing(kind):
     assert printed(Report(name="empty", kind=kind)).splitlines()[-1].startswith("Not yet known: ")
 
 
-def test_task_text_is_neither_markup_nor_an_escape_sequence():
-    text = printed(samples.hostile(), force_terminal=True)
-    assert f"target{samples.HOSTILE_SHOWN} fails only after" in text
+def test_a_hundred_victims_of_one_leak_take_one_line():
+    ending = printed(samples.large(200, separate_leaks=15)).partition("Verdict: ")[2].splitlines()
+    assert ending[1].endswith("The same leak is behind 99 more findings.")
+    assert ending[13:] == ["  The report has 4 more findings."]
+
+
+@pytest.mark.parametrize(
+    ("sample", "facts", "answer"),
+    [
+        (
+            kinds.rerun,
+            ["Machine cost: $12.29", "Limits not enforced: cpus", "reach pypi.example:443", "is now large"],
+            "Honest score: 75%.",
+        ),
+        (kinds.sweep, ["+25 points (95% interval -25 to +75)", "train  0%  100%      0%"], "No: +50 points"),
+        (
+            kinds.refused,
+            [
+                "parse passed 0 of 5.",
+                "unknown (waived)",
+                "Excluded: gpu",
+                "waived for: lint",
+                "Digest: sha256:",
+            ],
+            "Verdict: refused. 1 of 7 checks fails: reference.",
+        ),
+        (kinds.score, ["90% of 78 trials; 95% of completed", "pass^k"], "Strict pass rate: 75%."),
+        (kinds.canary_score, ["/tmp/canary (for parse)"], "No: 1 channel leaks."),
+        (kinds.comparison, ["1 task moved", "(unset)", "To settle a gap"], "Too close to call"),
+    ],
+)
+def test_every_kind_gives_its_facts_and_ends_with_its_answer(sample, facts, answer):
+    text = printed(sample())
+    assert [fact for fact in facts if fact not in text] == []
+    assert text.splitlines()[-1].startswith(answer)
+
+
+@pytest.mark.parametrize("sample", kinds.ALL)
+def test_text_in_any_field_is_neither_markup_nor_an_escape_sequence(sample):
+    text = printed(kinds.with_markup(sample()), force_terminal=True)
+    assert samples.HOSTILE_SHOWN in text
     assert not any(raw in text for raw in ("\x1b[2J", "\u202e", "\udcff"))
 
 

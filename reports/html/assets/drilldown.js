@@ -104,6 +104,9 @@ function openAttempts(task, attempts) {
   dialog.scrollTop = 0;
 }
 
+const openTask = (task, arm) =>
+  openAttempts(task, data.attempts.filter((attempt) => attempt.task === task && (!arm || attempt.arm === arm)));
+
 function placed(part, steps, from, to = from) {
   part.style.left = `${((from + 0.5) / steps) * 100}%`;
   if (to !== from) part.style.width = `${((to - from) / steps) * 100}%`;
@@ -165,8 +168,11 @@ document.querySelector(".matrix tbody")?.addEventListener("click", (event) => {
   if (!cell) return;
   const task = Number(cell.parentElement.dataset.task);
   const arm = cell.cellIndex > 0 && cell.closest("table").rows[0].cells[cell.cellIndex].textContent;
-  openAttempts(task, data.attempts.filter((attempt) => attempt.task === task && (!arm || attempt.arm === arm)));
+  openTask(task, arm);
 });
+for (const button of document.querySelectorAll("[data-attempts]")) {
+  button.addEventListener("click", () => openTask(Number(button.dataset.attempts)));
+}
 dialog.querySelector("header button").addEventListener("click", () => dialog.close());
 // The dialog's children fill it, so only a click on the backdrop lands on the dialog itself.
 dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());

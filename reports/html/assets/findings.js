@@ -24,12 +24,14 @@ graphSection?.addEventListener("keydown", (event) => {
 });
 
 // Not every browser unfolds a link's destination, or prints what is folded.
-graphSection?.querySelector(".evidence").addEventListener("click", (event) => {
-  const destination = event.target.hash && document.getElementById(event.target.hash.slice(1));
-  if (destination) destination.closest("details")?.setAttribute("open", "");
-});
+function unfold(hash) {
+  let part = hash && document.getElementById(hash.slice(1));
+  for (; (part = part && part.closest("details")); part = part.parentElement) part.open = true;
+}
+addEventListener("click", (event) => unfold(event.target.hash));
+unfold(location.hash);
 addEventListener("beforeprint", () => {
-  for (const folded of document.querySelectorAll("#summary details, #findings details")) folded.open = true;
+  for (const folded of document.querySelectorAll("#summary .fold, #findings .fold")) folded.open = true;
 });
 
 for (const button of document.querySelectorAll("[data-copy]")) {

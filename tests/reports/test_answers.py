@@ -1,0 +1,66 @@
+"""The answer must never claim more than was measured."""
+
+import pytest
+
+from reports.answers import comparison_answer, run_answer, score_answer
+from tests.reports import kinds
+
+
+def headline(answer):
+    return answer.tone, f"{answer.lead}: {answer.point}"
+
+
+@pytest.mark.parametrize("sample", [kinds.rerun, kinds.sweep, kinds.certified])
+def test_an_interrupted_run_has_no_answer(sample):
+    report = kinds.interrupted(sample)
+    assert headline(run_answer(report)) == ("doubt", "Not yet known: incomplete")
+    assert "The run was interrupted" in kinds.rendered(report)
+
+
+def test_a_sweep_whose_limits_were_not_enforced_shows_nothing():
+    report = kinds.sweep()
+    report.sweep.flips = []
+    assert headline(run_answer(report)) == ("good", "Yes, at these levels: no task flips")
+    report.manifest.machines[0].limits["memory"].enforced = False
+    assert headline(run_answer(report)) == ("doubt", "Not known: limits not enforced")
+
+
+def test_a_sweep_blames_the_limits_only_for_a_kill_or_a_gap_beyond_noise():
+    report = kinds.sweep()
+    assert "2 tasks flip, and a limit killed 2 of them" in run_answer(report).sentence
+    for attempt in report.attempts:
+        attempt.cause = None
+    assert headline(run_answer(report)) == ("doubt", "Not yet known: +50 points from 1x to uncapped")
+    report.sweep.levels[2].minus_first = kinds.difference(0.25, 0.1)
+    assert headline(run_answer(report)) == ("bad", "No: +25 points from 1x to 3x")
+
+
+def test_a_certificate_names_what_failed_and_what_is_unknown():
+    report = kinds.refused()
+    assert (
+        run_answer(report).sentence
+        == "1 of 7 checks fails: reference. Unknown, which never certifies: order."
+    )
+    report.verdict, report.checks[2].status = "inconclusive", "pass"
+    assert headline(run_answer(report)) == ("doubt", "Not yet known: inconclusive")
+    report.verdict, report.checks[1].status = "certified", "pass"
+    assert run_answer(report).sentence == "All 7 checks pass, with 1 waiver."
+
+
+@pytest.mark.parametrize(
+    ("statuses", "expected"),
+    [
+        (("cleared", "unusable"), ("good", "Yes, as far as tested: no channel leaks")),
+        (("cleared", "unknown"), ("doubt", "Not yet known: 1 channel unknown")),
+        (("leaks", "unknown"), ("bad", "No: 1 channel leaks")),
+    ],
+)
+def test_a_canary_job_is_answered_by_its_channels(statuses, expected):
+    report = kinds.score()
+    report.channels = [channel for channel in kinds.CHANNELS if channel.status in statuses]
+    assert headline(score_answer(report)) == expected
+
+
+@pytest.mark.parametrize(("verdict", "point"), [("a_better", "A is better"), ("b_better", "B is better")])
+def test_a_comparison_names_its_winner(verdict, point):
+    assert comparison_answer(kinds.comparison().model_copy(update={"verdict": verdict})).point == point
