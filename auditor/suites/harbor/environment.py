@@ -55,7 +55,7 @@ def read_environment(folder: Path, settings: Settings, is_image_replaced: bool) 
         runs_entrypoint=True,
     )
     return Environment(
-        machine, workdir, _last_workdir(dockerfile) if is_image_replaced and not workdir else None
+        machine, workdir, last_workdir(dockerfile) if is_image_replaced and not workdir else None
     )
 
 
@@ -70,7 +70,7 @@ def _network(settings: Settings, service: Service) -> Literal["none", "open", "a
     return "open" if asked.mode == "public" else "allow" if asked.allowed_hosts else "none"
 
 
-def _last_workdir(dockerfile: Path) -> str | None:
+def last_workdir(dockerfile: Path) -> str | None:
     workdir = None
     for instruction, value in _INSTRUCTION.findall(read_text(dockerfile) if dockerfile.exists() else ""):
         workdir = (
