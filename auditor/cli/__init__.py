@@ -1,6 +1,8 @@
 """The `audit` command. Modules here import only click at the top, so that --help stays fast."""
 
+import io
 import signal
+import sys
 import threading
 from typing import Any
 
@@ -16,6 +18,8 @@ class _Audit(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as on Ctrl-C
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # an id may be beyond the terminal's encoding
         try:
             return super().invoke(ctx)
         except AuditError as error:
