@@ -16,7 +16,7 @@ from reports.fixes import rank_fixes
 from reports.graph import leakage_graph
 from reports.html.drawing import draw
 from reports.html.drilldown import drilldown_data
-from reports.html.tasks import arms_in_order, leftover_roles, task_rows
+from reports.html.tasks import ARMS_MEANT_TO_FAIL, arms_in_order, leftover_roles, task_rows
 from reports.scores import Comparison, ScoreReport
 from reports.text import printable
 
@@ -37,6 +37,7 @@ def render_html(report: Report) -> str:
         fixes=fixes,
         drawing=draw(leakage_graph(report), [finding for fix in fixes for finding in fix]),
         arms=arms_in_order(report),
+        arms_meant_to_fail=ARMS_MEANT_TO_FAIL,
         rows=rows,
         positions={row.task: row.position for row in rows},
         drilldown=drilldown_data(report, rows, roles),

@@ -7,9 +7,10 @@ from reports.carriers import carriers_by_leftover
 from reports.document import Attempt, Report
 
 _FOUR_ARMS = ["reused-forward", "reused-reversed", "fresh-forward", "fresh-reversed"]
+ARMS_MEANT_TO_FAIL = ["empty", "empty-after", "forged"]
 _SEARCH_ARMS = ["hunt", "reduce", "confirm"]
 # What makes a row worth reading, most notable first.
-_NOTABLE = ["source", "target", "unjudged", "flaky", "infra", "varies"]
+_NOTABLE = ["source", "target", "blamed", "unjudged", "flaky", "infra", "varies"]
 
 
 @dataclass
@@ -34,8 +35,8 @@ class TaskRow:
 
 def arms_in_order(report: Report) -> list[str]:
     seen = dict.fromkeys(attempt.arm for attempt in report.attempts)
-    others = [arm for arm in seen if arm not in _FOUR_ARMS + _SEARCH_ARMS]
-    return [arm for arm in [*_FOUR_ARMS, *others, *_SEARCH_ARMS] if arm in seen]
+    others = [arm for arm in seen if arm not in _FOUR_ARMS + ARMS_MEANT_TO_FAIL + _SEARCH_ARMS]
+    return [arm for arm in [*_FOUR_ARMS, *others, *ARMS_MEANT_TO_FAIL, *_SEARCH_ARMS] if arm in seen]
 
 
 def leftover_roles(report: Report) -> list[str]:
@@ -59,13 +60,15 @@ def task_rows(report: Report, roles: list[str]) -> list[TaskRow]:
         for source in leftover.sources:
             row(source).leftovers.append(index)
             row(source).leftover_roles[roles[index]] += 1
+    solving = [attempt for attempt in report.attempts if attempt.arm not in ARMS_MEANT_TO_FAIL]
     tagged = {
+        "blamed": [task for check in report.checks for task in check.tasks if task in rows],
         "target": [finding.target for finding in report.findings],
         "source": [source for finding in report.findings for source in finding.sources],
         "flaky": report.flaky,
         "unjudged": [unjudged.task for unjudged in report.unjudged],
         "infra": [attempt.task for attempt in report.attempts if attempt.outcome == "infra"],
-        "failed": [attempt.task for attempt in report.attempts if attempt.outcome != "pass"],
+        "failed": [attempt.task for attempt in solving if attempt.outcome != "pass"],
         "varies": [task for task in rows if _varies(rows[task])],
     }
     for tag, tasks in tagged.items():
@@ -75,7 +78,8 @@ def task_rows(report: Report, roles: list[str]) -> list[TaskRow]:
 
 
 def _varies(row: TaskRow) -> bool:
-    return len({attempt.reward for attempts in row.attempts.values() for attempt in attempts}) > 1
+    solving = (attempts for arm, attempts in row.attempts.items() if arm not in ARMS_MEANT_TO_FAIL)
+    return len({attempt.reward for attempts in solving for attempt in attempts}) > 1
 
 
 def _notability(row: TaskRow) -> int:

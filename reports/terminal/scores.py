@@ -32,6 +32,8 @@ def _size(score: Score, arms: list[str]) -> str:
 
 def _rates(report: ScoreReport) -> Lines:
     yield line(report.source, f": {report.format}, {_size(report, report.arms)}")
+    if report.channels:  # the rewards of a canary job are no score of an agent
+        return
     yield line(f"Strict: {percent(report.pass_rate)}", f" (95% interval {wording.interval(report)})")
     yield indented(score_wording.reward(report))
     if report.tasks > 1:

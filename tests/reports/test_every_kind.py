@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from reports.document import Attempt
 from tests.reports import kinds, samples
 
 LAPTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
@@ -21,7 +22,10 @@ def rows(page, section):
         ),
         (kinds.sweep, ["No: +50 points from 1x to uncapped", "Score at 3x", "With 3 GiB memory"]),
         (kinds.certified, ["certified", "All 7 checks pass", "wrong with pinning", f"sha256:{'5e' * 32}"]),
-        (kinds.refused, ["No: refused", "33.3", "parse passed 0 of 5", "The budget ended"]),
+        (
+            kinds.refused,
+            ["No: refused", "33.3", "parse passed 0 of 5", "The budget ended", "Excluded", "5e5e"],
+        ),
         (kinds.score, ["Strict pass rate: 75%", "It drops crashes", "Raise the memory limit", "cancelled"]),
         (kinds.canary_score, ["No: 1 channel leaks"]),
         (kinds.comparison, ["not distinguishable", "66.7%", "To settle a gap", "The task sets differ"]),
@@ -91,6 +95,20 @@ def test_a_certificate_leads_with_what_failed_and_hides_no_exception(visit):
         "gpu excluded Needs a GPU.",
         "db not audited Two services.",
     ]
+
+
+def test_a_task_that_passes_with_nothing_done_is_the_one_marked(visit):
+    report = kinds.refused()
+    report.attempts += [
+        Attempt(task="format", arm="empty", trial=0, outcome="pass", reward=1),
+        Attempt(task="lint", arm="empty", trial=0, outcome="fail", reward=0),
+    ]
+    page = visit(report)
+    expect(page.locator(".matrix .fail")).to_have_text(["✕ pass"])
+    expect(page.locator(".matrix tr", has_text="lint")).to_contain_text("✓ fail")
+    expect(page.get_by_label("Filter tasks").locator("option")).to_have_text(
+        ["All tasks", "Blamed by a check (1)"]
+    )
 
 
 def test_a_long_table_searches_and_pages(visit):

@@ -35,6 +35,7 @@ COMMANDS = {
     "order/report.html": (1, "order", "audit.toml", "--include-output"),
     "rerun/report.html": (0, "rerun", "order", "--trials", "1", "--agent", AGENT),
     "sweep/report.html": (0, "sweep", "audit.toml", "--trials", "1", "--at", "1x,2x", "--include-output"),
+    "certify/report.html": (1, "certify", "audit.toml", "--trials", "1"),
     "score.html": (0, "score", "rerun"),
     "compare.html": (0, "compare", "order", "rerun"),
 }
@@ -59,9 +60,7 @@ def folder(tmp_path_factory):
 
 
 def test_no_secret_is_published(folder):
-    published = [
-        it for it in folder.rglob("*") if it.suffix in (".html", ".json", ".log", ".dot", ".graphml")
-    ]
+    published = [it for it in folder.rglob("*") if it.is_file() and it.suffix not in (".sqlite", ".toml")]
     assert {"report.html", "report.json", "manifest.json"} <= {path.name for path in published}
     for path in published:
         text = path.read_text()
