@@ -3,9 +3,7 @@
 import json
 import os
 import site
-import sys
 import venv
-from pathlib import Path
 
 import pytest
 
@@ -13,6 +11,8 @@ from auditor.errors import InputError
 from auditor.jobs.collecting import load_suite
 from auditor.suites.project import find_root
 from tests.suites.files import write_files
+
+pytestmark = pytest.mark.usefixtures("bare_pytest")
 
 PASSES = "def test_a(): pass\n"
 KINDS = """\
@@ -39,20 +39,6 @@ def test_imports_the_copy():
 class Old(unittest.TestCase):
     def test_fails(self): self.fail()
 """
-
-
-@pytest.fixture(scope="module")
-def bare_pytest(tmp_path_factory):
-    """A `pytest` that loads none of the plugins installed here, which would slow every start."""
-    folder = tmp_path_factory.mktemp("tools") / "bin"
-    script = f'#!/bin/sh\nPYTEST_DISABLE_PLUGIN_AUTOLOAD=1 exec "{Path(sys.executable).parent}/pytest" "$@"\n'
-    (write_files(folder, {"pytest": script}) / "pytest").chmod(0o755)
-    return folder
-
-
-@pytest.fixture(autouse=True)
-def on_path(bare_pytest, monkeypatch):
-    monkeypatch.setenv("PATH", f"{bare_pytest}:{Path(sys.executable).parent}:/usr/bin:/bin")
 
 
 @pytest.fixture
