@@ -114,7 +114,7 @@ def _on_network(terms: Terms, tasks: Sequence[Task], found: Found) -> Iterator[R
     elif spec.network == "allow":
         text = f"The agent can reach {', '.join(spec.allowed_hosts)}. What they serve was not checked."
         yield Remark("warning", "", text, ids(tasks))
-    elif terms.kinds[machine] == "command" and found.has_route:
+    elif terms.is_foreign(machine) and found.has_route:
         text = "The sandbox has a route to other hosts. Whether a firewall stops the agent was not tried."
         yield Remark("unknown", "the network may be open", text, ids(tasks), True)
 

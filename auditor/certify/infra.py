@@ -8,6 +8,7 @@ from auditor.certify.inquiry import Inquiry, Ordered, why_unanswered
 from auditor.certify.rulings import Remark, Ruling, ids, rule, waivers
 from auditor.running.lanes import Attempt, Inspect, Lane, Run
 from auditor.suites.model import Task
+from reports.document import Usage
 from reports.wording import percent, plural, spaced
 
 CLOSE = 0.8
@@ -85,11 +86,7 @@ def _on_memory(inquiry: Inquiry, solved: dict[str, list[Attempt]]) -> Iterator[R
         if any(it.oom_kills for it in usages):
             text = f"The kernel killed a process of {task.id} for memory. Raise the limit."
             yield Remark("fail", headline, text, [task.id])
-        elif (
-            limit
-            and limit.enforced
-            and any((it.peak_memory_bytes or 0) >= CLOSE * limit.asked for it in usages)
-        ):
+        elif limit and limit.enforced and any(_may_be_close(it, limit.asked) for it in usages):
             suspects[task.id] = _with_less_memory(task, int((1 - CLOSE) * limit.asked))
     results = inquiry.run("Trying with less memory", list(suspects.values()))
     for name, (ballast, attempt) in zip(suspects, results, strict=True):
@@ -99,6 +96,10 @@ def _on_memory(inquiry: Inquiry, solved: dict[str, list[Attempt]]) -> Iterator[R
         elif attempt.usage and attempt.usage.oom_kills:
             text = f"{name} runs out of memory with {percent(CLOSE)} of its limit. Raise the limit."
             yield Remark("fail", headline, text, [name])
+
+
+def _may_be_close(usage: Usage, limit: float) -> bool:
+    return usage.peak_memory_bytes is None or usage.peak_memory_bytes >= CLOSE * limit
 
 
 def _with_less_memory(task: Task, ballast: int) -> Lane:

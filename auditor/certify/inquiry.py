@@ -34,8 +34,8 @@ class Terms(NamedTuple):
         return "the reset" if self.suite.machines[machine].reset else "the change of task, with no reset"
 
     def is_foreign(self, machine: int) -> bool:
-        """Someone else makes these machines, so that a new one is new is only their word."""
-        return self.kinds[machine] not in ("local", "docker")
+        """The user's own commands make these machines, so nothing but a canary shows that one is new."""
+        return self.kinds[machine] == "command"
 
     def seats(self) -> list[list[Task]]:
         """The tasks, grouped by where and as whom their agent acts."""
@@ -90,6 +90,6 @@ class Inquiry:
 
 def why_unanswered(inspections: Sequence[Attempt]) -> str | None:
     failed = next((it for it in inspections if it.void or it.outcome != "pass"), None)
-    return failed and (
-        failed.evidence or "Our script did not end well: the machine may lack the workdir, or basic tools."
-    )
+    if failed is None:
+        return None
+    return failed.evidence or "The inspection failed: the machine may lack the workdir, or basic tools."

@@ -133,7 +133,7 @@ def _remarks(seat: _Seat, table: list[Channel], attempts: Sequence[Attempt]) -> 
     if unknown := _labels(table, "unknown"):
         text = f"Not measured: {unknown}. {why_unanswered(attempts) or 'Their control failed.'}"
         yield Remark("unknown", "not every channel was measured", text, tasks, True)
-    if terms.suite.machines[seat.machine].sandbox and terms.kinds[seat.machine] != "command":
+    if terms.suite.machines[seat.machine].sandbox and not terms.is_foreign(seat.machine):
         text = "The suite's own sandboxes were not used, so their isolation is unmeasured. Drop --machine."
         yield Remark("unknown", "another kind of machine was measured", text, tasks, True)
     if failure := attempts[-1].reset_failure:

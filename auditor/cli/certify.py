@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,25 +15,22 @@ if TYPE_CHECKING:
     from auditor.suites.model import Suite
 
 
-class _Percent(click.ParamType):
+def _share(text: str) -> float:
     """The sign is required, so that 0.05 is never taken for 5% or the other way round."""
-
-    name = "percent"
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        try:
-            number = float(value.removesuffix("%"))
-        except ValueError:
-            number = -1
-        if not 0 <= number <= 100 or (number and not value.endswith("%")):
-            self.fail(f"{value!r} is not a share from 0% to 100%. Write it like 2.5%.", param, ctx)
-        return number / 100
+    with suppress(ValueError):
+        number = float(text.removesuffix("%"))
+        if number == 0 or (0 < number <= 100 and text.endswith("%")):
+            return number / 100
+    raise ValueError(f"{text!r} is not a share from 0% to 100%. Write it like 2.5%.")
 
 
 @click.command()
 @options.suite
 @click.option(
-    "--max-infra", type=_Percent(), help="Infra failures must stay under this share of attempts. Default: 1%."
+    "--max-infra",
+    type=_share,
+    metavar="N%",
+    help="Infra failures must stay under this share of attempts. Default: 1%.",
 )
 @click.option(
     "--verify",

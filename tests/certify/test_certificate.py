@@ -1,0 +1,164 @@
+"""What is published, and whether it still matches."""
+
+import json
+import os
+import shutil
+from contextlib import closing
+from xml.etree import ElementTree
+
+import docker
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+import auditor
+from auditor.jobs.verify import verify
+from reports import markdown
+from reports.text import printable
+from tests.certify.suites import SOUND, assert_certified, certify, toml, write
+
+HOSTILE = "<img src=x onerror=alert(1)> | [a](https://example.org) `x` **b** @all ]]> &amp; www.example.org"
+SECRET = "hunter2-not-for-print"
+PUBLISHED = ("card.md", "card.json", "summary.md", "junit.xml", "report.json", "report.html", "manifest.json")
+SUITE = toml(SOUND, SOUND | {"id": "gone", "exclude": "Retired."}, copy="files")
+PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+@pytest.fixture(scope="module")
+def issued(tmp_path_factory):
+    folder = write(tmp_path_factory.mktemp("issued"), {"files/app.txt": "v1"})
+    assert_certified(certify(folder, SUITE, model="small"))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hostile")
+    leaky = {
+        "id": HOSTILE,
+        "setup": 'printf "echo %s > answer.txt" script-text > "$(printf "/tmp/$KEY\\033[2J\\377<b>")"',
+        "solution": "echo script-text > answer.txt",
+        "test": "echo output-text; grep -q script answer.txt",
+        "waive": {"infra": f"first\n# {HOSTILE}"},
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CERTIFY_KEY", SECRET)
+        certify(folder, toml(leaky, {"id": "unsolved", "test": "false"}, env={"KEY": "${CERTIFY_KEY}"}))
+    return folder / "run"
+
+
+def test_the_card_holds_what_a_reader_needs(issued):
+    card = json.loads((issued / "run/card.json").read_text())
+    report = json.loads((issued / "run/report.json").read_text())
+    assert (card["verdict"], card["setup"]["model"], card["setup"]["tasks"]) == ("certified", "small", 1)
+    assert all(card[key] == report[key] for key in ("checks", "channels", "blind_spots", "certificate"))
+    text = (issued / "run/card.md").read_text()
+    for words in (
+        "**Certified.** 7 of 7 checks pass",
+        "512 MiB memory",
+        "## Blind spots",
+        "view of this host",
+    ):
+        assert words in text
+    assert card["certificate"]["digest"] in text
+
+
+def test_junit_makes_failures_and_unknowns_red(issued, hostile):
+    def outcomes(path):
+        suite = ElementTree.parse(path / "junit.xml").find("testsuite")
+        tags = {case.get("name"): case[0].tag for case in suite.iter("testcase")}
+        counts = tuple(int(suite.get(name)) for name in ("tests", "failures", "errors"))
+        return counts, {name: tag for name, tag in tags.items() if tag != "system-out"}
+
+    assert outcomes(issued / "run") == ((7, 0, 0), {})
+    assert outcomes(hostile) == ((7, 1, 2), {"exposure": "failure", "order": "error", "reference": "error"})
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_nothing_private_is_published(hostile, name):
+    text = (hostile / name).read_text()
+    for private in (SECRET, "script-text", "output-text", "\x1b"):
+        assert private not in text
+
+
+@pytest.mark.parametrize("name", ["card.md", "summary.md"])
+def test_what_a_task_controls_stays_text_in_markdown(hostile, name):
+    tokens = [
+        it for block in PARSER.parse((hostile / name).read_text()) for it in (block, *(block.children or ()))
+    ]
+    assert {it.type for it in tokens}.isdisjoint({"html_inline", "html_block", "link_open", "image"})
+    assert any(HOSTILE in it.content.replace("\u2060", "") for it in tokens if it.type == "text")
+    assert not any(live in it.content for it in tokens for live in ("@all", "://", "www."))
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.text("\\`*_{}[]()<>#+-=.!|&~:;@$1a \n\t", min_size=1, max_size=12))
+def test_any_text_comes_back_from_a_bullet_and_a_cell(words):
+    expected = printable(words).strip()
+    for source in (markdown.bullets([words]), markdown.table(["head"], [[words]])):
+        inline = [block for block in PARSER.parse(source) if block.type == "inline"][-1:]
+        children = [it for block in inline for it in block.children]
+        assert {it.type for it in children} <= {"text"}
+        assert "".join(it.content for it in children).replace("\u2060", "") == expected
+
+
+def test_a_certificate_matches_a_copy_of_its_suite_elsewhere(audit, issued, tmp_path):
+    shutil.copytree(issued, tmp_path / "moved")
+    for card in ("moved/run", "moved/run/card.json", "moved/run/report.json"):
+        done = audit("certify", "moved/audit.toml", "--verify", card)
+        assert (done.status, done.stdout.splitlines()[-1]) == (
+            0,
+            "The certificate matches. Its verdict: certified.",
+        )
+    done = audit("certify", "moved/audit.toml", "--verify", "moved/run", "--trials", 9, "--max-infra", "1%")
+    assert (done.status, done.stdout.splitlines()[0]) == (1, "The settings differ: trials.")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"audit.toml": SUITE.replace("grep -q 42", "grep -q 4")},
+        {"audit.toml": SUITE.replace("512M", "1G")},
+        {"audit.toml": SUITE.replace("Retired.", "Too hard.")},
+        {"audit.toml": SUITE.replace('id = "sound"', 'id = "sound"\nwaive = { empty = "Why not." }')},
+        {"files/app.txt": "v2"},
+    ],
+)
+def test_any_change_to_the_suite_ends_the_match(issued, tmp_path, change):
+    write(tmp_path, {"audit.toml": SUITE, "files/app.txt": "v1"} | change)
+    _, differences = verify(auditor.load_suite(tmp_path), issued / "run", {}, None)
+    assert [it.split(":")[0] for it in differences] == ["The suite differs"]
+
+
+def test_a_name_that_moves_to_another_image_ends_the_match(tmp_path, busybox_image, debian_image):
+    name = f"audit-test-moving-{os.getpid()}"
+    with closing(docker.from_env()) as client:
+        client.api.tag(busybox_image, name)
+        try:
+            certify(tmp_path, toml(image=name), budget=1)
+            suite = auditor.load_suite(tmp_path)
+            assert verify(suite, tmp_path / "run", {}, None).differences == []
+            client.api.tag(debian_image, name, force=True)
+            (difference,) = verify(suite, tmp_path / "run", {}, None).differences
+        finally:
+            client.api.remove_image(name)
+    assert difference.startswith("The image differs")
+
+
+def test_a_refusal_that_still_matches_stays_a_refusal(audit, hostile):
+    done = audit("certify", hostile.parent, "--verify", hostile, env=os.environ | {"CERTIFY_KEY": "other"})
+    assert (done.status, done.stdout.splitlines()[-1]) == (
+        1,
+        "The certificate matches. Its verdict: refused.",
+    )
+
+
+def test_an_edited_or_foreign_file_is_no_certificate(issued, tmp_path):
+    suite, card = auditor.load_suite(issued), json.loads((issued / "run/card.json").read_text())
+    card["certificate"]["settings"]["trials"] = 50
+    write(tmp_path, {"edited.json": json.dumps(card), "list.json": "[]"})
+    assert "was edited" in verify(suite, tmp_path / "edited.json", {}, None).differences[0]
+    for path in (issued / "run/card.md", tmp_path / "list.json", tmp_path / "absent", tmp_path):
+        with pytest.raises(auditor.AuditError, match=r"Give the card\.json"):
+            verify(suite, path, {}, None)
