@@ -11,6 +11,7 @@ from auditor.cluster.link import Line, RayFailure
 from auditor.cluster.nodes import Needs, Nodes, RemoteWorker, Unfit, short
 from auditor.cluster.worker import Description
 from auditor.errors import MachineError
+from auditor.running.lanes import Bench
 from auditor.suites.model import MachineSpec
 
 _MOST_LOSSES = 2
@@ -45,17 +46,20 @@ class Base:
         self._lock = threading.Lock()
         self._losses: Counter[str] = Counter()
 
-    def settle(self, spec: MachineSpec, needs: Needs, asks_all: bool) -> MachineSpec:
-        """Choose the host or image, once. Returns the spec that gives it on every node."""
+    def settle(self, spec: MachineSpec, needs: Needs, poll: Bench | None) -> MachineSpec:
+        """Choose the host or image, once, and return the spec that gives it on every node.
+
+        With `poll`, all nodes are asked side by side. Without, the first that has room decides.
+        """
         with self._lock:
             while self.pin is None:
                 if self._is_built:
                     self._build(spec, needs)
                 else:
-                    self._vote(spec, needs, asks_all)
+                    self._vote(spec, needs, poll)
         return spec.model_copy(update={"image": self.pin, "dockerfile": None}) if self._is_built else spec
 
-    def _vote(self, spec: MachineSpec, needs: Needs, asks_all: bool) -> None:
+    def _vote(self, spec: MachineSpec, needs: Needs, poll: Bench | None) -> None:
         """What most nodes have, so that one odd node cannot shut out the rest."""
         found: dict[str, Description] = {}
 
@@ -63,9 +67,9 @@ class Base:
             with self.judging(node):
                 found[node] = self._nodes.worker_on(node).call("identify", spec)
 
-        if asks_all:
+        if poll:
             nodes = list(self._nodes.with_room(needs, self.refused))
-            self._nodes.each(ask, nodes, len(nodes))
+            poll.each(ask, nodes)
             found = {node: found[node] for node in nodes if node in found}
         else:
             with self._nodes.reserve(needs, self.refused) as (_, node):
@@ -89,7 +93,7 @@ class Base:
         with self._nodes.reserve(needs, self.refused) as (line, node):
             with self.judging(node):
                 worker = self._nodes.worker_on(node)
-                worker.call_on(line, "check_engine")
+                worker.call_on(line, "images", "check_engine")
             if node not in self.refused:
                 with self.judging(node, blames_machines=False):
                     self.pin = worker.call_on(line, "identify", spec).facts.pinned_to
@@ -97,7 +101,7 @@ class Base:
     def _holder(self, image: str, needs: Needs) -> RemoteWorker | None:
         for node in self._nodes.with_room(needs, {}):
             with suppress(Unfit, MachineError, RayFailure):
-                if (worker := self._nodes.worker_on(node)).call("has_image", image):
+                if (worker := self._nodes.worker_on(node)).call("images", "has", image):
                     return worker
         return None
 
@@ -110,13 +114,15 @@ class Base:
         if not (self._is_built and self.pin):
             return
         with worker.locks[self.pin]:
-            if worker.call_on(line, "has_image", self.pin):
+            if worker.call_on(line, "images", "has", self.pin):
                 return
             if (holder := self._holder(self.pin, Needs())) is None:
                 raise Unfit("The image was built on a node that is gone, so it could not be copied.")
             with self._nodes.link.dial() as source:
-                reader = SimpleNamespace(next_chunk=partial(holder.call_on, source, "next_chunk", self.pin))
-                worker.call("receive_image", listener=reader)
+                reader = SimpleNamespace(
+                    next_chunk=partial(holder.call_on, source, "images", "next_chunk", self.pin)
+                )
+                worker.call("images", "receive", listener=reader)
 
     @contextmanager
     def judging(self, node: str, blames_machines: bool = True) -> Iterator[None]:

@@ -12,6 +12,8 @@ from auditor.running.runner import Witness
 
 MOST_LOSSES = 3
 """Of one lane in a row. Then its own tasks are the likely cause, and would take every node in turn."""
+MOST_FAILED_STARTS = 2
+"""Of lanes in a row on one node. Such a node is always free, and would draw lane after lane."""
 
 
 def _died(run: Run, evidence: str, machine: str) -> Attempt:
@@ -50,6 +52,7 @@ class Dispatcher:
     def __init__(self, snapshots: Sequence[ClusterSnapshot], on_death: Callable[[str], None]) -> None:
         self._snapshots, self._on_death = snapshots, on_death
         self._losses: Counter[str] = Counter()
+        self._failed_starts: Counter[str] = Counter()
 
     def run(self, lane: Lane, witness: Witness) -> LaneResult:
         key, listener = lane.key, _Listener(witness)
@@ -62,8 +65,17 @@ class Dispatcher:
                 self._losses[key] += 1
                 self._account_for_loss(lane, witness, listener, short(worker.node))
                 raise LaneLost from None
+            self._watch_starts(lane, worker.node, result)
         self._losses.pop(key, None)
         return result
+
+    def _watch_starts(self, lane: Lane, node: str, result: LaneResult) -> None:
+        failed = next((it for it in result.attempts if it.cause == "machine_died" and not it.machine), None)
+        self._failed_starts[node] = self._failed_starts[node] + 1 if failed else 0
+        if failed and self._failed_starts[node] >= MOST_FAILED_STARTS:
+            self._snapshots[lane.machine].base.refuse(
+                node, f"Its machines no longer start. {failed.evidence}"
+            )
 
     def _account_for_loss(self, lane: Lane, witness: Witness, listener: _Listener, node: str) -> None:
         evidence = f"The worker on node {node} was lost."

@@ -7,6 +7,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import ray
+from ray.exceptions import RayError
 from ray.util.placement_group import PlacementGroup
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -61,7 +62,11 @@ class Operator:
 
     def exchange(self, name: str, message: bytes) -> bytes:
         self._relay = _relays[name]
-        return bytes(ray.get(self._relay.exchange.remote(self._line, message)))
+        try:
+            return bytes(ray.get(self._relay.exchange.remote(self._line, message)))
+        except RayError:
+            ray.kill(self._relay)  # it may only be out of reach, and its lanes are about to run elsewhere
+            raise
 
     def release(self) -> None:
         if self._reservation is not None:

@@ -5,24 +5,38 @@ from contextlib import closing
 
 from docker.errors import NotFound
 
-from auditor.cluster.shipping import CHUNK
+from auditor.cluster.shipping import CHUNK, Ask
 from auditor.machines.docker import engine
 
 
-def is_here(image: str) -> bool:
-    with closing(engine.connect()) as client, engine.asking_engine(f"inspect the image {image}"):
-        try:
-            client.inspect_image(image)  # type: ignore[no-untyped-call]
-        except NotFound:
-            return False
-    return True
+class Images:
+    """On a worker, for one line."""
+
+    def __init__(self, ask: Ask) -> None:
+        self._ask = ask
+        self._chunks: Iterator[bytes] | None = None
+
+    def check_engine(self) -> None:
+        engine.connect().close()
+
+    def has(self, image: str) -> bool:
+        with closing(engine.connect()) as client, engine.asking_engine(f"inspect the image {image}"):
+            try:
+                client.inspect_image(image)  # type: ignore[no-untyped-call]
+            except NotFound:
+                return False
+        return True
+
+    def next_chunk(self, image: str) -> bytes | None:
+        self._chunks = self._chunks or _save(image)
+        return next(self._chunks, None)
+
+    def receive(self) -> None:
+        chunks = iter(lambda: self._ask("next_chunk"), None)
+        with closing(engine.connect()) as client, engine.asking_engine("load an image from another node"):
+            list(client.load_image(chunks, quiet=True))  # type: ignore[no-untyped-call]
 
 
-def save(image: str) -> Iterator[bytes]:
+def _save(image: str) -> Iterator[bytes]:
     with closing(engine.connect()) as client, engine.asking_engine(f"save the image {image}"):
         yield from client.get_image(image, CHUNK)
-
-
-def load(chunks: Iterator[bytes]) -> None:
-    with closing(engine.connect()) as client, engine.asking_engine("load an image from another node"):
-        list(client.load_image(chunks, quiet=True))

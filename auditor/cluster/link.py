@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from auditor.cluster.lines import Switchboard
 from auditor.errors import AuditError
+from auditor.running.executor import Stopped
 
 _SECONDS_TO_KNOCK, _SECONDS_TO_CONNECT = 10, 60
 _RAY_SETTINGS = {
@@ -32,8 +33,8 @@ class RayFailure(Exception):
 
 
 class Line:
-    def __init__(self, connection: Connection, cut_off: Callable[[], ClusterError]) -> None:
-        self._connection, self._cut_off = connection, cut_off
+    def __init__(self, connection: Connection, link: "Link") -> None:
+        self._connection, self._link = connection, link
 
     def request(self, name: str, *arguments: object, patience: float | None = None) -> Any:
         """Calls the method of gateway.Operator."""
@@ -43,9 +44,9 @@ class Line:
                 raise RayFailure(f"There was no answer in {patience:g} s")
             succeeded, answer = self._connection.recv()
         except (EOFError, OSError) as error:
-            raise self._cut_off() from error
+            raise Stopped if self._link.is_closing else self._link.failure("has stopped answering") from error
         if not succeeded:
-            raise RayFailure(answer)
+            raise Stopped if self._link.is_closing else RayFailure(answer)
         return answer
 
     def tell(self, worker: str, message: object, patience: float | None = None) -> Any:
@@ -59,6 +60,8 @@ class Link:
             raise ClusterError("--cluster needs Ray, which is not installed. Install `eval-auditor[ray]`.")
         _knock(address)
         self.address, self.next_step = address, next_step
+        self.is_closing = False
+        """From then on, a failure is our own doing and no loss."""
         self._gateway = Switchboard("auditor.cluster.gateway", _RAY_SETTINGS, subprocess.DEVNULL)
         try:
             with self.dial() as line:
@@ -78,10 +81,10 @@ class Link:
     @contextmanager
     def dial(self) -> Iterator[Line]:
         with self._gateway.dial() as connection:
-            yield Line(connection, self._cut_off)
+            yield Line(connection, self)
 
-    def _cut_off(self) -> ClusterError:
-        return ClusterError(f"The Ray cluster at {self.address} has stopped answering. {self.next_step()}")
+    def failure(self, what: str) -> ClusterError:
+        return ClusterError(f"The Ray cluster at {self.address} {what}. {self.next_step()}")
 
     def close(self) -> None:
         """Cuts every line, so that whoever waits on one comes back."""

@@ -12,7 +12,7 @@ from auditor.cluster.desk import Desk
 from auditor.cluster.link import ClusterError, Line, Link, RayFailure
 from auditor.cluster.release import own_release
 from auditor.errors import MachineError
-from auditor.running.lanes import Item, Result
+from auditor.running.executor import Stopped
 from auditor.suites.model import Limits
 
 LEAST_CPUS = 0.1
@@ -91,7 +91,7 @@ class Nodes:
         self._workers: dict[str, RemoteWorker] = {}
         self._unfit: dict[str, str] = {}
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
-        self._queue, self._closing, self._is_closed = threading.Lock(), threading.Lock(), False
+        self._queue, self._closing = threading.Lock(), threading.Lock()
 
     @property
     def workers(self) -> list[RemoteWorker]:
@@ -165,41 +165,19 @@ class Nodes:
         try:
             yield
         except RayFailure as failure:
-            raise ClusterError(
-                f"The Ray cluster at {self.link.address} failed: {failure}. {self.link.next_step()}"
-            ) from None
-
-    def each(self, work: Callable[[Item], Result], items: list[Item], at_once: int) -> list[Result]:
-        """Side by side. An error or an interruption closes the cluster, so that the others come back."""
-        failures: list[BaseException] = []
-
-        def guarded(item: Item) -> Result:
-            try:
-                return work(item)
-            except BaseException as error:
-                failures.append(error)
-                self.close()
-                raise
-
-        with ThreadPoolExecutor(min(at_once, MOST_AT_ONCE)) as threads:
-            try:
-                return list(threads.map(guarded, items))
-            except BaseException as error:
-                first = failures[0] if failures and isinstance(error, Exception) else error
-                self.close()
-                raise first from None
+            raise self.link.failure(f"failed: {failure}") from None
 
     def close(self) -> None:
         """Returns once the workers have removed their machines. Safe to call twice, from any thread."""
 
         def dismiss(worker: RemoteWorker) -> None:
-            with self.link.dial() as line, suppress(RayFailure, ClusterError):
+            with self.link.dial() as line, suppress(RayFailure, Stopped):
                 line.tell(worker.name, ("close", ()), _SECONDS_TO_CLOSE)
 
         with self._closing:
-            if self._is_closed:
+            if self.link.is_closing:
                 return
-            self._is_closed = True
+            self.link.is_closing = True
             try:
                 with ThreadPoolExecutor(MOST_AT_ONCE) as threads:
                     list(threads.map(dismiss, self.workers))

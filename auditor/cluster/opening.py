@@ -16,7 +16,7 @@ from auditor.cluster.stations import ClusterOriginals, ClusterSnapshot
 from auditor.machines.choice import default_kind
 from auditor.machines.snapshot import Site
 from auditor.running.attempt import Agent
-from auditor.running.executor import RunLane
+from auditor.running.executor import Executor, RunLane, Silent
 from auditor.running.masking import Masker
 from auditor.running.options import Options
 from auditor.running.record import Record
@@ -74,18 +74,17 @@ def open_cluster(suite: Suite, options: Options, site: Site, record: Record) -> 
                 bases[key] = Base(nodes, is_built, earlier[number] if earlier else None, note)
             snapshots.append(ClusterSnapshot(number, spec, kind, nodes, bases[key], note))
 
-        asks_all = len(bases) <= _MOST_BASES_ASKED_OF_ALL
-        nodes.each(lambda it: it.prepare_first(asks_all), snapshots, _room(nodes, snapshots))
+        # With the drift, since a machine that died keeps an audit from being clean just as that does.
+        run_lane = Dispatcher(snapshots, partial(remarks.add, "drift")).run
+        bench = Executor(record, run_lane, _room(nodes, snapshots), None, Silent(), nodes.close)
+        poll = bench if len(bases) <= _MOST_BASES_ASKED_OF_ALL else None
+        bench.each(lambda it: it.prepare_first(poll), snapshots)
         tasks = {task.id: task for task in suite.tasks}
-        yield Cluster(
-            [
-                Station(it, tasks, agent, record, ClusterOriginals(it, record), ResetBaseline())
-                for it in snapshots
-            ],
-            # With the drift, since a machine that died keeps an audit from being clean just as that does.
-            Dispatcher(snapshots, partial(remarks.add, "drift")).run,
-            _room(nodes, snapshots),
-        )
+        stations = [
+            Station(it, tasks, agent, record, ClusterOriginals(it, record), ResetBaseline())
+            for it in snapshots
+        ]
+        yield Cluster(stations, run_lane, _room(nodes, snapshots))
 
 
 def _room(nodes: Nodes, snapshots: list[ClusterSnapshot]) -> int:

@@ -11,6 +11,7 @@ from auditor.cluster.worker import Description
 from auditor.errors import MachineError, ProbeError
 from auditor.machines.contract import Machine
 from auditor.machines.snapshot import Snapshot
+from auditor.running.lanes import Bench
 from auditor.running.watching import Contents, Originals
 from auditor.suites.model import MachineSpec
 from reports.document import MachineFacts
@@ -34,8 +35,8 @@ class ClusterSnapshot(Snapshot):
         self._layer: list[Parcel] | None = None
         self._first: Description | None = None
 
-    def prepare_first(self, asks_all: bool) -> None:
-        self._portable = self.base.settle(self.spec, self.needs, asks_all)
+    def prepare_first(self, poll: Bench | None) -> None:
+        self._portable = self.base.settle(self.spec, self.needs, poll)
         with self.seat():
             assert self._first is not None
         facts = self._first.facts
@@ -70,10 +71,7 @@ class ClusterSnapshot(Snapshot):
             if self.number in worker.machines:
                 return
             self.base.supply(line, worker)
-            if self._first is None:
-                found = self._open_first(line, worker)
-            else:
-                found = worker.call_on(line, "open", self.number, self._portable, self._layer)
+            found = self._make(line, worker) if self._first else self._make_first(line, worker)
             if reason := self.base.mismatch(found) or (self._first and difference(found, self._first)):
                 worker.call_on(line, "discard", self.number)
                 raise Unfit(reason)
@@ -82,17 +80,18 @@ class ClusterSnapshot(Snapshot):
         if found.facts.host != self._first.facts.host:
             self._note(f"Node {short(worker.node)} ran the same image on another host: {found.facts.host}.")
 
-    def _open_first(self, line: Line, worker: RemoteWorker) -> Description:
-        found: Description
+    def _make_first(self, line: Line, worker: RemoteWorker) -> Description:
         # The other kinds keep their snapshots elsewhere than on the node.
         if self.spec.setup and self.kind in ("local", "docker"):
             with suppress(ProbeError):
                 self._layer, self.notes = worker.call_on(line, "set_up", self._portable)
                 with suppress(MachineError):
-                    found = worker.call_on(line, "open", self.number, self._portable, self._layer)
-                    return found
+                    return self._make(line, worker)
             self._layer, self.blind_spots = None, [_SETUP_ON_EACH_NODE]
-        found = worker.call_on(line, "open", self.number, self._portable, None)
+        return self._make(line, worker)
+
+    def _make(self, line: Line, worker: RemoteWorker) -> Description:
+        found: Description = worker.call_on(line, "open", self.number, self._portable, self._layer)
         return found
 
     def facts(self) -> MachineFacts:

@@ -17,13 +17,12 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from auditor.cluster import images, layers
+from auditor.cluster import layers
 from auditor.cluster.contents import WorkerContents
 from auditor.cluster.lines import serve
 from auditor.cluster.shipping import Depot, Parcel
 from auditor.errors import AuditError, MachineError
 from auditor.machines.choice import make_snapshot
-from auditor.machines.docker import engine
 from auditor.machines.local.snapshot import scratch_parent
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.running.attempt import Agent
@@ -131,20 +130,13 @@ class Worker:
     def drift(self, number: int) -> list[str]:
         return self._stations[number].snapshot.drift()
 
-    def check_engine(self) -> None:
-        engine.connect().close()
+    def images(self, method: str, *arguments: object) -> Any:
+        """Calls this line's own Images."""
+        from auditor.cluster import images  # late, since Docker's client is slow to import
 
-    def has_image(self, image: str) -> bool:
-        return images.is_here(image)
-
-    def next_chunk(self, image: str) -> bytes | None:
-        """A line reads one image, from its start to None."""
-        if not hasattr(_attending, "chunks"):
-            _attending.chunks = images.save(image)
-        return next(_attending.chunks, None)
-
-    def receive_image(self) -> None:
-        images.load(iter(lambda: _ask("next_chunk"), None))
+        if not hasattr(_attending, "images"):
+            _attending.images = images.Images(_ask)
+        return getattr(_attending.images, method)(*arguments)
 
     def close(self) -> None:
         with self._lock:

@@ -50,6 +50,7 @@ class Node:
         self.folder = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=island.folder))
         self.id = os.urandom(28).hex()
         self.short = self.id[:8]
+        role = [*role, f"--temp-dir={self.folder}"] if name != "head" else role
         own = {"AUDIT_SCRATCH": str(self.folder), "RAY_OVERRIDE_NODE_ID_FOR_TESTING": self.id}
         start = [
             *(sys.executable, "-u", "-m", "ray.scripts.scripts", "start", "--block", *role),
@@ -103,6 +104,11 @@ class Node:
 
     def is_bare(self):
         return not self.workers() and not any(self.folder.glob("eval-auditor-*/[0-9]*"))
+
+    def leave(self):
+        """In good order, so that the head knows at once."""
+        self.process.terminate()
+        self.process.wait()
 
     def kill(self):
         if self.process.poll() is None:
