@@ -72,11 +72,17 @@ def _cached(name: str, make: Callable[[Path], None]) -> Path:
     return path
 
 
-def load_images(address: str) -> None:
-    roots = {DEBIAN_IMAGE: _cached("debian", _make_debian), BUSYBOX_IMAGE: _cached("busybox", _make_busybox)}
+def root_of(image: str) -> Path:
+    """A tar of the image's files."""
+    return _cached("debian", _make_debian) if image == DEBIAN_IMAGE else _cached("busybox", _make_busybox)
+
+
+def load_images(address: str, images: tuple[str, ...] = (DEBIAN_IMAGE, BUSYBOX_IMAGE)) -> None:
     with closing(docker.APIClient(address, timeout=600)) as client:
-        for name, root in roots.items():
-            client.import_image_from_file(str(root), name, changes=[f"ENV PATH={_PATH}", 'CMD ["sh"]'])
+        for name in images:
+            client.import_image_from_file(
+                str(root_of(name)), name, changes=[f"ENV PATH={_PATH}", 'CMD ["sh"]']
+            )
 
 
 def _answers(address: str) -> bool:
@@ -92,42 +98,59 @@ def _cgroup_parent(name: str) -> str:
     return os.path.join(Path("/proc/self/cgroup").read_text().strip().rpartition("::")[2], name)
 
 
+class Engine:
+    """Starts with no images, and keeps what it has across a restart."""
+
+    def __init__(self, folder: Path | None = None) -> None:
+        self.folder = folder or Path(tempfile.mkdtemp(prefix="audit-engine-", dir="/var/tmp"))
+        self.address = f"unix://{self.folder}/docker.sock"
+        self._cgroup = f"audit-tests-{os.getpid()}-{os.urandom(2).hex()}"
+        self._daemon: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> None:
+        folder = self.folder
+        folder.mkdir(exist_ok=True)
+        (folder / "daemon.json").write_text(json.dumps({"deprecated-key-path": f"{folder}/key.json"}))
+        options = {
+            "config-file": folder / "daemon.json",
+            "data-root": folder / "data",
+            "exec-root": folder / "exec",
+            "pidfile": folder / "pid",
+            "host": self.address,
+            "exec-opt": "native.cgroupdriver=cgroupfs",
+            "cgroup-parent": _cgroup_parent(self._cgroup),
+            "shutdown-timeout": 1,
+        }
+        command = ["dockerd", *(f"--{name}={value}" for name, value in options.items())]
+        with open(folder / "log", "wb") as log:
+            self._daemon = subprocess.Popen(
+                [*command, *_LEAVE_THE_NETWORK_ALONE], stdout=log, stderr=log, start_new_session=True
+            )
+        deadline = time.monotonic() + _PATIENCE
+        while not _answers(self.address):
+            if self._daemon.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"dockerd did not start:\n{(folder / 'log').read_text()[-2000:]}")
+            time.sleep(0.1)
+
+    def stop(self) -> None:
+        if self._daemon:
+            self._daemon.terminate()
+            self._daemon.wait()
+
+    def close(self) -> None:
+        self.stop()
+        for mount in ("exec/netns/default", "data"):
+            subprocess.run(["umount", self.folder / mount], stderr=subprocess.DEVNULL, check=False)
+        cgroups.remove(f"{path}/{self._cgroup}" for path in _own_cgroups())
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
 @contextmanager
 def engine(folder: Path | None = None) -> Iterator[str]:
     """Yields the address of an engine with no images. All that it wrote is removed afterwards."""
-    folder = folder or Path(tempfile.mkdtemp(prefix="audit-engine-", dir="/var/tmp"))
-    address, cgroup = f"unix://{folder}/docker.sock", f"audit-tests-{os.getpid()}-{os.urandom(2).hex()}"
-    folder.mkdir(exist_ok=True)
-    (folder / "daemon.json").write_text(json.dumps({"deprecated-key-path": f"{folder}/key.json"}))
-    options = {
-        "config-file": folder / "daemon.json",
-        "data-root": folder / "data",
-        "exec-root": folder / "exec",
-        "pidfile": folder / "pid",
-        "host": address,
-        "exec-opt": "native.cgroupdriver=cgroupfs",
-        "cgroup-parent": _cgroup_parent(cgroup),
-        "shutdown-timeout": 1,
-    }
-    command = ["dockerd", *(f"--{name}={value}" for name, value in options.items())]
-    with open(folder / "log", "wb") as log:
-        daemon = subprocess.Popen(
-            [*command, *_LEAVE_THE_NETWORK_ALONE], stdout=log, stderr=log, start_new_session=True
-        )
-    try:
-        deadline = time.monotonic() + _PATIENCE
-        while not _answers(address):
-            if daemon.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"dockerd did not start:\n{(folder / 'log').read_text()[-2000:]}")
-            time.sleep(0.1)
-        yield address
-    finally:
-        daemon.terminate()
-        daemon.wait()
-        for mount in ("exec/netns/default", "data"):
-            subprocess.run(["umount", folder / mount], stderr=subprocess.DEVNULL, check=False)
-        cgroups.remove(f"{path}/{cgroup}" for path in _own_cgroups())
-        shutil.rmtree(folder, ignore_errors=True)
+    with closing(Engine(folder)) as private:
+        private.start()
+        yield private.address
 
 
 def _own_cgroups() -> Iterator[str]:

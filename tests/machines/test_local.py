@@ -96,7 +96,9 @@ def test_without_namespaces_no_task_runs(tmp_path):
     for words in (["order", "audit.toml", "--machine", "local"], ["doctor"]):
         done = subprocess.run(
             ["unshare", "--user", "--map-root-user", "sh", "-c", forbid, "sh", *words],
-            cwd=tmp_path, capture_output=True, text=True,
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
             env=os.environ | {"DOCKER_HOST": f"unix://{tmp_path}/none", "AUDIT_SCRATCH": str(tmp_path)},
         )
         said = done.stdout + done.stderr

@@ -67,7 +67,8 @@ def test_a_new_version_and_an_editable_install(left_by):
     def install(version):
         info = f"site/My_Tool-{version}.dist-info"
         return (
-            f"rm -rf site/*; mkdir -p {info}; printf 'Name: My_Tool\\nVersion: {version}\\n' > {info}/METADATA;"
+            f"rm -rf site/*; mkdir -p {info};"
+            f"printf 'Name: My_Tool\\nVersion: {version}\\n' > {info}/METADATA;"
             f"echo /workspace > site/__editable__.tool.pth; echo __editable__.tool.pth,, > {info}/RECORD"
         )
 

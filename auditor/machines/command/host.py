@@ -60,8 +60,9 @@ class ExecChannel(Channel):
             self._command = HostCommand(script, folder, env, theirs.fileno())
 
     def complaint(self) -> str:
-        said = self._command.end(1)
-        return f"Its `exec` command exited with {self._command.process.returncode}. {said}".strip()
+        said, status = self._command.end(1), self._command.process.returncode
+        advice = "" if status else "It must start `sh` and pass its input on, as `docker exec -i` does. "
+        return f"Its `exec` command exited with {status}. {advice}{said}".strip()
 
     def close(self) -> None:
         super().close()

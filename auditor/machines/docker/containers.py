@@ -1,5 +1,6 @@
 """Create and remove the containers and volumes of one snapshot, from any thread."""
 
+import logging
 import os
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -166,7 +167,9 @@ class Containers:
             machine.close()
         self._remover.shutdown()
         # By label, which also finds what a call made just as Ctrl-C cut it short.
-        with suppress(*FAILURES):
+        try:
             for _, remove in labelled(self._client, _SNAPSHOT_LABEL, self._id.__eq__):
                 with suppress(*FAILURES):
                     remove()
+        except FAILURES:
+            logging.getLogger(__name__).warning("Docker does not answer. Once it does, run `audit clean`.")

@@ -44,7 +44,7 @@ class DockerSnapshot(Snapshot):
         self._outside_image: list[Placement] = []
         self._allow_list: AllowList | None = None
         self._entrypoint: Entrypoint | None = None
-        self._closing = threading.Lock()
+        self._closing, self._is_closed = threading.Lock(), False
         image = find_image(self._client, spec)
         self.pinned_to = image["Id"]
         self.workdir = spec.workdir or image["Config"].get("WorkingDir") or "/"
@@ -223,5 +223,7 @@ class DockerSnapshot(Snapshot):
 
     def close(self) -> None:
         with self._closing:
-            self._containers.close()
-            self._client.close()
+            if not self._is_closed:
+                self._containers.close()
+                self._client.close()
+                self._is_closed = True

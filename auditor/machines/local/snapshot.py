@@ -20,7 +20,7 @@ import psutil
 from auditor.errors import MachineError
 from auditor.machines import cgroups, proxy
 from auditor.machines.contract import Command, Machine
-from auditor.machines.limits import read_back
+from auditor.machines.limits import MOST_PROCESSES, read_back
 from auditor.machines.local import disk, host, network, tools
 from auditor.machines.local.machine import LocalMachine
 from auditor.machines.local.plan import (
@@ -35,9 +35,6 @@ from auditor.machines.local.plan import (
 )
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.suites.model import DEFAULT_WORKDIR, MachineSpec
-
-MOST_PROCESSES = 4096
-"""Where the suite sets no limit, so that a fork bomb cannot take the host's pids."""
 
 # Isolated mode, so that nothing is imported from the working directory.
 _START_HELPER = (

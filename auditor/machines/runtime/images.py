@@ -9,6 +9,8 @@ import withruntime
 from auditor.machines.docker.images import DEFAULT_IMAGE
 from auditor.machines.runtime.service import asking_service
 from auditor.suites.checksums import checksum
+from auditor.suites.harbor.environment import last_workdir
+from auditor.suites.harbor.settings import NotAudited
 from auditor.suites.model import MachineSpec
 from auditor.suites.text import read_text
 from probes.files import digest_of
@@ -31,6 +33,15 @@ def find_origin(client: withruntime.Runtime, spec: MachineSpec) -> tuple[str, st
                 if (found := images.resolve(reference)).get("state") == "ready":
                     return "image", found["id"]
         return "image", images.build(name=_BUILD_NAME, tags=[tag], no_start=True, **_source(name, spec))["id"]
+
+
+def workdir_of(spec: MachineSpec) -> str | None:
+    """Runtime does not say what an image's WORKDIR is, so only a Dockerfile's own is known."""
+    with suppress(NotAudited):
+        return spec.workdir or (
+            last_workdir(Path(spec.dockerfile)) if spec.dockerfile and not spec.image else None
+        )
+    return None
 
 
 def _recipe(spec: MachineSpec) -> tuple[str, str]:

@@ -20,7 +20,7 @@ class PagingShell(Shell):
         if not self._has_spool:
             self.ask(_OPEN_SPOOL)
             self._has_spool = True
-        spooled = f"({script}\n) >{_SPOOL}; status=$?; head -c {_PAGE} {_SPOOL}; exit $status"
+        spooled = f"(:\n{script}\n) >{_SPOOL}; status=$?; head -c {_PAGE} {_SPOOL}; exit $status"
         pages = [super().use_tools(purpose, spooled, tolerated)]
         while len(pages[-1]) == _PAGE:
             page = f"tail -c +{len(pages) * _PAGE + 1} {_SPOOL} 2>/dev/null | head -c {_PAGE}"

@@ -12,7 +12,7 @@ from auditor.machines.limits import read_back
 from auditor.machines.portable.first_listing import BLIND_SPOTS, FirstListings
 from auditor.machines.portable.listing import NEEDS
 from auditor.machines.runtime import service
-from auditor.machines.runtime.images import find_origin
+from auditor.machines.runtime.images import find_origin, workdir_of
 from auditor.machines.runtime.sandboxes import MIB, RuntimeMachine, Sandboxes
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.suites.model import Limits, MachineSpec
@@ -43,7 +43,7 @@ class RuntimeSnapshot(Snapshot):
         # CPU and memory limits are for tasks, not for `setup`. A snapshot's disk cannot shrink.
         with closing(self._sandboxes.create(self._origin, {}, Limits(disk=self.spec.limits.disk))) as builder:
             start, system = os.fsdecode(builder.shell.ask('pwd; echo "$(uname -srm)"')).splitlines()[-2:]
-            self.workdir, self.host = self.spec.workdir or start, f"Runtime, {system}"
+            self.workdir, self.host = workdir_of(self.spec) or start, f"Runtime, {system}"
             builder.shell.use_tools("make the workdir", f"mkdir -p {quote(self.workdir)}")
             builder.native_activity = builder.activity()
             self.prepare(builder)
@@ -62,7 +62,7 @@ class RuntimeSnapshot(Snapshot):
         self.blind_spots += [
             *BLIND_SPOTS,
             "On Runtime, CPU time, peak memory and the hosts that an allow-list refused are not recorded.",
-            "The image's USER, WORKDIR and ENTRYPOINT were not used: unless a task says otherwise, "
+            "The image's USER and ENTRYPOINT were not used: unless a task says otherwise, "
             f"commands ran as root in {self.workdir}.",
         ]
 
