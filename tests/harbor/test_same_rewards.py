@@ -1,32 +1,12 @@
-"""Real Harbor and the auditor give each task the same reward. setup.sh installs Harbor and Compose."""
+"""Real Harbor and the auditor give each task the same reward."""
 
 import json
-import os
-import shutil
 import subprocess
 
 import pytest
 
+from tests.harbor.running import harbor_environment
 from tests.harbor.tasks import CASES, write_tasks
-from tests.needs import require
-
-_HOW = "run tests/harbor/setup.sh and put .cache/harbor/bin on PATH"
-
-
-@pytest.fixture
-def environment(tmp_path):
-    for program in ("harbor", "docker", "docker-compose"):
-        require(shutil.which(program), f"{program} is not installed; {_HOW}")
-    plugins = tmp_path / "docker/cli-plugins"
-    plugins.mkdir(parents=True)
-    (plugins / "docker-compose").symlink_to(shutil.which("docker-compose"))
-    return os.environ | {
-        "DOCKER_CONFIG": str(plugins.parent),
-        "HOME": str(tmp_path),
-        "HARBOR_TELEMETRY": "0",
-        "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # or importing Harbor downloads a price list
-        "HARBOR_CASE": "from-host",
-    }
 
 
 def rewards_from_harbor(tasks, agent, environment):
@@ -52,7 +32,8 @@ def rewards_from_us(audit, tasks, agent, environment):
 
 
 @pytest.mark.parametrize("agent", ["oracle", "nop"])
-def test_each_task_gets_the_same_reward(audit, tmp_path, debian_image, environment, agent):
+def test_each_task_gets_the_same_reward(audit, tmp_path, debian_image, agent):
+    environment = harbor_environment(tmp_path) | {"HARBOR_CASE": "from-host"}
     tasks = tmp_path / "tasks"
     write_tasks(tasks, debian_image)
     theirs = rewards_from_harbor(tasks, agent, environment)
