@@ -183,7 +183,7 @@ class Limit(Model):
 
 class MachineFacts(Model):
     kind: str
-    """`local`, `docker` or `command`."""
+    """`local`, `docker`, `command` or `runtime`."""
     pinned_to: str
     """The image id, or the host's fingerprint."""
     image: str | None = None

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import log
-from typing import Generic, Literal, TypeVar
+from typing import Literal, TypeVar
 
 from auditor.analysis.odds import Flips, log_odds
 from auditor.running.lanes import Bench
@@ -77,7 +77,8 @@ class _Wager:
         return next(
             rounds
             for rounds in itertools.count(1)
-            if level * sum(stake * bet[1] ** rounds for stake, bet in zip(self.stakes, BETS, strict=True)) >= 1
+            if level * sum(stake * bet[1] ** rounds for stake, bet in zip(self.stakes, BETS, strict=True))
+            >= 1
         )
 
     @property
@@ -90,11 +91,7 @@ class _Wager:
 Condition = TypeVar("Condition", bound=Hashable)
 
 
-@dataclass
-class Ruling(Generic[Condition]):
-    status: Literal["confirmed", "refuted", "undecided"]
-    no_different: Condition | None = None
-    """The control that refuted it."""
+Ruling = Literal["confirmed", "refuted", "undecided"]
 
 
 def confirm(
@@ -103,7 +100,7 @@ def confirm(
     controls: Sequence[Condition],
     ledger: Ledger,
     bench: Bench | None = None,
-) -> Ruling[Condition]:
+) -> Ruling:
     """`flipped` must run the target anew at every call. With a bench, rounds that are due go side by side."""
     with ledger.slot() as slot:
         wagers = {control: _Wager() for control in controls}
@@ -123,8 +120,8 @@ def confirm(
                     if sum(wager.stakes) * slot.level >= 1:
                         del wagers[control]
                     elif wager.is_futile:
-                        return Ruling("refuted", control)
+                        return "refuted"
             if not wagers:
                 slot.spent = False
-                return Ruling("confirmed")
-    return Ruling("undecided")
+                return "confirmed"
+    return "undecided"

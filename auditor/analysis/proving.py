@@ -174,9 +174,9 @@ class Prover:
             self.ledger,
             target.bench,
         )
-        if ruling.status == "undecided":
+        if ruling == "undecided":
             raise Undecided
-        if ruling.status == "refuted":
+        if ruling == "refuted":
             return None
         self.question.proven.add(exposed)
         counts = count_of(target.rewards[exposed][earlier[0] :]), count_of(target.alone[earlier[1] :])

@@ -16,10 +16,10 @@ def schema_text(name: str) -> str:
 
 
 def _suite() -> dict[str, Any]:
-    schema = SuiteFile.model_json_schema() | {"title": "audit.toml", "required": ["task"]}
+    schema = SuiteFile.model_json_schema()
     # The reader checks for tasks after the model does, to say how to add one.
     schema["properties"]["task"] |= {"minItems": 1}
-    return schema
+    return schema | {"title": "audit.toml", "required": ["task"]}
 
 
 def _report() -> dict[str, Any]:

@@ -41,7 +41,7 @@ def false_accusations(audits):
 
 
 def detection(audits, agent="oracle", **leak):
-    """Of the audits in which the leak showed: how many, how many proved it, how many confirmed a wrong one."""
+    """Audits in which the leak showed, that proved it, and that confirmed a wrong one; mean executions."""
     seen = right = wrong = executions = 0
     expected = {finding("target", "false_fail", ["source"], [CARRIER])}
     for seed in range(audits):
@@ -67,9 +67,8 @@ if __name__ == "__main__":
     audits = int(sys.argv[1]) if sys.argv[1:] else 1000
     for name, leak in LEAKS.items():
         seen, right, wrong, executions = detection(audits, **leak)
-        print(
-            f"{name}: seen {seen}, proved {right} ({right / seen:.1%}), wrong {wrong}, {executions:.0f} executions"
-        )
+        proved = f"proved {right} ({right / seen:.1%})"
+        print(f"{name}: seen {seen}, {proved}, wrong {wrong}, {executions:.0f} executions", flush=True)
     accused, executions = false_accusations(audits)
     print(
         f"100 flaky tasks: {accused} of {audits} audits confirmed something, {executions:.0f} executions each"

@@ -25,7 +25,7 @@ from probes.leftovers import Leftover
 
 @dataclass
 class Simulated:
-    """`act` changes the machine; `test` says whether it passes. Keys that start with `unseen:` evade probes."""
+    """`act` changes the machine; `test` says whether it passes. No probe sees a key `unseen:...`."""
 
     id: str
     leaves: dict = field(default_factory=dict)

@@ -23,7 +23,7 @@ def test_all_slots_together_stay_within_the_bound():
 
 def test_only_a_test_that_confirms_gives_its_slot_back():
     ledger = Ledger()
-    assert confirm(lambda side: side == "exposed", "exposed", ["alone"], ledger).status == "confirmed"
+    assert confirm(lambda side: side == "exposed", "exposed", ["alone"], ledger) == "confirmed"
     with ledger.slot() as slot:
         assert slot.number == 1
     with ledger.slot() as slot:
@@ -33,12 +33,12 @@ def test_only_a_test_that_confirms_gives_its_slot_back():
 def test_coin_tosses_are_confirmed_less_often_than_the_level():
     rng = random.Random(0)
     rulings = [confirm(lambda _: rng.random() < 0.5, "exposed", ["alone"], Ledger()) for _ in range(3000)]
-    assert sum(ruling.status == "confirmed" for ruling in rulings) <= 3000 * Slot(1).level
+    assert sum(ruling == "confirmed" for ruling in rulings) <= 3000 * Slot(1).level
 
 
 def test_a_source_that_is_not_needed_refutes_the_set():
     ruling = confirm(lambda side: side != "alone", "both", ["alone", "without one"], Ledger())
-    assert (ruling.status, ruling.no_different) == ("refuted", "without one")
+    assert ruling == "refuted"
 
 
 @pytest.mark.parametrize("seed", range(5))
