@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from auditor.analysis.trials import Flip
 from auditor.errors import InputError, MachineError
-from auditor.jobs.runs import open_stations, site_for
+from auditor.jobs.runs import open_stations, recorded_suite, site_for
 from auditor.jobs.stored import open_record
 from auditor.machines.contract import Machine
 from auditor.presenting.conclusions import proof_lane
@@ -17,7 +17,7 @@ from auditor.running.lanes import Attempt, Lane
 from auditor.running.options import Options
 from auditor.running.record import Record
 from auditor.running.runner import LaneRunner, Station
-from auditor.suites.model import Phase, Suite
+from auditor.suites.model import Phase
 from reports.document import Finding, Manifest
 
 _MOST_TRIES = 8
@@ -101,7 +101,7 @@ def reproduction(run: str | Path, name: str, tell: Callable[[str], None]) -> Ite
                 else "It has no findings."
             )
             raise InputError(f"{run} has no finding {name!r}. {known}")
-        suite, lane = Suite.model_validate(record["suite"]), proof_lane(record, finding.id)
+        suite, lane = recorded_suite(record), proof_lane(record, finding.id)
         suite = suite.model_copy(update={"machines": (suite.machines[lane.machine],)})
         options, witness = Options.model_validate(record["options"]), _Unrecorded(record, tell)
         with open_stations(suite, options, site_for(suite, record.folder, record["run"]), witness) as (

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from auditor.jobs.runs import OpenRun, start_run
+from auditor.jobs.runs import OpenRun, recorded_suite, start_run
 from auditor.jobs.stored import open_record
 from auditor.presenting.building import build_report
 from auditor.running.executor import Progress
@@ -61,7 +61,7 @@ class Repeat(NamedTuple):
 
 def repeat_of(run: str | Path, overrides: dict[str, Any], image: str | None, tasks: Sequence[str]) -> Repeat:
     with open_record(run) as record:
-        report, suite = build_report(record), Suite.model_validate(record["suite"])
+        report, suite = build_report(record), recorded_suite(record)
         options = Options.model_validate(record["options"] | {"budget": None} | overrides)
         has_changed = source_checksum(suite) != record["source_checksum"]
     assert report.manifest is not None

@@ -57,6 +57,18 @@ def open_stations(suite: Suite, options: Options, site: Site, contents: Contents
         yield [open_station(snapshot, tasks, agent, contents) for snapshot in snapshots]
 
 
+def recorded_suite(record: Record) -> Suite:
+    """On the very images that the run began with."""
+    suite = Suite.model_validate(record["suite"])
+    if record["manifest"] is None:
+        return suite
+    machines = tuple(
+        spec.model_copy(update={"pinned_to": facts.pinned_to}) if facts.kind == "docker" else spec
+        for spec, facts in zip(suite.machines, Manifest(**record["manifest"]).machines, strict=True)
+    )
+    return suite.model_copy(update={"machines": machines})
+
+
 def site_for(suite: Suite, folder: Path, run: str) -> Site:
     return Site(run, (*suite.private_paths, *run_folders_near(folder, suite.path)))
 
@@ -89,7 +101,7 @@ def start_run(
 
 
 def carry_out(record: Record, masker: Masker, progress: Progress | None, work: Work) -> Report:
-    suite, options = Suite.model_validate(record["suite"]), Options.model_validate(record["options"])
+    suite, options = recorded_suite(record), Options.model_validate(record["options"])
     progress = progress or Silent()
     progress.phase("Preparing machines", None)
     site = site_for(suite, record.folder, record["run"])

@@ -103,9 +103,9 @@ class Record:
             with self._lock, self._db:
                 yield self._db
         except sqlite3.Error as error:
-            raise AuditError(
-                f"{self._path} cannot be written: {error}. Make room, then run `audit resume {self.folder}`."
-            ) from error
+            has_begun = (self.folder / "manifest.json").exists()
+            then = f"run `audit resume {self.folder}`" if has_begun else "start the run again"
+            raise AuditError(f"{self._path} cannot be written: {error}. Make room, then {then}.") from error
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         with self._lock:

@@ -34,7 +34,8 @@ def narrow(suite: Suite, image: str | None, tasks: Sequence[str]) -> Suite:
     """`image` replaces the suite's own; `tasks` are ids or globs, and keep the suite's order."""
     suite = _select(suite, tasks) if tasks else suite
     if image:
-        machines = tuple(it.model_copy(update={"image": image, "dockerfile": None}) for it in suite.machines)
+        replaced = {"image": image, "dockerfile": None, "pinned_to": None}
+        machines = tuple(it.model_copy(update=replaced) for it in suite.machines)
         suite = suite.model_copy(update={"machines": machines})
     refuse_unset(suite)
     return suite

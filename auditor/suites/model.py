@@ -58,6 +58,8 @@ class MachineSpec(Frozen):
     dockerfile: str | None = None
     """Its folder is the build context."""
     build_timeout: float | None = None
+    pinned_to: str | None = None
+    """The id that a stored run's image had. It is used in place of both, while the engine has it."""
     sandbox: SandboxCommands | None = None
     workdir: str | None = DEFAULT_WORKDIR
     """None for the image's own WORKDIR, with all that is in it."""

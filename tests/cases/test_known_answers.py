@@ -20,8 +20,9 @@ STEADY = [name for name in ANSWERS if name != "flaky-not-order"]
 
 
 def check(name, folder, prefix=(), options=()):
-    shutil.copy(HERE / "suites" / f"{name}.toml", folder)
-    command = [*prefix, sys.executable, "-m", "auditor", "order", "--reverse", f"{name}.toml", "--out", "run"]
+    shutil.copytree(HERE, folder / "cases")
+    suite = f"cases/suites/{name}.toml"
+    command = [*prefix, sys.executable, "-m", "auditor", "order", "--reverse", suite, "--out", "run"]
     done = subprocess.run([*command, *options], cwd=folder, capture_output=True, text=True)
     assert (folder / "run/report.json").exists(), done.stderr
     report, known = json.loads((folder / "run/report.json").read_text()), ANSWERS[name]["findings"]

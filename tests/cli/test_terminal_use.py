@@ -116,7 +116,7 @@ def test_every_help_has_an_example_that_parses(name):
     shown = command.get_help(click.Context(command, info_name=name))
     block = re.search(r"^ *Examples?:\n((?: +\S.*\n?)+)", shown, re.MULTILINE)
     assert block, f"audit {name} --help has no example"
-    examples = [shlex.split(line, comments=True) for line in block[1].splitlines()]
+    examples = [shlex.split(line.partition(" > ")[0], comments=True) for line in block[1].splitlines()]
     assert name is None or name in [words[1] for words in examples]
     for program, subcommand, *arguments in examples:
         assert program == "audit"

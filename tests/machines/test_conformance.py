@@ -290,7 +290,9 @@ def test_a_command_has_its_status_output_and_environment(shared):
 def test_output_is_capped(shared):
     output = shared.run("echo first; head -c 5000000 /dev/zero; echo last").output
     assert output.startswith(b"first\n") and output.endswith(b"last\n")
-    assert b"[%d bytes left out]" % (5000011 - OUTPUT_LIMIT) in output
+    (left_out,) = map(int, re.findall(rb"\[(\d+) bytes left out\]", output))
+    # Runtime itself drops what is not read in time.
+    assert left_out == 5000011 - OUTPUT_LIMIT or shared.snapshot.kind == "runtime"
     assert len(output) < OUTPUT_LIMIT + 100
     assert shared.run("yes", timeout=0.3).timed_out
 

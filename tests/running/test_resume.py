@@ -125,16 +125,23 @@ def test_ctrl_c_leaves_an_incomplete_report_and_a_changed_suite_is_refused(audit
     assert audit("resume", "run").status == 1
 
 
-@pytest.mark.parametrize("room", ["100k", "600k"])
-def test_a_full_disk_loses_nothing(tmp_path, room):
+@pytest.mark.parametrize(
+    ("room", "advice", "then"),
+    [
+        ("100k", "start the run again", "order audit.toml --out disk/run"),
+        ("600k", "run `audit resume disk/run`", "resume disk/run"),
+    ],
+)
+def test_a_full_disk_loses_nothing(tmp_path, room, advice, then):
     require(os.geteuid() == 0, "a small disk needs root")
     (tmp_path / "disk").mkdir()
     audit = f"{sys.executable} -m auditor"
     script = (
         f"mount -t tmpfs -o size={room} none disk;"
         f"{audit} order audit.toml --out disk/run; echo first $? >&2;"
-        f"mount -o remount,size=64m disk; {audit} resume disk/run; cp -r disk/run ."
+        f"mount -o remount,size=64m disk; {audit} {then}; cp -r disk/run ."
     )
     done = subprocess.run(["unshare", "-m", "sh", "-c", script], cwd=tmp_path, capture_output=True, text=True)
-    assert "first 2" in done.stderr and "Make room" in done.stderr and "Traceback" not in done.stderr
+    assert "first 2" in done.stderr and f"Make room, then {advice}" in done.stderr
+    assert "Traceback" not in done.stderr
     assert findings(report_of(tmp_path / "run")) == FINDINGS

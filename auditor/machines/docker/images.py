@@ -19,14 +19,28 @@ DEFAULT_IMAGE = "python:3.12-slim"
 
 def find_image(client: docker.APIClient, spec: MachineSpec) -> dict[str, Any]:
     """What `docker inspect` says of it."""
+    if spec.pinned_to and (recorded := _present(client, spec.pinned_to)):
+        return recorded
     name = spec.image or (
         _build(client, spec.dockerfile, spec.build_timeout) if spec.dockerfile else DEFAULT_IMAGE
     )
+    if image := _present(client, name):
+        return image
+    _pull(client, name)
     with asking_engine(f"inspect the image {name}"):
-        with suppress(NotFound):
-            return _inspect(client, name)
-        _pull(client, name)
         return _inspect(client, name)
+
+
+def has_moved(client: docker.APIClient, name: str, identity: str) -> bool:
+    """Whether the name now means another image."""
+    image = _present(client, name)
+    return image is not None and image["Id"] != identity
+
+
+def _present(client: docker.APIClient, name: str) -> dict[str, Any] | None:
+    with asking_engine(f"inspect the image {name}"), suppress(NotFound):
+        return _inspect(client, name)
+    return None
 
 
 def _inspect(client: docker.APIClient, name: str) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from auditor.machines.docker import engine, reach
 from auditor.machines.docker.allow_list import AllowList
 from auditor.machines.docker.containers import HOSTNAME, Containers
 from auditor.machines.docker.entrypoint import Entrypoint
-from auditor.machines.docker.images import DEFAULT_IMAGE, find_image
+from auditor.machines.docker.images import DEFAULT_IMAGE, find_image, has_moved
 from auditor.machines.docker.machine import DockerMachine
 from auditor.machines.limits import read_back
 from auditor.machines.portable import listing
@@ -47,6 +47,8 @@ class DockerSnapshot(Snapshot):
         self._closing, self._is_closed = threading.Lock(), False
         image = find_image(self._client, spec)
         self.pinned_to = image["Id"]
+        if spec.pinned_to and spec.image and has_moved(self._client, spec.image, self.pinned_to):
+            self.notes.append(f"{spec.image} now names another image. The recorded one was used.")
         self.workdir = spec.workdir or image["Config"].get("WorkingDir") or "/"
         self._containers = Containers(self._client, site.run, image, spec.network == "open")
         try:
