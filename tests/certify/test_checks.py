@@ -44,7 +44,7 @@ def test_order_fails_on_a_leak_that_survives_a_fresh_machine(tmp_path):
 
 
 def test_a_broken_reference_can_be_waived_or_excluded_and_both_show(tmp_path):
-    broken = SOUND | {"id": "broken", "solution": "exit 3"}
+    broken = SOUND | {"id": "broken", "solution": "exit 3", "test": "test -e never"}
     report = certify(tmp_path / "plain", toml(SOUND, broken))
     assert failures(report) == {"reference": ["broken"]}
     assert (

@@ -57,7 +57,7 @@ def test_a_sound_suite_is_certified_at_the_cost_that_a_dry_run_gives(audit, run_
     arms = Counter(it.arm for it in report.attempts)
     assert (arms["reference"], arms["empty"]) == (4, 2)
     planned = re.search(r"(\d+) executions in all", audit("certify", "audit.toml", "--dry-run").stdout)
-    assert int(planned[1]) == report.executions == 18
+    assert int(planned[1]) == report.executions == 16
     assert "results vary" not in audit("explain", "run", "sound").stdout
 
 
