@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 from typing import NamedTuple
@@ -6,6 +7,9 @@ from typing import NamedTuple
 import pytest
 
 pytest_plugins = ["tests.engine_fixtures"]
+
+# A shell's background job ignores Ctrl-C, and so would the audits that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Finished(NamedTuple):

@@ -58,7 +58,7 @@ def test_pip_can_uninstall_the_package_canary(tmp_path, debian_image):
 
 def test_a_reset_that_clears_everything_is_certified(tmp_path, busybox_image):
     places = "/workspace /root /tmp /var/tmp /dev/shm /usr/local/bin"
-    reset = f"kill -9 -1; find {places} -mindepth 1 -delete; rm -f /etc/audit-*; sleep 0.5"
+    reset = f"kill -9 -1; find {places} -mindepth 1 -maxdepth 1 | xargs rm -rfv /etc/audit-*"
     report = certify(tmp_path, toml(image=busybox_image, reset=reset))
     assert channels(report, "cleared") == EVERY
     assert_certified(report)

@@ -334,7 +334,7 @@ def test_a_shell_for_a_person(shared, terminal):
 
 def test_a_task_that_kills_every_process_gives_a_result_or_a_dead_machine(fresh):
     try:
-        fresh.run("/bin/sleep 1005 & kill -9 -1; touch /tmp/went-on")
+        fresh.run("/bin/sleep 1005 & kill -9 -1; sleep 0.1; echo done; touch /tmp/went-on")
     except MachineError:
         assert fresh.snapshot.kind in ("command", "runtime")  # nothing there starts our shell again
     else:

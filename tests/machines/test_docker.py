@@ -116,8 +116,8 @@ def test_a_dockerfile_is_built_once_and_again_when_its_folder_changes(busybox_im
         ("RUN rm /bin/find", "coreutils with find, or busybox"),
     ],
 )
-def test_an_unusable_image_is_named_and_leaves_nothing(busybox_image, tmp_path, line, complaint):
-    path, run = dockerfile(tmp_path, f"FROM {busybox_image}\n{line}\n"), os.urandom(6).hex()
+def test_an_unusable_image_is_named_and_leaves_nothing(debian_image, tmp_path, line, complaint):
+    path, run = dockerfile(tmp_path, f"FROM {debian_image}\n{line}\n"), os.urandom(6).hex()
     with pytest.raises(MachineError, match=complaint), opened("portable", run, dockerfile=path):
         pass
     assert on_engine(f"eval-auditor.run={run}") == {}
@@ -200,3 +200,10 @@ def test_a_start_costs_four_engine_calls_a_command_two_and_a_probe_none(busybox_
     assert used == Counter(
         [f"/containers/{it}" for it in ("create", "attach", "start", "json", "exec")] + ["/exec/start"]
     )
+
+
+def test_a_question_that_dies_with_our_shell_is_asked_again(busybox_image):
+    with opened("docker", image=busybox_image) as snapshot, Driver(snapshot) as driver:
+        once = "echo part; [ -e /tmp/died ] || { : >/tmp/died; kill -9 $$; }; echo whole"
+        assert driver.machine.shell.ask(once) == b"part\nwhole\n"
+        assert driver.machine.shell.ask("echo next") == b"next\n"

@@ -82,8 +82,8 @@ def test_processes_are_bounded_where_the_suite_sets_no_limit(busybox_image):
         assert driver.sh("cat $(find /sys/fs/cgroup/ -name pids.max)") == str(MOST_PROCESSES)
 
 
-def test_a_task_that_deletes_the_tools_fails_the_portable_probe_and_is_never_called_clean(busybox_image):
-    with opened("portable", image=busybox_image) as snapshot, Driver(snapshot) as driver:
-        driver.sh("rm -rf /bin")
+def test_a_task_that_deletes_the_tools_fails_the_portable_probe_and_is_never_called_clean(debian_image):
+    with opened("portable", image=debian_image) as snapshot, Driver(snapshot) as driver:
+        driver.sh("rm -rf /usr/bin")
         with pytest.raises(ProbeError):
             driver.machine.capture()

@@ -16,10 +16,10 @@ from auditor.machines.docker.streams import Stream, attach
 from auditor.machines.portable.channel import Channel, as_descriptor
 from auditor.machines.portable.commands import launcher
 from auditor.machines.portable.machine import ShellMachine
-from auditor.machines.portable.shell import words
+from auditor.machines.portable.shell import SHELL_REPLACED, words
 from probes.leftovers import Activity, Capture
 
-INIT = ("/bin/sh", "-c", "while /bin/sh; [ $? -gt 128 ]; do :; done 2>/dev/null")
+INIT = ("/bin/sh", "-c", f"while /bin/sh; [ $? -gt 128 ]; do echo {SHELL_REPLACED}; done 2>/dev/null")
 """PID 1 reaps orphans while it waits for the shell that answers us, and starts another if a task kills
 that one. When the auditor dies, that shell's input ends, and with it the container."""
 

@@ -25,6 +25,10 @@ def new_marker() -> str:
     return os.urandom(12).hex()
 
 
+SHELL_REPLACED = new_marker()
+"""A line from a machine that starts another shell when a task has killed ours."""
+
+
 def words(items: Iterable[object]) -> str:
     return " ".join(quote(str(item)) for item in items)
 
@@ -42,23 +46,39 @@ class Shell:
     def ask(self, script: str) -> bytes:
         """For builtins, which work even where nothing can be forked and /bin is gone."""
         marker = new_marker()
-        ending = f"{marker}\n".encode()
         # Through `command`, an error such as a refused fork does not end the shell.
         request = f"command eval {quote(script)} </dev/null 2>/dev/null; echo {marker}\n"
-        answer = bytearray()
         with self._lock:
-            self.channel.send(os.fsencode(request))
-            while (end := answer.find(ending, max(len(answer) - (1 << 19), 0))) < 0:
-                try:
-                    data = self.channel.receive(PATIENCE)
-                except TimeoutError:
-                    self.channel.close()
-                    raise MachineError(f"The machine {self._machine} stopped answering.") from None
-                if not data:
-                    said = self.channel.complaint()
-                    raise MachineError(f"The machine {self._machine} died: its shell is gone. {said}".strip())
-                answer += data
-        return bytes(answer[:end])
+            while True:
+                answer, answered, _ = self._exchange(request, marker).partition(f"{marker}\n".encode())
+                if answered:
+                    return answer
+
+    def _exchange(self, request: str, marker: str) -> bytes:
+        """A shell that is being killed can take a request with it. Then the answer lacks the marker."""
+        replaced = f"{SHELL_REPLACED}\n".encode()
+        self.channel.send(os.fsencode(request))
+        answer = bytearray()
+        while True:
+            new = max(len(answer) - len(replaced), 0)
+            answer += self._receive()
+            if (found := answer.rfind(replaced, new)) >= 0:
+                del answer[: found + len(replaced)]
+                marker = new_marker()
+                self.channel.send(f"echo {marker}\n".encode())
+            elif answer.find(f"{marker}\n".encode(), new) >= 0:
+                return bytes(answer)
+
+    def _receive(self) -> bytes:
+        try:
+            data = self.channel.receive(PATIENCE)
+        except TimeoutError:
+            self.channel.close()
+            raise MachineError(f"The machine {self._machine} stopped answering.") from None
+        if not data:
+            said = self.channel.complaint()
+            raise MachineError(f"The machine {self._machine} died: its shell is gone. {said}".strip())
+        return data
 
     def use_tools(self, purpose: str, script: str, tolerated: Collection[str] = ()) -> bytes:
         """Raises ProbeError on any complaint that is not tolerated: half an answer would mislead."""
