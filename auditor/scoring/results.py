@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -55,6 +55,7 @@ class Plan:
     tasks: Counter[str] = field(default_factory=Counter)
     """Trials by task."""
     trials_per_task: int | None = None
+    _: KW_ONLY
     task_count: int | None = None
     total: int | None = None
 

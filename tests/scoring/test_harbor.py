@@ -143,3 +143,12 @@ def test_damaged_jobs(tmp_path):
     shutil.rmtree(result.parent)
     with pytest.raises(InputError, match="no trial folder"):
         score_results(tmp_path)
+
+
+@pytest.mark.parametrize(("reported", "missing"), [("aabb", 0), ("aab", 1), ("aa", 2)])
+def test_several_attempts_at_each_task_are_planned_once(tmp_path, reported, missing):
+    trials = [trial(task, 1, trial_name=f"{task}__{number}") for number, task in enumerate(reported)]
+    write_job(tmp_path, trials, planned=4, lock=[(task, "oracle") for task in "abab"])
+    (tmp_path / "config.json").write_text('{"n_attempts": 2}')
+    report = score_results(tmp_path)
+    assert (report.tasks, report.trials, report.infra) == (2, 4, missing)

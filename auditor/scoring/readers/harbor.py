@@ -170,7 +170,7 @@ def _plan(job: Job, config: Config, lock: Lock, entries: list[_Entry], one_of_se
     if any(entry.trial.task not in planned for entry in entries):
         known_total = (planned.total() or None) if one_of_several else job.n_total_trials
         return Plan(trials_per_task=config.n_attempts, total=known_total)
-    return Plan(planned, config.n_attempts, None if one_of_several else job.n_total_trials)
+    return Plan(planned, config.n_attempts, total=None if one_of_several else job.n_total_trials)
 
 
 def _figure(job: Job, arm: str, entries: list[_Entry], scorer: str | None) -> HarnessFigure:
