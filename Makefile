@@ -4,19 +4,19 @@ INSTALL := "$(BIN)/pip" install --quiet --disable-pip-version-check --editable
 # Runs a command beside a private Docker engine, where this host can start one.
 WITH_ENGINE := PATH="$(BIN):$(CURDIR)/.cache/harbor/bin:$$PATH" "$(BIN)/python" -m tests.engine
 
-.PHONY: demo test test-harbor lint bench tools harbor
+.PHONY: demo test test-harbor lint bench tools harbor bytecode
 
 # The demo suite leaks, so exit status 1 is its right answer.
 demo: .venv/installed
 	"$(BIN)/audit" demo; test $$? -eq 1
 
-test: tools .venv/installed-dev
-	$(WITH_ENGINE) pytest --numprocesses 2 --ignore tests/harbor $(ARGS)
+test: tools bytecode
+	$(WITH_ENGINE) pytest --numprocesses 3 --dist loadgroup --ignore tests/harbor $(ARGS)
 
-test-harbor: tools harbor .venv/installed-dev
+test-harbor: tools harbor bytecode
 	$(WITH_ENGINE) pytest --numprocesses 2 tests/harbor $(ARGS)
 
-bench: tools harbor .venv/installed-dev
+bench: tools harbor bytecode
 	$(WITH_ENGINE) python -m tests.benchmark $(ARGS)
 
 lint: .venv/installed-dev
@@ -24,6 +24,10 @@ lint: .venv/installed-dev
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+
+# As an installed package has it, even where PYTHONDONTWRITEBYTECODE is set.
+bytecode: .venv/installed-dev
+	"$(BIN)/python" -m compileall -q -x auditor/demo auditor probes reports
 
 tools:
 	sh tests/setup.sh

@@ -1,5 +1,6 @@
 """The `audit` command. Modules here import only click at the top, so that --help stays fast."""
 
+import gc
 import io
 import signal
 import sys
@@ -20,6 +21,7 @@ class _Audit(click.Group):
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as on Ctrl-C
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # an id may be beyond the terminal's encoding
+        gc.set_threshold(50_000)  # at the default, collecting takes a fifth of the imports' time
         try:
             return super().invoke(ctx)
         except AuditError as error:

@@ -96,7 +96,8 @@ def start_run(
     finally:
         if not (folder / "manifest.json").exists():  # nothing ran, so the folder can be used again
             with suppress(OSError):
-                (folder / RECORD_FILE).unlink()
+                for path in folder.glob(f"{RECORD_FILE}*"):  # a full disk leaves SQLite's log too
+                    path.unlink()
                 folder.rmdir()
 
 

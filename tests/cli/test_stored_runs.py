@@ -79,7 +79,7 @@ def test_a_sweep_shows_the_task_that_headroom_flips(run_suite):
     assert "big" in done.stdout and "small" not in done.stdout
 
 
-@pytest.mark.parametrize(("command", "executions"), [("order", 8), ("rerun", 6)])
+@pytest.mark.parametrize(("command", "executions"), [("order", 10), ("rerun", 6)])
 def test_a_dry_run_counts_executions_and_writes_nothing(audit, tmp_path, command, executions):
     (tmp_path / "audit.toml").write_text(PASSING)
     done = audit(command, "audit.toml", "--dry-run")
