@@ -55,7 +55,7 @@ def demo(out: str | None, **given: Any) -> None:
     from auditor.cli.display import run_and_show
     from auditor.jobs.demo import demo_suite
 
-    settings = auditor.Options(**options.chosen(given))
+    settings = auditor.Options(jobs=4, **options.chosen(given))
     sys.exit(run_and_show(lambda display: auditor.order(demo_suite(), settings, out=out, progress=display)))
 
 
