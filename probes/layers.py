@@ -13,6 +13,7 @@ from probes.files import MOST_DEVIATIONS, Deviation, Entry, digest_open_file, en
 # A second write in the same clock tick leaves ctime as it was, so younger files are read again.
 _TICK_NS = 20_000_000
 _WHOLE_SECOND_TICK_NS = 2_000_000_000
+_UNSETTLED = (0, 0, 0)
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
@@ -79,6 +80,8 @@ class LayerScanner:
         self._layers = layers
         self._opaque_attribute = opaque_attribute
         self._known: dict[str, tuple[tuple[int, int, int], Deviation]] = {}
+        self._added: dict[str, dict[str, tuple[int, int, str, Deviation]]] = {}
+        """By folder and name: the inode, ctime and path of each settled file that the base lacks."""
         self._found: dict[str, Deviation] = {}
         self._started_ns = 0
 
@@ -95,18 +98,23 @@ class LayerScanner:
             self._found[path] = deviation
             if len(self._found) > MOST_DEVIATIONS:
                 self._known.clear()
+                self._added.clear()
                 raise OverflowError(
                     f"more than {MOST_DEVIATIONS:,} paths changed, which is the probe's limit"
                 )
 
     def _walk(self, prefix: str, upper: int, base: int | None, hides_base: bool) -> None:
-        names = os.listdir(upper)
+        names, added, found = os.listdir(upper), self._added.setdefault(prefix, {}), self._found
         for name in names:
-            path = f"{prefix}/{name}"
             try:
                 status = os.lstat(name, dir_fd=upper)
             except FileNotFoundError:
                 continue
+            # A reused machine fills up with these, and every probe passes them all.
+            if (seen := added.get(name)) and seen[1] == status.st_ctime_ns and seen[0] == status.st_ino:
+                found[seen[2]] = seen[3]
+                continue
+            path = f"{prefix}/{name}"
             if stat.S_ISCHR(status.st_mode) and status.st_rdev == 0:
                 self._note_removed(path, name, base)
                 continue
@@ -122,6 +130,8 @@ class LayerScanner:
                         self._walk(path, above, below, hides)
             elif deviation.base and deviation.base.type == "folder":
                 self._note_emptied(path, name, base)
+            elif deviation.base is None and deviation.now and self._known[path][0] != _UNSETTLED:
+                added[name] = (status.st_ino, status.st_ctime_ns, path, deviation)
         if hides_base and base is not None:
             for name in set(os.listdir(base)).difference(names):
                 self._note_removed(f"{prefix}/{name}", name, base)
@@ -137,7 +147,7 @@ class LayerScanner:
         deviation = Deviation(known[1].base if known else _entry(name, base), _entry(name, upper))
         tick = _TICK_NS if status.st_ctime_ns % 1_000_000_000 else _WHOLE_SECOND_TICK_NS
         settled = status.st_ctime_ns < self._started_ns - tick
-        self._known[path] = (signature if settled else (0, 0, 0), deviation)
+        self._known[path] = (signature if settled else _UNSETTLED, deviation)
         return deviation
 
     def _note_removed(self, path: str, name: str, base: int | None) -> None:

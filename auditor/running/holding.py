@@ -18,6 +18,9 @@ class Holder:
         self.hold, self._watcher, self._machine = hold, watcher, watcher.machine
         self._contents, self._originals = contents, originals
         self._wanted: dict[str, Entry | None] = {}
+        self._needed_folders: set[str] = set()
+        self._in_place: Mapping[str, Deviation] = {}
+        """As last seen. What has not changed since need not be compared again."""
         self._held = Activity()
         self.lacking: list[str] = []
 
@@ -38,6 +41,7 @@ class Holder:
             path: now.files[path].now for it in kept for path, _ in it.files if path in now.files
         }
         self._splice([it.stanza for it in (*applied, *kept) if it.stanza])
+        self._needed_folders = {it for path, entry in self._wanted.items() if entry for it in parents(path)}
         self._place(now.files)
         self._held = now.activity
 
@@ -90,19 +94,20 @@ class Holder:
             )
 
     def _place(self, files: Mapping[str, Deviation]) -> None:
-        wanted = self._wanted
-        wrong = {
-            path: entry for path, entry in wanted.items() if path not in files or files[path].now != entry
+        wanted, in_place = self._wanted, self._in_place
+        changed = {path: it for path, it in files.items() if in_place.get(path) is not it}
+        wrong = {path: wanted[path] for path in wanted.keys() - files.keys()}
+        wrong |= {path: wanted[path] for path, it in changed.items() if wanted.get(path, it.now) != it.now}
+        strays = {
+            path: it
+            for path, it in changed.items()
+            if path not in wanted
+            and not (path in self._needed_folders and it.base is None and it.now and it.now.type == "folder")
+            and not any(_covers(wanted, parents(path)))
         }
-        strays = {path: it for path, it in files.items() if path not in wanted}
-        if strays:
-            needed_folders = {it for path, entry in wanted.items() if entry for it in parents(path)}
-            strays = {
-                path: it
-                for path, it in strays.items()
-                if not (path in needed_folders and it.base is None and it.now and it.now.type == "folder")
-                and not any(_covers(wanted, parents(path)))
-            }
+        self._in_place = right = dict(files)
+        for path in (*wrong, *strays):
+            right.pop(path, None)
         bases = {path: it.base for path, it in strays.items() if it.base and it.base.type == "file"}
         if sum(entry.size for entry in bases.values()) > _MOST_RESTORED:
             raise ProbeError("Too much of the snapshot was changed to put it back.")

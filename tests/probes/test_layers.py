@@ -1,0 +1,40 @@
+"""The upper-layer probe's memory of files that it has read."""
+
+import os
+import time
+from unittest import mock
+
+import pytest
+
+from probes import layers
+from probes.files import digest_of
+
+
+@pytest.fixture
+def scanner(tmp_path):
+    for name in "abc":
+        (tmp_path / name).write_text("old")
+    time.sleep(0.05)  # younger files are always read again
+    folder = os.open(tmp_path, os.O_DIRECTORY)
+    scanner = layers.LayerScanner([layers.Layer("/", folder, None)], "user.overlay.opaque")
+    scanner.scan()
+    yield scanner
+    os.close(folder)
+
+
+def test_only_a_changed_file_is_read_again_even_if_it_keeps_size_and_mtime(scanner, tmp_path):
+    before = (tmp_path / "a").stat()
+    (tmp_path / "a").write_text("new")
+    os.utime(tmp_path / "a", ns=(before.st_atime_ns, before.st_mtime_ns))
+    with mock.patch.object(layers, "digest_open_file", wraps=layers.digest_open_file) as hashing:
+        found = scanner.scan()
+    assert hashing.call_count == 1
+    assert [found[it].now.content for it in ("/a", "/b")] == [digest_of(b"new"), digest_of(b"old")]
+
+
+def test_a_known_file_can_go_or_become_a_folder(scanner, tmp_path):
+    (tmp_path / "a").unlink()
+    (tmp_path / "b").unlink()
+    (tmp_path / "b/inner").mkdir(parents=True)
+    types = {path: it.now.type for path, it in scanner.scan().items()}
+    assert types == {"/": "folder", "/b": "folder", "/b/inner": "folder", "/c": "file"}
