@@ -1,0 +1,49 @@
+"""Runs stored by released versions open whole. Add a folder for each new format, and never edit one."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import auditor
+from auditor.running.record import FORMAT
+from auditor.suites.checksums import checksum, suite_checksum
+from auditor.suites.folders import RECORD_FILE
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def stored(request, tmp_path):
+    """Its folder. The run is unpacked into `run`."""
+    folder = Path(__file__).with_name(f"format-{request.param}")
+    (tmp_path / "run").mkdir()
+    with closing(sqlite3.connect(tmp_path / "run" / RECORD_FILE)) as db:
+        db.executescript((folder / "record.sql").read_text())
+    return folder
+
+
+def only_fields_of(old, new):
+    """Later versions may add fields."""
+    if isinstance(old, dict):
+        return {name: only_fields_of(it, new[name]) for name, it in old.items()}
+    if isinstance(old, list):
+        return [only_fields_of(*pair) for pair in zip(old, new, strict=True)]
+    return pytest.approx(new) if isinstance(new, float) else new
+
+
+def test_its_report_keeps_every_field(stored, audit, tmp_path):
+    assert audit("report", "run").status == 0
+    old, new = (json.loads((it / "report.json").read_text()) for it in (stored, tmp_path / "run"))
+    assert old == only_fields_of(old, new)
+
+
+def test_its_saved_leftovers_and_proofs_still_serve(stored, audit, busybox_image):
+    assert "+x" in audit("explain", "run", "reads").stdout
+    assert audit("replay", "run", "F1").stdout.endswith("Reproduced.\n")
+
+
+def test_its_suite_file_reads_to_the_same_checksum(stored):
+    suite = auditor.load_suite(stored / "audit.toml")
+    manifest = json.loads((stored / "report.json").read_text())["manifest"]
+    assert suite_checksum(suite, [checksum(it) for it in suite.tasks]) == manifest["suite_checksum"]
