@@ -66,7 +66,8 @@ def probes():
 def scale():
     before, large, after = two_hundred_tasks(), audits.audit(2000), two_hundred_tasks.__wrapped__()
     # From both sides, since a shared host's speed drifts over minutes.
-    time, record = 2 * large.seconds / (before.seconds + after.seconds), large.record_bytes / after.record_bytes
+    time = 2 * large.seconds / (before.seconds + after.seconds)
+    record = large.record_bytes / after.record_bytes
     row("2,000 tasks against 200: time", f"{large.seconds:.0f} s, {time:.1f}×", "13× or less", time <= 13)
     row("Peak memory", f"{large.peak_bytes / 1e6:.0f} MB", "Under 500 MB", large.peak_bytes < 500e6)
     row("Size of the record", f"{large.record_bytes / 1e6:.1f} MB, {record:.1f}×", "Linear", record <= 11)
