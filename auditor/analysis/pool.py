@@ -1,7 +1,7 @@
 """Every version of a leftover that the tasks of one machine were seen to leave, and who left it."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import NamedTuple
@@ -137,6 +137,12 @@ class Pool:
 
     def unmask(self, mask: int) -> list[Version]:
         return [self.versions[number] for number, bit in enumerate(reversed(f"{mask:b}")) if bit == "1"]
+
+    def against_snapshot(self, version: Version) -> Leftover:
+        """A file that was seen to change on a used machine is still a new one, if the snapshot lacks it."""
+        is_new = any(it.leftover.change == "added" and not it.is_joint for it in self.by_key[version.key])
+        leftover = version.leftover
+        return replace(leftover, change="added") if is_new and leftover.change != "removed" else leftover
 
     def is_one_off(self, version: Version) -> bool:
         return len(version.origins) == 1 and len(self.by_key[version.key]) == 1

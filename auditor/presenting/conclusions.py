@@ -56,7 +56,7 @@ def record_conclusions(
 def _finding(name: str, leak: Leak, pool: Pool, record: Record, masker: Masker, has_reset: bool) -> Finding:
     resources, carriers = [], []
     for version in leak.carriers:
-        leftover, pattern = version.leftover, pool.pattern(version)
+        leftover, pattern = pool.against_snapshot(version), pool.pattern(version)
         shown = record.shown[leftover.id]
         pattern = pattern and masker.name(leftover.kind, pattern.partition(":")[2])
         resources.append(Resource(kind=leftover.kind, name=shown.name, pattern=pattern))

@@ -51,6 +51,16 @@ def test_without_root(name, tmp_path):
     assert any("Without root" in it for it in report["blind_spots"])
 
 
+@pytest.mark.parametrize(("setup", "remedy"), [("true", "delete"), ("touch log", "restore")])
+def test_the_remedy_for_a_file_that_grows_depends_on_whether_a_new_machine_has_it(tmp_path, setup, remedy):
+    tasks = [f'id = "{it}"\nsolution = "echo {it} >> log"\ntest = "true"' for it in ("tea", "milk")]
+    tasks.append('id = "counts"\ntest = "! (grep tea log && grep milk log)"')
+    (tmp_path / "audit.toml").write_text("\n[[task]]\n".join([f'[machine]\nsetup = "{setup}"', *tasks]))
+    subprocess.run([sys.executable, "-m", "auditor", "order", "audit.toml", "--out=run"], cwd=tmp_path)
+    (finding,) = json.loads((tmp_path / "run/report.json").read_text())["findings"]
+    assert f"{remedy} /workspace/log" in finding["remedy"]
+
+
 def test_on_docker(tmp_path, debian_image):
     report = check("masked-by-cleaner", tmp_path, options=["--machine", "docker", "--image", debian_image])
     assert report["manifest"]["machines"][0]["pinned_to"].startswith("sha256:")
