@@ -115,7 +115,8 @@ class Investigation:
             if not self._repeats(condition, question):
                 break
             try:
-                self._find_cause(condition, prover)
+                with question.assuming(condition):
+                    self._find_cause(condition, prover)
             except Noise:
                 break
         if not self.is_over:
@@ -130,7 +131,6 @@ class Investigation:
 
     def _find_cause(self, state: Beside, prover: Prover) -> None:
         question = prover.question
-        question.assume(state)
         if self._setting.has_reset and question.flips(After(()), CAREFUL):
             self._accept(prover.from_replay(After(())))
             if self.is_over:
@@ -194,8 +194,7 @@ class Investigation:
         if flips and (history.position > _SHORT_HISTORY or 4 * flips >= trials):
             return  # it does this alone too, and a replay would cost more than it could tell
         if self._repeats(replay, question):
-            question.assume(replay)
-            with suppress(Noise):
+            with suppress(Noise), question.assuming(replay):
                 leak = prover.from_replay(replay)
                 if leak is None and question.screen(replay, STRICT):
                     raise Undecided

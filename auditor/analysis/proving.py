@@ -12,7 +12,7 @@ from auditor.analysis.reduce import find_carriers_by_taking_away, shrink
 from auditor.analysis.trials import Bar, Question, count_of
 
 QUICK, CAREFUL, STRICT = Bar(10, 0.15), Bar(100, 0.01), Bar(1000, 0.002)
-_WORTH_A_TEST = Bar(10, 0.02)
+_WORTH_A_TEST, _WORTH_A_LAST_LOOK = Bar(10, 0.02), Bar(10, 0.001)
 _SURVIVES = Bar(300, 0.15)
 MOST_SOURCES = 12
 _MOST_OTHER_SOURCES_TRIED = 2
@@ -54,6 +54,18 @@ class Prover:
             return self._from_saved(origins, carriers)
         if is_intermittent:
             raise Undecided
+        return self._last_look(tried, carriers)
+
+    def _last_look(self, replays: list[After], carriers: list[Version]) -> Leak | None:
+        """A steady target that is cleared here is called clean, and a leak may miss a few times in a row."""
+        if self.question.counts(Alone()).flips:
+            return None
+        for replay in replays:
+            if self.question.screen(replay, _WORTH_A_LAST_LOOK):
+                if leak := self.from_replay(replay, carriers):
+                    return leak
+                if not self.question.counts(Alone()).flips:
+                    raise Undecided
         return None
 
     def from_replay(self, replay: After, carriers: list[Version] | None = None) -> Leak | None:

@@ -1,6 +1,8 @@
 """Try one target under conditions, keep every result, and ask no more often than the noise requires."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from math import log
 from typing import NamedTuple
@@ -93,10 +95,15 @@ class Question:
         rewards = self.target.rewards[condition]
         return Flips(sum(map(self.flip.shows_in, rewards)), len(rewards))
 
-    def assume(self, premise: Condition) -> None:
-        """Build on a condition that passed its screen. Later questions raise Noise if that was luck."""
+    @contextmanager
+    def assuming(self, premise: Condition) -> Iterator[None]:
+        """Build on a condition that passed its screen. Questions within raise Noise if that was luck."""
         self.proven.add(premise)
         self._premise, self._spent, self._doubts = premise, 0, 0
+        try:
+            yield
+        finally:
+            self._premise = None
 
     def screen(self, condition: Condition, bar: Bar) -> bool:
         """From nothing but this condition's own trials and those alone."""

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from auditor.analysis.confirm import BETS, FALSE_FINDING_RATE, Ledger, Slot, confirm
-from tests.analysis.calibrate import LEAKS, detection, flaky_suite
+from tests.analysis.calibrate import LEAKS, detection, flaky_suite, intermittent_suite
 from tests.analysis.simulation import confirmed, simulate
 
 
@@ -55,3 +55,17 @@ def test_an_intermittent_leak_is_proved_nine_times_in_ten(name):
     seen, right, wrong, _ = detection(50, **LEAKS[name])
     assert right >= 0.9 * seen > 25
     assert wrong == 0
+
+
+def test_doubt_about_one_suspect_does_not_end_the_audit():
+    # With this seed, a suspect that was already dealt with no longer holds up during the second look.
+    tasks, _ = intermittent_suite(603, bites=1, fails_anyway=0.1)
+    judgement, _ = simulate(tasks, 603)
+    assert judgement.flaky == ["target"]
+
+
+@pytest.mark.parametrize("seed", [40, 113, 208])
+def test_a_leak_that_misses_its_first_three_replays_is_not_called_clean(seed):
+    tasks, _ = intermittent_suite(seed, bites=0.7, fails_anyway=0)
+    judgement, _ = simulate(tasks, seed)
+    assert [it.sources for it in judgement.leaks if it.confirmed] == [("source",)]
