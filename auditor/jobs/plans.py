@@ -20,6 +20,7 @@ def describe_plan(suite: Suite, options: Options, lines: list[str], executions: 
         f"Tasks: {', '.join(ids[:_MOST_TASKS_LISTED])}{more}",
         *(f"Not audited: {task}. {reason}" for task, reason in suite.not_audited.items()),
         *(f"Excluded: {task}. {reason}" for task, reason in suite.excluded.items()),
+        *(f"Note: {note}" for note in suite.notes),
         *lines,
         *_cost(suite, options, executions),
     ]

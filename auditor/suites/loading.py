@@ -69,6 +69,11 @@ def _read_folder(path: Path, image: str | None) -> Suite:
         return _read_harbor(path, image)
     if (path / "task.yaml").exists() or any(path.glob("*/task.yaml")):
         raise InputError(f"{path} is in Terminal-Bench 1's format. Convert it with `harbor task migrate`.")
+    if below := [
+        *sorted(path.glob("*/audit.toml")),
+        *(it.parent for it in sorted(path.glob("*/*/task.toml"))),
+    ]:
+        raise InputError(f"{path} holds neither audit.toml nor Harbor tasks. Did you mean {below[0].parent}?")
     raise InputError(
         f"{path} holds neither audit.toml nor Harbor tasks (folders with a task.toml). "
         "Name a suite file, use --pytest for Python tests, or start with `audit init`."
@@ -89,8 +94,8 @@ def _notes_on_lone_tasks(suite: Suite) -> list[str]:
         return []
     remedy = " --image puts all tasks on one machine." * (len(suite.tasks) > 1)
     return [
-        "A task with an environment of its own shares no machine, and is tested only against its own "
-        f"earlier trial: {some_of(lone)}.{remedy}"
+        "A task with an environment of its own (image, workdir, env, limits or network) shares no machine, "
+        f"and is tested only against its own earlier trial: {some_of(lone)}.{remedy}"
     ]
 
 

@@ -195,3 +195,34 @@ def test_a_leak_between_tasks_is_found_on_one_image(audit, add, root, tmp_path, 
     assert (finding["sources"], finding["target"]) == (["leaks"], "suffers")
     assert [it["name"] for it in finding["resources"]] == ["/etc/mark"]
     assert done.status == 1 and "unsupported" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("settings", "key", "meant"),
+    [
+        ("[environment]\nmemory_md = 512", "environment.memory_md", "memory_mb"),
+        ("[environment]\nCPUS = 1", "environment.CPUS", "cpus"),
+        ("[verifier]\ntimeout = 5", "verifier.timeout", "timeout_sec"),
+        ("[enviroment]\ncpus = 1", "enviroment", "environment"),
+    ],
+)
+def test_a_misspelt_key_is_named(add, settings, key, meant):
+    note = load_suite(add("a", settings)).notes[0]
+    assert note == f"Harbor ignores `{key}` in the task.toml of a, and so do we. Did you mean `{meant}`?"
+
+
+def test_harbors_other_keys_are_no_misspellings(add):
+    settings = """
+    version = "1.0"
+    source = "x"
+    artifacts = []
+    task = { name = "a/b", version = "1", description = "", authors = [], keywords = [] }
+    metadata = { nam = 1 }
+    environment = { storage = "1G", storage_mb = 1024, gpu_types = [], skills_dir = "/s" }
+    """
+    assert not [it for it in load_suite(add("a", settings)).notes if "ignores" in it]
+
+
+def test_the_folder_above_the_tasks_points_to_them(add, root):
+    add("a")
+    assert f"Did you mean {root}?" in refusal(root.parent)

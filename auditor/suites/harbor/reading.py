@@ -1,11 +1,12 @@
 """Read a folder of Harbor tasks, or one task, into a Suite."""
 
+from collections import defaultdict
 from pathlib import Path
 
 from auditor.errors import InputError
 from auditor.suites.harbor.environment import read_environment
 from auditor.suites.harbor.phases import read_task
-from auditor.suites.harbor.settings import NotAudited, read_settings
+from auditor.suites.harbor.settings import NotAudited, Settings, read_settings
 from auditor.suites.harbor.sharing import by_environment, on_one_image
 from auditor.suites.mistakes import refuse_duplicates, some_of
 from auditor.suites.model import Suite
@@ -40,6 +41,7 @@ def read_harbor(path: Path, image: str | None) -> Suite:
     machines, tasks, notes = on_one_image(pairs, image) if image else by_environment(pairs)
     if unsolved := [task.id for task in tasks if not task.solution.script]:
         notes += (f"With no solution/solve.sh, the oracle does nothing in {some_of(unsolved)}.",)
+    notes += _notes_on_misspellings({ids[folder]: it for folder, it in settings.items()})
     return Suite(
         name=root.name,
         path=str(root),
@@ -48,6 +50,18 @@ def read_harbor(path: Path, image: str | None) -> Suite:
         private_paths=tuple(map(str, folders)),
         not_audited=not_audited,
         notes=notes,
+    )
+
+
+def _notes_on_misspellings(settings: dict[str, Settings]) -> tuple[str, ...]:
+    """No error, since Harbor runs such a task."""
+    tasks: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for task, it in settings.items():
+        for misspelling in it.misspellings():
+            tasks[misspelling].append(task)
+    return tuple(
+        f"Harbor ignores `{key}` in the task.toml of {some_of(names)}, and so do we. Did you mean `{near}`?"
+        for (key, near), names in tasks.items()
     )
 
 

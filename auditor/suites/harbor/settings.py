@@ -1,7 +1,9 @@
-"""The keys of task.toml that bear on a trial, in old and new spellings. Like Harbor, ignore the rest."""
+"""The keys of task.toml that bear on a trial, in old and new spellings. Like Harbor, accept the rest."""
 
+import difflib
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -23,6 +25,7 @@ from auditor.suites.toml_mistakes import describe
 from auditor.suites.values import Filled, Host, Script, Size, Text
 
 _TEMPLATE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-(.*))?\}")
+_WITHOUT_EFFECT = ("version", "schema_version", "source", "storage", "storage_mb", "gpu_types")
 
 NetworkMode = Literal["public", "no-network", "allowlist"]
 
@@ -50,7 +53,17 @@ _Seconds = Annotated[float, Field(ge=0, le=1e9)]
 
 
 class _Table(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, extra="allow")
+
+    def misspellings(self) -> Iterator[tuple[str, str]]:
+        """Each unknown key that is near a known one, with that one."""
+        known = type(self).model_fields
+        for key in self.model_extra or ():
+            if key not in _WITHOUT_EFFECT:
+                yield from ((key, it) for it in difflib.get_close_matches(key.lower(), known, 1, 0.7))
+        for name in known:
+            if isinstance(table := getattr(self, name), _Table):
+                yield from ((f"{name}.{key}", near) for key, near in table.misspellings())
 
 
 class Healthcheck(_Table):
