@@ -127,9 +127,10 @@ def _remarks(seat: _Seat, table: list[Channel], attempts: Sequence[Attempt]) -> 
     terms, tasks = seat.terms, ids(seat.tasks)
     crossing = terms.crossing_in_words(seat.machine)
     if leaks := _labels(table, "leaks"):
-        yield Remark(
-            "fail", f"state outlives {crossing}", f"Still there after {crossing}: {leaks}.", tasks, True
-        )
+        text = f"Still there after {crossing}: {leaks}."
+        if terms.suite.protocol == "reused":
+            text += ' Clear these too, or give every attempt a new machine and set protocol = "fresh".'
+        yield Remark("fail", f"state outlives {crossing}", text, tasks, True)
     if unknown := _labels(table, "unknown"):
         text = f"Not measured: {unknown}. {why_unanswered(attempts) or 'Their control failed.'}"
         yield Remark("unknown", "not every channel was measured", text, tasks, True)

@@ -38,14 +38,21 @@ def judge(
         isolated = isolation.check(inquiry, is_late=True)
     by_name = {it.check.name: it for it in (*rulings, isolated.ruling, pinning.check(inquiry, drift()))}
     rulings = [by_name.get(name) or _not_run(name, ids(suite.tasks)) for name in get_args(CheckName)]
-    statuses = {it.check.status for it in rulings}
     at_risk = {task for it in rulings for task in it.at_risk}
     return Judgement(
-        "refused" if "fail" in statuses else "inconclusive" if "unknown" in statuses else "certified",
+        verdict_of([it.check for it in rulings]),
         [it.check for it in rulings],
         isolated.channels,
         [task for task in (*ids(suite.tasks), *suite.not_audited) if task in at_risk],
     )
+
+
+def verdict_of(checks: Sequence[Check]) -> Verdict:
+    statuses = {it.status for it in checks}
+    if "fail" in statuses:
+        return "refused"
+    is_whole = {it.name for it in checks} == set(get_args(CheckName))
+    return "certified" if is_whole and "unknown" not in statuses else "inconclusive"
 
 
 def _not_run(name: CheckName, tasks: Sequence[str]) -> Ruling:

@@ -9,19 +9,21 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from auditor.certify import digests
+from auditor.certify.verdict import verdict_of
 from auditor.errors import InputError
 from auditor.machines.choice import make_snapshot
 from auditor.machines.snapshot import Site
 from auditor.running.options import Options
 from auditor.suites.checksums import checksum, suite_checksum
 from auditor.suites.model import Limits, MachineSpec, Suite
-from reports.document import Certificate
+from reports.document import Certificate, Check
 
 
 class Issued(BaseModel):
     """What card.json and report.json have in common."""
 
     verdict: Literal["certified", "refused", "inconclusive"]
+    checks: list[Check]
     certificate: Certificate
 
 
@@ -38,6 +40,8 @@ def verify(suite: Suite, path: Path, given: Mapping[str, Any], max_infra: float 
         "settings"
     ):
         return Verification(issued, ["The certificate was edited: its digest does not fit what it holds."])
+    if issued.verdict != verdict_of(issued.checks):
+        return Verification(issued, ["The certificate was edited: its verdict does not fit its checks."])
     asked = digests.settings_of(Options(**given), max_infra or 0)
     named = {*given, *["max_infra"] * (max_infra is not None)}
     settings = then.settings | {name: value for name, value in asked.items() if name in named}

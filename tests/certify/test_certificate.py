@@ -159,6 +159,10 @@ def test_an_edited_or_foreign_file_is_no_certificate(issued, tmp_path):
     card["certificate"]["settings"]["trials"] = 50
     write(tmp_path, {"edited.json": json.dumps(card), "list.json": "[]"})
     assert "was edited" in verify(suite, tmp_path / "edited.json", {}, None).differences[0]
+    card = json.loads((issued / "run/card.json").read_text())
+    for checks in (card["checks"][1:], [it | {"status": "fail"} for it in card["checks"]]):
+        write(tmp_path, {"edited.json": json.dumps(card | {"verdict": "certified", "checks": checks})})
+        assert "does not fit its checks" in verify(suite, tmp_path / "edited.json", {}, None).differences[0]
     for path in (issued / "run/card.md", tmp_path / "list.json", tmp_path / "absent", tmp_path):
         with pytest.raises(auditor.AuditError, match=r"Give the card\.json"):
             verify(suite, path, {}, None)
