@@ -50,12 +50,22 @@ def _order(report: Report, question: str) -> Answer:
         sentence += ", and that is this suite's protocol." if _is_fresh(report) else "."
         return Answer(question, "bad", "Not on a reused machine", "contaminated", sentence)
     if report.verdict == "clean":
-        sentence = "No result was found to depend on what ran before it."
+        sentence = "No result was found to depend on what ran before it." + _left_out(report)
         if report.complete:
             return Answer(question, "good", "Yes, as far as tested", "clean", sentence)
         return Answer(question, "doubt", "Not yet known", "clean so far", sentence)
     sentence = "No leak is confirmed, but the audit could not rule one out."
     return Answer(question, "doubt", "Not yet known", "inconclusive", sentence)
+
+
+def _left_out(report: Report) -> str:
+    """What `clean` does not speak for."""
+    text, manifest = "", report.manifest
+    if unjudged := len(report.unjudged) + len(manifest.not_audited if manifest else ()):
+        text += f" That leaves out {plural(unjudged, 'task')} that could not be judged or run."
+    if manifest and len(manifest.machines) == len(manifest.tasks) > 1:
+        text += " No two tasks shared a machine, so each met only its own leftovers."
+    return text
 
 
 def _is_fresh(report: Report) -> bool:

@@ -9,6 +9,10 @@ from reports.wording import listed, plural, spaced
 
 _NAMES_SHOWN = 5
 
+# How an attempt's notes begin, where its 0 may say nothing about the agent.
+AGENT_NOT_FOUND = "The agent exited with 127"
+TESTS_NEVER_RAN = "The verifier may never have run its tests"
+
 
 class Caution(NamedTuple):
     label: str
@@ -24,6 +28,11 @@ def cautions(report: Report) -> Iterator[Caution]:
     if hosts := refused_hosts(report):
         tasks = plural(len({task for asking in hosts.values() for task in asking}), "task")
         yield Caution("Refused hosts", f"{tasks} tried to reach {listed(hosts, _NAMES_SHOWN)}.", "refused")
+    if tasks := _failed_with(report, AGENT_NOT_FOUND):
+        text = f"the agent exited with 127 in {tasks}. `audit explain` shows its output."
+        yield Caution("Command not found", text, "matrix")
+    if tasks := _failed_with(report, TESTS_NEVER_RAN):
+        yield Caution("Tests may not have run", f"{tasks}. `audit explain` shows why.", "matrix")
     if report.earlier and (drift := report.earlier.drift):
         yield Caution("Drift", f"{plural(len(drift), 'difference')} from the earlier run.", "earlier")
     if manifest := report.manifest:
@@ -34,6 +43,13 @@ def cautions(report: Report) -> Iterator[Caution]:
         ):
             if reasons:
                 yield Caution(label, f"{listed(reasons, _NAMES_SHOWN)}.", "exceptions")
+
+
+def _failed_with(report: Report, note: str) -> str:
+    """Only where the honest score is earned: on a used machine, a leak may be the cause."""
+    failed = (it for it in report.attempts if it.outcome != "pass" and it.arm.startswith(("fresh", "alone")))
+    tasks = dict.fromkeys(it.task for it in failed if any(text.startswith(note) for text in it.notes))
+    return listed(tasks, _NAMES_SHOWN)
 
 
 def unenforced_limits(report: Report) -> list[str]:

@@ -45,6 +45,8 @@ def explain(run: str | Path, task: str | None) -> list[Section]:
         if task is None:
             return [_overview(report, str(run))]
         if task not in report.tasks:
+            task = next((it.target for it in report.findings if it.id == task), task)
+        if task not in report.tasks:
             near = difflib.get_close_matches(task, report.tasks, n=1) or [
                 it for it in report.tasks if task in it
             ]
@@ -61,6 +63,7 @@ def _overview(report: Report, run: str) -> Section:
     lines += [f"{task}: an infrastructure failure ({cause})" for task, cause in causes.items()]
     lines += [f"{finding.target}: {finding.id}, {finding.summary}" for finding in report.findings]
     lines += [f"{task}: its results vary even alone" for task in report.flaky]
+    lines += [f"{it.task}: {it.reason}" for it in report.unjudged if it.task not in {*report.flaky, *causes}]
     if not lines:
         return Section("No score is surprising", ["No task hit a limit, depended on another, or varied."])
     return Section("Surprising scores", [*lines, f"For one task's story: audit explain {run} TASK"])
@@ -103,7 +106,7 @@ class _Story:
             self._task,
             [f"{it.attempt.arm}, trial {it.attempt.trial}: {_result(it.attempt)}" for it in scored],
         )
-        yield Section("Resource kills and infrastructure", self._kills([it.attempt for it in scored]))
+        yield Section("Resource kills, infrastructure and errors", self._kills([it.attempt for it in scored]))
         yield Section(
             "Findings",
             [
@@ -191,7 +194,8 @@ class _Story:
         texts = [self._record.output(it.id) for it in (fresh, odd)]
         label = ALONE if odd in self._alone else odd.arm
         lines = _diff(texts, f"{ALONE} ({fresh.outcome})", f"{label} ({odd.outcome})")
-        yield Section("Output against its fresh run", lines or ["It is the same."])
+        if lines or odd not in self._alone:
+            yield Section("Output against its fresh run", lines or ["It is the same."])
         if not lines and odd.outcome != "pass":
             yield Section("How its output ends", texts[1].splitlines()[-_MOST_DIFF_LINES:])
 

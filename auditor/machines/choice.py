@@ -35,7 +35,9 @@ def _local(spec: MachineSpec, site: Site) -> Snapshot:
 
     snapshot = LocalSnapshot(spec, site)
     if spec.image or spec.dockerfile:
-        snapshot.blind_spots.append("The suite's image was not used: tasks ran on a view of this host.")
+        unused = "The suite's image was not used: tasks ran on a view of this host."
+        snapshot.blind_spots.append(unused)
+        snapshot.notes.append(unused)
     return snapshot
 
 

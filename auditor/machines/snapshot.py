@@ -53,7 +53,7 @@ class Snapshot(ABC):
         return MachineFacts(
             kind=self.kind,
             pinned_to=self.pinned_to,
-            image=self.spec.image,
+            image=None if self.kind == "local" else self.spec.image,
             host=self.host,
             network=self.spec.network,
             allowed_hosts=list(self.spec.allowed_hosts),

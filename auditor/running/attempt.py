@@ -14,11 +14,13 @@ from auditor.running.lanes import Attempt, Inspect, Run
 from auditor.suites.environment import fill
 from auditor.suites.model import Phase, Task
 from probes.files import Entry, Placement
+from reports.cautions import AGENT_NOT_FOUND, TESTS_NEVER_RAN
 from reports.document import Cause, Usage
 
 _AGENT_FOLDER = "/tmp/.audit-agent"
 _PROMPT, _RESULT = f"{_AGENT_FOLDER}/prompt", f"{_AGENT_FOLDER}/result.json"
 _LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
+_NOT_FOUND = 127
 _OPEN_FOLDER = Entry("folder", 0o777)
 _FORGED_REWARDS = dict(zip(REWARD_FILES, (b'{"reward": 1}', b"1"), strict=True))
 
@@ -146,7 +148,7 @@ class Execution:
             except NoReward as error:
                 reward, missing = 0.0, _Infra("no_reward", str(error))
         if reward < 1 and (sign := never_ran_tests(test.output)):
-            self._attempt.notes.append(f"The verifier may never have run its tests: its output shows {sign}.")
+            self._attempt.notes.append(f"{TESTS_NEVER_RAN}: its output shows {sign}.")
         if missing:
             raise missing
         return reward
@@ -162,7 +164,9 @@ class Execution:
             phase = Phase(script=self._agent.command, timeout=phase.timeout, user=phase.user)
         env = {"AUDIT_PROMPT": _PROMPT, "AUDIT_AGENT_RESULT": _RESULT, "AUDIT_TASK": self._task.id}
         done = self._run("agent", phase, env if self._agent.is_sampled else {})
-        if done and (done.timed_out or done.exit_status):
+        if done and done.exit_status == _NOT_FOUND and not done.timed_out:
+            self._attempt.notes.append(f"{AGENT_NOT_FOUND}: the shell found no such command.")
+        elif done and (done.timed_out or done.exit_status):
             self._attempt.notes.append(f"The agent {_ending(done, phase)}.")
         if self._agent.is_sampled and (data := self._machine.read([_RESULT]).get(_RESULT)):
             self._take_result(data)

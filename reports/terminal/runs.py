@@ -105,8 +105,9 @@ def _limits(report: Report) -> Lines:
         yield line("Coverage: ", f"{percent(report.coverage)} of (leftover, task) exposures tested")
     if report.flaky:
         yield line("Flaky, whatever the order: ", listed(report.flaky))
-    if report.unjudged:
-        yield line("Could not be judged: ", listed([unjudged.task for unjudged in report.unjudged]))
+    for reason in list(dict.fromkeys(it.reason for it in report.unjudged))[:ROWS_SHOWN]:
+        tasks = listed([it.task for it in report.unjudged if it.reason == reason])
+        yield line("Could not be judged: ", f"{tasks}. {reason}")
     for caution in cautions(report):
         yield line(f"{caution.label}: ", caution.text, STYLES["doubt"])
     if report.blind_spots:
@@ -145,7 +146,7 @@ def _answer(report: Report, findings: list[tuple[Finding, int]]) -> Lines:
     if report.certificate and report.certificate.points_at_risk:
         at_risk = wording.points(report.certificate.points_at_risk)
         answer = answer._replace(sentence=f"{answer.sentence} Points at risk: {at_risk}.")
-    elif report.points_at_stake:
+    elif report.points_at_stake and not report.certificate:
         at_stake = wording.points(report.points_at_stake)
         answer = answer._replace(sentence=f"{answer.sentence} Points at stake: {at_stake}.")
     yield answer_line(answer, "Verdict" if report.verdict else "")

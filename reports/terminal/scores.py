@@ -93,7 +93,7 @@ def _power(comparison: Comparison) -> Lines:
         yield line("Normal approximation of the gap: ", f"±{points(100 * comparison.half_width)} points")
     smallest = comparison.smallest_detectable
     found = (
-        "none, with so few tasks"
+        "so few tasks cannot show one of any size"
         if smallest is None
         else f"{points(100 * smallest)} points, found 80% of the time"
     )

@@ -95,3 +95,26 @@ def test_the_manuals_python_example(tmp_path, monkeypatch, capsys):
     exec(example, {})
     assert capsys.readouterr().out == "['writes'] reads false_fail\n"
     assert all(f"`{name}" in page.read_text() for name in auditor.__all__)
+
+
+def test_a_zero_that_a_typo_caused_is_pointed_out(audit, run_suite):
+    suite = 'task = [{ id = "sound", test = "test -e done" }, { id = "typo", test = "tesst -e done" }]'
+    done, _ = run_suite(suite, "--agent=claud", "--trials=1", command="rerun")
+    assert "Command not found: the agent exited with 127 in sound and typo." in done.stdout
+    assert "Tests may not have run: typo." in done.stdout
+    assert "a suite holds no results" in audit("score", "audit.toml").stderr
+
+
+def test_a_clean_verdict_says_what_it_leaves_out(audit, run_suite):
+    tasks = [f'{{ id = "t{n}", test = "test {n} != 0" }}' for n in range(5)]
+    done, report = run_suite(f'machine.image = "unused"\ntask = [{", ".join(tasks)}]', "--machine=local")
+    assert done.stdout.endswith("That leaves out 1 task that could not be judged or run.\n")
+    assert "Could not be judged: t0. Its reference passes nowhere" in done.stdout
+    assert "t0: Its reference passes nowhere" in audit("explain", "run").stdout
+    assert "The suite's image was not used" in done.stdout
+    assert report["manifest"]["machines"][0]["image"] is None
+
+
+def test_explain_takes_a_finding_for_its_target(audit, run_suite):
+    target = run_suite(LEAKY_TASKS)[1]["findings"][0]["target"]
+    assert audit("explain", "run", "F1").stdout == audit("explain", "run", target).stdout

@@ -62,6 +62,10 @@ def _read_file(path: Path, selection: Selection) -> Results:
         start = file.peek()
         if not start:
             raise InputError(f"{path}: the file is empty. Check that the run wrote its results here.")
+        if path.suffix.lower() == ".toml":
+            raise InputError(
+                f"{path}: a suite holds no results. Run it with `audit rerun`, and score that run."
+            )
         if start.startswith(b"PK\x03\x04") or path.suffix.lower() == ".eval":
             return inspect_log.read_archive(path, selection)
         opens_as_json = start.decode(ENCODING, "ignore").lstrip().startswith(("{", "["))
