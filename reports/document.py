@@ -318,6 +318,8 @@ class Certificate(Model):
     """The digests of `suite`, `image` and `settings`."""
     settings: dict[str, str | int | float | bool | None] = {}
     """The options that bear on the verdict, by name. An agent's command is given as its digest."""
+    task_checksums: dict[str, str] = {}
+    """By task, so that `--verify` can name those that changed."""
     reference_trials: int
     tasks_at_risk: list[str] = []
     """Those whose score a check that failed or is unknown puts in doubt."""

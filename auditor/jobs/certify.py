@@ -71,6 +71,7 @@ def run_checks(run: OpenRun) -> None:
         digest=digests.digest(parts),
         parts=parts,
         settings=settings,
+        task_checksums={task.id: task.checksum for task in manifest.tasks},
         reference_trials=terms.trials,
         tasks_at_risk=judgement.at_risk,
         points_at_risk=100 * len(judgement.at_risk) / (len(run.suite.tasks) + len(run.suite.not_audited)),

@@ -15,6 +15,7 @@ from auditor.machines.choice import make_snapshot
 from auditor.machines.snapshot import Site
 from auditor.running.options import Options
 from auditor.suites.checksums import checksum, suite_checksum
+from auditor.suites.mistakes import some_of
 from auditor.suites.model import Limits, MachineSpec, Suite
 from reports.document import Certificate, Check
 
@@ -47,16 +48,27 @@ def verify(suite: Suite, path: Path, given: Mapping[str, Any], max_infra: float 
     settings = then.settings | {name: value for name, value in asked.items() if name in named}
     kind = str(settings["machine"]) if settings.get("machine") else None
     images = [_image(kind, spec, suite) for spec in suite.machines]
-    now = digests.parts(suite, suite_checksum(suite, list(map(checksum, suite.tasks))), images, settings)
+    checksums = {task.id: checksum(task) for task in suite.tasks}
+    now = digests.parts(suite, suite_checksum(suite, list(checksums.values())), images, settings)
     changed = [name for name, value in settings.items() if value != then.settings.get(name)]
     sentences = {
-        "suite": "The suite differs: a task, a file, the machine's settings, a waiver or an exclusion.",
+        "suite": f"The suite differs: {_suite_change(then.task_checksums, checksums)}.",
         "image": f"The image differs. It is now {', '.join(pinned for _, pinned in images)}.",
         "settings": f"The settings differ: {', '.join(changed)}.",
     }
     return Verification(
         issued, [text for part, text in sentences.items() if now[part] != then.parts.get(part)]
     )
+
+
+def _suite_change(then: dict[str, str], now: dict[str, str]) -> str:
+    changes = {
+        "changed": [task for task in now if then.get(task, now[task]) != now[task]],
+        "added": [task for task in now if task not in then],
+        "removed": [task for task in then if task not in now],
+    }
+    named = "; ".join(f"{how} {some_of(tasks)}" for how, tasks in changes.items() if tasks)
+    return named or "not in a task, but in their order, the machine or its files, a waiver or an exclusion"
 
 
 def _read(path: Path) -> Issued:

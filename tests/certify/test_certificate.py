@@ -129,6 +129,8 @@ def test_any_change_to_the_suite_ends_the_match(issued, tmp_path, change):
     write(tmp_path, {"audit.toml": SUITE, "files/app.txt": "v1"} | change)
     _, differences = verify(auditor.load_suite(tmp_path), issued / "run", {}, None)
     assert [it.split(":")[0] for it in differences] == ["The suite differs"]
+    is_test_changed = "grep -q 42" not in change.get("audit.toml", SUITE)
+    assert differences[0].endswith("changed sound.") == is_test_changed
 
 
 def test_a_name_that_moves_to_another_image_ends_the_match(tmp_path, busybox_image, debian_image):
