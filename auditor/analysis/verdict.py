@@ -6,6 +6,7 @@ from typing import NamedTuple
 from auditor.analysis.investigation import MOST_CAUSES, Investigation
 from auditor.analysis.leaks import Leak
 from auditor.analysis.order import OrderAudit, default_hunt_limit
+from auditor.suites.mistakes import some_of
 from reports.document import Hunt, Unjudged, Verdict
 
 MOST_UNJUDGED_SHARE = 0.2
@@ -128,5 +129,4 @@ def judge(audit: OrderAudit, agent: str, drift: list[str]) -> Judgement:
 
 
 def _some(investigations: list[Investigation]) -> str:
-    more = f" and {len(investigations) - 3} more" if len(investigations) > 3 else ""
-    return ", ".join(it.target.id for it in investigations[:3]) + more
+    return some_of([it.target.id for it in investigations], 3)
