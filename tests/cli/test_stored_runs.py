@@ -97,11 +97,12 @@ def test_the_manuals_python_example(tmp_path, monkeypatch, capsys):
     assert all(f"`{name}" in page.read_text() for name in auditor.__all__)
 
 
-def test_a_zero_that_a_typo_caused_is_pointed_out(audit, run_suite):
+def test_a_zero_that_a_typo_caused_is_pointed_out(audit, run_suite, tmp_path):
     suite = 'task = [{ id = "sound", test = "test -e done" }, { id = "typo", test = "tesst -e done" }]'
     done, _ = run_suite(suite, "--agent=claud", "--trials=1", command="rerun")
     assert "Command not found: the agent exited with 127 in sound and typo." in done.stdout
     assert "Tests may not have run: typo." in done.stdout
+    assert "typo. <code>audit explain</code> shows why." in (tmp_path / "run/report.html").read_text()
     assert "a suite holds no results" in audit("score", "audit.toml").stderr
 
 
