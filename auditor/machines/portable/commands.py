@@ -50,15 +50,16 @@ class RunningCommand:
 
         # The helpers ignore a command's `kill 0` from before it starts, and outlast it in a kill for memory.
         # It holds its own pipe open for reading, so that it can still print after it has killed them.
+        # Its pid bypasses that pipe, since it may kill `cat` before `cat` has passed anything on.
         script = (
             f"{{ {announce('helper')}; trap '' {_GROUP_SIGNALS}; "
             f"{{ {announce('helper')}; "
             f"(trap - {_GROUP_SIGNALS}; echo 900 >/proc/self/oom_score_adj; "
             "command exec 9</proc/self/fd/1; "
-            f"exec 2>&1; {announce('shell')}; {launcher(command)}); "
+            f"{announce('shell')} >&8; exec 2>&1 8>&-; {launcher(command)}); "
             f'echo "{marker} status $?"; }} </dev/null 2>/dev/null | '
             f"{{ {announce('helper')}; PATH=/usr/bin:/bin:$PATH; exec cat; }}; "
-            "exit; } 2>&1\n"
+            "exit; } 2>&1 8>&1\n"
         )
         channel.send(os.fsencode(script))
 
