@@ -100,7 +100,8 @@ def test_a_killed_audit_resumes_to_the_same_findings(audit, tmp_path, seed):
         time.sleep(0.02)
     assert audit("clean").status == 0
     assert not [it for it in tmp_path.glob("scratch/*/*") if it.name[0].isdigit()]
-    assert not list(Path("/sys/fs/cgroup").rglob(f"eval-auditor-{process.pid}-*"))
+    # Unlike rglob, os.walk survives a cgroup that another test removes meanwhile.
+    assert not [it for it, _, _ in os.walk("/sys/fs/cgroup") if f"/eval-auditor-{process.pid}-" in it]
     assert str(tmp_path) not in Path("/proc/mounts").read_text()
 
     assert audit("resume", "run").status == 1
