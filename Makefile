@@ -3,15 +3,21 @@ BIN := $(CURDIR)/.venv/bin
 INSTALL := "$(BIN)/pip" install --quiet --disable-pip-version-check --editable
 # Runs a command beside a private Docker engine, where this host can start one.
 WITH_ENGINE := PATH="$(BIN):$(CURDIR)/.cache/harbor/bin:$$PATH" "$(BIN)/python" -m tests.engine
+# The folders under tests/ that are too slow for `make test`. Each has a target, test-FOLDER, that .ci/run calls.
+SLOW := cluster harbor guest pythons floors
 
-.PHONY: demo test test-harbor lint bench tools harbor bytecode
+.PHONY: demo test $(SLOW:%=test-%) lint bench tools harbor bytecode
 
 # The demo suite leaks, so exit status 1 is its right answer.
 demo: .venv/installed
 	"$(BIN)/audit" demo; test $$? -eq 1
 
 test: tools bytecode
-	$(WITH_ENGINE) pytest --numprocesses 3 --dist loadgroup --ignore tests/harbor $(ARGS)
+	$(WITH_ENGINE) pytest --numprocesses 3 --dist loadgroup $(SLOW:%=--ignore tests/%) $(ARGS)
+
+# These tests share one cluster, so they run in one process.
+test-cluster: tools bytecode
+	$(WITH_ENGINE) pytest tests/cluster $(ARGS)
 
 test-harbor: tools harbor bytecode
 	$(WITH_ENGINE) pytest --numprocesses 2 tests/harbor $(ARGS)

@@ -50,5 +50,4 @@ def run_suite(audit, tmp_path):
 def pytest_collection_modifyitems(items):
     """Tests that share a costly fixture go to one worker."""
     for item in items:
-        group = "cluster" if item.path.parent.name == "cluster" else item.path.stem
-        item.add_marker(pytest.mark.xdist_group(group))
+        item.add_marker(pytest.mark.xdist_group(item.path.stem))
