@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from probes.files import Deviation, Entry, describe_change, digest_of, parents
+from probes.canonical import as_data, identity
+from probes.files import Deviation, Entry, describe_change, parents
 from probes.packages import PackageChange, Read, Stanza, package_changes
 from probes.ports import Port
 from probes.processes import Process, trees
@@ -48,13 +49,17 @@ class Leftover:
     @cached_property
     def version(self) -> str:
         """Equal for leftovers of one key that a later task could not tell apart."""
-        files = [(path, entry and replace(entry, mtime=0)) for path, entry in self.files]
-        if self.kind == "package":
+        data = as_data(self, only_compared=True)
+        del data["kind"], data["name"]
+        if self.kind == "package" and self.files:
             # Bytecode holds the time of the install, which would make each install a new version.
-            own = {path for path, _ in files}
-            files = [it for it in files if not (_BYTECODE.search(it[0]) and _source_of(it[0]) in own)]
-        stopped = self.change in ("stopped", "closing") and self.change
-        return digest_of(ascii((files, self.stanza, self.other_ports, stopped)).encode())[:16]
+            own = {path for path, _ in self.files}
+            data["files"] = [
+                it for it in data["files"] if not (_BYTECODE.search(it[0]) and _source_of(it[0]) in own)
+            ]
+        if self.change in ("stopped", "closing"):
+            data["change"] = self.change
+        return identity(data)
 
     @cached_property
     def id(self) -> str:

@@ -18,9 +18,8 @@ from auditor.errors import AuditError, InputError
 from auditor.running.lanes import Attempt, LaneResult
 from auditor.running.masking import Masker
 from auditor.suites.folders import RECORD_FILE
-from probes.files import Entry
+from probes.encoding import decode, encode, format_1_id
 from probes.leftovers import Leftover
-from probes.packages import Stanza
 from reports.document import Usage
 
 FORMAT = 1
@@ -87,7 +86,10 @@ class Record:
                 f"{self._path} has format {found}, and this version reads {FORMAT}. Upgrade eval-auditor."
             )
         for number, data, shown in self._db.execute("select id, data, shown from leftovers"):
-            self._remember(number, _decode_leftover(json.loads(data)), Shown(*json.loads(shown)))
+            stored = json.loads(data)
+            self._remember(number, decode(stored), Shown(*json.loads(shown)))
+            if isinstance(stored, list):
+                self._numbers[format_1_id(stored)] = number
         self._digests = {digest for (digest,) in self._db.execute("select digest from contents")}
 
     def close(self) -> None:
@@ -166,7 +168,7 @@ class Record:
         if leftover.id not in self._numbers:
             detail = self._masker.name("process", leftover.detail) if leftover.detail else ""
             shown = Shown(self._masker.name(leftover.kind, leftover.name), detail)
-            row = (json.dumps(_encode_leftover(leftover)), json.dumps(shown))
+            row = (json.dumps(encode(leftover)), json.dumps(shown))
             number = db.execute("insert into leftovers (data, shown) values (?, ?)", row).lastrowid or 0
             self._remember(number, leftover, shown)
         return self._numbers[leftover.id]
@@ -205,24 +207,3 @@ class Record:
             yield Attempt(
                 **data, id=number, output=tail, left=[self._leftovers[it] for it in json.loads(left)]
             )
-
-
-def _encode_leftover(it: Leftover) -> list[Any]:
-    files = [(path, e and (e.type, e.mode, e.uid, e.gid, e.size, e.content, e.mtime)) for path, e in it.files]
-    return [it.kind, it.name, it.change, it.detail, files, it.stanza, it.other_ports, it.pids, it.saved]
-
-
-def _decode_leftover(data: list[Any]) -> Leftover:
-    kind, name, change, detail, files, stanza, other_ports, pids, saved = data
-    entries = tuple((path, entry and Entry(*entry)) for path, entry in files)
-    return Leftover(
-        kind,
-        name,
-        change,
-        detail,
-        entries,
-        stanza and Stanza(*stanza),
-        tuple(other_ports),
-        tuple(pids),
-        saved,
-    )
