@@ -7,10 +7,10 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from types import SimpleNamespace
 
-from auditor.cluster.link import Line, RayFailure
+from auditor.cluster.link import ClusterError, Line, RayFailure
 from auditor.cluster.nodes import Needs, Nodes, RemoteWorker, Unfit, short
 from auditor.cluster.worker import Description
-from auditor.errors import MachineError
+from auditor.errors import ImageError, MachineError
 from auditor.running.lanes import Bench
 from auditor.suites.model import MachineSpec
 
@@ -44,19 +44,32 @@ class Base:
         self.pin: str | None = None
         self._nodes, self._is_built, self._earlier_pin, self._note = nodes, is_built, earlier_pin, note
         self._lock = threading.Lock()
+        self._image_errors: dict[str, ImageError] = {}
+        """By the node that was refused for it."""
+        self._failure: ImageError | None = None
         self._losses: Counter[str] = Counter()
 
     def settle(self, spec: MachineSpec, needs: Needs, poll: Bench | None) -> MachineSpec:
         """Choose the host or image, once, and return the spec that gives it on every node.
 
         With `poll`, all nodes are asked side by side. Without, the first that has room decides.
+        Raises ImageError if the image does not build, or if no node can get it.
         """
         with self._lock:
             while self.pin is None:
-                if self._is_built:
-                    self._build(spec, needs)
-                else:
-                    self._vote(spec, needs, poll)
+                if self._failure:
+                    raise self._failure
+                try:
+                    if self._is_built:
+                        self._build(spec, needs)
+                    else:
+                        self._vote(spec, needs, poll)
+                except ImageError as error:
+                    self._failure = error
+                except ClusterError:
+                    if not self._image_errors:
+                        raise
+                    self._failure = next(iter(self._image_errors.values()))
         return spec.model_copy(update={"image": self.pin, "dockerfile": None}) if self._is_built else spec
 
     def _vote(self, spec: MachineSpec, needs: Needs, poll: Bench | None) -> None:
@@ -122,7 +135,7 @@ class Base:
                 reader = SimpleNamespace(
                     next_chunk=partial(holder.call_on, source, "images", "next_chunk", self.pin)
                 )
-                worker.call("images", "receive", listener=reader)
+                worker.call("images", "receive", self.pin, listener=reader)
 
     @contextmanager
     def judging(self, node: str, blames_machines: bool = True) -> Iterator[None]:
@@ -134,7 +147,9 @@ class Base:
         except MachineError as error:
             if not blames_machines:
                 raise
-            self.refuse(node, str(error))
+            if isinstance(error, ImageError):
+                self._image_errors[node] = error
+            self.refuse(node, error.evidence if isinstance(error, ImageError) else str(error))
         except RayFailure:
             self._losses[node] += 1
             if self._losses[node] > _MOST_LOSSES:

@@ -6,7 +6,8 @@ from contextlib import closing
 from docker.errors import NotFound
 
 from auditor.cluster.shipping import CHUNK, Ask
-from auditor.machines.docker import engine
+from auditor.errors import MachineError
+from auditor.machines.docker import building, engine
 
 
 class Images:
@@ -31,10 +32,13 @@ class Images:
         self._chunks = self._chunks or _save(image)
         return next(self._chunks, None)
 
-    def receive(self) -> None:
+    def receive(self, image: str) -> None:
         chunks = iter(lambda: self._ask("next_chunk"), None)
         with closing(engine.connect()) as client, engine.asking_engine("load an image from another node"):
-            list(client.load_image(chunks, quiet=True))  # type: ignore[no-untyped-call]
+            events = client.load_image(chunks, quiet=True)  # type: ignore[no-untyped-call]
+            if errors := list(filter(None, map(engine.error_in, events))):
+                raise MachineError(f"Docker could not load an image from another node: {errors[0]}.")
+            building.keep(client, image)  # saved by its id, it came without its tag
 
 
 def _save(image: str) -> Iterator[bytes]:

@@ -13,14 +13,17 @@ from auditor.cluster.link import Link
 from auditor.cluster.nodes import MOST_AT_ONCE, Nodes
 from auditor.cluster.shipping import Cargo, filled_values
 from auditor.cluster.stations import ClusterOriginals, ClusterSnapshot
+from auditor.errors import ImageError
 from auditor.machines.choice import default_kind
 from auditor.machines.snapshot import Site
+from auditor.machines.unavailable import UnavailableSnapshot, require_one
 from auditor.running.attempt import Agent
 from auditor.running.executor import Executor, RunLane, Silent
+from auditor.running.lanes import Lane, LaneResult
 from auditor.running.masking import Masker
 from auditor.running.options import Options
 from auditor.running.record import Record
-from auditor.running.runner import Station
+from auditor.running.runner import LaneRunner, Station, Witness, open_station
 from auditor.running.watching import ResetBaseline
 from auditor.suites.model import Suite
 
@@ -75,16 +78,30 @@ def open_cluster(suite: Suite, options: Options, site: Site, record: Record) -> 
             snapshots.append(ClusterSnapshot(number, spec, kind, nodes, bases[key], note))
 
         # With the drift, since a machine that died keeps an audit from being clean just as that does.
-        run_lane = Dispatcher(snapshots, partial(remarks.add, "drift")).run
-        bench = Executor(record, run_lane, _room(nodes, snapshots), None, Silent(), nodes.close)
+        dispatcher = Dispatcher(snapshots, partial(remarks.add, "drift"))
+        bench = Executor(record, dispatcher.run, _room(nodes, snapshots), None, Silent(), nodes.close)
         poll = bench if len(bases) <= _MOST_BASES_ASKED_OF_ALL else None
-        bench.each(lambda it: it.prepare_first(poll), snapshots)
         tasks = {task.id: task for task in suite.tasks}
-        stations = [
-            Station(it, tasks, agent, record, ClusterOriginals(it, record), ResetBaseline())
-            for it in snapshots
-        ]
-        yield Cluster(stations, run_lane, _room(nodes, snapshots))
+
+        def prepare(snapshot: ClusterSnapshot) -> Station:
+            try:
+                snapshot.prepare_first(poll)
+            except ImageError as error:
+                unavailable = UnavailableSnapshot(snapshot.kind, snapshot.spec, error)
+                return open_station(unavailable, tasks, agent, record)
+            originals = ClusterOriginals(snapshot, record)
+            return Station(snapshot, tasks, agent, record, originals, ResetBaseline())
+
+        def run_lane(lane: Lane, witness: Witness) -> LaneResult:
+            station = stations[lane.machine]
+            if isinstance(station.snapshot, UnavailableSnapshot):  # no machine starts, so no node is needed
+                return LaneRunner(station, lane, witness).run()
+            return dispatcher.run(lane, witness)
+
+        stations = bench.each(prepare, snapshots)
+        require_one([it.snapshot for it in stations])
+        usable = [it.snapshot for it in stations if isinstance(it.snapshot, ClusterSnapshot)]
+        yield Cluster(stations, run_lane, _room(nodes, usable))
 
 
 def _room(nodes: Nodes, snapshots: list[ClusterSnapshot]) -> int:

@@ -22,7 +22,8 @@ from auditor.cluster.contents import WorkerContents
 from auditor.cluster.lines import serve
 from auditor.cluster.shipping import Depot, Parcel
 from auditor.errors import AuditError, MachineError
-from auditor.machines.choice import make_snapshot
+from auditor.machines import orphans
+from auditor.machines.choice import default_kind, make_snapshot
 from auditor.machines.local.snapshot import scratch_parent
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.running.attempt import Agent
@@ -79,6 +80,7 @@ class Worker:
     def __init__(self) -> None:
         self._lock, self._is_closed = threading.Lock(), False
         self._snapshots: list[Snapshot] = []
+        self._searched_kinds: set[str] = set()
         self._stations: dict[int, Station] = {}
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._contents = WorkerContents(_ask)
@@ -87,7 +89,7 @@ class Worker:
         self._node, self._kind, self._agent, self._site = node, kind, agent, site
         # Local machines hide this place, and `audit clean` knows a folder there by its pid.
         self._scratch = tempfile.TemporaryDirectory(
-            prefix=f"{os.getpid()}-", dir=scratch_parent(), ignore_cleanup_errors=True
+            prefix=f"{os.getpid()}-{site.run}-", dir=scratch_parent(), ignore_cleanup_errors=True
         )
         # In a small message of their own, since Ray may spill a large one to disk.
         self._depot = Depot(Path(self._scratch.name), _ask("values"), _ask)
@@ -147,6 +149,9 @@ class Worker:
                 self._scratch.cleanup()
 
     def _make(self, spec: MachineSpec) -> Snapshot:
+        if (kind := self._kind or default_kind(spec)) not in self._searched_kinds:
+            self._searched_kinds.add(kind)
+            orphans.remove_those_of(self._site.run, kind)  # an earlier worker here may have been killed
         snapshot = make_snapshot(self._kind, spec, self._site)
         with self._lock:
             if self._is_closed:

@@ -9,6 +9,8 @@ from auditor.jobs.order import audit_order
 from auditor.jobs.rerun import run_fresh
 from auditor.jobs.runs import Work, carry_out
 from auditor.jobs.sweep import run_sweep
+from auditor.machines import orphans
+from auditor.machines.choice import default_kind
 from auditor.presenting.building import conclusions_of
 from auditor.presenting.publishing import publish
 from auditor.running.executor import Progress
@@ -26,6 +28,7 @@ def resume(folder: Path, progress: Progress) -> Report:
     with closing(Record(folder)) as record:
         if record["options"] is None:
             raise InputError(f"{folder} ended before it began, so it holds nothing. Start the run again.")
+        _remove_what_it_left(record)
         if conclusions_of(record) is not None:
             progress.opened(folder)
             return publish(record)
@@ -43,3 +46,18 @@ def resume(folder: Path, progress: Progress) -> Report:
     masker = Masker.for_suite(suite)
     with closing(Record(folder, masker)) as record:
         return carry_out(record, masker, progress, WORK[record["command"]])
+
+
+def _remove_what_it_left(record: Record) -> None:
+    """Its machines would otherwise go on using the host, beside the tasks that are about to be measured."""
+    options = record["options"]
+    if options.get("cluster") is not None:
+        return  # each node's worker does it there
+    if record["manifest"]:
+        kinds = {it["kind"] for it in record["manifest"]["machines"]}
+    else:  # it was killed while it prepared its machines
+        kinds = {
+            options["machine"] or default_kind(it) for it in Suite.model_validate(record["suite"]).machines
+        }
+    for kind in sorted(kinds):
+        orphans.remove_those_of(record["run"], kind)

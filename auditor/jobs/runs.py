@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -11,8 +11,8 @@ from pathlib import Path
 
 from auditor.errors import InputError
 from auditor.jobs.folders import new_run_folder, run_folders_near
-from auditor.machines.choice import make_snapshot
 from auditor.machines.snapshot import Site, Snapshot
+from auditor.machines.unavailable import open_snapshots
 from auditor.presenting.publishing import publish, write_manifest
 from auditor.running.attempt import Agent
 from auditor.running.executor import Executor, Progress, RunLane, Silent
@@ -50,10 +50,7 @@ Work = Callable[[OpenRun], object]
 @contextmanager
 def open_stations(suite: Suite, options: Options, site: Site, contents: Contents) -> Iterator[list[Station]]:
     tasks, agent = {task.id: task for task in suite.tasks}, Agent(options.agent, options.timeouts)
-    with ExitStack() as stack:
-        snapshots = [
-            stack.enter_context(closing(make_snapshot(options.machine, it, site))) for it in suite.machines
-        ]
+    with open_snapshots(options.machine, suite.machines, site) as snapshots:
         yield [open_station(snapshot, tasks, agent, contents) for snapshot in snapshots]
 
 

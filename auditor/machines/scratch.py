@@ -18,11 +18,12 @@ _PATIENCE = 10
 """Seconds for the machines of an audit that was killed a moment ago to die."""
 
 
-def remove_orphans() -> Iterator[Orphan]:
+def remove_orphans(run: str | None = None) -> Iterator[Orphan]:
+    start = rf"(\d{{1,7}})-{re.escape(f'{run}-') if run else ''}"
     folders = {
         f"eval-auditor-{folder.name}": folder
         for folder in sorted(scratch_parent().iterdir())
-        if (pid := re.match(r"(\d{1,7})-", folder.name)) and not owners.is_running(int(pid[1]))
+        if (pid := re.match(start, folder.name)) and not owners.is_running(int(pid[1]))
     }
     groups = _find_cgroups(folders)
     for name, folder in folders.items():

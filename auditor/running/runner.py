@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import NamedTuple, Protocol
 
-from auditor.errors import MachineError, ProbeError
+from auditor.errors import ImageError, MachineError, ProbeError
 from auditor.machines.contract import Command, Counters, Machine
 from auditor.machines.snapshot import Snapshot
+from auditor.machines.unavailable import UnavailableSnapshot
 from auditor.running.attempt import Agent, Execution
 from auditor.running.holding import Holder
 from auditor.running.lanes import (
@@ -58,7 +59,7 @@ def run_reset(snapshot: Snapshot, machine: Machine) -> tuple[Counters, str | Non
 
 def open_station(snapshot: Snapshot, tasks: Mapping[str, Task], agent: Agent, contents: Contents) -> Station:
     originals, resets = Originals(snapshot, contents), []
-    for repeats in (2, 1) if snapshot.spec.reset else ():
+    for repeats in (2, 1) if snapshot.spec.reset and not isinstance(snapshot, UnavailableSnapshot) else ():
         with closing(snapshot.start({})) as machine:
             watcher = Watcher(machine, contents, originals, has_history=False)
             for _ in range(repeats):
@@ -91,7 +92,7 @@ class LaneRunner:
                 try:
                     self._take(step, following)
                 except (MachineError, ProbeError) as error:
-                    self._give_up_machine(str(error))
+                    self._give_up_machine(error.evidence if isinstance(error, ImageError) else str(error))
                 if isinstance(step, Run):
                     self._next_run = next(runs, None)
             if afterwards:
@@ -147,6 +148,10 @@ class LaneRunner:
         station = self._station
         try:
             machine = self._watch().machine
+        except ImageError as error:
+            failed = Attempt(run.task, run.arm, run.trial, "infra", 0.0, "setup_failed", error.evidence)
+            failed.output, failed.void, failed.stand_in = f"--- image ---\n{error}\n", True, run.stand_in
+            return failed
         except (MachineError, ProbeError) as error:
             return Attempt(run.task, run.arm, run.trial, "infra", 0.0, "machine_died", str(error), void=True)
         execution = Execution(

@@ -91,9 +91,11 @@ def _destroy(entry: Path, facts: Mapping[str, Any]) -> str | None:
     return None
 
 
-def remove_orphans() -> Iterator[Orphan]:
+def remove_orphans(run: str | None = None) -> Iterator[Orphan]:
     deadline = time.monotonic() + _CREATE_GRACE
     for entry, facts in journal.of_ended_audits("command"):
+        if run not in (None, facts["env"]["AUDIT_RUN"]):
+            continue
         while (is_creating := entry.with_suffix(_CREATING).exists()) and time.monotonic() < deadline:
             time.sleep(0.1)
         if is_creating:

@@ -74,7 +74,7 @@ def _image_with_python(client: docker.APIClient, untouched: DockerMachine) -> st
     if untouched.shell.ask(_HAS_PYTHON) == b"yes\n":
         return str(untouched.details["Image"])
     try:
-        return str(find_image(client, MachineSpec())["Id"])
+        return str(find_image(client, MachineSpec())[0]["Id"])
     except MachineError as error:
         raise MachineError(
             "Unless the auditor runs as root on the engine's host, an allow-list needs python3 in "

@@ -1,6 +1,7 @@
 """The connection to a Docker engine, the labels on all that we make there, and their orphans."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -10,6 +11,7 @@ from http.client import HTTPException
 from typing import Any
 
 import docker
+from docker.context.config import get_current_context_name
 from docker.errors import APIError, DockerException, NotFound
 from urllib3.exceptions import HTTPError
 
@@ -21,6 +23,8 @@ OWNER_LABEL, BUILD_LABEL = "eval-auditor.owner", "eval-auditor.build"
 BUILD_REPOSITORY = "eval-auditor-build"
 FAILURES = (DockerException, OSError, HTTPError, HTTPException)
 
+_BUILD_TAG = re.compile(rf"(localhost/|docker\.io/library/)?{BUILD_REPOSITORY}:")
+"""Podman adds one of these prefixes."""
 _CONFLICT_PATIENCE = 20
 _SLOWEST_CALL = 1800
 """Seconds. Committing a large `setup` is the slow one."""
@@ -41,6 +45,13 @@ def reason(error: BaseException) -> str:
     return getattr(error, "strerror", None) or str(error)
 
 
+def error_in(event: Mapping[str, Any]) -> str | None:
+    """Of a pull, a build or a load. The field `error` is deprecated, and newer engines leave it out."""
+    if detail := event.get("errorDetail"):
+        return str(detail.get("message") or event.get("error") or detail)
+    return event.get("error")
+
+
 @contextmanager
 def asking_engine(purpose: str) -> Iterator[None]:
     try:
@@ -51,18 +62,28 @@ def asking_engine(purpose: str) -> Iterator[None]:
 
 
 def connect() -> docker.APIClient:
+    """To the engine that the `docker` command would use: DOCKER_HOST, or else the current context's."""
+    place = os.environ.get("DOCKER_HOST")
     try:
+        place = place or _address_of_context()
         client = docker.from_env(timeout=20, max_pool_size=64).api
     except (*FAILURES, ValueError, ImportError) as error:
-        place = os.environ.get("DOCKER_HOST") or "its default address"
         raise MachineError(
-            f"No Docker engine answers at {place}: {reason(error)}. Start Docker, point DOCKER_HOST at an "
-            "engine that you may use, or on Linux use --machine local."
+            f"No Docker engine answers at {place or 'the current context'}: {reason(error)}. Start Docker, "
+            "choose an engine with `docker context use` or DOCKER_HOST, or on Linux use --machine local."
         ) from error
     client.timeout = _SLOWEST_CALL
     # Otherwise every call searches the environment for proxies and ~/.netrc.
     client.trust_env = not client.base_url.startswith("http+docker://")
     return client
+
+
+def _address_of_context() -> str:
+    name = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
+    if context := docker.ContextAPI.get_context(name):
+        return f"{context.Host} (the context {name})"
+    # docker-py would go on to the default engine, which is not the one that was asked for.
+    raise MachineError(f"Docker has no context named {name}. Choose one that `docker context ls` lists.")
 
 
 def answers() -> bool:
@@ -74,12 +95,16 @@ def answers() -> bool:
 Removal = tuple[str, Callable[[], object]]
 
 
-def labelled(client: docker.APIClient, label: str, chosen: Callable[[str], bool]) -> Iterator[Removal]:
+def labelled(
+    client: docker.APIClient, label: str, chosen: Callable[[str], bool], run: str | None = None
+) -> Iterator[Removal]:
     """All whose `label` has a chosen value, in an order in which they can be removed."""
     filters = {"label": label}
 
     def is_chosen(labels: Mapping[str, str] | None) -> bool:
-        return labels is not None and label in labels and chosen(labels[label])
+        if labels is None or label not in labels:
+            return False
+        return chosen(labels[label]) and run in (None, labels.get("eval-auditor.run"))
 
     for it in client.containers(all=True, filters=filters):
         # Someone's own container inherits the labels of an image of ours, but not our name.
@@ -96,19 +121,25 @@ def labelled(client: docker.APIClient, label: str, chosen: Callable[[str], bool]
             yield f"image {it['Id'][:19]}", partial(client.remove_image, it["Id"], noprune=True)
 
 
-def remove_orphans(builds: bool) -> Iterator[Orphan]:
+def remove_orphans(run: str | None = None, builds: bool = False) -> Iterator[Orphan]:
     """`builds` adds the images that were built from Dockerfiles and that nothing uses."""
     with closing(connect()) as client, asking_engine("list what audits left"):
         deadline = time.monotonic() + _CONFLICT_PATIENCE
-        for name, remove in labelled(client, OWNER_LABEL, owners.has_ended):
+        for name, remove in labelled(client, OWNER_LABEL, owners.has_ended, run):
             yield Orphan(name, _insist(remove, deadline))
-        for it in client.images(filters={"label": BUILD_LABEL}) if builds else ():
-            is_ours = OWNER_LABEL not in it["Labels"] and all(
-                tag.startswith(f"{BUILD_REPOSITORY}:") for tag in tags(it)
-            )
+        for it in filter(_is_build, client.images() if builds else ()):
+            for tag in tags(it)[1:]:  # the engine refuses to remove an image that has several
+                _insist(partial(client.remove_image, tag), 0)
             # The engine refuses one that a live audit's container or snapshot stands on.
-            if is_ours and not _insist(partial(client.remove_image, it["Id"]), 0):
+            if not _insist(partial(client.remove_image, it["Id"]), 0):
                 yield Orphan(f"image {it['Id'][:19]}")
+
+
+def _is_build(image: Mapping[str, Any]) -> bool:
+    """An earlier stage of a build has our tag but not our label. Whoever added a tag wants to keep it."""
+    labels, names = image["Labels"] or {}, tags(image)
+    is_marked = bool(names) or BUILD_LABEL in labels
+    return is_marked and OWNER_LABEL not in labels and all(map(_BUILD_TAG.match, names))
 
 
 def _insist(remove: Callable[[], object], deadline: float) -> str | None:
@@ -127,3 +158,7 @@ def _insist(remove: Callable[[], object], deadline: float) -> str | None:
 
 def tags(image: Mapping[str, Any]) -> list[str]:
     return [tag for tag in image.get("RepoTags") or () if tag != "<none>:<none>"]
+
+
+def was_pulled(image: Mapping[str, Any]) -> bool:
+    return any(not it.startswith("<none>") for it in image.get("RepoDigests") or ())

@@ -9,7 +9,7 @@ from functools import partial
 from shlex import quote
 from typing import Any
 
-from auditor.errors import MachineError, ProbeError
+from auditor.errors import ImageError, MachineError, ProbeError
 from auditor.machines import cgroups, proxy
 from auditor.machines.contract import Command, Machine
 from auditor.machines.docker import engine, reach
@@ -17,7 +17,7 @@ from auditor.machines.docker.allow_list import AllowList
 from auditor.machines.docker.containers import HOSTNAME, Containers
 from auditor.machines.docker.entrypoint import Entrypoint
 from auditor.machines.docker.images import DEFAULT_IMAGE, find_image, has_moved
-from auditor.machines.docker.machine import DockerMachine
+from auditor.machines.docker.machine import INIT, DockerMachine
 from auditor.machines.limits import read_back
 from auditor.machines.portable import listing
 from auditor.machines.portable.machine import PRINT_OWNER, parse_owner
@@ -45,7 +45,11 @@ class DockerSnapshot(Snapshot):
         self._allow_list: AllowList | None = None
         self._entrypoint: Entrypoint | None = None
         self._closing, self._is_closed = threading.Lock(), False
-        image = find_image(self._client, spec)
+        try:
+            image, self.notes = find_image(self._client, spec)
+        except BaseException:
+            self._client.close()
+            raise
         self.pinned_to = image["Id"]
         if spec.pinned_to and spec.image and has_moved(self._client, spec.image, self.pinned_to):
             self.notes.append(f"{spec.image} now names another image. The recorded one was used.")
@@ -59,12 +63,13 @@ class DockerSnapshot(Snapshot):
         except BaseException as error:
             self.close()
             if isinstance(error, ProbeError):
-                raise MachineError(f"{error}\n{listing.NEEDS}") from error
+                evidence = f"The image cannot be probed. {listing.NEEDS}"
+                raise ImageError(f"{error}\n{listing.NEEDS}", evidence) from error
             raise
 
     def _build(self) -> None:
         # Limits are for tasks, not for `setup`. The mounts' pristine contents go into the image.
-        with closing(self._containers.start(self.pinned_to, {}, {})) as builder:
+        with closing(self._start_builder()) as builder:
             is_in_reach = not os.environ.get(PORTABLE_SWITCH) and reach.is_in_reach(builder.details)
             self.reads_layers = is_in_reach and reach.upper_layer(builder.details) is not None
             if self.spec.network == "allow":
@@ -78,13 +83,23 @@ class DockerSnapshot(Snapshot):
             self._image = self._containers.commit(builder)
             self._save_outside_image(builder)
 
+    def _start_builder(self) -> DockerMachine:
+        try:
+            return self._containers.start(self.pinned_to, {}, {})
+        except MachineError as error:
+            # The engine has only prose to tell an image without a shell from a fault of its own.
+            if INIT[0] in str(error):
+                raise ImageError(str(error), f"The image has no {INIT[0]} that can start.") from error
+            raise
+
     def _find_owner(self, builder: DockerMachine) -> None:
         trial = builder.run(Command(PRINT_OWNER, {}, "/", 120))
         if trial.exit_status:
-            raise MachineError(
+            needs = "It needs /bin/sh, `cat` and a USER that exists."
+            raise ImageError(
                 f"No command can run in the image {self.spec.image or self.pinned_to}: "
-                f"{trial.output.decode(errors='replace').strip()}\n"
-                "It needs /bin/sh, `cat` and a USER that exists."
+                f"{trial.output.decode(errors='replace').strip()}\n{needs}",
+                f"No command can run in the image. {needs}",
             )
         self.owner = parse_owner(trial.output)
 

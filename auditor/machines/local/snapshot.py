@@ -102,7 +102,7 @@ class LocalSnapshot(Snapshot):
         if spec.network == "allow":
             self.env = proxy.env(spec.allowed_hosts) | self.env
         self._numbers, self._lock = itertools.count(), threading.Lock()
-        scratch = tempfile.mkdtemp(prefix=f"{os.getpid()}-", dir=scratch_parent())
+        scratch = tempfile.mkdtemp(prefix=f"{os.getpid()}-{site.run}-", dir=scratch_parent())
         self._cgroup = cgroups.Cgroup.of_process().child(f"eval-auditor-{os.path.basename(scratch)}")
         self._disk = disk.choose(spec.limits.disk, spec.limits.memory is not None)
         self._start_helper()

@@ -6,8 +6,9 @@ from typing import Any
 
 import withruntime
 
+from auditor.errors import ImageError
 from auditor.machines.docker.images import DEFAULT_IMAGE
-from auditor.machines.runtime.service import asking_service
+from auditor.machines.runtime.service import asking_service, reason
 from auditor.suites.checksums import checksum
 from auditor.suites.harbor.environment import last_workdir
 from auditor.suites.harbor.settings import NotAudited
@@ -32,7 +33,16 @@ def find_origin(client: withruntime.Runtime, spec: MachineSpec) -> tuple[str, st
             with suppress(withruntime.NotFoundError, withruntime.InvalidRequestError):
                 if (found := images.resolve(reference)).get("state") == "ready":
                     return "image", found["id"]
-        return "image", images.build(name=_BUILD_NAME, tags=[tag], no_start=True, **_source(name, spec))["id"]
+        try:
+            built = images.build(name=_BUILD_NAME, tags=[tag], no_start=True, **_source(name, spec))
+        except withruntime.RuntimeAPIError as error:
+            if error.code != "image_build_failed":
+                raise
+            raise ImageError(
+                f"Runtime could not provide {name or spec.dockerfile}: {reason(error)}",
+                f"The image could not be built: {reason(error).splitlines()[0]}",
+            ) from error
+        return "image", built["id"]
 
 
 def workdir_of(spec: MachineSpec) -> str | None:

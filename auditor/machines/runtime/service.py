@@ -51,8 +51,10 @@ def remove_group(client: withruntime.Runtime, group: str) -> Iterator[Orphan]:
                 yield Orphan(f"snapshot {it['id']}")
 
 
-def remove_orphans() -> Iterator[Orphan]:
+def remove_orphans(run: str | None = None) -> Iterator[Orphan]:
     for entry, facts in journal.of_ended_audits("runtime"):
+        if run not in (None, facts["run"]):
+            continue
         with closing(connect()) as client:
             if client.base_url == facts["url"]:
                 removed = list(remove_group(client, facts["group"]))
