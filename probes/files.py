@@ -31,6 +31,8 @@ class Entry:
     """A file's digest or a link's target. Empty for a file that was only seen to be removed."""
     mtime: float = field(default=0, compare=False)
     """Restored with the file, but no difference by itself: every rewrite would be one."""
+    links: int = field(default=1, compare=False)
+    """How many names a regular file has."""
 
 
 class Deviation(NamedTuple):
@@ -48,9 +50,13 @@ class Placement(NamedTuple):
     data: bytes = b""
 
 
-def entry_from(st_mode: int, uid: int, gid: int, size: int, mtime: float, content: str = "") -> Entry:
+def entry_from(
+    st_mode: int, uid: int, gid: int, size: int, mtime: float, content: str = "", links: int = 1
+) -> Entry:
     kind = _TYPES.get(stat.S_IFMT(st_mode), "device")
-    return Entry(kind, stat.S_IMODE(st_mode), uid, gid, size if kind == "file" else 0, content, mtime)
+    if kind != "file":
+        size, links = 0, 1
+    return Entry(kind, stat.S_IMODE(st_mode), uid, gid, size, content, mtime, links)
 
 
 def digest_of(data: bytes) -> str:

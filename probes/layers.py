@@ -57,7 +57,15 @@ def _entry(name: str, folder: int | None, *, with_digest: bool = True) -> Entry 
             if descriptor is None:
                 return None
             content = digest_open_file(descriptor, status.st_size)
-    return entry_from(status.st_mode, status.st_uid, status.st_gid, status.st_size, status.st_mtime, content)
+    return entry_from(
+        status.st_mode,
+        status.st_uid,
+        status.st_gid,
+        status.st_size,
+        status.st_mtime,
+        content,
+        status.st_nlink,
+    )
 
 
 def entry_at(path: str) -> Entry | None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from probes.files import Entry, entry_from
 from probes.ports import FIRST_CLIENT_PORT, Port
 
-STAT_FORMAT = "//%f %u %g %s %Y %Z %i %z %n"
+STAT_FORMAT = "//%f %u %g %s %Y %Z %i %h %z %n"
 """No path holds two slashes in a row, so no name can pass for the start of a record."""
 
 SOCKET_TABLES = ("tcp", "tcp6", "udp", "udp6", "unix")
@@ -34,8 +34,8 @@ def split_listing(output: bytes) -> frozenset[bytes]:
 
 def parse_record(record: bytes) -> Listed:
     fields, _, path = record.partition(b" /")
-    mode, uid, gid, size, mtime, ctime, _, precise = fields.split(b" ", 7)
-    entry = entry_from(int(mode, 16), int(uid), int(gid), int(size), int(mtime))
+    mode, uid, gid, size, mtime, ctime, _, links, precise = fields.split(b" ", 8)
+    entry = entry_from(int(mode, 16), int(uid), int(gid), int(size), int(mtime), links=int(links))
     return Listed("/" + os.fsdecode(path), entry, int(ctime), bool(re.search(rb"\.0*[1-9]", precise)))
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from probes.files import Placement
 from probes.leftovers import Activity, Capture
+from probes.tracing.looks import Trace
 
 OUTPUT_LIMIT = 64 << 10
 """Bytes kept of one command's output: half from its start, half from its end."""
@@ -17,6 +18,8 @@ class Command(NamedTuple):
     workdir: str
     timeout: float | None
     user: str | None = None
+    trace: bool = False
+    """Asks for `Completed.trace`. It has no effect unless the snapshot can trace."""
 
 
 class Counters(NamedTuple):
@@ -38,6 +41,8 @@ class Completed(NamedTuple):
     counters: Counters = Counters()
     """Read as the command ended."""
     refused_hosts: tuple[str, ...] = ()
+    trace: Trace | None = None
+    """The looks of this command, and those of earlier traced commands' daemons since the last trace."""
 
 
 class Machine(ABC):

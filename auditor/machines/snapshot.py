@@ -18,6 +18,8 @@ class Site(NamedTuple):
     run: str
     private_paths: tuple[str, ...] = ()
     """Host paths that no task may see."""
+    trace: bool = False
+    """Whether to see what tasks look at, where the machine allows it."""
 
 
 class Snapshot(ABC):
@@ -29,6 +31,10 @@ class Snapshot(ABC):
     host: str | None = None
     owner: tuple[int, int] = (0, 0)
     """The uid and gid that commands run as."""
+    can_trace = False
+    """True only if the site asks for tracing, and a trial has shown that it works."""
+    why_untraced = "this kind of machine cannot be traced"
+    """A clause. Empty if it can trace."""
 
     def __init__(self, spec: MachineSpec) -> None:
         self.spec = spec

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from probes.files import digest_of
 from probes.leftovers import Leftover
+from probes.tracing.looks import Trace
 from reports.document import Cause, Outcome, Usage
 
 RERUN_TRIES = 4
@@ -142,6 +143,8 @@ class Attempt:
     reset_failure: str | None = None
     """How the reset just before it ended, if badly."""
     id: int = 0
+    trace: Trace | None = None
+    """What it looked at in its setup, agent and test phases. None where it was not traced."""
 
 
 class LaneResult(NamedTuple):

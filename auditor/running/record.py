@@ -35,7 +35,7 @@ create table leftovers (id integer primary key, data text not null, shown text n
 create table contents (digest text primary key, data blob not null);
 pragma user_version = {FORMAT};
 """
-_STORED_APART = ("output", "left", "id", "usage")
+_STORED_APART = ("output", "left", "id", "usage", "trace")
 
 
 class Shown(NamedTuple):

@@ -1,0 +1,137 @@
+"""A contact is a look whose answer a leftover could change.
+
+A trace clears every leftover that it makes no contact with, so each rule errs towards a contact. No rule
+depends on whether the leftover was on the machine when the look was made.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import get_args
+
+from probes.files import Entry
+from probes.leftovers import Leftover
+from probes.tracing.looks import EVERY_PORT, How, Look
+
+SMALLEST_ROOM = 64 << 20
+"""Docker's /dev/shm, the smallest place that a machine has unless its suite sets a limit."""
+
+_RANKS = {how: rank for rank, how in enumerate(get_args(How))}
+_NEEDS_ITS_FOLDER = ("create", "remove", "move", "bind", "write", "replace")
+_NEW_FILE_MODE = 0o644
+
+
+def acts_unasked(leftover: Leftover, room: int = SMALLEST_ROOM) -> bool:
+    """Whether it can change the result of a task that never looks at it, so that no trace clears it.
+
+    Files do so by using up space. `room` is the machine's smallest limit on disk or memory, in bytes.
+    """
+    if leftover.kind in ("file", "package"):
+        return sum(entry.size for _, entry in leftover.files if entry) > room // 16
+    return not (leftover.kind == "port" and leftover.change == "closing" and not leftover.pids)
+
+
+def _folder_of(path: str) -> str:
+    return path.rpartition("/")[0] or "/"
+
+
+def _changed_access(leftover: Leftover) -> bool:
+    """The entry tells only what is there now. What was there before may have refused what it allows."""
+    return any(word in leftover.change for word in ("mode", "owner", "type"))
+
+
+def _can_be_overwritten(entry: Entry) -> bool:
+    # A write to a file with a second name also changes what is read under that name.
+    return entry.type == "file" and entry.mode & 0o600 == 0o600 and entry.links == 1
+
+
+def _can_be_passed(entry: Entry) -> bool:
+    return entry.type == "folder" and entry.mode & 0o111 == 0o111
+
+
+class LeftoverIndex:
+    """Finds the contacts of a trace in time that grows with its looks and contacts, not with the index."""
+
+    def __init__(self) -> None:
+        self._at: dict[str, list[int]] = defaultdict(list)
+        """By path or port, every leftover that is there."""
+        self._in_folder: dict[str, list[int]] = defaultdict(list)
+        self._subfolders: dict[str, set[str]] = defaultdict(set)
+        self._blocking_passage: dict[str, list[int]] = defaultdict(list)
+        """Those that change what is found beneath their path."""
+        self._blocking_writes: dict[str, list[int]] = defaultdict(list)
+        self._plain_files: dict[str, dict[tuple[int, bool], list[int]]] = defaultdict(dict)
+        """Those that their owner can overwrite, by owner and by whether they have a new file's mode."""
+
+    def add(self, number: int, leftover: Leftover) -> None:
+        if leftover.kind == "port":
+            for name in (leftover.name, *leftover.other_ports):
+                self._at[name].append(number)
+                if name.startswith("unix:/"):
+                    self._add_path(number, name.removeprefix("unix:"), None)
+            self._at[EVERY_PORT].append(number)
+        if leftover.stanza:
+            self._add_path(number, leftover.stanza.registry, None)
+            self._add_path(number, f"{leftover.stanza.registry}-old", None)
+        changed_access = _changed_access(leftover)
+        for path, entry in leftover.files:
+            self._add_path(number, path, None if changed_access else entry)
+
+    def _add_path(self, number: int, path: str, entry: Entry | None) -> None:
+        """Without an entry, the leftover makes contact with every look at the path or beneath it."""
+        self._at[path].append(number)
+        if not (entry and _can_be_passed(entry)):
+            self._blocking_passage[path].append(number)
+        if entry and _can_be_overwritten(entry):
+            group = (entry.uid, entry.mode == _NEW_FILE_MODE)
+            self._plain_files[path].setdefault(group, []).append(number)
+        else:
+            self._blocking_writes[path].append(number)
+        folder = _folder_of(path)
+        self._in_folder[folder].append(number)
+        while folder != "/" and folder not in (siblings := self._subfolders[_folder_of(folder)]):
+            siblings.add(folder)
+            folder = _folder_of(folder)
+
+    def contacts(self, looks: Iterable[Look]) -> dict[int, Look]:
+        """Each leftover that could change the answer of one of these looks, with the most telling look."""
+        found: dict[int, Look] = {}
+        passed: set[str] = set()
+        written_in: set[str] = set()
+        # The most telling looks come first, so a folder needs to be asked about only once.
+        for look in sorted(looks, key=lambda it: _RANKS[it.how]):
+            for number in self._met_by(look, passed, written_in):
+                found.setdefault(number, look)
+        return found
+
+    def _met_by(self, look: Look, passed: set[str], written_in: set[str]) -> Iterator[int]:
+        path, how = look.name, look.how
+        if not path.startswith("/"):
+            yield from self._at.get(path, ())
+            if not path.startswith("unix:/"):
+                return
+            path = path.removeprefix("unix:")
+        if how in ("write", "replace", "mode"):
+            yield from self._blocking_writes.get(path, ())
+            for (owner, has_new_mode), numbers in self._plain_files.get(path, {}).items():
+                if owner != look.user or (how == "mode" and not has_new_mode):
+                    yield from numbers
+        else:
+            yield from self._at.get(path, ())
+        if how == "list":
+            yield from self._in_folder.get(path, ())
+        elif how == "move":
+            yield from self._beneath(path)
+        folder = _folder_of(path)
+        if how in _NEEDS_ITS_FOLDER and folder not in written_in:
+            written_in.add(folder)
+            yield from self._at.get(folder, ())
+        while folder not in passed:
+            passed.add(folder)
+            yield from self._blocking_passage.get(folder, ())
+            folder = _folder_of(folder)
+
+    def _beneath(self, path: str) -> Iterator[int]:
+        folders = [path]
+        for folder in folders:
+            yield from self._in_folder.get(folder, ())
+            folders.extend(self._subfolders.get(folder, ()))
