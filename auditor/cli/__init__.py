@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from auditor import machines
 from auditor.cli import certify, host, init, running, score, stored
 from auditor.errors import AuditError
 
@@ -21,6 +22,7 @@ class _Audit(click.Group):
             signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as on Ctrl-C
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # an id may be beyond the terminal's encoding
+        machines.process_is_ours = True
         gc.set_threshold(50_000)  # at the default, collecting takes a fifth of the imports' time
         try:
             return super().invoke(ctx)

@@ -1,4 +1,4 @@
-"""Enforce limits and read usage through cgroups, v1 or v2. We make them only beneath our own."""
+"""Enforce limits and read usage through cgroups, v1 or v2. local/delegation.py says where we make them."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -8,6 +8,7 @@ from typing import NamedTuple
 from auditor.machines.contract import Counters
 
 CONTROLLERS = ("memory", "cpu", "cpuacct", "pids")
+V2_CONTROLLERS = ("memory", "cpu", "pids")
 CPU_PERIOD = 100_000
 _UNLIMITED = 1 << 60
 
@@ -29,23 +30,44 @@ def _number(text: str) -> int | None:
     return int(text) if text.strip().isdigit() else None
 
 
-def counters(read: Read) -> Counters:
-    def table(*names: str) -> dict[str, int]:
-        rows = [line.split() for name in names for line in read(name).splitlines()]
-        return {row[0]: int(row[1]) for row in rows if len(row) == 2 and row[1].isdigit()}
+def table(read: Read, *names: str) -> dict[str, int]:
+    rows = [line.split() for name in names for line in read(name).splitlines()]
+    return {row[0]: int(row[1]) for row in rows if len(row) == 2 and row[1].isdigit()}
 
+
+def oom_kills(read: Read) -> int:
+    return table(read, "memory.events", "memory.oom_control").get("oom_kill", 0)
+
+
+def peak_memory(read: Read) -> int | None:
+    """Under v2 it needs Linux 5.19."""
+    return _number(read("memory.peak") or read("memory.max_usage_in_bytes"))
+
+
+def current_memory(read: Read) -> int:
+    return _number(read("memory.current") or read("memory.usage_in_bytes")) or 0
+
+
+def held_memory(read: Read) -> int:
+    """What the kernel cannot take back when memory is short: all but the page cache of files on disk."""
+    sizes = table(read, "memory.stat")
+    names = ("total_rss", "total_shmem") if "total_rss" in sizes else ("anon", "shmem")
+    return sum(sizes.get(name, 0) for name in names)
+
+
+def counters(read: Read) -> Counters:
     def seconds(microseconds: int | None, nanoseconds: int | None) -> float | None:
         if microseconds is not None:
             return microseconds / 1e6
         return None if nanoseconds is None else nanoseconds / 1e9
 
-    cpu = table("cpu.stat")
+    cpu = table(read, "cpu.stat")
     return Counters(
         cpu_seconds=seconds(cpu.get("usage_usec"), _number(read("cpuacct.usage"))),
         throttled_seconds=seconds(cpu.get("throttled_usec"), cpu.get("throttled_time")),
-        peak_memory_bytes=_number(read("memory.max_usage_in_bytes") or read("memory.peak")),
-        oom_kills=table("memory.events", "memory.oom_control").get("oom_kill", 0),
-        refused_forks=table("pids.events").get("max", 0),
+        peak_memory_bytes=peak_memory(read),
+        oom_kills=oom_kills(read),
+        refused_forks=table(read, "pids.events").get("max", 0),
     )
 
 
@@ -95,14 +117,20 @@ class Cgroup(NamedTuple):
         return sorted(set(self.folders.values()))
 
     @property
-    def doors(self) -> list[str]:
+    def member_files(self) -> list[str]:
         """A process joins by writing 0 to each. Under v1, `tasks` spares it a global lock."""
         return [f"{path}/{'cgroup.procs' if self.is_v2 else 'tasks'}" for path in self.paths]
 
+    def share(self, *controllers: str) -> None:
+        """Under v2, let children use these controllers. Call it only on a cgroup of ours with no process.
+
+        With a process in it the kernel refuses `memory`, but takes `cpu` and `pids` and turns the cgroup
+        `domain threaded`, after which no process can join a child.
+        """
+        for controller in controllers if self.is_v2 else ():
+            self.write("cgroup.subtree_control", f"+{controller}")
+
     def child(self, name: str) -> "Cgroup":
-        if self.is_v2:
-            for controller in ("memory", "cpu", "pids"):
-                self.write("cgroup.subtree_control", f"+{controller}")
         made = set()
         for path in self.paths:
             with suppress(OSError):
@@ -118,7 +146,7 @@ class Cgroup(NamedTuple):
 
     def read(self, name: str) -> str:
         with suppress(OSError, KeyError), open(self._path(name), "rb", buffering=0) as file:
-            return file.read(4096).decode()
+            return file.read(16384).decode()
         return ""
 
     def write(self, name: str, value: object) -> None:
@@ -138,6 +166,11 @@ class Cgroup(NamedTuple):
             self.write("memory.low" if self.is_v2 else "memory.soft_limit_in_bytes", guaranteed)
         if processes := limits.get("processes"):
             self.write("pids.max", processes)
+
+    def pass_on_guarantees(self) -> None:
+        """Under v2 a cgroup's memory is protected only as far as that of every cgroup above it."""
+        if self.is_v2:
+            self.write("memory.low", "max")
 
     def restart_peak(self) -> None:
         if not self.is_v2:

@@ -20,7 +20,6 @@ from pathlib import Path
 from unittest import mock
 from urllib.parse import parse_qs, urlsplit
 
-from auditor.machines import cgroups
 from auditor.machines.choice import make_snapshot
 from auditor.machines.contract import Command
 from auditor.machines.snapshot import Site
@@ -117,7 +116,7 @@ class Sandbox:
         self.processes, self.is_deleted = {}, False
 
     def oom_kills(self):
-        return cgroups.counters(self.machine.cgroup.read).oom_kills
+        return self.machine.cgroup.oom_kills()
 
     def spawn(self, body, time_limit):
         assert (body["user"], body["stdinMode"], body["outputEncoding"]) == ("root", "pipe", "base64")

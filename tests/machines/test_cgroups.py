@@ -1,4 +1,4 @@
-"""Both cgroup versions against a fixture tree. tests/running/test_causes.py uses the host's own for real."""
+"""Both cgroup versions against a fixture tree. test_usage.py and tests/guest use real ones."""
 
 import pytest
 

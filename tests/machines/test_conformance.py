@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,6 +51,8 @@ def perl(tmp_path_factory):
 @pytest.fixture(scope="module", params=KINDS)
 def snapshot(request, tmp_path_factory, perl):
     kind, folder = request.param, tmp_path_factory.mktemp("suite")
+    if kind in ("local", "runtime"):
+        require(os.access("/etc", os.W_OK), "these tasks write in system folders, which this user may not")
     (folder / "cache").mkdir()
     (folder / "cache/given").write_text("given\n")
     spec = {"files": Upload(folder=str(perl[0])), "setup": SETUP, "env": {"GREETING": "it's $HOME"}}
@@ -249,6 +252,8 @@ def test_write_replaces_what_is_in_the_way(fresh):
         "rewritten": (Entry("fifo", 0o600), b""),
         "removed": (None, b""),
     }
+    uid, gid = fresh.snapshot.owner
+    wanted = {name: (it and replace(it, uid=uid, gid=gid), data) for name, (it, data) in wanted.items()}
     fresh.machine.write([Placement(f"/workspace/{name}", *it) for name, it in wanted.items()])
     files = fresh.machine.capture().files
     assert {name: files[f"/workspace/{name}"].now for name in wanted} == {

@@ -15,12 +15,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.reduction import recvfds
+from pathlib import Path
 from typing import NamedTuple, NoReturn
 
 from auditor.machines import cgroups
 from auditor.machines.local import syscalls
 from auditor.machines.local.disk import Disk
-from auditor.machines.local.init import Init, raise_loopback
+from auditor.machines.local.init import Init, describe, raise_loopback
 from auditor.machines.local.plan import HOSTNAME, Plan
 from auditor.machines.local.rootfs import RootFilesystem
 from auditor.machines.local.syscalls import (
@@ -30,6 +31,8 @@ from auditor.machines.local.syscalls import (
     CLONE_NEWPID,
     CLONE_NEWUTS,
 )
+
+_FIRST_UNPRIVILEGED_PORT = "/proc/sys/net/ipv4/ip_unprivileged_port_start"
 
 
 class _Child(NamedTuple):
@@ -41,33 +44,49 @@ class _Child(NamedTuple):
 def main(descriptor: int) -> None:
     connection = Connection(descriptor)
     os.set_inheritable(descriptor, False)
+    connection.send((True, None))  # now in its own scope, if systemd started it
     plan, cgroup_folders = connection.recv()
     os.umask(0o022)
     for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)
     try:
         if not plan.is_root:
-            _become_root_in_a_user_namespace()
+            _enter_a_user_namespace()
         syscalls.unshare(CLONE_NEWPID)
         if nursery := os.fork():
             connection.close()
-            os.waitpid(nursery, 0)
+            if (status := os.waitstatus_to_exitcode(os.waitpid(nursery, 0)[1])) < 0:
+                _leave_reason(f"it was ended by signal {-status}")
     except OSError as error:
         connection.send((False, error))
     else:
         if nursery == 0:
             _serve(connection, plan)
     cgroups.remove(cgroup_folders)
+    if not plan.is_root:
+        with suppress(OSError):  # without the namespace, no task has run
+            syscalls.keep_file_access_after_exec()  # a task may have left folders of mode 000
     # rm copes with any depth, and the nursery's mounts were never in this namespace.
     os.execvp("rm", ["rm", "-rf", "--", plan.scratch])
 
 
-def _become_root_in_a_user_namespace() -> None:
-    maps = {"setgroups": "deny", "uid_map": f"0 {os.geteuid()} 1", "gid_map": f"0 {os.getegid()} 1"}
+def _enter_a_user_namespace() -> None:
+    """The user keeps their own ids there.
+
+    We get every capability in the namespace, and so can mount, and probe the user's files whatever their
+    mode. A task loses them all when it is executed, because its uid is not 0.
+    """
+    uid, gid = os.geteuid(), os.getegid()
+    maps = {"setgroups": "deny", "uid_map": f"{uid} {uid} 1", "gid_map": f"{gid} {gid} 1"}
     syscalls.unshare(syscalls.CLONE_NEWUSER)
     for name, text in maps.items():
         with open(f"/proc/self/{name}", "w") as file:
             file.write(text)
+
+
+def _leave_reason(reason: str) -> None:
+    """The auditor quotes the last line of our standard error when it finds us dead."""
+    os.write(2, f"{reason}\n".encode(errors="replace"))
 
 
 def _serve(connection: Connection, plan: Plan) -> NoReturn:
@@ -75,8 +94,12 @@ def _serve(connection: Connection, plan: Plan) -> NoReturn:
         nursery = Nursery(connection, plan)
         connection.send((True, nursery.root.unmountable))
         nursery.serve()
+    except EOFError:
+        pass  # the auditor has finished, or died
     except OSError as error:
         connection.send((False, error))
+    except Exception as error:
+        _leave_reason(describe(error))
     finally:
         os._exit(0)
 
@@ -112,7 +135,9 @@ class Nursery:
                     reply = False, error
                 self._connection.send(reply)
 
-    def start(self, name: str, replacing: str | None, cgroup_doors: Sequence[str], disk: Disk | None) -> None:
+    def start(
+        self, name: str, replacing: str | None, cgroup_folders: Sequence[str], disk: Disk | None
+    ) -> None:
         with socket.socket(fileno=os.dup(self._connection.fileno())) as channel:
             (descriptor,) = recvfds(channel, 1)
         with Connection(descriptor) as connection:
@@ -125,10 +150,10 @@ class Nursery:
             try:
                 pid = os.fork()
                 if pid == 0:
-                    self._become_init(name, connection, cgroup_doors, disk)
+                    self._become_init(name, connection, disk)
             finally:
                 syscalls.setns(self._own_pid_namespace)
-        self._living[name] = _Child(pid, os.pidfd_open(pid), [os.path.dirname(it) for it in cgroup_doors])
+        self._living[name] = _Child(pid, syscalls.pidfd_open(pid), cgroup_folders)
 
     def freeze(self, name: str) -> None:
         self._stop(name)
@@ -153,23 +178,25 @@ class Nursery:
         with suppress(RecursionError):  # the launcher gets what is too deep for Python
             shutil.rmtree(name, ignore_errors=True)
 
-    def _become_init(
-        self, name: str, connection: Connection, cgroup_doors: Sequence[str], disk: Disk | None
-    ) -> NoReturn:
+    def _become_init(self, name: str, connection: Connection, disk: Disk | None) -> NoReturn:
         try:
             self._connection.close()
             for descriptor in (self._own_pid_namespace, *(child.pidfd for child in self._living.values())):
                 os.close(descriptor)
             os.set_inheritable(connection.fileno(), False)
             host_pid = int(os.readlink("/proc/self"))
-            doors = [os.open(door, os.O_WRONLY) for door in cgroup_doors]
+            first_port = Path(_FIRST_UNPRIVILEGED_PORT).read_bytes()
             syscalls.unshare(CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS)
             socket.sethostname(HOSTNAME)
             raise_loopback()
-            init = Init(connection, self.root.enter(name, disk), doors, disk is not None)
+            with suppress(OSError):  # a new network starts at 1024, whatever the host allows its users
+                Path(_FIRST_UNPRIVILEGED_PORT).write_bytes(first_port)
+            init = Init(connection, self.root.enter(name, disk), disk is not None)
             connection.send((True, host_pid))
             init.serve()
         except OSError as error:
-            connection.send((False, str(error)))
+            connection.send((False, error))
+        except Exception as error:
+            connection.send((False, describe(error)))
         finally:
             os._exit(0)

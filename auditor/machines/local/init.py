@@ -15,7 +15,7 @@ import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import sendfds
+from multiprocessing.reduction import recvfds, sendfds
 from typing import NoReturn
 
 from auditor.machines.contract import OUTPUT_LIMIT, Command, Completed, Counters, clip
@@ -37,6 +37,12 @@ def raise_loopback() -> None:
         fcntl.ioctl(control, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
 
 
+def describe(error: Exception) -> str:
+    """One line. The kinds that we expect explain themselves; any other is a fault, and needs its name."""
+    is_expected = isinstance(error, (OSError, OverflowError, RuntimeError, ValueError))
+    return str(error) if is_expected else f"{type(error).__name__}: {error}"
+
+
 class _Output:
     def __init__(self) -> None:
         self.head = self.tail = b""
@@ -50,11 +56,9 @@ class _Output:
 
 
 class Init:
-    def __init__(
-        self, connection: Connection, scanner: LayerScanner, cgroup_doors: Sequence[int], has_own_disk: bool
-    ) -> None:
+    def __init__(self, connection: Connection, scanner: LayerScanner, has_own_disk: bool) -> None:
         self._has_own_disk = has_own_disk
-        self._connection, self._scanner, self._cgroup_doors = connection, scanner, cgroup_doors
+        self._connection, self._scanner = connection, scanner
         self._reported: dict[str, Deviation] = {}
         self._outputs: dict[int, _Output] = {}
         self._exits: dict[int, int | None] = {}
@@ -73,15 +77,16 @@ class Init:
                 method, arguments = self._connection.recv()
                 try:
                     reply = True, getattr(self, method)(*arguments)
-                except (OSError, OverflowError, RuntimeError, ValueError) as error:
-                    reply = False, str(error)
+                except Exception as error:
+                    reply = False, describe(error)
                 self._connection.send(reply)
 
-    def run(self, command: Command) -> Completed:
+    def run(self, command: Command, cgroup_count: int) -> Completed:
+        cgroups = self._receive_descriptors(cgroup_count)
         reader, writer = os.pipe()
         os.fchmod(writer, 0o666)  # so that a command that changes user can still open /dev/stdout
         self._peak_memory, gauge = 0, Gauge(self._has_own_disk)
-        shell = self._spawn(command, os.open("/dev/null", os.O_RDONLY), writer)
+        shell = self._spawn(command, os.open("/dev/null", os.O_RDONLY), writer, cgroups)
         self._exits[shell] = None
         output = self._outputs[reader] = _Output()
         self._poll.register(reader, select.POLLIN)
@@ -105,9 +110,10 @@ class Init:
     def disk_size(self) -> int:
         return shutil.disk_usage("/").total
 
-    def open_shell(self, command: Command, terminal: bool) -> None:
+    def open_shell(self, command: Command, terminal: bool, cgroup_count: int) -> None:
+        cgroups = self._receive_descriptors(cgroup_count)
         theirs, ours = os.openpty() if terminal else (end.detach() for end in socket.socketpair())
-        self._spawn(command, os.dup(ours), ours)
+        self._spawn(command, os.dup(ours), ours, cgroups)
         self._send_descriptor(theirs)
 
     def listen(self, port: int) -> None:
@@ -151,7 +157,14 @@ class Init:
             sendfds(channel, [descriptor])
         os.close(descriptor)
 
-    def _spawn(self, command: Command, source: int, sink: int) -> int:
+    def _receive_descriptors(self, count: int) -> list[int]:
+        if not count:
+            return []
+        with socket.socket(fileno=os.dup(self._connection.fileno())) as channel:
+            return recvfds(channel, count)
+
+    def _spawn(self, command: Command, source: int, sink: int, cgroups: Sequence[int]) -> int:
+        """`cgroups` are the open files through which the command joins them. Closes all that it is given."""
         pid = os.fork()
         if pid == 0:
             try:
@@ -160,8 +173,9 @@ class Init:
                     os.dup2(descriptor, target)
                 if os.isatty(0):
                     fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-                for door in self._cgroup_doors:
-                    os.write(door, b"0")
+                for members in cgroups:
+                    os.write(members, b"0")
+                    os.close(members)
                 # If the host runs out of memory, the kernel should take a task and not the auditor.
                 os.write(os.open("/proc/self/oom_score_adj", os.O_WRONLY), b"900")
                 for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -172,8 +186,8 @@ class Init:
                 os.write(2, f"cannot start the shell: {error}\n".encode(errors="replace"))
             finally:
                 os._exit(126)
-        os.close(source)
-        os.close(sink)
+        for descriptor in (source, sink, *cgroups):
+            os.close(descriptor)
         return pid
 
     def _wait(self, seconds: float | None) -> bool:

@@ -2,21 +2,22 @@
 
 import os
 import socket
-from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import recvfds
+from multiprocessing.reduction import recvfds, sendfds
 from typing import Any
 
 from auditor.errors import MachineError, ProbeError
-from auditor.machines import cgroups
+from auditor.machines.cgroups import Cgroup
 from auditor.machines.contract import Command, Completed, Machine
+from auditor.machines.local.usage import MachineCgroup
 from probes.files import Deviation, Placement
 from probes.leftovers import Activity, Capture
 
 
 class LocalMachine(Machine):
-    def __init__(self, name: str, connection: Connection, cgroup: cgroups.Cgroup) -> None:
+    def __init__(self, name: str, connection: Connection, cgroup: MachineCgroup) -> None:
         self.name, self.cgroup = name, cgroup
         self.on_close = ExitStack()
         self.on_close.callback(connection.close)
@@ -24,9 +25,14 @@ class LocalMachine(Machine):
         self._connection = connection
         self._files: dict[str, Deviation] = {}
 
-    def _ask(self, method: str, *arguments: object, gives_descriptor: bool = False) -> Any:
+    def _ask(
+        self, method: str, *arguments: object, descriptors: Sequence[int] = (), gives_descriptor: bool = False
+    ) -> Any:
         try:
             self._connection.send((method, arguments))
+            if descriptors:
+                with socket.socket(fileno=os.dup(self._connection.fileno())) as channel:
+                    sendfds(channel, list(descriptors))
             if gives_descriptor:
                 with socket.socket(fileno=os.dup(self._connection.fileno())) as channel:
                     (descriptor,) = recvfds(channel, 1)
@@ -39,19 +45,32 @@ class LocalMachine(Machine):
         return descriptor if gives_descriptor else answer
 
     def run(self, command: Command) -> Completed:
-        self.cgroup.restart_peak()
-        done: Completed = self._ask("run", command)
+        with self._joining(self.cgroup.for_next_command()) as files:
+            done: Completed = self._ask("run", command, len(files), descriptors=files)
         # A cgroup also counts daemons; the exit statuses that init saw are the fallback.
-        measured = {
-            key: it for key, it in cgroups.counters(self.cgroup.read)._asdict().items() if it is not None
-        }
+        measured = {key: it for key, it in self.cgroup.counters()._asdict().items() if it is not None}
         measured["disk_is_full"] = done.counters.disk_is_full
         return done._replace(
             counters=done.counters._replace(**measured), refused_hosts=self.take_refused_hosts()
         )
 
     def open_shell(self, command: Command, terminal: bool) -> int:
-        return int(self._ask("open_shell", command, terminal, gives_descriptor=True))
+        with self._joining(self.cgroup.for_shells()) as files:
+            return int(
+                self._ask(
+                    "open_shell", command, terminal, len(files), descriptors=files, gives_descriptor=True
+                )
+            )
+
+    @contextmanager
+    def _joining(self, cgroup: Cgroup) -> Iterator[list[int]]:
+        """We open the files and pass them in, so that nothing inside the machine can reach a cgroup."""
+        with ExitStack() as stack:
+            try:
+                files = [stack.enter_context(open(path, "r+b", buffering=0)) for path in cgroup.member_files]
+            except OSError as error:
+                raise MachineError(f"The local machine {self.name} has lost its cgroup: {error}.") from error
+            yield [file.fileno() for file in files]
 
     def listen(self, port: int) -> socket.socket:
         return socket.socket(fileno=self._ask("listen", port, gives_descriptor=True))

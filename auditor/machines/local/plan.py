@@ -10,7 +10,7 @@ from probes.files import parents
 HOME = "/home/task"
 HOSTNAME = "machine"
 HOSTS = f"127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t{HOSTNAME}\n"
-EMPTY_FOLDERS = {"/tmp": 0o1777, "/var/tmp": 0o1777, "/run": 0o755, HOME: 0o755}
+EMPTY_FOLDERS = {"/tmp": 0o1777, "/var/tmp": 0o1777, "/run": None, HOME: 0o755}
 KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 
 _NOT_FILES = {"proc", "sysfs", "cgroup", "cgroup2", "nsfs", "autofs", "devpts", "devtmpfs", "rpc_pipefs"}
@@ -33,7 +33,7 @@ class Mask(NamedTuple):
     becomes: Literal["empty", "folder", "absent", "link", "text", "copy"]
     value: str = ""
     mode: int | None = None
-    """None keeps the host's mode and owner."""
+    """None keeps the rights that the user has on the host."""
 
 
 class Plan(NamedTuple):

@@ -27,6 +27,7 @@ _DEVICE_LINKS = {
 }
 _READ_ONLY_IN_PROC = ("sys", "sysrq-trigger", "irq", "bus", "fs", "acpi", "scsi", "asound", "driver")
 _BLANK_IN_PROC = ("kcore", "keys", "timer_list", "latency_stats")
+_OWNER_BITS = {os.R_OK: stat.S_IRUSR, os.W_OK: stat.S_IWUSR, os.X_OK: stat.S_IXUSR}
 _INERT = MS_NOSUID | MS_NODEV | MS_NOEXEC
 
 
@@ -41,7 +42,8 @@ class RootFilesystem:
         self._make_devices()
         for number, layer in enumerate(plan.layers):
             os.mkdir(f"view/{number}")
-            self._make_folder(f"mask/{number}", layer.lower or "", None if layer.lower else 0o755)
+            like = "/" if layer.target == "/" else layer.lower
+            self._make_folder(f"mask/{number}", like or "", None if like else 0o755)
         for mask in plan.masks:
             self._write_mask(mask)
         for number, layer in enumerate(plan.layers):
@@ -124,13 +126,20 @@ class RootFilesystem:
         if mode is not None:
             os.chmod(path, mode)
         elif os.path.isdir(like):
-            self._copy_owner_and_mode(like, path)
+            self._copy_rights(like, path)
 
-    def _copy_owner_and_mode(self, source: str, path: str) -> None:
+    def _copy_rights(self, source: str, path: str) -> None:
         status = os.stat(source)
+        mode = stat.S_IMODE(status.st_mode)
         if self._plan.is_root:
             os.chown(path, status.st_uid, status.st_gid)
-        os.chmod(path, stat.S_IMODE(status.st_mode))
+        else:
+            # The copy can only belong to the user, so its owner gets just what the user may do to the source.
+            # `access` leaves our capabilities out of account.
+            mode = mode & ~stat.S_IRWXU | sum(
+                bit for use, bit in _OWNER_BITS.items() if os.access(source, use)
+            )
+        os.chmod(path, mode)
 
     def _write_mask(self, mask: Mask) -> None:
         number, layer = self._layer_above(mask.path)
@@ -146,7 +155,9 @@ class RootFilesystem:
             "copy": lambda: shutil.copy2(mask.path, path),
         }
         actions.get(mask.becomes, lambda: self._make_folder(path, mask.path, mask.mode))()
-        if mask.becomes == "empty":
+        if mask.becomes in ("text", "copy") and os.path.isfile(mask.path):
+            self._copy_rights(mask.path, path)
+        elif mask.becomes == "empty":
             os.setxattr(path, self._opaque, b"y")
 
     def _layer_above(self, path: str) -> tuple[int, LayerPlan]:

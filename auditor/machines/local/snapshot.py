@@ -3,25 +3,18 @@
 import itertools
 import os
 import pwd
-import socket
-import subprocess
-import sys
 import tempfile
-import threading
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from multiprocessing.connection import Connection, Pipe
-from multiprocessing.reduction import sendfds
+from multiprocessing.connection import Pipe
 from pathlib import Path
-from typing import Any
-
-import psutil
 
 from auditor.errors import MachineError
 from auditor.machines import cgroups, proxy
 from auditor.machines.contract import Command, Machine
 from auditor.machines.limits import MOST_PROCESSES, read_back
 from auditor.machines.local import disk, host, network, tools
+from auditor.machines.local.helper_client import HelperClient
 from auditor.machines.local.machine import LocalMachine
 from auditor.machines.local.plan import (
     EMPTY_FOLDERS,
@@ -33,14 +26,9 @@ from auditor.machines.local.plan import (
     Planner,
     host_mounts,
 )
+from auditor.machines.local.usage import MachineCgroup
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.suites.model import DEFAULT_WORKDIR, MachineSpec
-
-# Isolated mode, so that nothing is imported from the working directory.
-_START_HELPER = (
-    "import sys; sys.path += sys.argv[2:]; "
-    "from auditor.machines.local.helper import main; main(int(sys.argv[1]))"
-)
 
 
 def scratch_parent() -> Path:
@@ -64,6 +52,20 @@ def _homes() -> set[str]:
     return {os.path.realpath(home) for home in homes if os.path.isdir(home)} - {"/"}
 
 
+def _mask_for_ordinary_user(planner: Planner, search_path: str) -> None:
+    # To write in a folder, the overlay first copies its parents, and without root it cannot copy root's.
+    # A mask supplies them, so that the user's own tools under /opt or /usr/local stay writable.
+    for folder in map(os.path.realpath, tools.path_folders(search_path)):
+        if os.access(folder, os.W_OK) and not planner.lacks(folder):
+            planner.mask(Mask(folder, "folder"))
+    # A directory service, such as LDAP, cannot be asked from a machine.
+    with suppress(KeyError, OSError):
+        user, listed = pwd.getpwuid(os.geteuid()), Path("/etc/passwd").read_text(errors="replace")
+        if f"\n{user.pw_name}:" not in f"\n{listed}":
+            line = f"{user.pw_name}:x:{user.pw_uid}:{user.pw_gid}::{HOME}:/bin/sh"
+            planner.mask(Mask("/etc/passwd", "text", f"{listed.rstrip()}\n{line}\n"))
+
+
 def make_plan(spec: MachineSpec, workdir: str, search_path: str, site: Site, scratch: str) -> Plan:
     empty = {
         os.path.realpath(path): mode
@@ -82,6 +84,8 @@ def make_plan(spec: MachineSpec, workdir: str, search_path: str, site: Site, scr
     for path in sorted(finder.needed):
         if not path.startswith(tuple(f"{folder}/" for folder in KERNEL_FOLDERS)):
             planner.show(path)
+    if os.geteuid():
+        _mask_for_ordinary_user(planner, search_path)
     for path, mode in (empty | dict.fromkeys(KERNEL_FOLDERS, 0o755)).items():
         planner.mask(Mask(path, "empty", mode=mode))
     planner.mask(Mask("/etc/hosts", "text", HOSTS))
@@ -101,61 +105,45 @@ class LocalSnapshot(Snapshot):
         self.env = {"PATH": path, "HOME": HOME} | tools.pointers(os.path.expanduser("~")) | self.env
         if spec.network == "allow":
             self.env = proxy.env(spec.allowed_hosts) | self.env
-        self._numbers, self._lock = itertools.count(), threading.Lock()
-        scratch = tempfile.mkdtemp(prefix=f"{os.getpid()}-{site.run}-", dir=scratch_parent())
-        self._cgroup = cgroups.Cgroup.of_process().child(f"eval-auditor-{os.path.basename(scratch)}")
+        self.owner = os.geteuid(), os.getegid()
+        self._numbers = itertools.count()
         self._disk = disk.choose(spec.limits.disk, spec.limits.memory is not None)
-        self._start_helper()
+        self._inventory = host.inventory()
+        self.host, self.pinned_to = host.describe(), host.fingerprint(self._inventory)
+        scratch = tempfile.mkdtemp(prefix=f"{os.getpid()}-{site.run}-", dir=scratch_parent())
         try:
-            self._inventory = host.inventory()
-            self.host, self.pinned_to = host.describe(), host.fingerprint(self._inventory)
             self._plan = make_plan(spec, self.workdir, self.env["PATH"], site, scratch)
-            self._connection.send((self._plan, self._cgroup.paths))
-            self._note_blind_spots(self._plan.gaps + self._answer())
+            self._helper = HelperClient(f"eval-auditor-{os.path.basename(scratch)}")
+        except BaseException:
+            os.rmdir(scratch)
+            raise
+        try:
+            self._note_blind_spots(self._plan.gaps + self._helper.carry_out(self._plan))
             self._build()
         except BaseException:
             self.close()
             raise
-
-    def _start_helper(self) -> None:
-        self._connection, theirs = Pipe()
-        imports = [
-            str(Path(module).parents[depth]) for module, depth in ((__file__, 3), (psutil.__file__, 1))
-        ]
-        with theirs:
-            self._helper = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-c", _START_HELPER, str(theirs.fileno()), *imports],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env={"PATH": os.pathsep.join([os.defpath, *tools.path_folders()]), "LC_ALL": "C.UTF-8"},
-                cwd="/",
-                start_new_session=True,
-            )
 
     def _build(self) -> None:
         with closing(self._start(None, {}, None)) as builder:  # limits are for tasks, not for `setup`
             trial = builder.run(Command("true", self.env, self.workdir, 60))
             if trial.exit_status:
                 raise MachineError(
-                    f"The local machine has no working /bin/sh: {trial.output.decode(errors='replace')}"
+                    f"The local machine cannot run /bin/sh: {trial.output.decode(errors='replace')}"
                     "Is the workdir or a mount a system folder? Choose another, or use --machine docker."
                 )
             if self.spec.files or self.spec.setup:
                 self.prepare(builder)
                 self.note_lost_processes(builder)
-                self._ask("freeze", builder.name)
+                self._helper.ask("freeze", builder.name)
         if self.spec.limits.asked():
             self._read_back_limits()
 
     def _read_back_limits(self) -> None:
         with closing(self.start({})) as machine:
-            in_force = cgroups.limits_in_force(machine.cgroup.read)
+            in_force = cgroups.limits_in_force(machine.cgroup.whole.read)
             in_force |= {"disk": machine.disk_size()} if self._disk else {}
-        self.limits = read_back(
-            self.spec.limits, in_force, "the kernel lacks this setting, or this user may not make cgroups"
-        )
+        self.limits = read_back(self.spec.limits, in_force, self._helper.delegation.why_not_enforced)
         if "disk" in self.limits and not self._disk:
             self.limits["disk"].detail = "beside a memory limit, it needs root, loop devices and mkfs.ext4"
 
@@ -163,32 +151,15 @@ class LocalSnapshot(Snapshot):
         if gaps:
             self.blind_spots.append(f"These host paths could not be shown to tasks: {', '.join(gaps)}.")
         if not self._plan.is_root:
+            folders = ", ".join(host.unwritable_system_folders()) or "the system's folders"
             self.blind_spots.append(
-                f"Without root, most of {', '.join(host.unwritable_system_folders())} is unwritable, "
+                f"Without root, a task cannot write root's files in {folders}, "
                 "as on the host, and there is no second user. A leak that needs either cannot happen here."
             )
 
-    def _answer(self, connection: Connection | None = None) -> Any:
-        try:
-            succeeded, answer = (connection or self._connection).recv()
-        except (EOFError, OSError) as error:
-            raise MachineError("The local machines' helper process died. Run `audit doctor`.") from error
-        if not succeeded:
-            raise MachineError(host.explain_refusal(str(answer)))
-        return answer
-
-    def _ask(self, method: str, *arguments: object, descriptor: int | None = None) -> None:
-        with self._lock:
-            with suppress(OSError):  # a dead helper shows in the answer
-                self._connection.send((method, arguments))
-                if descriptor is not None:
-                    with socket.socket(fileno=os.dup(self._connection.fileno())) as channel:
-                        sendfds(channel, [descriptor])
-            self._answer()
-
     def _remove(self, name: str) -> None:
         with suppress(MachineError):
-            self._ask("remove", name)
+            self._helper.ask("remove", name)
 
     def start(self, labels: Mapping[str, str], replacing: Machine | None = None) -> LocalMachine:
         try:
@@ -201,15 +172,15 @@ class LocalSnapshot(Snapshot):
         self, replacing: str | None, limits: Mapping[str, float], own_disk: disk.Disk | None
     ) -> LocalMachine:
         name = f"local-{os.urandom(3).hex()}{next(self._numbers)}"
-        cgroup = self._cgroup.child(name)
+        cgroup = self._helper.delegation.cgroup.child(name)
         cgroup.limit({"processes": MOST_PROCESSES, **limits})
         ours, theirs = Pipe()
-        machine = LocalMachine(name, ours, cgroup)
+        machine = LocalMachine(name, ours, MachineCgroup(cgroup))
         machine.on_close.callback(self._remove, name)
         try:
             with theirs:
-                self._ask("start", name, replacing, cgroup.doors, own_disk, descriptor=theirs.fileno())
-            init_pid = self._answer(ours)
+                self._helper.ask("start", name, replacing, cgroup.paths, own_disk, descriptor=theirs.fileno())
+            init_pid = self._helper.answer(ours)
             if self.spec.network == "open":
                 machine.on_close.callback(network.Uplink(init_pid).close)
             elif self.spec.network == "allow":
@@ -229,6 +200,4 @@ class LocalSnapshot(Snapshot):
         return [f"The host's tools or packages changed during the run: {', '.join(changed[:3])}{more}."]
 
     def close(self) -> None:
-        with self._lock:
-            self._connection.close()
-        self._helper.wait()
+        self._helper.close()

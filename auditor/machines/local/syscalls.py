@@ -1,4 +1,4 @@
-"""The Linux calls that Python 3.11 lacks. Each raises OSError with errno and path."""
+"""The Linux calls that some Pythons lack. Each raises OSError with errno and path."""
 
 import ctypes
 import errno
@@ -11,6 +11,8 @@ MS_RDONLY, MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_REMOUNT = 1, 2, 4, 8, 32
 MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
 _MNT_DETACH = 2
 _PR_SET_NAME, _PR_SET_SECCOMP, _PR_CAPBSET_DROP = 15, 22, 24
+_PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE = 47, 2
+_CAPABILITY_VERSION = 0x20080522
 
 # Docker's default set without MKNOD, which is safe only under a device cgroup, and AUDIT_WRITE.
 KEPT_CAPABILITIES = {
@@ -36,16 +38,23 @@ _GUARDED_CALLS = {
     0x40000028: ((309, 310, 311), (120, 337)),  # arm
     0xC00000F3: ((217, 218, 219), (220, 97)),  # riscv64
 }
-_CLONE3 = 435
+_PIDFD_OPEN, _CLONE3 = 434, 435  # the same on each of these architectures
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _call(name: str, *arguments: object, path: str | None = None) -> None:
+def _call(name: str, *arguments: object, path: str | None = None) -> int:
     widened = [ctypes.c_ulong(it) if isinstance(it, int) else it for it in arguments]
-    if getattr(_libc, name)(*widened) < 0:
+    result: int = getattr(_libc, name)(*widened)
+    if result < 0:
         number = ctypes.get_errno()
         raise OSError(number, f"{name}: {os.strerror(number)}", path)
+    return result
+
+
+def pidfd_open(pid: int) -> int:
+    """A Python that was built for an old libc, as conda's is, has no `os.pidfd_open`."""
+    return _call("syscall", _PIDFD_OPEN, pid, 0)
 
 
 def unshare(flags: int) -> None:
@@ -93,9 +102,20 @@ def limit_capabilities_after_exec() -> None:
         last = int(file.read())
     for capability in set(range(last + 1)).difference(KEPT_CAPABILITIES.values()):
         _call("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
-    header, sets = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+    _set_inheritable_capabilities(0)  # they would get past the bounding set
+
+
+def keep_file_access_after_exec() -> None:
+    """Only uid 0 keeps capabilities across an exec, unless they are made ambient."""
+    capability = KEPT_CAPABILITIES["DAC_OVERRIDE"]
+    _set_inheritable_capabilities(1 << capability)
+    _call("prctl", _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE, capability, 0, 0)
+
+
+def _set_inheritable_capabilities(bits: int) -> None:
+    header, sets = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
     _call("capget", header, sets)
-    sets[2] = sets[5] = 0  # the inheritable set, which would get past the bounding set
+    sets[2], sets[5] = bits, 0
     _call("capset", header, sets)
 
 
