@@ -1,0 +1,78 @@
+"""Audit generated suites and hold each report to the truth: python -m tests.generated --seeds 0:300 --jobs 2
+
+Exits with 1 after a false accusation, a false clean or an error. Each suite, its truth and its latest run
+stay under .cache/generated, so a second run only audits.
+"""
+
+import argparse
+import statistics
+import sys
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from tests.generated.judging import audit_and_judge, write_suite
+
+CACHE = Path(__file__).parents[2] / ".cache/generated"
+
+ROWS = {
+    "Suites": lambda it: 1,
+    "  contaminated": lambda it: it.verdict == "contaminated",
+    "  inconclusive": lambda it: it.verdict == "inconclusive",
+    "  clean": lambda it: it.verdict == "clean",
+    "False cleans": lambda it: it.is_false_clean,
+    "Confirmed findings": lambda it: it.confirmed,
+    "False accusations": lambda it: len(it.false_accusations),
+    "Flippable tasks": lambda it: len(it.flippable),
+    "  with no true finding": lambda it: len(it.missed),
+    "Executions": lambda it: it.executions,
+}
+
+
+def seed_range(text):
+    first, _, end = text.partition(":")
+    return range(int(first), int(end or int(first) + 1))
+
+
+def print_table(results):
+    columns = [[it for it in results if it.flippable], [it for it in results if not it.flippable], results]
+
+    def row(label, cells):
+        print(f"{label:<26}", *(f"{it:>10}" for it in cells))
+
+    print()
+    row("One or two sources flip", ["a task", "none", "all"])
+    for label, count in ROWS.items():
+        row(label, [sum(map(count, column)) for column in columns])
+    for label, pick in {"  median for a suite": statistics.median_low, "  most for a suite": max}.items():
+        row(label, [pick([it.executions for it in column] or [0]) for column in columns])
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.generated", description=__doc__)
+    parser.add_argument(
+        "--seeds", type=seed_range, default="0:300", help="one seed, or FIRST:END without END"
+    )
+    parser.add_argument("--jobs", type=int, default=1, help="suites at a time")
+    arguments = parser.parse_args()
+    paths = {seed: write_suite(seed, CACHE) for seed in arguments.seeds}
+    results, wrong = [], []
+    with ProcessPoolExecutor(arguments.jobs) as pool:
+        for seed, future in [(seed, pool.submit(audit_and_judge, path)) for seed, path in paths.items()]:
+            if error := future.exception():
+                faults = ["".join(traceback.format_exception(error))]
+                print(f"{seed:>4} error: {error!r}", flush=True)
+            else:
+                results.append(judged := future.result())
+                faults, missed = judged.faults, "".join(f"; missed: {it}" for it in judged.missed)
+                line = f"{judged.verdict:<12} {judged.executions:>5} executions{missed}"
+                print(f"{seed:>4} {'WRONG' if faults else 'right'} {line}", flush=True)
+            if faults:
+                wrong.append("\n    ".join([f"Seed {seed}: {paths[seed]}", *faults]))
+    print_table(results)
+    print(f"\n{len(wrong)} of {len(paths)} suites wrong", *wrong, sep="\n")
+    return bool(wrong)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
