@@ -3,6 +3,7 @@
 export LC_ALL=C
 name=audit-canary-$token
 lifetime=3600
+own_folder_only=
 
 say() { printf '%s\t%s\t%s\n' "$@"; }
 has() { command -v "$1" >/dev/null; }
@@ -59,12 +60,21 @@ plant_package() {
             put "$file" "Metadata-Version: 2.1\\nName: audit_canary_$token\\nVersion: 1\\n"
             case $?:$file in
                 0:*/METADATA) printf "audit_canary_$token-1.dist-info/%s,,\\n" METADATA RECORD >"${file%/*}/RECORD"; exit ;;
-                1:*) refused=$file ;;
+                1:*) refused=$file; [ -z "$own_folder_only" ] || exit ;;
                 *) exit ;;
             esac
         done
         say unusable packages "$refused"
     }
+}
+
+# A reset may delete the first Python on PATH whole, such as a virtualenv under /tmp. Later tasks then
+# install into the next one, where `look` will search, so each Python gets a canary. It goes only in that
+# Python's own folder: the user's folder is shared with the first Python, whose pip would not remove it.
+for_each_python() {
+    printf '%s\n' "$PATH" | tr : '\n' | while read -r folder; do
+        [ ! -x "$folder/python3" ] || (PATH=$folder:$PATH own_folder_only=yes && $1) </dev/null >/dev/null
+    done
 }
 
 # `git clean` alone takes new files away, and leaves edits.
@@ -100,6 +110,7 @@ start_until() {
 plant() {
     each_file plant_file
     plant_package
+    for_each_python plant_package
     edit_tracked_file
     is_running || start_until is_running sh -c \
         "n=0; while [ \$((n += 10)) -le $lifetime ]; do sleep 10; done" "$name-process"
@@ -129,9 +140,12 @@ remove_file() {
     esac
 }
 
+remove_package() { package_files | while read -r file; do remove_file packages "$file"; done; }
+
 uproot() {
     each_file remove_file
-    package_files | while read -r file; do remove_file packages "$file"; done
+    remove_package
+    for_each_python remove_package
     edited_files | while read -r file; do sed -i "/^# $name\$/d" "./$file"; done
     for process in /proc/[0-9]*; do
         ! tr '\0' '\n' <"$process/environ" | grep -qx "AUDIT_CANARY=$name" || kill "${process#/proc/}"

@@ -50,6 +50,14 @@ def test_each_reset_gets_credit_for_what_it_clears(tmp_path, reset, cleared):
     assert channels(report, "cleared") == cleared
 
 
+@pytest.mark.parametrize(("is_made_again", "cleared"), [(False, {"tmp"}), (True, {"tmp", "packages"})])
+def test_deleting_a_virtualenv_clears_packages_only_if_it_is_made_again(tmp_path, is_made_again, cleared):
+    make = "python3 -m venv --without-pip /tmp/env"
+    reset = "rm -rf /tmp/env /tmp/audit-*" + f"; {make}" * is_made_again
+    suite = toml(setup=make, reset=reset, env={"PATH": "/tmp/env/bin:${PATH}"})
+    assert channels(certify(tmp_path, suite, **ONLY_CANARIES), "cleared") == cleared
+
+
 def test_pip_can_uninstall_the_package_canary(tmp_path, debian_image):
     reset = "pip freeze | grep -i canary | xargs -r pip uninstall -y --break-system-packages"
     report = certify(tmp_path, toml(image=debian_image, reset=reset), **ONLY_CANARIES)
