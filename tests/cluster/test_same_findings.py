@@ -15,7 +15,8 @@ LEAKY = """
 [machine]
 copy = "files"
 mounts = [{ target = "/cache", source = "cache" }]
-env = { KEY = "${KEY}", STRAY = "${ONLY_ON_NODES:-unset}" }
+# A machine shows the tools on its PATH. Without ours, /tmp is empty even where this checkout lies in it.
+env = { KEY = "${KEY}", STRAY = "${ONLY_ON_NODES:-unset}", PATH = "/usr/bin:/bin" }
 setup = '''
 cat /proc/sys/kernel/random/uuid > stamp && ln stamp same-stamp && rm scrap /etc/issue
 head -c 40000000 /dev/zero > large && echo end >> large && mkdir -m 700 'a b' && chown 1:1 'a b'
