@@ -3,15 +3,14 @@
 import re
 from collections.abc import Iterable
 
-from auditor.suites.environment import passed_in, tables
+from auditor.running.credentials import MASK, SECRET_WORD, mask_options, password_of, secret_parts, spellings
+from auditor.suites.environment import passed_in, tables, with_defaults
 from auditor.suites.model import Suite
 from probes.leftovers import Kind
 from reports.text import printable
 
-MASK = "***"
 _LONGEST_NAME = 400
-_SECRET_WORD = r"(?:key|token|secret|passw(?:or)?d|pass|pwd|credentials?|auth)"
-_SECRET_NAME = re.compile(_SECRET_WORD, re.IGNORECASE)
+_SECRET_NAME = re.compile(SECRET_WORD, re.IGNORECASE)
 _KNOWN_TOKEN = re.compile(
     r"(?<![A-Za-z0-9])(?:(?:sk|pk|rk)[-_][\w-]{16,}|(?:gh[pousr]|github_pat|hf|npm|glpat|gsk|xai)[-_][\w-]{16,}"
     r"|xox[a-z]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
@@ -20,11 +19,16 @@ _KNOWN_TOKEN = re.compile(
 )
 _LONG_HEX = re.compile(r"\b[0-9a-fA-F]{32,}\b")
 _LABELLED_VALUE = re.compile(
-    rf"({_SECRET_WORD}[\"']?(?:=|: ?)[\"']?(?:Bearer )?"
-    rf"|--[\w-]{{0,40}}{_SECRET_WORD} (?!-)|Bearer |Basic (?=\S{{12}})"
-    r"|://[^\s/:@]{1,200}:(?=[^\s/@]{1,500}@))[^\s\"'&@]+",
+    rf"({SECRET_WORD}[\"']?(?:=|: ?)[\"']?(?:Bearer )?"
+    r"|Authorization: ?(?:Token|Basic|ApiKey) |Bearer |Basic (?=\S{12}))[^\s\"'&]+",
     re.IGNORECASE,
 )
+_LONG_OPTION = re.compile(
+    rf"(--[\w-]{{0,40}}{SECRET_WORD}(?:=| (?!-))|(?<!\S)-(?:store|key)?pass(?:w(?:or)?d)? (?!-))"
+    r"""(?:'[^'\n]*'|"[^"\n]*"|\S)+""",
+    re.IGNORECASE,
+)
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)")
 
 
 class Masker:
@@ -34,17 +38,17 @@ class Masker:
 
     @classmethod
     def for_suite(cls, suite: Suite) -> "Masker":
-        # Masking a value such as "1" or "ci" would garble every name, and hide nothing.
-        secrets = {value for value in passed_in(suite) if len(value) >= 5}
-        secrets |= {
-            value
-            for env in tables(suite)
-            for name, value in env.items()
-            if _SECRET_NAME.search(name) and len(value) >= 5 and "${" not in value
-        }
+        secrets = passed_in(suite)
+        written = {pair for env in tables(suite) for pair in env.items()}
+        secrets |= {value for name, value in written if _SECRET_NAME.search(name) and "${" not in value}
+        values = secrets | {with_defaults(value) for _, value in written}
+        secrets |= {part for value in secrets for part in password_of(value)}
+        secrets |= {part for value in values for part in secret_parts(value)}
         secrets |= {
             line.strip() for value in secrets for line in value.splitlines() if len(line.strip()) >= 8
         }
+        # Masking a value such as "1" or "ci" would garble every name, and hide nothing.
+        secrets = {it for value in secrets if len(value) >= 5 for it in spellings(value) if len(it) >= 5}
         scripts = {machine.reset or "": "the reset" for machine in suite.machines}
         for task in suite.tasks:
             for name, phase in (("setup", task.setup), ("solution", task.solution), ("test", task.test)):
@@ -57,7 +61,10 @@ class Masker:
         return _KNOWN_TOKEN.sub(MASK, text)
 
     def text(self, text: str) -> str:
-        return _LABELLED_VALUE.sub(rf"\1{MASK}", _LONG_HEX.sub(MASK, self.path(text)))
+        text = mask_options(_LONG_HEX.sub(MASK, self.path(text)))
+        for labelled in (_URL_PASSWORD, _LONG_OPTION, _LABELLED_VALUE):
+            text = labelled.sub(rf"\1{MASK}", text)
+        return text
 
     def command(self, command: str) -> str:
         # A subshell keeps the command line of the shell that forked it: the whole script.

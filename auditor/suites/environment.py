@@ -29,6 +29,11 @@ def fill(env: Mapping[str, str]) -> dict[str, str]:
     return {name: _TEMPLATE.sub(partial(substitute, name), value) for name, value in env.items()}
 
 
+def with_defaults(value: str) -> str:
+    """As it would be filled where nothing is set, with nothing for a name that has no default."""
+    return _TEMPLATE.sub(lambda match: match[1] or match[3] or "", value)
+
+
 def tables(suite: Suite) -> Iterator[Mapping[str, str]]:
     yield from (machine.env for machine in suite.machines)
     for task in suite.tasks:
