@@ -1,6 +1,7 @@
 """The options that the commands which run tasks share."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -9,7 +10,9 @@ if TYPE_CHECKING:
     from auditor.suites.model import Suite
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_Shown = TypeVar("_Shown")
 _POSITIVE = click.IntRange(min=1)
+_FEWEST_TASKS_FOR_A_BAR = 200
 
 
 def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]:
@@ -112,8 +115,22 @@ def take_suite(given: dict[str, Any]) -> "Suite":
         raise click.UsageError("Name either a SUITE or --pytest PATH.")
     image, tasks = given.pop("image"), given.pop("tasks")
     return load_suite(
-        path or pytest, pytest=path is None, image=image, tasks=tasks, machine=given.get("machine")
+        path or pytest,
+        pytest=path is None,
+        image=image,
+        tasks=tasks,
+        machine=given.get("machine"),
+        track=_with_bar,
     )
+
+
+def _with_bar(items: Sequence[_Shown], label: str) -> Iterator[_Shown]:
+    """In a log, only the label is printed."""
+    if len(items) < _FEWEST_TASKS_FOR_A_BAR:
+        yield from items
+        return
+    with click.progressbar(items, label=f"{label} ({len(items):,})", file=sys.stderr) as bar:
+        yield from bar
 
 
 def chosen(given: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from auditor.suites import loading
 from auditor.suites.model import Suite
 from auditor.suites.pytest_tests import Collection
+from auditor.suites.tracking import Track, untracked
 
 
 def load_suite(
@@ -18,14 +19,16 @@ def load_suite(
     image: str | None = None,
     tasks: Sequence[str] = (),
     machine: str | None = None,
+    track: Track = untracked,
 ) -> Suite:
     """Read a suite in any format, or with `pytest` make one of the tests at `path`.
 
     `image` replaces the suite's own. `tasks` are ids or globs, and keep the suite's order.
     `machine` is the kind on which pytest collects; give the same to the run.
+    `track` is given each long list of tasks that is read, with a label, so that it can show progress.
     """
     collector = partial(_collect, machine) if pytest else None
-    return loading.load_suite(path, collector=collector, image=image, tasks=tasks)
+    return loading.load_suite(path, collector=collector, image=image, tasks=tasks, track=track)
 
 
 def _collect(kind: str | None, suite: Suite, listing: str) -> Collection:

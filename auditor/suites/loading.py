@@ -13,6 +13,7 @@ from auditor.suites.model import Suite
 from auditor.suites.pytest_tests import Collector, read_pytest
 from auditor.suites.task_list import read_task_list
 from auditor.suites.toml import read_toml
+from auditor.suites.tracking import Track, untracked
 
 _TASK_LISTS = (".json", ".jsonl", ".ndjson")
 
@@ -23,9 +24,10 @@ def load_suite(
     collector: Collector | None = None,
     image: str | None = None,
     tasks: Sequence[str] = (),
+    track: Track = untracked,
 ) -> Suite:
     """With a `collector`, `path` names pytest's tests."""
-    suite = read_pytest(str(path), image, collector) if collector else _read(Path(path), image)
+    suite = read_pytest(str(path), image, collector) if collector else _read(Path(path), image, track)
     suite = narrow(suite, image, tasks)
     return suite.model_copy(update={"notes": (*suite.notes, *_notes_on_lone_tasks(suite))})
 
@@ -41,32 +43,32 @@ def narrow(suite: Suite, image: str | None, tasks: Sequence[str]) -> Suite:
     return suite
 
 
-def _read(path: Path, image: str | None) -> Suite:
+def _read(path: Path, image: str | None, track: Track) -> Suite:
     try:
         if not path.exists():
             raise InputError(
                 f"{path} does not exist. Name a suite file or folder, or start one with `audit init`."
             )
-        return _read_folder(path, image) if path.is_dir() else _read_file(path, image)
+        return _read_folder(path, image, track) if path.is_dir() else _read_file(path, image, track)
     except OSError as error:
         raise InputError(
             f"{error.filename} cannot be read: {error.strerror}. Check the path and its permissions."
         ) from None
 
 
-def _read_file(path: Path, image: str | None) -> Suite:
+def _read_file(path: Path, image: str | None, track: Track) -> Suite:
     if path.name == "task.toml":
-        return _read_harbor(path.parent, image)
+        return _read_harbor(path.parent, image, track)
     if path.suffix == ".py":
         raise InputError(f"{path} is not a suite file. To audit the tests in it, put --pytest before it.")
     return read_task_list(path) if path.suffix.lower() in _TASK_LISTS else read_toml(path)
 
 
-def _read_folder(path: Path, image: str | None) -> Suite:
+def _read_folder(path: Path, image: str | None, track: Track) -> Suite:
     if (path / "audit.toml").exists():
         return read_toml(path / "audit.toml")
     if (path / "task.toml").exists() or any(path.glob("*/task.toml")):
-        return _read_harbor(path, image)
+        return _read_harbor(path, image, track)
     if (path / "task.yaml").exists() or any(path.glob("*/task.yaml")):
         raise InputError(f"{path} is in Terminal-Bench 1's format. Convert it with `harbor task migrate`.")
     if below := [
@@ -80,11 +82,11 @@ def _read_folder(path: Path, image: str | None) -> Suite:
     )
 
 
-def _read_harbor(path: Path, image: str | None) -> Suite:
+def _read_harbor(path: Path, image: str | None, track: Track) -> Suite:
     # Imported late: its libraries and models would slow the start of every other audit.
     from auditor.suites.harbor.reading import read_harbor
 
-    return read_harbor(path, image)
+    return read_harbor(path, image, track)
 
 
 def _notes_on_lone_tasks(suite: Suite) -> list[str]:
@@ -117,10 +119,10 @@ def _select(suite: Suite, patterns: Sequence[str]) -> Suite:
             raise InputError(f"{suite.path}: no task matches {pattern!r}. {hint}")
         chosen.update(matching)
     tasks = [task for task in suite.tasks if task.id in chosen]
-    used = list(dict.fromkeys(task.machine for task in tasks))
+    used = {old: new for new, old in enumerate(dict.fromkeys(task.machine for task in tasks))}
     return suite.model_copy(
         update={
-            "tasks": tuple(task.model_copy(update={"machine": used.index(task.machine)}) for task in tasks),
+            "tasks": tuple(task.model_copy(update={"machine": used[task.machine]}) for task in tasks),
             "machines": tuple(suite.machines[number] for number in used),
         }
     )

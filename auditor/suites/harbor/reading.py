@@ -10,20 +10,25 @@ from auditor.suites.harbor.settings import NotAudited, Settings, read_settings
 from auditor.suites.harbor.sharing import by_environment, on_one_image
 from auditor.suites.mistakes import refuse_duplicates, some_of
 from auditor.suites.model import Suite
+from auditor.suites.tracking import Track
 
 _MOST_REASONS_SHOWN = 10
 
 
-def read_harbor(path: Path, image: str | None) -> Suite:
+def read_harbor(path: Path, image: str | None, track: Track) -> Suite:
     root = path.resolve()
     children = [it for it in sorted(root.iterdir()) if it.is_dir()]
     folders = [root] if (root / "task.toml").exists() else [it for it in children if _looks_like_task(it)]
-    settings = {it: read_settings(it / "task.toml") for it in folders if (it / "task.toml").exists()}
+    settings = {
+        it: read_settings(it / "task.toml")
+        for it in track(folders, "Reading settings")
+        if (it / "task.toml").exists()
+    }
     names = {folder: it.task.name for folder, it in settings.items() if it.task}
     ids = {folder: names.get(folder, folder.name) for folder in folders}
     refuse_duplicates(path, [(task, f"the folder {folder.name}") for folder, task in ids.items()])
     pairs, not_audited = [], {}
-    for folder, task in ids.items():
+    for folder, task in track(list(ids.items()), "Reading tasks"):
         try:
             if folder not in settings:
                 raise NotAudited("It has no task.toml.")
@@ -38,7 +43,9 @@ def read_harbor(path: Path, image: str | None) -> Suite:
             f"{path} holds no task that can be run as Harbor would run it. "
             f"Audit other tasks, or describe these in a suite file (`audit init`).{''.join(reasons)}"
         )
-    machines, tasks, notes = on_one_image(pairs, image) if image else by_environment(pairs)
+    machines, tasks, notes = (
+        on_one_image(pairs, image) if image else by_environment(track(pairs, "Comparing environments"))
+    )
     if unsolved := [task.id for task in tasks if not task.solution.script]:
         notes += (f"With no solution/solve.sh, the oracle does nothing in {some_of(unsolved)}.",)
     notes += _notes_on_misspellings({ids[folder]: it for folder, it in settings.items()})

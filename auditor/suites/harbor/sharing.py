@@ -1,7 +1,7 @@
 """Decide which Harbor tasks share a machine."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from auditor.suites.checksums import checksum
@@ -18,7 +18,7 @@ class Sharing(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def by_environment(pairs: Sequence[tuple[Task, Environment]]) -> Sharing:
+def by_environment(pairs: Iterable[tuple[Task, Environment]]) -> Sharing:
     """Environments are the same if they say the same, wherever their folders lie."""
     numbers: dict[tuple[str, str | None], int] = {}
     machines, tasks = [], []
