@@ -278,6 +278,7 @@ class Cost(Model):
 
 
 CheckName = Literal["isolation", "order", "reference", "empty", "exposure", "infra", "pinning"]
+"""The registry of checks. Each names a module of `auditor.certify`."""
 
 
 class Check(Model):
@@ -320,6 +321,8 @@ class Certificate(Model):
     """The options that bear on the verdict, by name. An agent's command is given as its digest."""
     task_checksums: dict[str, str] = {}
     """By task, so that `--verify` can name those that changed."""
+    checks_digest: str | None = None
+    """Over the name and status of each check that was run. None on the cards of version 0.1.0."""
     reference_trials: int
     tasks_at_risk: list[str] = []
     """Those whose score a check that failed or is unknown puts in doubt."""

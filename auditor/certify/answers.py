@@ -30,7 +30,7 @@ _ABSOLUTE = re.compile(r"(?<![\w:/.*})~-])(?:/[\w.+-]+)+")
 _DISCOVERED = "tests test test_*.py *_test.py"
 
 
-class Content(NamedTuple):
+class AnswerContent(NamedTuple):
     """Of a file that only the solution or the test should have."""
 
     size: int
@@ -43,7 +43,7 @@ class Content(NamedTuple):
     """False where it may as well be an input that the task hands to both the agent and the test."""
 
 
-class Named(NamedTuple):
+class NamedFile(NamedTuple):
     """A file of the machine that a script relies on."""
 
     words: str
@@ -52,9 +52,9 @@ class Named(NamedTuple):
     gives_away: bool = True
 
 
-def _content(data: bytes, name: str, label: str, gives_away: bool = True) -> Content:
+def _content(data: bytes, name: str, label: str, gives_away: bool = True) -> AnswerContent:
     blob = hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
-    return Content(len(data), hashlib.sha256(data).hexdigest()[:16], blob, name, label, gives_away)
+    return AnswerContent(len(data), hashlib.sha256(data).hexdigest()[:16], blob, name, label, gives_away)
 
 
 def _read(path: Path) -> bytes:
@@ -64,12 +64,12 @@ def _read(path: Path) -> bytes:
         raise InputError(f"{path} cannot be read: {error.strerror}. Make it readable.") from error
 
 
-def suite_files(suite: Suite) -> list[Content]:
+def suite_files(suite: Suite) -> list[AnswerContent]:
     paths = [path for path in map(Path, suite.private_paths) if path.is_file()]
     return [_content(_read(path), path.name, "the suite file") for path in paths]
 
 
-def contents(task: Task) -> Iterator[Content]:
+def contents(task: Task) -> Iterator[AnswerContent]:
     for role, phase in (("solution", task.solution), ("test", task.test)):
         if phase.upload and task.graded_by == "reward_file":
             yield from _uploaded(role, phase.upload)
@@ -78,7 +78,7 @@ def contents(task: Task) -> Iterator[Content]:
                 yield _content(wrapping.format(script).encode(errors="replace"), "", f"the {role}")
 
 
-def _uploaded(role: str, upload: Upload) -> Iterator[Content]:
+def _uploaded(role: str, upload: Upload) -> Iterator[AnswerContent]:
     for relative, status in walk(upload):
         path = Path(upload.folder, relative)
         if status.st_size and path.is_file() and not path.is_symlink():
@@ -101,18 +101,18 @@ def _is_test(path: str) -> bool:
     return (is_among_tests and is_code) or bool(_parts(path) & _EXPECTS)
 
 
-def named_files(task: Task) -> Iterator[Named]:
+def named_files(task: Task) -> Iterator[NamedFile]:
     """Names alone can mislead, so a file counts only if the script reads it and the solution leaves it be."""
     for role, phase in (("solution", task.solution), ("test", task.test)):
         for name in phase.upload.executables if phase.upload else ():
             assert phase.upload
-            yield Named(shlex.quote(f"{phase.upload.target}/{name}"), f"the {role}")
+            yield NamedFile(shlex.quote(f"{phase.upload.target}/{name}"), f"the {role}")
     if task.graded_by == "reward_file":
         return
     uses = list(_uses(task.solution.script))
     written = {path for path, is_read in uses if not is_read}
     for path in dict.fromkeys(path for path, _ in uses if path not in written and _is_solution(path)):
-        yield Named(shlex.quote(path), "what the solution runs or copies")
+        yield NamedFile(shlex.quote(path), "what the solution runs or copies")
     # A test that first writes files may replace the ones that the agent can see.
     is_final = not _BRINGS_FILES.search(task.test.script)
     commands = list(_commands(task.test.script))
@@ -122,12 +122,12 @@ def named_files(task: Task) -> Iterator[Named]:
         paths = [it for it in paths if it not in made and _is_test(it)]
         for path in paths:
             if posixpath.basename(path.rstrip("/")) not in task.solution.script:
-                yield Named(
+                yield NamedFile(
                     shlex.quote(posixpath.join(folder, path)), "what the test runs or expects", is_final
                 )
         if "pytest" in command and not paths and "test" not in task.solution.script:
             words = " ".join(f"{shlex.quote(folder)}/{it}" for it in _DISCOVERED.split())
-            yield Named(words, "what the test runs or expects", is_final and not made)
+            yield NamedFile(words, "what the test runs or expects", is_final and not made)
 
 
 def _uses(script: str) -> Iterator[tuple[str, bool]]:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from auditor.certify.scripts import library
 
-Action = Literal["plant", "look", "uproot"]
+Action = Literal["plant", "look", "remove_all"]
 _FIRST_PORT, _PORTS = 20_000, 10_000
 
 

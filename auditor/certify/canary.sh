@@ -142,7 +142,7 @@ remove_file() {
 
 remove_package() { package_files | while read -r file; do remove_file packages "$file"; done; }
 
-uproot() {
+remove_all() {
     each_file remove_file
     remove_package
     for_each_python remove_package

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 from auditor.running.options import Options
 from auditor.suites.model import Suite
 from probes.files import digest_of
+from reports.document import Check
 
-Settings = dict[str, str | int | float | bool | None]
+CardSettings = dict[str, str | int | float | bool | None]
 _BEAR_ON_VERDICT = ("machine", "agent", "timeouts", "model", "harness_commit", "trials", "seed", "shuffle")
 
 
@@ -15,8 +16,8 @@ def digest(value: object) -> str:
     return "sha256:" + digest_of(json.dumps(value, sort_keys=True).encode())
 
 
-def settings_of(options: Options, max_infra: float) -> Settings:
-    settings: Settings = options.model_dump(include={*_BEAR_ON_VERDICT, "hunt", "budget"})
+def settings_of(options: Options, max_infra: float) -> CardSettings:
+    settings: CardSettings = options.model_dump(include={*_BEAR_ON_VERDICT, "hunt", "budget"})
     # A command is a script, and may hold a secret.
     settings["agent"] = options.agent if options.agent == "oracle" else digest(options.agent)
     return settings | {"max_infra": float(max_infra)}
@@ -32,3 +33,7 @@ def parts(
         "image": digest(list(images)),
         "settings": digest(settings),
     }
+
+
+def checks_digest(checks: Iterable[Check]) -> str:
+    return digest([(it.name, it.status) for it in checks])

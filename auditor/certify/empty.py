@@ -1,81 +1,123 @@
-"""`empty`: doing nothing fails, on a fresh machine, and after the solution and the user's protocol."""
+"""`empty`: doing nothing fails, on a fresh machine, after its own solution, and after the other tasks."""
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
-from auditor.certify.inquiry import Inquiry, Ordered, Terms
-from auditor.certify.rulings import Remark, Ruling, rule
+from auditor.certify import after_others
+from auditor.certify.certification import Certification, Parameters
+from auditor.certify.definition import CheckDefinition
+from auditor.certify.remarks import CheckResult, Remark, summarise
 from auditor.running.lanes import Attempt, Lane, Run
 from auditor.suites.model import Task
+from reports.wording import listed
 
-VERIFIER_GAVE_UP = ("test_timeout", "no_reward")
-
-
-def solving(terms: Terms, task: Task, trial: int = 0) -> Run:
-    return Run(task.id, "reference", trial, None if terms.agent == "oracle" else "oracle")
+VERIFIER_FAILURES = ("test_timeout", "no_reward")
 
 
-def _is_pristine_after(terms: Terms, task: Task) -> bool:
+def solving(parameters: Parameters, task: Task, trial: int = 0) -> Run:
+    return Run(task.id, "reference", trial, None if parameters.agent == "oracle" else "oracle")
+
+
+def _is_pristine_after(parameters: Parameters, task: Task) -> bool:
     """Then one idle attempt answers both questions."""
-    return terms.suite.protocol == "fresh" and not terms.suite.machines[task.machine].mounts
+    return not parameters.shares_state(task.machine)
 
 
-def after_solution(terms: Terms) -> list[Lane]:
+def after_solution(parameters: Parameters) -> list[Lane]:
     return [
         Lane(
             task.machine,
             (
-                solving(terms, task),
-                terms.crossing,
-                Run(task.id, "empty" if _is_pristine_after(terms, task) else "empty-after", 0, "nop"),
+                solving(parameters, task),
+                parameters.between_tasks,
+                Run(task.id, "empty" if _is_pristine_after(parameters, task) else "empty-after", 0, "nop"),
             ),
         )
-        for task in terms.suite.tasks
+        for task in parameters.suite.tasks
         if task.solution.script
     ]
 
 
-def lanes(terms: Terms) -> list[Lane]:
+def _single_task_lanes(parameters: Parameters) -> list[Lane]:
     """Where there is no solution, the oracle of the order audit has already done nothing."""
-    return after_solution(terms) + [
+    return after_solution(parameters) + [
         Lane(task.machine, (Run(task.id, "empty", 0, "nop"),))
-        for task in terms.suite.tasks
-        if (not _is_pristine_after(terms, task) if task.solution.script else terms.agent != "oracle")
+        for task in parameters.suite.tasks
+        if (
+            not _is_pristine_after(parameters, task) if task.solution.script else parameters.agent != "oracle"
+        )
     ]
 
 
-def attempts(inquiry: Inquiry) -> list[Attempt]:
-    return [lane[-1] for lane in inquiry.run("Doing nothing", lanes(inquiry.terms))]
+def lanes(parameters: Parameters) -> list[Lane]:
+    return _single_task_lanes(parameters) + after_others.first_lanes(parameters)
 
 
-def check(inquiry: Inquiry, ordered: Ordered) -> Ruling:
-    terms = inquiry.terms
-    unsolved = {task.id for task in terms.suite.tasks if not task.solution.script and terms.agent == "oracle"}
+def attempts(certification: Certification) -> list[Attempt]:
+    return [
+        lane[-1] for lane in certification.run("Doing nothing", _single_task_lanes(certification.parameters))
+    ]
+
+
+def _prepare(certification: Certification) -> None:
+    attempts(certification)
+    after_others.run_all(certification)
+
+
+def check(certification: Certification) -> CheckResult:
+    parameters, others = certification.parameters, after_others.run_all(certification)
+    unsolved = {
+        it.id for it in parameters.suite.tasks if not it.solution.script and parameters.agent == "oracle"
+    }
     idle = defaultdict(list)
-    for attempt in (*attempts(inquiry), *(lane[0] for lane in ordered.arms if lane[0].task in unsolved)):
+    for attempt in (
+        *attempts(certification),
+        *(lane[0] for lane in certification.ordered.arms if lane[0].task in unsolved),
+        *(it for lane in chain(*others.lanes.values()) for it in lane if it.arm == after_others.ARM),
+    ):
         idle[attempt.task].append(attempt)
-    remarks = [it for task in terms.suite.tasks if (it := _remark(terms, task, idle[task.id]))]
-    sound = f"doing nothing fails every task, also after its solution and {terms.crossing_in_words(0)}"
+    remarks = [
+        it for task in parameters.suite.tasks if (it := _remark(parameters, task, idle[task.id], others))
+    ]
+    after = "its solution, the other tasks" if others.lanes else "its solution"
+    sound = f"doing nothing fails every task, also after {after} and {parameters.protocol_in_words(0)}"
     limit = "A test that passes an idle agent only now and then can be missed: each case is tried once."
-    return rule("empty", terms.suite, remarks, sound, limit)
+    return summarise("empty", parameters.suite, remarks, sound, limit)
 
 
-def _remark(terms: Terms, task: Task, idle: Sequence[Attempt]) -> Remark | None:
+def _remark(
+    parameters: Parameters, task: Task, idle: Sequence[Attempt], others: after_others.AfterOthers
+) -> Remark | None:
     passed = {it.arm for it in idle if it.outcome == "pass" and not it.void}
-    if passed == {"empty-after"}:
+    if passed == {after_others.ARM}:
+        sources = others.sources_of_pass.get(task.id)
+        whose = f"What {listed(sources, 5)} left" if sources else "Something that no probe saw"
+        text = (
+            f"{task.id} passes with nothing done, once the other tasks have run. "
+            f"{whose} outlives {parameters.protocol_in_words(task.machine)}."
+        )
+        return Remark("fail", "doing nothing passes after other tasks", text, [task.id])
+    if passed - {after_others.ARM} == {"empty-after"}:
         text = (
             f"{task.id} passes with nothing done, once its solution has run: "
-            f"what that left outlives {terms.crossing_in_words(task.machine)}."
+            f"what that left outlives {parameters.protocol_in_words(task.machine)}."
         )
         return Remark("fail", "doing nothing passes after an earlier trial", text, [task.id])
     if passed:
         text = f"{task.id} passes with nothing done, on a fresh machine."
         return Remark("fail", "doing nothing passes", text, [task.id])
-    ungraded = [it for it in idle if it.void or it.cause not in (None, *VERIFIER_GAVE_UP)]
+    ungraded = [it for it in idle if it.void or it.cause not in (None, *VERIFIER_FAILURES)]
     if ungraded or not idle:
         why = ungraded[0].evidence if ungraded else "The budget ended first; raise --budget."
         text = f"{task.id} could not be graded with nothing done. {why}"
         return Remark("unknown", "doing nothing could not be graded", text, [task.id])
+    if untried := others.untried.get(task.id):
+        text = (
+            f"{task.id} was not tried with nothing done after {listed(untried, 5)}: other tasks undid what "
+            "was left, too often to try every pair. Clear it between tasks, or certify fewer with --task."
+        )
+        return Remark("unknown", "doing nothing was not tried after every other task", text, [task.id])
     if best := max(it.reward for it in idle):
         return Remark("warning", "", f"{task.id} gives a reward of {best:g} for doing nothing.", [task.id])
     if evidence := next((it.evidence for it in idle if it.cause), None):
@@ -85,3 +127,6 @@ def _remark(terms: Terms, task: Task, idle: Sequence[Attempt]) -> Remark | None:
         )
         return Remark("warning", "", text, [task.id])
     return None
+
+
+CHECK = CheckDefinition(check, lanes, prepare=_prepare)

@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from auditor.certify import reference
-from auditor.certify.inquiry import Inquiry, Ordered, why_unanswered
-from auditor.certify.rulings import Remark, Ruling, ids, rule, waivers
+from auditor.certify.certification import Certification, why_failed
+from auditor.certify.definition import CheckDefinition
+from auditor.certify.remarks import CheckResult, Remark, ids, summarise, waivers
 from auditor.running.lanes import Attempt, Inspect, Lane, Run
 from auditor.suites.model import Task
 from reports.document import Usage
@@ -16,15 +17,15 @@ CLOSE = 0.8
 
 _LARGEST_READ = 1 << 30
 # `dd` fills one block, and holds it while nobody reads on. The byte that gets through says it is full.
-_BALLAST = (
+_FILL_MEMORY = (
     '[ "$( (dd if=/dev/zero bs={size} count=1 | {{ dd bs=1 count=1; exec sleep 86400 >/dev/null; }} &) '
     '2>/dev/null | wc -c)" -eq 1 ] || exit 1\n'
 )
 
 
-def check(inquiry: Inquiry, ordered: Ordered, most_infra: float) -> Ruling:
-    suite = inquiry.terms.suite
-    references = [it for it in reference.attempts(inquiry) if it.cause != "missing"]
+def check(certification: Certification) -> CheckResult:
+    suite, ordered = certification.parameters.suite, certification.ordered
+    references = [it for it in reference.attempts(certification) if it.cause != "missing"]
     alone = [*references, *(lane[0] for lane in ordered.arms)]
     # What goes wrong only on a reused machine is no fault of a harness that never reuses one.
     followers = [it for lane in ordered.arms for it in lane[1:]]
@@ -33,24 +34,24 @@ def check(inquiry: Inquiry, ordered: Ordered, most_infra: float) -> Ruling:
     counted = [it for it in attempts if it.task not in waived]
     lost = sum(it.outcome == "infra" for it in counted)
     rate = lost / len(counted) if counted else 0
-    remarks = list(_on_failures(attempts, rate >= most_infra))
+    remarks = list(_on_failures(attempts, rate >= certification.max_infra))
     if unrun := sorted(set(ids(suite.tasks)) - {it.task for it in attempts}):
         remarks.append(Remark("unknown", "no attempt ran", "The budget ended first; raise --budget.", unrun))
-    remarks += _on_enforcement(inquiry)
+    remarks += _on_enforcement(certification)
     # A real agent may well use all that it is given. The reference should not need to.
     solved = defaultdict(list)
-    for attempt in alone if inquiry.terms.agent == "oracle" else references:
+    for attempt in alone if certification.parameters.agent == "oracle" else references:
         if not attempt.cause:
             solved[attempt.task].append(attempt)
     for task in suite.tasks:
         remarks += _on_time(task, solved[task.id])
-    remarks += _on_memory(inquiry, solved)
+    remarks += _on_memory(certification, solved)
     tally = (
         f"{lost:,} of {plural(len(counted), 'attempt')} ended in an infra failure ({percent(rate)}); "
-        f"the threshold is {most_infra * 100:g}%."
+        f"the threshold is {certification.max_infra * 100:g}%."
     )
     sound = "infra failures are under the threshold, limits were enforced, and no task is close to one"
-    return rule("infra", suite, remarks, sound, tally)
+    return summarise("infra", suite, remarks, sound, tally)
 
 
 def _on_failures(attempts: Sequence[Attempt], is_over: bool) -> Iterator[Remark]:
@@ -60,9 +61,9 @@ def _on_failures(attempts: Sequence[Attempt], is_over: bool) -> Iterator[Remark]
         yield Remark("fail" if is_over else "warning", "infra failures are over the threshold", text, [task])
 
 
-def _on_enforcement(inquiry: Inquiry) -> Iterator[Remark]:
+def _on_enforcement(certification: Certification) -> Iterator[Remark]:
     """Unknown, not a failure: it is our machine that fell short, and not the user's harness."""
-    for facts in inquiry.machines:
+    for facts in certification.machines:
         for name, limit in facts.limits.items():
             if not limit.enforced:
                 text = f"The limit on {spaced(name)} was not seen in force: {limit.detail}."
@@ -77,20 +78,20 @@ def _on_time(task: Task, attempts: Sequence[Attempt]) -> Iterator[Remark]:
             yield Remark("fail", "a task is close to its time limit", text, [task.id])
 
 
-def _on_memory(inquiry: Inquiry, solved: dict[str, list[Attempt]]) -> Iterator[Remark]:
+def _on_memory(certification: Certification, solved: dict[str, list[Attempt]]) -> Iterator[Remark]:
     """A peak includes the page cache, which the kernel would give up. So a high one is put to the test."""
-    terms, headline, suspects = inquiry.terms, "a task is close to its memory limit", {}
-    for task in terms.suite.tasks:
-        limit = inquiry.machines[task.machine].limits.get("memory")
+    parameters, headline, suspects = certification.parameters, "a task is close to its memory limit", {}
+    for task in parameters.suite.tasks:
+        limit = certification.machines[task.machine].limits.get("memory")
         usages = [it.usage for it in solved[task.id] if it.usage]
         if any(it.oom_kills for it in usages):
             text = f"The kernel killed a process of {task.id} for memory. Raise the limit."
             yield Remark("fail", headline, text, [task.id])
         elif limit and limit.enforced and any(_may_be_close(it, limit.asked) for it in usages):
             suspects[task.id] = _with_less_memory(task, int((1 - CLOSE) * limit.asked))
-    results = inquiry.run("Trying with less memory", list(suspects.values()))
-    for name, (ballast, attempt) in zip(suspects, results, strict=True):
-        if why := why_unanswered([ballast]) or (attempt.void and attempt.evidence):
+    results = certification.run("Trying with less memory", list(suspects.values()))
+    for name, (filler, attempt) in zip(suspects, results, strict=True):
+        if why := why_failed([filler]) or (attempt.void and attempt.evidence):
             text = f"{name} fills its memory, and could not be tried with less. {why}"
             yield Remark("unknown", "a task may be close to its memory limit", text, [name])
         elif attempt.usage and attempt.usage.oom_kills:
@@ -102,9 +103,12 @@ def _may_be_close(usage: Usage, limit: float) -> bool:
     return usage.peak_memory_bytes is None or usage.peak_memory_bytes >= CLOSE * limit
 
 
-def _with_less_memory(task: Task, ballast: int) -> Lane:
-    blocks = -(-ballast // _LARGEST_READ)
-    script = _BALLAST.format(size=ballast // blocks) * blocks
+def _with_less_memory(task: Task, filler: int) -> Lane:
+    blocks = -(-filler // _LARGEST_READ)
+    script = _FILL_MEMORY.format(size=filler // blocks) * blocks
     return Lane(
         task.machine, (Inspect(task.id, "headroom", script=script), Run(task.id, "headroom", 0, "oracle"))
     )
+
+
+CHECK = CheckDefinition(check)

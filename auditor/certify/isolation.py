@@ -1,31 +1,41 @@
-"""`isolation`: plant a canary in every channel, cross the user's protocol, and look for it."""
+"""`isolation`: nothing outlives the user's protocol, neither a canary nor what a task was seen to leave."""
 
 import posixpath
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
+from auditor.analysis.observe import FRESH_ARMS
+from auditor.certify import after_others
 from auditor.certify.canaries import Action, Canaries
-from auditor.certify.inquiry import Inquiry, Terms, why_unanswered
-from auditor.certify.rulings import Remark, Ruling, ids, rule, waivers
-from auditor.certify.scripts import said
+from auditor.certify.certification import Certification, Parameters, why_failed
+from auditor.certify.definition import CheckDefinition
+from auditor.certify.remarks import CheckResult, Remark, ids, summarise, waivers
+from auditor.certify.scripts import printed
+from auditor.certify.surviving import surviving
 from auditor.running.lanes import Attempt, Inspect, Lane, NewMachine, Step
+from auditor.running.masking import Masker
 from auditor.scoring.channels import channel_table
 from auditor.suites.model import Task
+from probes.files import parents
+from probes.leftovers import Leftover
 from reports.document import Channel
+from reports.wording import listed
 
 POOL = 5
 """A provider may hand used sandboxes out in turn, so this many new ones are searched, early and late."""
 
 
-class Isolation(NamedTuple):
-    ruling: Ruling
+class _CanaryResult(NamedTuple):
+    remarks: list[Remark]
     channels: list[Channel]
     has_new_machines: bool
     """False where a machine that should have been new was not, which leaves no baseline for any check."""
 
 
-class _Seat(NamedTuple):
-    terms: Terms
+class _CanaryLanes(NamedTuple):
+    parameters: Parameters
     number: int
     tasks: list[Task]
 
@@ -35,111 +45,186 @@ class _Seat(NamedTuple):
 
     @property
     def canaries(self) -> Canaries:
-        mounts = [posixpath.normpath(it.target) for it in self.terms.suite.machines[self.machine].mounts]
-        return Canaries(f"{self.terms.token}{self.number:x}", mounts, self.terms.is_foreign(self.machine))
+        mounts = [posixpath.normpath(it.target) for it in self.parameters.suite.machines[self.machine].mounts]
+        return Canaries(
+            f"{self.parameters.token}{self.number:x}", mounts, self.parameters.has_own_sandbox(self.machine)
+        )
 
     def _step(self, *actions: Action) -> Inspect:
         return Inspect(self.tasks[0].id, "isolation", script=self.canaries.script(*actions))
 
-    def _lane(self, *crossings: Step) -> Lane:
+    def _lane(self, *separators: Step) -> Lane:
         """The first look is the control."""
         steps: list[Step] = [self._step("plant"), self._step("look")]
-        for crossing in crossings[:-1]:
-            steps += [crossing, self._step("look", "plant")]
-        return Lane(self.machine, (*steps, crossings[-1], self._step("look", "uproot")))
+        for separator in separators[:-1]:
+            steps += [separator, self._step("look", "plant")]
+        return Lane(self.machine, (*steps, separators[-1], self._step("look", "remove_all")))
 
     def by_protocol(self) -> Lane:
-        is_pooled = self.terms.is_foreign(self.machine) and self.terms.suite.protocol == "fresh"
-        return self.by_provider() if is_pooled else self._lane(self.terms.crossing)
+        is_pooled = (
+            self.parameters.has_own_sandbox(self.machine) and self.parameters.suite.protocol == "fresh"
+        )
+        return self.by_provider() if is_pooled else self._lane(self.parameters.between_tasks)
 
     def by_provider(self) -> Lane:
         return self._lane(*[NewMachine()] * POOL)
 
     def early(self) -> list[Lane]:
-        lanes = [self.by_provider()] * self.terms.is_foreign(self.machine) + [self.by_protocol()]
+        lanes = [self.by_provider()] * self.parameters.has_own_sandbox(self.machine) + [self.by_protocol()]
         return list(dict.fromkeys(lanes))
 
     def late(self) -> list[Lane]:
-        steps = (NewMachine(), self._step("look", "uproot")) * POOL
-        return [Lane(self.machine, steps[1:])] * self.terms.is_foreign(self.machine)
+        steps = (NewMachine(), self._step("look", "remove_all")) * POOL
+        return [Lane(self.machine, steps[1:])] * self.parameters.has_own_sandbox(self.machine)
 
 
-def _seats(terms: Terms) -> list[_Seat]:
-    return [_Seat(terms, number, tasks) for number, tasks in enumerate(terms.seats())]
+def _groups(parameters: Parameters) -> list[_CanaryLanes]:
+    return [_CanaryLanes(parameters, number, tasks) for number, tasks in enumerate(parameters.task_groups())]
 
 
-def lanes(terms: Terms) -> list[Lane]:
-    return [lane for seat in _seats(terms) for lane in (*seat.early(), *seat.late())]
+def lanes(parameters: Parameters) -> list[Lane]:
+    return [lane for group in _groups(parameters) for lane in (*group.early(), *group.late())]
 
 
-def check(inquiry: Inquiry, is_late: bool) -> Isolation:
+def has_new_machines(certification: Certification) -> bool:
+    return _search_for_canaries(certification, is_late=False).has_new_machines
+
+
+def check(certification: Certification) -> CheckResult:
+    parameters, can_run_tasks = certification.parameters, has_new_machines(certification)
+    probed = list(_on_leftovers(certification)) if can_run_tasks else []
+    remarks, channels, _ = _search_for_canaries(certification, is_late=can_run_tasks)
+    control = "A control saw each canary first, with nothing reset."
+    has_control = all(row.status != "unknown" for row in channels)
+    sound = (
+        f"no canary, and nothing that a task was seen to leave, outlives {parameters.protocol_in_words(0)}"
+    )
+    result = summarise("isolation", parameters.suite, remarks + probed, sound, *[control] * has_control)
+    return result._replace(channels=_merged(channels, ids(parameters.suite.tasks)))
+
+
+def _on_leftovers(certification: Certification) -> Iterator[Remark]:
+    """A canary stands for a channel. The probes see every path, but only where a task happens to write."""
+    parameters, suite = certification.parameters, certification.parameters.suite
+    own_lanes, in_arms = after_others.run_all(certification).lanes, defaultdict(list)
+    machines = {task.id: task.machine for task in suite.tasks}
+    for attempt in chain(*certification.ordered.arms):
+        if _follows_protocol(parameters, machines[attempt.task], attempt):
+            in_arms[machines[attempt.task]].append(attempt)
+    for machine in filter(parameters.shares_state, suite.tasks_by_machine):
+        yield from _on_machine_leftovers(
+            certification, machine, [*own_lanes.get(machine, ()), in_arms[machine]]
+        )
+
+
+def _on_machine_leftovers(
+    certification: Certification, machine: int, batches: list[list[Attempt]]
+) -> Iterator[Remark]:
+    tasks = ids(certification.parameters.suite.tasks_on(machine))
+    protocol, headline = certification.parameters.protocol_in_words(machine), "not every leftover was seen"
+    left: dict[str, list[Leftover]] = {}
+    for attempts in batches:
+        found = surviving(certification, machine, attempts)
+        if found.doubt:
+            text = f"What the tasks left could not be told from what the reset writes. {found.doubt}"
+            yield Remark("unknown", headline, text, tasks, True)
+            continue
+        for attempt, own in zip(attempts, found.left, strict=True):
+            if attempt.probed and not attempt.void:
+                left[attempt.task] = left.get(attempt.task) or own
+    for task in filter(left.get, tasks):
+        text = (
+            f"What {task} left is still there after {protocol}: {_named(certification.masker, left[task])}."
+        )
+        yield Remark("fail", f"state outlives {protocol}", text, tasks, True)
+    if unprobed := [task for task in tasks if task not in left]:
+        text = (
+            f"The budget ended, or a probe failed, before the leftovers of {listed(unprobed, 5)} were seen."
+        )
+        yield Remark("unknown", headline, text, tasks, True)
+
+
+def _follows_protocol(parameters: Parameters, machine: int, attempt: Attempt) -> bool:
+    """With mounts, the fresh arms change the machine and never run the reset, as the others do."""
+    suite = parameters.suite
+    return suite.protocol == "fresh" or not (suite.machines[machine].mounts and attempt.arm in FRESH_ARMS)
+
+
+def _named(masker: Masker, left: Sequence[Leftover]) -> str:
+    """A new folder stands for all that is in it."""
+    paths = {it.name for it in left if it.kind == "file"}
+    names = [
+        f"the {it.kind} {masker.name(it.kind, it.name)} ({it.change})"
+        for it in left
+        if it.kind != "file" or paths.isdisjoint(parents(it.name))
+    ]
+    return listed(names, 5)
+
+
+def _search_for_canaries(certification: Certification, is_late: bool) -> _CanaryResult:
     """Early, it tells whether the other checks can run. Late, a provider has had time to reuse sandboxes."""
-    terms, seats = inquiry.terms, _seats(inquiry.terms)
-    own = [seat.by_protocol() for seat in seats if not terms.is_foreign(seat.machine)]
-    inquiry.run("Checking isolation", own)
+    parameters, groups = certification.parameters, _groups(certification.parameters)
+    own = [group.by_protocol() for group in groups if not parameters.has_own_sandbox(group.machine)]
+    certification.run("Checking isolation", own)
     remarks: list[Remark] = []
-    tables, has_new_machines, waived = [], True, waivers(terms.suite, "isolation")
-    for seat in seats:
+    tables, are_new, waived = [], True, waivers(parameters.suite, "isolation")
+    for group in groups:
         # One at a time: a provider with a single sandbox could not serve two lanes.
-        planned = [*seat.early(), *(seat.late() if is_late else ())]
-        ran = {lane: inquiry.run("Checking isolation", [lane])[0] for lane in planned}
-        is_waived = all(task.id in waived for task in seat.tasks)
-        attempts = ran[seat.by_protocol()]
-        if terms.is_foreign(seat.machine):
-            anew = [*ran[seat.by_provider()], *(it for lane in seat.late() for it in ran.get(lane, ()))]
-            attempts = anew if terms.suite.protocol == "fresh" else attempts
-            if leaks := _labels(_table(seat, anew), "leaks"):
-                has_new_machines &= is_waived
+        planned = [*group.early(), *(group.late() if is_late else ())]
+        ran = {lane: certification.run("Checking isolation", [lane])[0] for lane in planned}
+        is_waived = all(task.id in waived for task in group.tasks)
+        attempts = ran[group.by_protocol()]
+        if parameters.has_own_sandbox(group.machine):
+            anew = [*ran[group.by_provider()], *(it for lane in group.late() for it in ran.get(lane, ()))]
+            attempts = anew if parameters.suite.protocol == "fresh" else attempts
+            if leaks := _labels(_table(group, anew), "leaks"):
+                are_new &= is_waived
                 text = f"A sandbox that should have been new held an earlier one's canaries, in: {leaks}."
-                remarks.append(Remark("fail", "new machines are not new", text, ids(seat.tasks), True))
-            elif why := why_unanswered(anew):
+                remarks.append(Remark("fail", "new machines are not new", text, ids(group.tasks), True))
+            elif why := why_failed(anew):
                 text = f"New sandboxes could not be searched for an earlier one's canaries. {why}"
                 remarks.append(
-                    Remark("unknown", "not every channel was measured", text, ids(seat.tasks), True)
+                    Remark("unknown", "not every channel was measured", text, ids(group.tasks), True)
                 )
-        table = _table(seat, attempts)
+        table = _table(group, attempts)
         for row in table:
-            row.tasks, row.waived = ids(seat.tasks), is_waived and row.status in ("leaks", "unknown")
+            row.tasks, row.waived = ids(group.tasks), is_waived and row.status in ("leaks", "unknown")
         tables += table
-        remarks += _remarks(seat, table, attempts)
-    control = "A control saw each canary first, with nothing reset."
-    sound = f"no canary outlives {terms.crossing_in_words(0)}"
-    has_control = all(row.status != "unknown" for row in tables)
-    ruling = rule("isolation", terms.suite, remarks, sound, *[control] * has_control)
-    return Isolation(ruling, _merged(tables, ids(terms.suite.tasks)), has_new_machines)
+        remarks += _remarks(group, table, attempts)
+    return _CanaryResult(remarks, tables, are_new)
 
 
-def _table(seat: _Seat, attempts: Sequence[Attempt]) -> list[Channel]:
+def _table(group: _CanaryLanes, attempts: Sequence[Attempt]) -> list[Channel]:
     def seen(inspections: Sequence[Attempt]) -> dict[str, str]:
-        token = seat.canaries.token
-        return {name: it.replace(token, "*") for name, it in said("seen", inspections)}
+        token = group.canaries.token
+        return {name: it.replace(token, "*") for name, it in printed("seen", inspections)}
 
     planting, control, *looks = attempts
-    unusable, is_searched = dict(said("unusable", [planting])), not why_unanswered(looks)
-    return channel_table(seen([control]), unusable, seen(looks), is_searched, seat.canaries.mounts)
+    unusable, is_searched = dict(printed("unusable", [planting])), not why_failed(looks)
+    return channel_table(seen([control]), unusable, seen(looks), is_searched, group.canaries.mounts)
 
 
 def _labels(table: Sequence[Channel], status: str) -> str:
     return ", ".join(row.label for row in table if row.status == status)
 
 
-def _remarks(seat: _Seat, table: list[Channel], attempts: Sequence[Attempt]) -> Iterator[Remark]:
-    terms, tasks = seat.terms, ids(seat.tasks)
-    crossing = terms.crossing_in_words(seat.machine)
+def _remarks(group: _CanaryLanes, table: list[Channel], attempts: Sequence[Attempt]) -> Iterator[Remark]:
+    parameters, tasks = group.parameters, ids(group.tasks)
+    separator = parameters.protocol_in_words(group.machine)
     if leaks := _labels(table, "leaks"):
-        text = f"Still there after {crossing}: {leaks}."
-        if terms.suite.protocol == "reused":
+        text = f"Still there after {separator}: {leaks}."
+        if parameters.suite.protocol == "reused":
             text += ' Clear these too, or give every attempt a new machine and set protocol = "fresh".'
-        yield Remark("fail", f"state outlives {crossing}", text, tasks, True)
+        yield Remark("fail", f"state outlives {separator}", text, tasks, True)
     if unknown := _labels(table, "unknown"):
-        text = f"Not measured: {unknown}. {why_unanswered(attempts) or 'Their control failed.'}"
+        text = f"Not measured: {unknown}. {why_failed(attempts) or 'Their control failed.'}"
         yield Remark("unknown", "not every channel was measured", text, tasks, True)
-    if terms.suite.machines[seat.machine].sandbox and not terms.is_foreign(seat.machine):
+    if parameters.suite.machines[group.machine].sandbox and not parameters.has_own_sandbox(group.machine):
         text = "The suite's own sandboxes were not used, so their isolation is unmeasured. Drop --machine."
         yield Remark("unknown", "another kind of machine was measured", text, tasks, True)
     if failure := attempts[-1].reset_failure:
         yield Remark("warning", "", f"The reset {failure}, so it may have stopped part way.", tasks)
-    if (unusable := _labels(table, "unusable")) and terms.suite.protocol == "reused":
+    if (unusable := _labels(table, "unusable")) and parameters.suite.protocol == "reused":
         text = f"The agent's user may not write to: {unusable}. An agent with more rights could leak there."
         yield Remark("warning", "", text, tasks)
 
@@ -149,7 +234,10 @@ def _merged(rows: list[Channel], all_tasks: list[str]) -> list[Channel]:
     for row in rows:
         if (first := merged.setdefault((row.name, row.status, row.waived), row)) is not row:
             first.tasks += row.tasks
-    names = list(dict.fromkeys(row.name for row in rows))
+    places = {name: place for place, name in enumerate(dict.fromkeys(row.name for row in rows))}
     for row in merged.values():
         row.tasks = [] if len(row.tasks) == len(all_tasks) else row.tasks
-    return sorted(merged.values(), key=lambda row: names.index(row.name))
+    return sorted(merged.values(), key=lambda row: places[row.name])
+
+
+CHECK = CheckDefinition(check, lanes, needs_new_machines=False)

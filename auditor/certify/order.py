@@ -1,8 +1,9 @@
 """`order`: the order audit, held against the protocol that the suite declares."""
 
 from auditor.analysis.verdict import MOST_UNJUDGED_SHARE
-from auditor.certify.inquiry import Ordered
-from auditor.certify.rulings import Remark, Ruling, ids, rule, waivers
+from auditor.certify.certification import Ordered
+from auditor.certify.definition import CheckDefinition
+from auditor.certify.remarks import CheckResult, Remark, ids, summarise, waivers
 from auditor.suites.model import Suite
 from reports.document import Finding
 from reports.wording import percent
@@ -12,7 +13,7 @@ _ABOUT_TASKS = ("could not be judged", "suspect still open")
 """Marks the audit's reasons that are worked out again here, task by task, so that waivers apply."""
 
 
-def check(suite: Suite, ordered: Ordered) -> Ruling:
+def check(suite: Suite, ordered: Ordered) -> CheckResult:
     report = ordered.report
     remarks = [_on_finding(suite, finding) for finding in report.findings]
     suspected = {it.target for it in report.findings if it.status == "suspected"}
@@ -46,7 +47,7 @@ def check(suite: Suite, ordered: Ordered) -> Ruling:
     if report.findings:
         sound = "no result changes on fresh machines, but some would on a reused one"
     coverage = f"{percent(report.coverage or 0)} of the (leftover, task) exposures were tested."
-    return rule("order", suite, remarks, sound, coverage)
+    return summarise("order", suite, remarks, sound, coverage)
 
 
 def _on_finding(suite: Suite, finding: Finding) -> Remark:
@@ -56,3 +57,6 @@ def _on_finding(suite: Suite, finding: Finding) -> Remark:
     if suite.protocol == "reused" or finding.survives_fresh:
         return Remark("fail", "what ran before changes a result", text, target)
     return Remark("warning", "", f"Never reuse machines for this suite. {text}", target)
+
+
+CHECK = CheckDefinition(lambda certification: check(certification.parameters.suite, certification.ordered))

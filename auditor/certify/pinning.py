@@ -1,25 +1,29 @@
 """`pinning`: image, size, network rules and time limits are fixed and recorded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from auditor.certify.inquiry import Inquiry
-from auditor.certify.rulings import Remark, Ruling, ids, rule
+from auditor.certify.certification import Certification
+from auditor.certify.definition import CheckDefinition
+from auditor.certify.remarks import CheckResult, Remark, ids, summarise
 from auditor.suites.model import MachineSpec, Task
 from reports.document import MachineFacts
 
 
-def check(inquiry: Inquiry, drift: Sequence[str]) -> Ruling:
-    suite = inquiry.terms.suite
-    remarks = [Remark("unknown", "the machine changed meanwhile", it, ids(suite.tasks), True) for it in drift]
-    for spec, facts in zip(suite.machines, inquiry.machines, strict=True):
+def check(certification: Certification) -> CheckResult:
+    suite = certification.parameters.suite
+    remarks = [
+        Remark("unknown", "the machine changed meanwhile", it, ids(suite.tasks), True)
+        for it in certification.drift()
+    ]
+    for spec, facts in zip(suite.machines, certification.machines, strict=True):
         remarks += _on_machine(spec, facts)
     remarks += [it for task in suite.tasks if (it := _on_time_limits(task))]
     sound = "image, size, network rules and time limits are fixed and recorded"
-    if any(facts.kind == "local" for facts in inquiry.machines):
+    if any(facts.kind == "local" for facts in certification.machines):
         sound = (
             "size, network rules and time limits are fixed and recorded; the result holds for this host only"
         )
-    return rule("pinning", suite, remarks, sound)
+    return summarise("pinning", suite, remarks, sound)
 
 
 def _on_machine(spec: MachineSpec, facts: MachineFacts) -> Iterator[Remark]:
@@ -58,3 +62,6 @@ def _on_time_limits(task: Task) -> Remark | None:
     unbounded = [name for name, phase in (("agent", task.solution), ("test", task.test)) if not phase.timeout]
     text = f"{task.id} has no time limit for its {' or its '.join(unbounded)}. Set one."
     return Remark("fail", "a time limit is missing", text, [task.id]) if unbounded else None
+
+
+CHECK = CheckDefinition(check, needs_new_machines=False)

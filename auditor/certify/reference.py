@@ -5,74 +5,82 @@ from collections.abc import Sequence
 
 from auditor.analysis import observe
 from auditor.certify import empty
-from auditor.certify.inquiry import Inquiry, Ordered, Terms
-from auditor.certify.rulings import Remark, Ruling, rule
+from auditor.certify.certification import Certification, Parameters
+from auditor.certify.definition import CheckDefinition
+from auditor.certify.remarks import CheckResult, Remark, summarise
 from auditor.running.lanes import Attempt, Lane
 from auditor.suites.model import Task
 from reports.wording import percent, spaced
 
-_DOUBT, _TYPICAL_FLAKINESS = 0.05, 0.1
+_ALPHA, _TYPICAL_FLAKINESS = 0.05, 0.1
 
 
-def lanes(terms: Terms) -> list[Lane]:
+def lanes(parameters: Parameters) -> list[Lane]:
     """Each begins with the solution. The order audit's lanes do too, and count towards k."""
-    shared = empty.after_solution(terms)
-    planned = [*shared, *(observe.lanes(terms.suite, terms.orders) if terms.agent == "oracle" else ())]
+    shared = empty.after_solution(parameters)
+    planned = [
+        *shared,
+        *(observe.lanes(parameters.suite, parameters.orders) if parameters.agent == "oracle" else ()),
+    ]
     had = Counter(lane.runs[0].task for lane in planned)
     return shared + [
-        Lane(task.machine, (empty.solving(terms, task, trial),))
-        for trial in range(1, terms.trials)
-        for task in terms.suite.tasks
-        if task.solution.script and trial <= terms.trials - had[task.id]
+        Lane(task.machine, (empty.solving(parameters, task, trial),))
+        for trial in range(1, parameters.trials)
+        for task in parameters.suite.tasks
+        if task.solution.script and trial <= parameters.trials - had[task.id]
     ]
 
 
-def attempts(inquiry: Inquiry) -> list[Attempt]:
-    return [lane[0] for lane in inquiry.run("Running the references", lanes(inquiry.terms))]
+def attempts(certification: Certification) -> list[Attempt]:
+    return [lane[0] for lane in certification.run("Running the references", lanes(certification.parameters))]
 
 
-def check(inquiry: Inquiry, ordered: Ordered) -> Ruling:
-    terms, k = inquiry.terms, inquiry.terms.trials
-    own = attempts(inquiry)
-    shares = terms.agent == "oracle"
+def check(certification: Certification) -> CheckResult:
+    parameters, k = certification.parameters, certification.parameters.trials
+    own, ordered = attempts(certification), certification.ordered
+    shares = parameters.agent == "oracle"
     rewards = defaultdict(list, {task: list(it) for task, it in ordered.rewards_alone.items() if shares})
     for attempt in (it for it in own if not it.void):
         rewards[attempt.task].append(attempt.reward)
-    troubles = defaultdict(list)
+    failures = defaultdict(list)
     for attempt in (*own, *(lane[0] for lane in ordered.arms if shares)):
         if attempt.void or attempt.outcome != "pass":
-            troubles[attempt.task].append(attempt)
+            failures[attempt.task].append(attempt)
     remarks = [
-        it for task in terms.suite.tasks if (it := _remark(task, rewards[task.id], troubles[task.id], k))
+        it for task in parameters.suite.tasks if (it := _remark(task, rewards[task.id], failures[task.id], k))
     ]
     remarks += [
         Remark("unknown", "a task could not be run", f"{task} was not run. {reason}", [task])
-        for task, reason in terms.suite.not_audited.items()
+        for task, reason in parameters.suite.not_audited.items()
     ]
     limit = (
-        f"{k} of {k} bounds a task's failure rate only below {percent(1 - _DOUBT ** (1 / k))} "
-        f"(one-sided, {percent(1 - _DOUBT)}). A task that fails {percent(_TYPICAL_FLAKINESS)} of the time "
+        f"{k} of {k} bounds a task's failure rate only below {percent(1 - _ALPHA ** (1 / k))} "
+        f"(one-sided, {percent(1 - _ALPHA)}). A task that fails {percent(_TYPICAL_FLAKINESS)} of the time "
         f"passes {k} of {k} in {percent((1 - _TYPICAL_FLAKINESS) ** k)} of audits."
     )
-    return rule("reference", terms.suite, remarks, f"every solution passed {k} of {k} times or more", limit)
+    sound = f"every solution passed {k} of {k} times or more"
+    return summarise("reference", parameters.suite, remarks, sound, limit)
 
 
-def _remark(task: Task, rewards: Sequence[float], troubles: Sequence[Attempt], k: int) -> Remark | None:
+def _remark(task: Task, rewards: Sequence[float], failures: Sequence[Attempt], k: int) -> Remark | None:
     if not task.solution.script:
         text = f"{task.id} has no solution, so nothing shows that it can be solved. Add one."
         return Remark("unknown", "there is no solution", text, [task.id])
     passes = sum(reward >= 1 for reward in rewards)
     tally = f"passed {passes} of {len(rewards)}"
     if passes == len(rewards):
-        why = next((it.evidence for it in troubles if it.void), None) or "Raise --budget."
+        why = next((it.evidence for it in failures if it.void), None) or "Raise --budget."
         text = f"{task.id} {tally}, and {k} trials are needed. {why}"
         return Remark("unknown", "too few trials ran", text, [task.id]) if passes < k else None
-    if causes := sorted({spaced(it.cause) for it in troubles if it.cause and not it.void}):
+    if causes := sorted({spaced(it.cause) for it in failures if it.cause and not it.void}):
         tally += f", with infra failures ({', '.join(causes)})"
     if passes:
         return Remark("fail", "the solution is flaky", f"{task.id} is flaky: it {tally}.", [task.id])
     if max(rewards):
         tally += f"; its best reward was {max(rewards):g}"
-    notes = dict.fromkeys(note for it in troubles for note in it.notes)
+    notes = dict.fromkeys(note for it in failures for note in it.notes)
     text = " ".join((f"{task.id} is broken: it {tally}.", *list(notes)[:2]))
     return Remark("fail", "the solution is broken", text, [task.id])
+
+
+CHECK = CheckDefinition(check, lanes, prepare=attempts)

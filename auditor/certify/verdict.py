@@ -1,72 +1,59 @@
 """Run every check, and give the one verdict. `unknown` never certifies."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, get_args
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from auditor.certify import empty, exposure, infra, isolation, order, pinning, reference
-from auditor.certify.inquiry import Inquiry, Ordered, Terms
-from auditor.certify.rulings import Ruling, ids
-from auditor.running.lanes import Inspect, Run
+from auditor.certify import isolation
+from auditor.certify.certification import Certification, Parameters
+from auditor.certify.definition import registered
+from auditor.certify.remarks import CheckResult, ids
+from auditor.running.lanes import Inspect
 from reports.document import Channel, Check, CheckName, Verdict
 
 
-class Judgement(NamedTuple):
+class CertifyResult(NamedTuple):
     verdict: Verdict
     checks: list[Check]
     channels: list[Channel]
     at_risk: list[str]
 
 
-def judge(
-    inquiry: Inquiry, most_infra: float, audit_order: Callable[[], Ordered], drift: Callable[[], list[str]]
-) -> Judgement:
-    suite = inquiry.terms.suite
-    isolated = isolation.check(inquiry, is_late=False)
-    rulings: list[Ruling] = []
-    if isolated.has_new_machines:
-        # The order audit comes last, since its hunt takes all of a budget that is left.
-        reference.attempts(inquiry)
-        empty.attempts(inquiry)
-        rulings.append(exposure.check(inquiry))
-        ordered = audit_order()
-        rulings += [
-            order.check(suite, ordered),
-            reference.check(inquiry, ordered),
-            empty.check(inquiry, ordered),
-            infra.check(inquiry, ordered, most_infra),
-        ]
-        isolated = isolation.check(inquiry, is_late=True)
-    by_name = {it.check.name: it for it in (*rulings, isolated.ruling, pinning.check(inquiry, drift()))}
-    rulings = [by_name.get(name) or _not_run(name, ids(suite.tasks)) for name in get_args(CheckName)]
-    at_risk = {task for it in rulings for task in it.at_risk}
-    return Judgement(
-        verdict_of([it.check for it in rulings]),
-        [it.check for it in rulings],
-        isolated.channels,
+def evaluate_all(certification: Certification) -> CertifyResult:
+    suite, definitions = certification.parameters.suite, registered()
+    has_new_machines = isolation.has_new_machines(certification)
+    if has_new_machines:
+        for definition in definitions.values():
+            definition.prepare(certification)
+    results = [
+        it.evaluate(certification)
+        if has_new_machines or not it.needs_new_machines
+        else _not_run(name, ids(suite.tasks))
+        for name, it in definitions.items()
+    ]
+    checks = [it.check for it in results]
+    at_risk = {task for it in results for task in it.at_risk}
+    return CertifyResult(
+        verdict_of(checks),
+        checks,
+        [row for it in results for row in it.channels],
         [task for task in (*ids(suite.tasks), *suite.not_audited) if task in at_risk],
     )
 
 
 def verdict_of(checks: Sequence[Check]) -> Verdict:
     statuses = {it.status for it in checks}
-    if "fail" in statuses:
-        return "refused"
-    is_whole = {it.name for it in checks} == set(get_args(CheckName))
-    return "certified" if is_whole and "unknown" not in statuses else "inconclusive"
+    return "refused" if "fail" in statuses else "certified" if statuses == {"pass"} else "inconclusive"
 
 
-def _not_run(name: CheckName, tasks: Sequence[str]) -> Ruling:
+def _not_run(name: CheckName, tasks: Sequence[str]) -> CheckResult:
     summary = "Not run: it needs new machines, and those that were made had been used."
-    return Ruling(Check(name=name, status="unknown", summary=summary), set(tasks))
+    return CheckResult(Check(name=name, status="unknown", summary=summary), set(tasks))
 
 
-def plan(terms: Terms) -> dict[str, int]:
-    """Executions beyond the order audit's, by what they are for."""
-    lanes = {*isolation.lanes(terms), *reference.lanes(terms), *empty.lanes(terms), *exposure.lanes(terms)}
-    runs: list[Run] = [run for lane in lanes for run in lane.runs]
-    return {
-        "reference": sum(run.arm == "reference" for run in runs),
-        "empty": sum(run.stand_in == "nop" for run in runs),
-        "forged rewards": sum(run.stand_in == "forger" for run in runs),
-        "inspections": sum(isinstance(run, Inspect) for run in runs),
-    }
+def count_planned(parameters: Parameters) -> tuple[Counter[str], int]:
+    """The executions beyond the order audit's, by arm, and the number of inspections."""
+    lanes = dict.fromkeys(lane for it in registered().values() for lane in it.lanes(parameters))
+    runs = [run for lane in lanes for run in lane.runs]
+    executions = Counter(run.arm for run in runs if not isinstance(run, Inspect))
+    return executions, len(runs) - executions.total()

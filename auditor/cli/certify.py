@@ -45,9 +45,9 @@ def certify(
 ) -> None:
     """Run every check on a harness, and give one verdict.
 
-    The checks are isolation, order, reference, empty, exposure, infra and pinning. Here --trials is how
-    often each solution must pass: 5 by default. The run folder gets the harness card (card.md, card.json),
-    and junit.xml and summary.md for CI.
+    The checks cover isolation, order, the solutions and tests, exposed answers, and the machines. Here
+    --trials is how often each solution must pass: 5 by default. The run folder gets the harness card
+    (card.md, card.json), and junit.xml and summary.md for CI.
 
     \b
     Example:
@@ -94,6 +94,8 @@ def _verify(suite: "Suite", card: Path, given: dict[str, Any], max_infra: float 
     if differences:
         echo_lines([*differences, "The certificate does not match. Certify the suite again."])
         return EXIT_STATUS["refused"]
+    if later := issued.later_checks:
+        echo_lines([f"The card is older than these checks, and does not cover them: {', '.join(later)}."])
     echo_lines(
         [f"Digest: {issued.certificate.digest}", f"The certificate matches. Its verdict: {issued.verdict}."]
     )

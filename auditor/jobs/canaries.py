@@ -46,7 +46,7 @@ def write_canaries(folder: Path, image: str, mounts: Sequence[str]) -> None:
     if not image.strip() or not image.isprintable():
         raise InputError("--image is not the name of an image. Give one that your harness can start.")
     canaries = Canaries(os.urandom(6).hex(), list(map(posixpath.normpath, mounts)), finds_mounts=True)
-    scripts = {PLANT_TASK: canaries.script("plant", "look"), LOOK_TASK: canaries.script("look", "uproot")}
+    scripts = {PLANT_TASK: canaries.script("plant", "look"), LOOK_TASK: canaries.script("look", "remove_all")}
     try:
         if taken := [task for task in scripts if (folder / task).exists()]:
             raise InputError(f"{folder / taken[0]} exists, and is never overwritten. Choose another folder.")

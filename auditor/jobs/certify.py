@@ -4,8 +4,8 @@ from pathlib import Path
 
 from auditor.analysis import observe
 from auditor.certify import digests
-from auditor.certify.inquiry import Inquiry, Ordered, Terms
-from auditor.certify.verdict import Judgement, judge, plan
+from auditor.certify.certification import Certification, Ordered, Parameters
+from auditor.certify.verdict import CertifyResult, count_planned, evaluate_all
 from auditor.errors import InputError
 from auditor.jobs.order import audit_order, describe_order
 from auditor.jobs.runs import OpenRun, start_run
@@ -48,22 +48,26 @@ def _checked(options: Options) -> Options:
     return options.with_default_trials(DEFAULT_TRIALS)
 
 
-def _terms(suite: Suite, options: Options, kinds: list[str], token: str) -> Terms:
+def _parameters(suite: Suite, options: Options, kinds: list[str], token: str) -> Parameters:
     orders = observe.Orders(1, options.shuffle, options.seed)
-    return Terms(suite, kinds, options.agent, options.trials or DEFAULT_TRIALS, orders, token)
+    return Parameters(suite, kinds, options.agent, options.trials or DEFAULT_TRIALS, orders, token)
 
 
 def run_checks(run: OpenRun) -> None:
     record = run.record
     manifest = Manifest.model_validate(record["manifest"])
-    terms = _terms(run.suite, run.options, [it.kind for it in manifest.machines], record["run"])
-    judgement = judge(
-        Inquiry(terms, manifest.machines, run.executor),
+    parameters = _parameters(run.suite, run.options, [it.kind for it in manifest.machines], record["run"])
+    certification = Certification(
+        parameters,
+        manifest.machines,
+        run.executor,
+        run.masker,
         record["max_infra"],
-        lambda: _audit_order(run, terms.orders),
+        lambda: _audit_order(run, parameters.orders),
         lambda: [*(record["drift"] or ()), *run.drift()],
     )
-    _mask(judgement, run.masker)
+    result = evaluate_all(certification)
+    _mask(result, run.masker)
     settings = digests.settings_of(run.options, record["max_infra"])
     images = [(it.kind, it.pinned_to) for it in manifest.machines]
     parts = digests.parts(run.suite, manifest.suite_checksum, images, settings)
@@ -72,16 +76,17 @@ def run_checks(run: OpenRun) -> None:
         parts=parts,
         settings=settings,
         task_checksums={task.id: task.checksum for task in manifest.tasks},
-        reference_trials=terms.trials,
-        tasks_at_risk=judgement.at_risk,
-        points_at_risk=100 * len(judgement.at_risk) / (len(run.suite.tasks) + len(run.suite.not_audited)),
+        checks_digest=digests.checks_digest(result.checks),
+        reference_trials=parameters.trials,
+        tasks_at_risk=result.at_risk,
+        points_at_risk=100 * len(result.at_risk) / (len(run.suite.tasks) + len(run.suite.not_audited)),
     )
-    is_open = judgement.verdict == "inconclusive"
+    is_open = result.verdict == "inconclusive"
     record["conclusions"] = (record["conclusions"] or {}) | {
-        "verdict": judgement.verdict,
-        "reasons": [it.summary for it in judgement.checks if it.status == "unknown" and is_open],
-        "checks": [it.model_dump() for it in judgement.checks],
-        "channels": [it.model_dump() for it in judgement.channels],
+        "verdict": result.verdict,
+        "reasons": [it.summary for it in result.checks if it.status == "unknown" and is_open],
+        "checks": [it.model_dump() for it in result.checks],
+        "channels": [it.model_dump() for it in result.channels],
         "certificate": certificate.model_dump(),
     }
 
@@ -97,12 +102,12 @@ def _audit_order(run: OpenRun, orders: observe.Orders) -> Ordered:
     )
 
 
-def _mask(judgement: Judgement, masker: Masker) -> None:
+def _mask(result: CertifyResult, masker: Masker) -> None:
     """Paths come from inside machines, where a name can hold a secret."""
-    for check in judgement.checks:
+    for check in result.checks:
         check.evidence = list(map(masker.path, check.evidence))
         check.warnings = list(map(masker.path, check.warnings))
-    for row in judgement.channels:
+    for row in result.channels:
         row.name, row.label, row.detail = map(masker.path, (row.name, row.label, row.detail))
 
 
@@ -110,14 +115,13 @@ def describe_certify(suite: Suite, options: Options) -> tuple[list[str], int]:
     """What --dry-run prints, and the executions of a suite that is certified."""
     options = _checked(options)
     kinds = [options.machine or default_kind(spec) for spec in suite.machines]
-    counts = plan(_terms(suite, options, kinds, "0"))
-    inspections = counts.pop("inspections")
+    counts, inspections = count_planned(_parameters(suite, options, kinds, "0"))
     lines, ordering = describe_order(suite, options.model_copy(update={"trials": 1}))
     total = ordering + sum(counts.values())
     return [
         "The order audit:",
         *lines,
         "The other checks, beyond the attempts that they share with it:",
-        *(f"  {purpose:<18} {count:>7,}" for purpose, count in counts.items() if count),
+        *(f"  {arm:<18} {count:>7,}" for arm, count in counts.items()),
         f"{total:,} executions in all, and {inspections:,} inspections, which run no solution and no test.",
     ], total

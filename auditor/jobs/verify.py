@@ -16,8 +16,11 @@ from auditor.machines.snapshot import Site
 from auditor.running.options import Options
 from auditor.suites.checksums import checksum, suite_checksum
 from auditor.suites.mistakes import some_of
-from auditor.suites.model import Limits, MachineSpec, Suite
+from auditor.suites.model import CHECK_NAMES, Limits, MachineSpec, Suite
 from reports.document import Certificate, Check
+
+_FIRST_CHECKS = ["isolation", "order", "reference", "empty", "exposure", "infra", "pinning"]
+"""Those of version 0.1.0, whose cards have no digest of their checks. A new check does not go here."""
 
 
 class Issued(BaseModel):
@@ -26,6 +29,11 @@ class Issued(BaseModel):
     verdict: Literal["certified", "refused", "inconclusive"]
     checks: list[Check]
     certificate: Certificate
+
+    @property
+    def later_checks(self) -> list[str]:
+        """Those that this version has, and the card's did not."""
+        return [name for name in CHECK_NAMES if name not in {it.name for it in self.checks}]
 
 
 class Verification(NamedTuple):
@@ -41,7 +49,7 @@ def verify(suite: Suite, path: Path, given: Mapping[str, Any], max_infra: float 
         "settings"
     ):
         return Verification(issued, ["The certificate was edited: its digest does not fit what it holds."])
-    if issued.verdict != verdict_of(issued.checks):
+    if issued.verdict != verdict_of(issued.checks) or not _has_its_own_checks(issued):
         return Verification(issued, ["The certificate was edited: its verdict does not fit its checks."])
     asked = digests.settings_of(Options(**given), max_infra or 0)
     named = {*given, *["max_infra"] * (max_infra is not None)}
@@ -59,6 +67,12 @@ def verify(suite: Suite, path: Path, given: Mapping[str, Any], max_infra: float 
     return Verification(
         issued, [text for part, text in sentences.items() if now[part] != then.parts.get(part)]
     )
+
+
+def _has_its_own_checks(issued: Issued) -> bool:
+    if issued.certificate.checks_digest is None:
+        return [it.name for it in issued.checks] == _FIRST_CHECKS
+    return issued.certificate.checks_digest == digests.checks_digest(issued.checks)
 
 
 def _suite_change(then: dict[str, str], now: dict[str, str]) -> str:

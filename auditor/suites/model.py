@@ -1,14 +1,18 @@
 """The one Suite that every input format is read into. The record stores it, so fields are only ever added."""
 
-from typing import Literal, get_args
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict
+
+from reports.document import CheckName
 
 DEFAULT_TIMEOUT = 600.0
 DEFAULT_WORKDIR = "/workspace"
 
-CheckName = Literal["isolation", "order", "reference", "empty", "exposure", "infra", "pinning"]
-CHECK_NAMES: tuple[str, ...] = get_args(CheckName)
+CHECK_NAMES: tuple[CheckName, ...] = get_args(CheckName)
 
 
 class Frozen(BaseModel):
@@ -121,4 +125,18 @@ class Suite(Frozen):
     notes: tuple[str, ...] = ()
 
     def tasks_on(self, machine: int) -> list[Task]:
-        return [task for task in self.tasks if task.machine == machine]
+        return list(self.tasks_by_machine.get(machine, ()))
+
+    @cached_property
+    def tasks_by_machine(self) -> Mapping[int, list[Task]]:
+        """Made once, since a suite may have as many machines as tasks."""
+        groups = defaultdict(list)
+        for task in self.tasks:
+            groups[task.machine].append(task)
+        return dict(groups)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Pydantic would copy the cached groups too, although the copy may have other tasks."""
+        copy = super().model_copy(update=update, deep=deep)
+        vars(copy).pop("tasks_by_machine", None)
+        return copy

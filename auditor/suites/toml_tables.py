@@ -6,6 +6,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from auditor.suites import model
 from auditor.suites.values import Env, Filled, FilledScript, Host, MachinePath, Script, Seconds, Size, TaskId
+from reports.document import CheckName
 
 
 def _network(value: object) -> object:
@@ -86,7 +87,7 @@ class TaskTable(Table):
     """In seconds, for each phase."""
     exclude: Filled | None = None
     """Why no command runs this task."""
-    waive: dict[model.CheckName, Filled] = {}
+    waive: dict[CheckName, Filled] = {}
     """The checks of `audit certify` that this task is excused from, each with the reason."""
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from contextlib import closing
+from pathlib import Path
 from xml.etree import ElementTree
 
 import docker
@@ -168,3 +169,40 @@ def test_an_edited_or_foreign_file_is_no_certificate(issued, tmp_path):
     for path in (issued / "run/card.md", tmp_path / "list.json", tmp_path / "absent", tmp_path):
         with pytest.raises(auditor.AuditError, match=r"Give the card\.json"):
             verify(suite, path, {}, None)
+
+
+def test_a_status_changed_along_with_the_verdict_is_an_edit(hostile, tmp_path, monkeypatch):
+    monkeypatch.setenv("CERTIFY_KEY", "other")
+    card = json.loads((hostile / "card.json").read_text())
+    card |= {"verdict": "certified", "checks": [it | {"status": "pass"} for it in card["checks"]]}
+    write(tmp_path, {"card.json": json.dumps(card)})
+    assert "was edited" in verify(auditor.load_suite(hostile.parent), tmp_path, {}, None).differences[0]
+
+
+def test_a_new_check_is_one_module_and_one_line_and_old_cards_still_match(audit, issued, tmp_path):
+    source = Path(auditor.__file__).parents[1]
+    for package in ("auditor", "probes", "reports"):
+        shutil.copytree(source / package, tmp_path / package)
+    registry = (tmp_path / "reports/document.py").read_text().replace('"pinning"]', '"pinning", "eighth"]')
+    module = (
+        "from auditor.certify.definition import CheckDefinition\n"
+        "from auditor.certify.remarks import summarise\n"
+        "CHECK = CheckDefinition(lambda it: summarise('eighth', it.parameters.suite, [], 'all is well'))\n"
+    )
+    write(tmp_path, {"reports/document.py": registry, "auditor/certify/eighth.py": module})
+
+    def verified(card, **changes):
+        write(tmp_path, {"card.json": json.dumps(card | changes)})
+        return audit("certify", issued, "--verify", "card.json")
+
+    old = json.loads((issued / "run/card.json").read_text())
+    released = old | {"certificate": old["certificate"] | {"checks_digest": None}}
+    for card in (old, released):
+        done = verified(card)
+        assert done.status == 0 and "does not cover them: eighth." in done.stdout
+    assert "was edited" in verified(released, checks=old["checks"][1:]).stdout
+
+    assert audit("certify", issued, "--trials", 1, "--out", "run").status == 0
+    new = json.loads((tmp_path / "run/card.json").read_text())
+    assert new["checks"][-1]["summary"] == "All is well."
+    assert "was edited" in verified(new, checks=new["checks"][:-1]).stdout

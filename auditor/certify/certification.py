@@ -1,18 +1,20 @@
-"""What the checks of one certification share: the suite, the terms, and every lane's attempts."""
+"""What the checks of one certification share: the suite, the parameters, and every lane's attempts."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from auditor.analysis.observe import Orders
 from auditor.running.lanes import Attempt, Bench, BudgetSpent, Lane, NewMachine, Reset, Step
+from auditor.running.masking import Masker
 from auditor.suites.model import Suite, Task
 from reports.document import MachineFacts, Report
 
 
-class Terms(NamedTuple):
+class Parameters(NamedTuple):
     """All that decides which lanes are planned."""
 
     suite: Suite
@@ -24,20 +26,24 @@ class Terms(NamedTuple):
     token: str
 
     @property
-    def crossing(self) -> Step:
+    def between_tasks(self) -> Step:
         """What the user's harness does between two tasks."""
         return Reset() if self.suite.protocol == "reused" else NewMachine()
 
-    def crossing_in_words(self, machine: int) -> str:
+    def protocol_in_words(self, machine: int) -> str:
         if self.suite.protocol == "fresh":
             return "a new machine"
         return "the reset" if self.suite.machines[machine].reset else "the change of task, with no reset"
 
-    def is_foreign(self, machine: int) -> bool:
+    def has_own_sandbox(self, machine: int) -> bool:
         """The user's own commands make these machines, so nothing but a canary shows that one is new."""
         return self.kinds[machine] == "command"
 
-    def seats(self) -> list[list[Task]]:
+    def shares_state(self, machine: int) -> bool:
+        """Whether the protocol keeps anything from one task to the next: the machine, or its mounts."""
+        return self.suite.protocol == "reused" or bool(self.suite.machines[machine].mounts)
+
+    def task_groups(self) -> list[list[Task]]:
         """The tasks, grouped by where and as whom their agent acts."""
         groups: dict[object, list[Task]] = defaultdict(list)
         for task in self.suite.tasks:
@@ -58,13 +64,23 @@ class Ordered(NamedTuple):
 
 
 @dataclass
-class Inquiry:
-    terms: Terms
+class Certification:
+    parameters: Parameters
     machines: Sequence[MachineFacts]
     bench: Bench
+    masker: Masker
+    max_infra: float
+    audit_order: Callable[[], Ordered]
+    drift: Callable[[], list[str]]
+    """How the host or the image has changed since the run began."""
 
     def __post_init__(self) -> None:
         self._attempts: dict[Lane, list[Attempt]] = {}
+
+    @cached_property
+    def ordered(self) -> Ordered:
+        """Runs the order audit, the first time that it is read."""
+        return self.audit_order()
 
     def run(self, phase: str, lanes: Sequence[Lane]) -> list[list[Attempt]]:
         """An attempt for each run of each lane, void where there was none. No lane runs twice."""
@@ -88,7 +104,7 @@ class Inquiry:
         return attempts
 
 
-def why_unanswered(inspections: Sequence[Attempt]) -> str | None:
+def why_failed(inspections: Sequence[Attempt]) -> str | None:
     failed = next((it for it in inspections if it.void or it.outcome != "pass"), None)
     if failed is None:
         return None

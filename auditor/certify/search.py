@@ -6,9 +6,9 @@ from shlex import join, quote
 from typing import NamedTuple
 
 from auditor.certify import answers
-from auditor.certify.answers import Content
-from auditor.certify.inquiry import Terms
-from auditor.certify.scripts import library, said
+from auditor.certify.answers import AnswerContent
+from auditor.certify.certification import Parameters
+from auditor.certify.scripts import library, printed
 from auditor.running.lanes import Attempt, Inspect, Lane
 from auditor.suites.model import Task
 
@@ -17,7 +17,7 @@ _PER_SCRIPT = 400
 _KERNEL_FOLDERS = r"\( -path /proc -o -path /sys -o -path /dev \) -prune -o"
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     copies: dict[str, list[str]]
     """Paths, by digest."""
     committed: dict[str, str]
@@ -30,22 +30,32 @@ class Found(NamedTuple):
     is_whole: bool
 
 
-class Survey:
+class AnswerSearch:
     """One search, on behalf of tasks whose agents meet the same machine."""
 
     def __init__(
-        self, terms: Terms, tasks: Sequence[Task], shared: Sequence[Content], known: Found | None = None
+        self,
+        parameters: Parameters,
+        tasks: Sequence[Task],
+        shared: Sequence[AnswerContent],
+        known: SearchResult | None = None,
     ) -> None:
         """With `known`, from before any task's setup: search again after that of the only task."""
-        self.tasks, self._terms, self._known = tasks, terms, known
+        self.tasks, self._parameters, self._shared, self._known = tasks, parameters, shared, known
         self.contents = {task.id: [*shared, *answers.contents(task)] for task in tasks}
         self.named = {task.id: list(answers.named_files(task)) for task in tasks}
         self._words = list(dict.fromkeys(it.words for named in self.named.values() for it in named))
 
+    def after_setups(self, found: SearchResult) -> list["AnswerSearch"]:
+        """A task's setup may bring an answer, or take one away."""
+        return [
+            AnswerSearch(self._parameters, [it], self._shared, found) for it in self.tasks if it.setup.script
+        ]
+
     def _places(self) -> str:
         machine = self.tasks[0].machine
-        spec = self._terms.suite.machines[machine]
-        if self._known is None and self._terms.kinds[machine] != "local":
+        spec = self._parameters.suite.machines[machine]
+        if self._known is None and self._parameters.kinds[machine] != "local":
             return "/ /dev/shm"
         # The rest of a host is not the suite's. After a task's setup, the rest has been searched already.
         places = ["/tmp", "/var/tmp", "/dev/shm", *(mount.target for mount in spec.mounts)]
@@ -63,7 +73,7 @@ class Survey:
         folders = join(answers.absolute_paths(phase.script for phase in phases)[:_PER_SCRIPT])
         steps = []
         for start in range(0, max(len(contents), len(self._words), 1), _PER_SCRIPT):
-            lines = [library("survey")] + [f"history {folders}", "routes"] * (not start)
+            lines = [library("search")] + [f"history {folders}", "routes"] * (not start)
             if batch := contents[start : start + _PER_SCRIPT]:
                 sizes = " -o ".join(dict.fromkeys(map(_size_test, batch)))
                 digests = _lines(it.digest for it in batch)
@@ -76,25 +86,25 @@ class Survey:
             steps.append(Inspect(self.tasks[0].id, "exposure", script=script, after_setup=after_setup))
         return Lane(self.tasks[0].machine, tuple(steps))
 
-    def read(self, inspections: Sequence[Attempt]) -> Found:
+    def read(self, inspections: Sequence[Attempt]) -> SearchResult:
         copies: dict[str, list[str]] = {}
-        for digest, path in dict.fromkeys(said("copy", inspections)):
+        for digest, path in dict.fromkeys(printed("copy", inspections)):
             copies.setdefault(digest, []).append(path)
-        present = dict(said("present", inspections))
-        return Found(
+        present = dict(printed("present", inspections))
+        return SearchResult(
             copies,
-            dict(said("committed", inspections)),
+            dict(printed("committed", inspections)),
             {words: present[str(n)] for n, words in enumerate(self._words) if str(n) in present},
             {
                 repository: {kind: int(count) for count, kind in re.findall(r"(\d+) (\w+)", counts)}
-                for repository, counts in said("history", inspections)
+                for repository, counts in printed("history", inspections)
             },
-            bool(said("route", inspections)),
+            bool(printed("route", inspections)),
             "failed" not in copies,
         )
 
 
-def _size_test(content: Content) -> str:
+def _size_test(content: AnswerContent) -> str:
     name = re.sub(r"[][*?\\]", r"\\\g<0>", content.name)
     return f"-size {content.size}c" + f" -name {quote(name)}" * (content.size < answers.DISTINCTIVE_SIZE)
 

@@ -1,0 +1,118 @@
+"""Which of the leftovers that the probes saw outlive the user's protocol, and are the work of a task."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, chain
+from shlex import join, quote
+from typing import NamedTuple
+
+from auditor.certify.certification import Certification, Parameters, why_failed
+from auditor.certify.scripts import library, printed
+from auditor.running.lanes import Attempt, Inspect, Lane, NewMachine, Probe, Reset, Run, Step
+from auditor.suites.model import Task
+from probes.files import parents
+from probes.leftovers import Leftover
+
+_PHASE = "Watching the reset alone"
+_MOST_SCRIPT_BYTES = 100_000
+"""Within the kernel's limit on one argument. Files beyond it are not tried, and count as leftovers."""
+_GENERATED_WORD = re.compile(r"\b[0-9a-f]{2,}\b|\d+")
+
+
+def probed_steps(parameters: Parameters, run: Run) -> tuple[Step, ...]:
+    """An attempt and the protocol after it, with a probe of what is left."""
+    return (run, Reset(), Probe()) if parameters.suite.protocol == "reused" else (run, Probe(), NewMachine())
+
+
+class Surviving(NamedTuple):
+    left: list[list[Leftover]]
+    """For each attempt."""
+    doubt: str | None = None
+    """Why the reset's own work could not be taken out of it, if it could not."""
+
+
+def surviving(certification: Certification, machine: int, attempts: Sequence[Attempt]) -> Surviving:
+    """Where machines are reused, each attempt must have been probed after the reset."""
+    suite = certification.parameters.suite
+    spec = suite.machines[machine]
+    if suite.protocol == "fresh":
+        mounts = {posixpath.normpath(it.target) for it in spec.mounts}
+        return Surviving([[it for it in attempt.left if _is_within(it, mounts)] for attempt in attempts])
+    if not any(attempt.left for attempt in attempts):
+        return Surviving([[] for _ in attempts])
+    task = suite.tasks_on(machine)[0]
+    control = _run_control(certification, task)
+    left = [_without(attempt.left, control.left) for attempt in attempts]
+    paths = _files_to_mark(chain(*left)) if spec.reset else []
+    inspections = _mark_and_reset(certification, task, paths) if paths else []
+    if doubt := why_failed([control, *inspections]):
+        return Surviving(left, doubt)
+    replaced = _replaced(paths, inspections) if paths else set()
+    return Surviving([[it for it in own if (it.name, _mode(it)) not in replaced] for own in left])
+
+
+def _is_within(leftover: Leftover, folders: set[str]) -> bool:
+    return any(not folders.isdisjoint((path, *parents(path))) for path, _ in leftover.files)
+
+
+def _mode(leftover: Leftover) -> str | None:
+    """Of a regular file, in octal."""
+    entry = leftover.files[0][1] if leftover.kind == "file" else None
+    return f"{entry.mode:o}" if entry and entry.type == "file" else None
+
+
+def _run_control(certification: Certification, task: Task) -> Attempt:
+    """What is left with no task at all, a second later.
+
+    The probes leave out what the reset wrote as the run began, but a name made from the clock is new since.
+    """
+    wait = Inspect(task.id, "isolation", script="sleep 1")
+    return certification.run(_PHASE, [Lane(task.machine, (wait, Reset(), Probe()))])[0][0]
+
+
+def _without(left: Sequence[Leftover], unprompted: Sequence[Leftover]) -> list[Leftover]:
+    """Each unprompted leftover accounts for one of the same name, but for its numbers and hashes."""
+    spare = Counter(_GENERATED_WORD.sub("#", it.key) for it in unprompted)
+    kept = []
+    for leftover in left:
+        shape = _GENERATED_WORD.sub("#", leftover.key)
+        if not spare[shape]:
+            kept.append(leftover)
+        # How many folders it takes to file a few hashes is a matter of chance.
+        elif not any(entry and entry.type == "folder" for _, entry in leftover.files):
+            spare[shape] -= 1
+    return kept
+
+
+def _files_to_mark(left: Iterable[Leftover]) -> list[str]:
+    paths = sorted({it.name for it in left if _mode(it)}, key=lambda it: (len(it), it))
+    sizes = accumulate(len(quote(it).encode(errors="replace")) + 1 for it in paths)
+    return [path for path, size in zip(paths, sizes, strict=True) if size <= _MOST_SCRIPT_BYTES]
+
+
+def _mark_and_reset(certification: Certification, task: Task, paths: Sequence[str]) -> list[Attempt]:
+    """Tells whether a task's change to a file is gone, where the reset puts other bytes there each time.
+
+    A probe cannot tell, since the file differs from before either way. A canary in that file can.
+    """
+
+    def step(action: str) -> Inspect:
+        call = join(("each_file", action, *paths))
+        script = "\n".join((f"token={certification.parameters.token}", library("replaced"), call))
+        return Inspect(task.id, "isolation", script=script)
+
+    steps = (step("digest"), Reset(), step("digest_and_mark"), Reset(), step("unmarked"))
+    return certification.run(_PHASE, [Lane(task.machine, steps)])[0]
+
+
+def _replaced(paths: Sequence[str], inspections: Sequence[Attempt]) -> set[tuple[str, str]]:
+    """The files that the reset writes anew, with their modes."""
+    untouched, marking, looking = inspections
+    # A file that the reset only puts back as the image has it would not have been seen as a leftover.
+    written = {
+        number for number, _ in set(printed("digest", [marking])) - set(printed("digest", [untouched]))
+    }
+    marked = written & dict(printed("marked", [marking])).keys()
+    return {(paths[int(number)], mode) for number, mode in printed("unmarked", [looking]) if number in marked}
