@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from probes.canonical import as_data
-from probes.files import Entry, digest_of
+from probes.files import SECOND_NS, Entry, digest_of
 from probes.leftovers import Leftover
 from probes.packages import Stanza
 
@@ -50,7 +50,8 @@ def _named(row: Sequence[Any]) -> dict[str, Any]:
 
 
 def _named_entry(*values: Any) -> dict[str, Any]:
-    return dict(zip(_FORMAT_1_ENTRY, values[:-1], strict=True), mtime=values[-1])
+    *named, mtime = values
+    return dict(zip(_FORMAT_1_ENTRY, named, strict=True), mtime_ns=round(mtime * SECOND_NS) or None)
 
 
 def format_1_id(row: Sequence[Any]) -> str:

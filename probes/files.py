@@ -4,12 +4,22 @@ import errno
 import hashlib
 import os
 import stat
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 BLOCK = 1 << 20
 LARGE_FILE = 64 * BLOCK
 MOST_DEVIATIONS = 250_000
+SECOND_NS = 1_000_000_000
+
+# Filesystems and tools that keep only whole seconds can put two readings of one moment this far apart.
+_CLOCK_SLACK_NS = 2 * SECOND_NS
+# These are the bookkeeping of the filesystem or the host, and not what a task wrote.
+_FOREIGN_XATTRS = (
+    *("trusted.overlay.", "user.overlay.", "user.fuseoverlayfs.", "user.containers."),
+    *("security.selinux", "security.SMACK64", "security.ima", "security.evm"),
+)
 
 _TYPES = {
     stat.S_IFREG: "file",
@@ -29,10 +39,34 @@ class Entry:
     size: int = 0
     content: str = ""
     """A file's digest or a link's target. Empty for a file that was only seen to be removed."""
-    mtime: float = field(default=0, compare=False)
-    """Restored with the file, but no difference by itself: every rewrite would be one."""
+    mtime_ns: int | None = field(default=None, compare=False)
+    """No part of what an entry is, since every rewrite has another. None leaves it to the clock."""
+    ctime_ns: int = field(default=0, compare=False)
     links: int = field(default=1, compare=False)
     """How many names a regular file has."""
+    same_file_as: str = ""
+    """Another name of this file, if it is a hard link."""
+    xattrs: tuple[tuple[str, str], ...] = ()
+    """Its extended attributes, sorted by name, with their values in hexadecimal."""
+
+    @property
+    def is_timed(self) -> bool:
+        """The time of a pipe, a socket or a device says only when it was last used."""
+        return self.type in ("file", "link", "folder")
+
+    def has_time_of(self, other: "Entry") -> bool:
+        """A time that was put back by a tool that takes only whole seconds counts as the same."""
+        if self.mtime_ns is None or not self.is_timed:
+            return True
+        return other.mtime_ns in (self.mtime_ns, self.mtime_ns // SECOND_NS * SECOND_NS)
+
+    def has_clock_time(self, age_ns: int) -> bool:
+        """Whether a write can have given it its time, on a machine of this age. Otherwise it was set.
+
+        A write sets mtime and ctime together, and a later chmod or rename moves only ctime. Comparing
+        the two needs no agreement between the machine's clock and ours.
+        """
+        return self.mtime_ns is None or 0 <= self.ctime_ns - self.mtime_ns <= age_ns + _CLOCK_SLACK_NS
 
 
 class Deviation(NamedTuple):
@@ -41,6 +75,16 @@ class Deviation(NamedTuple):
     base: Entry | None
     now: Entry | None
 
+    def differs(self, since_ns: int = 0) -> bool:
+        """Engines give some files a new time in each machine, so a time alone counts only if it changed
+        after `since_ns`. A folder's time counts only if it was set, since it follows every child."""
+        base, now = self
+        if base != now or base is None or now is None:
+            return base != now
+        if base.has_time_of(now) or now.ctime_ns <= since_ns:
+            return False
+        return now.type != "folder" or not now.has_clock_time(max(now.ctime_ns - base.ctime_ns, 0))
+
 
 class Placement(NamedTuple):
     """An order to make a path hold an entry, or to remove it."""
@@ -48,15 +92,32 @@ class Placement(NamedTuple):
     path: str
     entry: Entry | None
     data: bytes = b""
+    is_only_time: bool = False
+    """The path holds the entry already, and needs only its time."""
 
 
 def entry_from(
-    st_mode: int, uid: int, gid: int, size: int, mtime: float, content: str = "", links: int = 1
+    st_mode: int,
+    uid: int,
+    gid: int,
+    size: int,
+    mtime_ns: int,
+    content: str = "",
+    ctime_ns: int = 0,
+    links: int = 1,
 ) -> Entry:
     kind = _TYPES.get(stat.S_IFMT(st_mode), "device")
     if kind != "file":
         size, links = 0, 1
-    return Entry(kind, stat.S_IMODE(st_mode), uid, gid, size, content, mtime, links)
+    return Entry(kind, stat.S_IMODE(st_mode), uid, gid, size, content, mtime_ns, ctime_ns, links)
+
+
+def read_xattrs(path: str) -> tuple[tuple[str, str], ...]:
+    """As `Entry.xattrs`. Empty where the filesystem has none, or this user may not read them."""
+    with suppress(OSError):
+        names = [it for it in os.listxattr(path, follow_symlinks=False) if not it.startswith(_FOREIGN_XATTRS)]
+        return tuple((name, os.getxattr(path, name, follow_symlinks=False).hex()) for name in sorted(names))
+    return ()
 
 
 def digest_of(data: bytes) -> str:
@@ -94,8 +155,10 @@ def describe_change(before: Entry | None, after: Entry | None) -> str:
         != (after.size, after.content),
         "mode": before.mode != after.mode,
         "owner": (before.uid, before.gid) != (after.uid, after.gid),
+        "hard link": before.same_file_as != after.same_file_as,
+        "extended attributes": before.xattrs != after.xattrs,
     }
-    return ", ".join(name for name, differs in differences.items() if differs)
+    return ", ".join(name for name, differs in differences.items() if differs) or "time"
 
 
 def parents(path: str) -> list[str]:

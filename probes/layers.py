@@ -1,20 +1,21 @@
 """The file probe where an overlay's upper layer is in reach: its cost is what changed, not what exists."""
 
-import errno
 import os
 import stat
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from dataclasses import replace
 from typing import NamedTuple
 
-from probes.files import MOST_DEVIATIONS, Deviation, Entry, digest_open_file, entry_from
+from probes.files import MOST_DEVIATIONS, Deviation, Entry, digest_open_file, entry_from, read_xattrs
+from probes.folders import MOST_PATH_BYTES, OpenFolders, open_beneath
+from probes.hard_links import Inode, mark_hard_links
 
 # A second write in the same clock tick leaves ctime as it was, so younger files are read again.
 _TICK_NS = 20_000_000
 _WHOLE_SECOND_TICK_NS = 2_000_000_000
 _UNSETTLED = (0, 0, 0)
-_GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 class Layer(NamedTuple):
@@ -25,23 +26,17 @@ class Layer(NamedTuple):
     base: int | None
     is_overlay: bool = True
     """False for a volume or a tmpfs, which holds everything and so hides all of the base."""
+    skipped: Collection[str] = ()
+    """Folders in it, spelled like `/pts`, on which something else is mounted."""
 
 
-@contextmanager
-def _opened(name: str, parent: int | None, flags: int) -> Iterator[int | None]:
-    """Never follows a link, so a task cannot lead the walk elsewhere. None if the name is gone."""
-    descriptor = None
-    try:
-        if parent is not None:
-            descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
-    except OSError as error:
-        if error.errno not in _GONE:
-            raise
-    try:
-        yield descriptor
-    finally:
-        if descriptor is not None:
-            os.close(descriptor)
+class _Visit(NamedTuple):
+    """A folder that is still to be listed."""
+
+    path: str
+    """Within its layer."""
+    hides_base: bool
+    is_removed: bool = False
 
 
 def _entry(name: str, folder: int | None, *, with_digest: bool = True) -> Entry | None:
@@ -53,19 +48,24 @@ def _entry(name: str, folder: int | None, *, with_digest: bool = True) -> Entry 
     except FileNotFoundError:
         return None
     if with_digest and stat.S_ISREG(status.st_mode):
-        with _opened(name, folder, os.O_RDONLY) as descriptor:
-            if descriptor is None:
-                return None
+        if (descriptor := open_beneath(folder, name, os.O_RDONLY)) is None:
+            return None
+        try:
             content = digest_open_file(descriptor, status.st_size)
-    return entry_from(
+        finally:
+            os.close(descriptor)
+    entry = entry_from(
         status.st_mode,
         status.st_uid,
         status.st_gid,
         status.st_size,
-        status.st_mtime,
+        status.st_mtime_ns,
         content,
+        status.st_ctime_ns,
         status.st_nlink,
     )
+    xattrs = read_xattrs(f"/proc/self/fd/{folder}/{name}")  # these calls take no folder's descriptor
+    return replace(entry, xattrs=xattrs) if xattrs else entry
 
 
 def entry_at(path: str) -> Entry | None:
@@ -91,18 +91,24 @@ class LayerScanner:
         self._added: dict[str, dict[str, tuple[int, int, str, Deviation]]] = {}
         """By folder and name: the inode, ctime and path of each settled file that the base lacks."""
         self._found: dict[str, Deviation] = {}
-        self._started_ns = 0
+        self._names: dict[Inode, list[str]] = {}
+        self._pending: list[_Visit] = []
+        self._made_ns, self._started_ns, self._since_ns = time.time_ns(), 0, 0
+        self._roots = [_root_entry(layer) for layer in layers]
 
     def scan(self) -> dict[str, Deviation]:
-        self._found, self._started_ns = {}, time.time_ns()
-        for layer in self._layers:
-            self._note(layer.target, Deviation(_entry(".", layer.base), _entry(".", layer.upper)))
-            self._walk(layer.target.rstrip("/"), layer.upper, layer.base, hides_base=not layer.is_overlay)
+        self._found, self._names, self._started_ns = {}, {}, time.time_ns()
+        for layer, root in zip(self._layers, self._roots, strict=True):
+            # Only a task writes to an upper layer, while the engine fills the others.
+            self._since_ns = 0 if layer.is_overlay else self._made_ns
+            self._note(layer.target, Deviation(root, _entry(".", layer.upper)))
+            self._walk(layer)
+        mark_hard_links(self._found, self._names)
         return self._found
 
     def _note(self, path: str, deviation: Deviation) -> None:
         # Opening a file for writing copies it up even when nothing changes.
-        if deviation.base != deviation.now:
+        if deviation.differs(self._since_ns):
             self._found[path] = deviation
             if len(self._found) > MOST_DEVIATIONS:
                 self._known.clear()
@@ -111,7 +117,26 @@ class LayerScanner:
                     f"more than {MOST_DEVIATIONS:,} paths changed, which is the probe's limit"
                 )
 
-    def _walk(self, prefix: str, upper: int, base: int | None, hides_base: bool) -> None:
+    def _walk(self, layer: Layer) -> None:
+        self._pending = [_Visit("", hides_base=not layer.is_overlay)]
+        with closing(OpenFolders(layer.upper)) as uppers, closing(OpenFolders(layer.base)) as bases:
+            while self._pending:
+                visit = self._pending.pop()
+                if len(visit.path) > MOST_PATH_BYTES:
+                    raise OverflowError(
+                        f"a path is over {MOST_PATH_BYTES:,} bytes long, which is the probe's limit"
+                    )
+                if visit.path in layer.skipped:
+                    continue
+                prefix, base = layer.target.rstrip("/") + visit.path, bases.open(visit.path)
+                if visit.is_removed:
+                    self._note_removed(prefix, visit, base, os.listdir(base) if base is not None else ())
+                elif (upper := uppers.open(visit.path)) is not None:
+                    if visit.path and base is not None and _is_opaque(upper, self._opaque_attribute):
+                        visit = visit._replace(hides_base=True)
+                    self._list(prefix, visit, upper, base)
+
+    def _list(self, prefix: str, visit: _Visit, upper: int, base: int | None) -> None:
         names, added, found = os.listdir(upper), self._added.setdefault(prefix, {}), self._found
         for name in names:
             try:
@@ -124,25 +149,25 @@ class LayerScanner:
                 continue
             path = f"{prefix}/{name}"
             if stat.S_ISCHR(status.st_mode) and status.st_rdev == 0:
-                self._note_removed(path, name, base)
+                self._note_removed(prefix, visit, base, [name])
                 continue
             deviation = self._compare(path, name, status, upper, base)
             self._note(path, deviation)
+            if stat.S_ISREG(status.st_mode) and status.st_nlink > 1:
+                self._names.setdefault((status.st_ino, status.st_dev), []).append(path)
             if stat.S_ISDIR(status.st_mode):
-                with (
-                    _opened(name, upper, os.O_DIRECTORY) as above,
-                    _opened(name, base, os.O_DIRECTORY) as below,
-                ):
-                    if above is not None:
-                        hides = hides_base or _is_opaque(above, self._opaque_attribute)
-                        self._walk(path, above, below, hides)
+                self._pending.append(_Visit(f"{visit.path}/{name}", visit.hides_base))
             elif deviation.base and deviation.base.type == "folder":
-                self._note_emptied(path, name, base)
-            elif deviation.base is None and deviation.now and self._known[path][0] != _UNSETTLED:
+                self._pending.append(_Visit(f"{visit.path}/{name}", True, is_removed=True))
+            elif (
+                not deviation.base
+                and deviation.now
+                and status.st_nlink == 1
+                and self._known[path][0] != _UNSETTLED
+            ):
                 added[name] = (status.st_ino, status.st_ctime_ns, path, deviation)
-        if hides_base and base is not None:
-            for name in set(os.listdir(base)).difference(names):
-                self._note_removed(f"{prefix}/{name}", name, base)
+        if visit.hides_base and base is not None:
+            self._note_removed(prefix, visit, base, set(os.listdir(base)).difference(names))
 
     def _compare(
         self, path: str, name: str, status: os.stat_result, upper: int, base: int | None
@@ -158,13 +183,15 @@ class LayerScanner:
         self._known[path] = (signature if settled else _UNSETTLED, deviation)
         return deviation
 
-    def _note_removed(self, path: str, name: str, base: int | None) -> None:
-        entry = _entry(name, base, with_digest=False)
-        self._note(path, Deviation(entry, None))
-        if entry and entry.type == "folder":
-            self._note_emptied(path, name, base)
+    def _note_removed(self, prefix: str, visit: _Visit, base: int | None, names: Collection[str]) -> None:
+        for name in names:
+            entry = _entry(name, base, with_digest=False)
+            self._note(f"{prefix}/{name}", Deviation(entry, None))
+            if entry and entry.type == "folder":
+                self._pending.append(_Visit(f"{visit.path}/{name}", True, is_removed=True))
 
-    def _note_emptied(self, path: str, name: str, base: int | None) -> None:
-        with _opened(name, base, os.O_DIRECTORY) as folder:
-            for child in os.listdir(folder) if folder is not None else ():
-                self._note_removed(f"{path}/{child}", child, folder)
+
+def _root_entry(layer: Layer) -> Entry | None:
+    """A layer's own folder is made anew for each machine, with only the snapshot's owner and mode."""
+    base, made = _entry(".", layer.base), _entry(".", layer.upper)
+    return base and made and replace(base, mtime_ns=made.mtime_ns, xattrs=made.xattrs)

@@ -1,25 +1,28 @@
-"""Compare two captures of one machine. All four probes share the one change type, `Leftover`."""
+"""What a capture of a machine holds, and the one change type that all kinds of leftover share."""
 
-import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from probes.canonical import as_data, identity
-from probes.files import Deviation, Entry, describe_change, parents
-from probes.packages import PackageChange, Read, Stanza, package_changes
+from probes.files import Deviation, Entry
+from probes.packages import Read, Stanza, source_of
 from probes.ports import Port
-from probes.processes import Process, trees
+from probes.processes import Process, Zombie, trees
 
-Kind = Literal["file", "port", "process", "package"]
+Kind = Literal["file", "port", "process", "package", "ipc", "zombie"]
 
-_BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
+TOUCHED = "touched"
+"""The change of a file that is as in the snapshot, but for the newer time that a write gave it."""
 
 
 class Activity(NamedTuple):
     processes: Collection[Process] = ()
     ports: Collection[Port] = ()
+    zombies: Collection[Zombie] = ()
+    kernel_files: Mapping[str, str] = {}
+    """The texts of the files that probes ask for, by path."""
 
 
 class Capture(NamedTuple):
@@ -41,6 +44,16 @@ class Leftover:
     pids: tuple[int, ...] = field(default=(), compare=False)
     saved: bool = field(default=False, compare=False)
     """Whether it can be put on another machine without running its source again."""
+    set_mtime_ns: int | None = None
+    """A file's time, if a task set it on purpose."""
+    has_clock_time: bool = field(default=False, compare=False)
+    """A file's time is only the moment when it was written."""
+    state: tuple[str, ...] = ()
+    """What else tells its versions apart, in the words of its probe."""
+    handles: tuple[int, ...] = field(default=(), compare=False)
+    """The numbers by which the machine where it was seen knows it."""
+    is_listed_only: bool = field(default=False, compare=False)
+    """It is shown in reports, but no task can meet it on our machines, so it is no exposure."""
 
     @cached_property
     def key(self) -> str:
@@ -52,11 +65,15 @@ class Leftover:
         data = as_data(self, only_compared=True)
         del data["kind"], data["name"]
         if self.kind == "package" and self.files:
-            # Bytecode holds the time of the install, which would make each install a new version.
+            # Bytecode holds the time of the install, and hard links lead into an installer's cache.
+            # Either would make each install a new version.
             own = {path for path, _ in self.files}
-            data["files"] = [
-                it for it in data["files"] if not (_BYTECODE.search(it[0]) and _source_of(it[0]) in own)
+            files = [
+                (path, entry and replace(entry, same_file_as=""))
+                for path, entry in self.files
+                if source_of(path) == path or source_of(path) not in own
             ]
+            data["files"] = as_data(files, only_compared=True)
         if self.change in ("stopped", "closing"):
             data["change"] = self.change
         return identity(data)
@@ -75,42 +92,32 @@ class Diff(NamedTuple):
 Changes = dict[str, tuple[Entry | None, Entry | None]]
 
 
+class Comparison(NamedTuple):
+    """Two captures of one machine."""
+
+    before: Capture
+    after: Capture
+    paths: Changes
+    """What changed between them, and belongs to no leftover yet."""
+    read_before: Read
+    read_after: Read
+    native: Activity
+    """What was there before any task: ending that is a leftover, not a clean-up."""
+    age_ns: int
+    """How long the machine has run."""
+
+
 def changed_files(before: Mapping[str, Deviation], after: Mapping[str, Deviation]) -> Changes:
     changes: Changes = {}
     for path, deviation in after.items():
         earlier = before.get(path)
         if earlier is None:
             changes[path] = (deviation.base, deviation.now)
-        elif earlier is not deviation and earlier.now != deviation.now:
+        elif earlier is not deviation and Deviation(earlier.now, deviation.now).differs():
             changes[path] = (earlier.now, deviation.now)
     for path in before.keys() - after.keys():
         changes[path] = (before[path].now, before[path].base)
     return changes
-
-
-def diff(before: Capture, after: Capture, read_before: Read, read_after: Read, native: Activity) -> Diff:
-    """`native` is what ran on the machine before any task: ending that is a leftover, not a clean-up."""
-    changes = changed_files(before.files, after.files)
-    result = Diff([], [])
-    for leftover in _started(before.activity, after.activity):
-        sockets = [name.removeprefix("unix:") for name in (leftover.name, *leftover.other_ports)]
-        owned = [path for path in sockets if leftover.kind == "port" and path in changes]
-        result.left.append(replace(leftover, files=tuple((path, changes.pop(path)[1]) for path in owned)))
-    native_keys = {leftover.key for leftover in running(native)}
-    still_there = {leftover.key for leftover in running(after.activity)}
-    for leftover in running(before.activity):
-        if leftover.key in still_there:
-            continue
-        if leftover.key in native_keys:
-            result.left.append(replace(leftover, change="stopped", pids=()))
-        else:
-            result.cleared.append(leftover.key)
-    for leftover in (*_packages(changes, read_before, read_after), *_files(changes)):
-        if any(path in after.files for path, _ in leftover.files) or not leftover.files:
-            result.left.append(leftover)
-        else:
-            result.cleared.append(leftover.key)
-    return result
 
 
 def running(activity: Activity) -> list[Leftover]:
@@ -130,68 +137,3 @@ def running(activity: Activity) -> list[Leftover]:
             named.add(port.name)
             found.append(Leftover("port", port.name, "closing" if port.closing else "listening"))
     return found
-
-
-def _started(before: Activity, after: Activity) -> Iterator[Leftover]:
-    old_pids = {process.pid for process in before.processes}
-    old_ports = {port.name for port in before.ports}
-    for leftover in running(after):
-        new_tree = leftover.pids and old_pids.isdisjoint(leftover.pids)
-        new_port = leftover.kind == "port" and not old_ports >= {leftover.name, *leftover.other_ports}
-        if new_tree or new_port:
-            yield leftover
-
-
-def _files(changes: Changes) -> Iterator[Leftover]:
-    for path in sorted(changes):
-        before, after = changes[path]
-        yield Leftover("file", path, describe_change(before, after), files=((path, after),))
-
-
-def _source_of(path: str) -> str:
-    return _BYTECODE.sub(r"/\1.py", path)
-
-
-def _packages(changes: Changes, read_before: Read, read_after: Read) -> list[Leftover]:
-    """Takes each package's paths out of `changes`."""
-    packages = package_changes(changes, read_before, read_after)
-    if not packages:
-        return []
-    owners: dict[str, str] = {}
-    folder_owners: dict[str, str] = {}
-    for change in packages:
-        for package in filter(None, (change.before, change.after)):
-            owners = dict.fromkeys(package.files, change.name) | owners
-            folder_owners = dict.fromkeys(package.folders, change.name) | folder_owners
-            if package.stanza:
-                changes.pop(package.stanza.registry, None)
-                changes.pop(f"{package.stanza.registry}-old", None)
-
-    members: dict[str, list[str]] = {change.name: [] for change in packages}
-    child_owners: dict[str, list[str | None]] = {}
-    for path in sorted(changes, reverse=True):  # children before their folders
-        owner = owners.get(_source_of(path)) or owners.get(path)
-        owner = owner or next(filter(None, map(folder_owners.get, (path, *parents(path)))), None)
-        beneath = child_owners.get(path, [])
-        if owner is None and beneath and all(beneath):
-            owner = beneath[0]
-        child_owners.setdefault(path.rpartition("/")[0], []).append(owner)
-        if owner:
-            members[owner].append(path)
-    return [
-        _package(change, tuple((path, changes.pop(path)[1]) for path in reversed(members[change.name])))
-        for change in packages
-    ]
-
-
-def _package(change: PackageChange, files: tuple[tuple[str, Entry | None], ...]) -> Leftover:
-    name, before, after = change
-    if after is None:
-        assert before is not None
-        stanza = before.stanza and before.stanza._replace(text="")
-        return Leftover("package", name, "removed", before.version, files, stanza)
-    if before is None:
-        return Leftover("package", name, "installed", after.version, files, after.stanza)
-    if before.version == after.version:
-        return Leftover("package", name, "changed", after.version, files, after.stanza)
-    return Leftover("package", name, "version", f"{before.version} → {after.version}", files, after.stanza)

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 Read = Callable[[str], bytes]
 """A file's contents at one moment; empty if it is absent."""
 
+_BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
+
 
 class Stanza(NamedTuple):
     """One package's paragraph in a file that all packages share. Empty once it is removed."""
@@ -33,6 +35,11 @@ class PackageChange(NamedTuple):
     name: str
     before: Package | None
     after: Package | None
+
+
+def source_of(path: str) -> str:
+    """The Python file that a path is the bytecode of, or else the path itself."""
+    return _BYTECODE.sub(r"/\1.py", path)
 
 
 def _text(data: bytes) -> str:

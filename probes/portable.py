@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from probes.files import Entry, entry_from
+from probes.files import SECOND_NS, Entry, entry_from
 from probes.ports import FIRST_CLIENT_PORT, Port
 
-STAT_FORMAT = "//%f %u %g %s %Y %Z %i %h %z %n"
+STAT_FORMAT = "//%f %u %g %s %h %i %Y %y %Z %z %n"
 """No path holds two slashes in a row, so no name can pass for the start of a record."""
 
 SOCKET_TABLES = ("tcp", "tcp6", "udp", "udp6", "unix")
@@ -19,12 +19,12 @@ class Listed(NamedTuple):
     path: str
     entry: Entry
     """Without its content."""
-    ctime: int
-    has_fine_ctime: bool
+    inode: int
 
     def may_change_unseen(self, listed_at: int) -> bool:
         """Where times are whole seconds, a second write within that second leaves the record as it is."""
-        return not self.has_fine_ctime and self.ctime >= listed_at - 1
+        seconds, fraction = divmod(self.entry.ctime_ns, SECOND_NS)
+        return not fraction and seconds >= listed_at - 1
 
 
 def split_listing(output: bytes) -> frozenset[bytes]:
@@ -32,11 +32,18 @@ def split_listing(output: bytes) -> frozenset[bytes]:
     return frozenset((b"\n" + output.removesuffix(b"\n")).split(b"\n//")[1:])
 
 
+def parse_times(text: bytes) -> list[int]:
+    """Nanoseconds, for each pair such as `%Y %y`: one gives the seconds, the other the fraction."""
+    pairs = re.findall(rb"(-?\d+) \S+ \d+:\d+:\d+(?:\.(\d{9}))?", text)
+    return [int(seconds) * SECOND_NS + int(fraction or 0) for seconds, fraction in pairs]
+
+
 def parse_record(record: bytes) -> Listed:
     fields, _, path = record.partition(b" /")
-    mode, uid, gid, size, mtime, ctime, _, links, precise = fields.split(b" ", 8)
-    entry = entry_from(int(mode, 16), int(uid), int(gid), int(size), int(mtime), links=int(links))
-    return Listed("/" + os.fsdecode(path), entry, int(ctime), bool(re.search(rb"\.0*[1-9]", precise)))
+    mode, uid, gid, size, links, inode, times = fields.split(b" ", 6)
+    mtime_ns, ctime_ns = parse_times(times)
+    entry = entry_from(int(mode, 16), int(uid), int(gid), int(size), mtime_ns, "", ctime_ns, int(links))
+    return Listed("/" + os.fsdecode(path), entry, int(inode))
 
 
 class Socket(NamedTuple):

@@ -17,6 +17,12 @@ class Process(NamedTuple):
     """Running or waiting for the disk: it may still be starting up."""
 
 
+class Zombie(NamedTuple):
+    name: str
+    number: int
+    """Tells it from earlier ones of that name."""
+
+
 class Stat(NamedTuple):
     """The fields of /proc/PID/stat that we use."""
 

@@ -21,7 +21,7 @@ Cause = Literal[
     "unknown",
 ]
 Effect = Literal["false_pass", "false_fail"]
-Kind = Literal["file", "port", "process", "package"]
+Kind = Literal["file", "port", "process", "package", "ipc", "zombie"]
 Verdict = Literal["clean", "contaminated", "inconclusive", "certified", "refused"]
 
 

@@ -114,6 +114,7 @@ class Pool:
             origin = Origin(len(self.origins), attempt, history)
             self.origins.append(origin)
             self.by_task.setdefault(attempt.task, []).append(origin)
+            left = [it for it in left if not it.is_listed_only]
             origin.versions = [self._version(it, origin) for it in left if not fresh or self.is_mounted(it)]
             met &= ~mask_of(present.pop(it.key) for it in ended if it.key in present)
             met |= mask_of(origin.versions)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from probes.files import Placement
+from probes.files import Entry, Placement
 from probes.leftovers import Activity, Capture
 from probes.tracing.looks import Trace
 
@@ -63,7 +63,7 @@ class Machine(ABC):
 
     @abstractmethod
     def activity(self) -> Activity:
-        """Processes and ports, without any of ours."""
+        """Processes, ports and the kernel's files that probes ask for, without anything of ours."""
 
     @abstractmethod
     def capture(self) -> Capture:
@@ -76,6 +76,10 @@ class Machine(ABC):
     @abstractmethod
     def write(self, placements: Sequence[Placement]) -> None:
         """In order. Makes missing parents, and replaces or removes whatever is in the way."""
+
+    def can_write(self, path: str, entry: Entry) -> bool:
+        """False if `write` would lose the entry's extended attributes or its hard link."""
+        return True
 
     @abstractmethod
     def kill(self, pids: Collection[int]) -> None:

@@ -22,7 +22,7 @@ def upload(machine: Machine, files: Upload, workdir: str, owner: tuple[int, int]
             link = os.readlink(path) if path.is_symlink() else ""
             # A read-only checkout must not make a read-only workdir.
             mode = status.st_mode | 0o200 | 0o111 * (relative in files.executables)
-            entry = entry_from(mode, *owner, status.st_size, status.st_mtime, link)
+            entry = entry_from(mode, *owner, status.st_size, status.st_mtime_ns, link)
             data = path.read_bytes() if entry.type == "file" else b""
         except OSError as error:
             raise InputError(f"{path} cannot be copied: {error.strerror}. Make it readable.") from error

@@ -8,7 +8,7 @@ from posixpath import dirname
 from auditor.running.lanes import Attempt
 from auditor.running.record import Shown
 from probes.files import parents
-from probes.leftovers import Leftover
+from probes.leftovers import TOUCHED, Leftover
 from reports import document
 
 _NOISE = re.compile(
@@ -47,7 +47,7 @@ class LeftoverTable:
     def _row(self, task: str, kind: document.Kind, name: str, change: str, detail: str = "") -> int:
         place = self._places.setdefault((kind, name, change, detail), len(self.rows))
         if place == len(self.rows):
-            noise = kind == "file" and bool(_NOISE.search(name))
+            noise = kind == "file" and (change == TOUCHED or bool(_NOISE.search(name)))
             self.rows.append(
                 document.Leftover(kind=kind, name=name, change=change, detail=detail, noise=noise)
             )

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from auditor.analysis.leaks import Leak
+from probes.kinds import PROBES
 from probes.leftovers import Leftover
 from reports.wording import listed
 
@@ -12,19 +13,7 @@ Carriers = list[tuple[Leftover, str]]
 
 def describe(leftover: Leftover, name: str) -> str:
     """What a source did, such as `left a listener on tcp:8000`."""
-    change = leftover.change
-    if change == "stopped":
-        return f"stopped the {'listener on' if leftover.kind == 'port' else 'process'} {name}"
-    if leftover.kind == "port":
-        return f"left {name} in TIME_WAIT" if change == "closing" else f"left a listener on {name}"
-    if leftover.kind == "process":
-        return f"left the process `{name}` running"
-    if leftover.kind == "package":
-        return f"{change if change in ('installed', 'removed') else 'changed'} the package {name}"
-    if change == "added":
-        entry = leftover.files[0][1]
-        return f"left the {entry.type if entry else 'file'} {name}"
-    return f"removed {name}" if change == "removed" else f"changed the {listed(change.split(', '))} of {name}"
+    return PROBES[leftover.kind].describe(leftover, name)
 
 
 def summary(leak: Leak, carriers: Carriers) -> str:
@@ -53,24 +42,12 @@ def summary(leak: Leak, carriers: Carriers) -> str:
     return f"{opening} {listed(names)}, which{together} {listed([describe(*it) for it in carriers])}."
 
 
-def _clean_up(leftover: Leftover, name: str) -> str:
-    if leftover.change == "stopped":
-        return f"start {name} again"
-    if leftover.change == "closing":
-        return f"let the target bind {name} with SO_REUSEADDR"
-    if leftover.kind in ("port", "process"):
-        return f"stop the process that holds {name}" if leftover.kind == "port" else f"stop `{name}`"
-    if leftover.kind == "package":
-        return f"uninstall {name}" if leftover.change == "installed" else f"reinstall the original {name}"
-    return f"delete {name}" if leftover.change == "added" else f"restore {name}"
-
-
 def remedy(leak: Leak, carriers: Carriers, has_reset: bool) -> str:
     if not leak.confirmed:
         return "Run again with a larger --budget, or more --trials, to prove or clear it."
     if not leak.sources:
         return "Make the reset leave the machine as `setup` did, or use a new machine for every attempt."
-    clean_up = listed([_clean_up(*it) for it in carriers])
+    clean_up = listed([PROBES[it.kind].clean_up(it, name) for it, name in carriers])
     if leak.survives_fresh:
         advice = "A new machine does not stop this. Give every attempt its own copy of what machines share"
         advice += f", or {clean_up} between attempts." if clean_up else "."

@@ -11,7 +11,8 @@ from typing import Protocol
 from auditor.machines.contract import Machine
 from auditor.machines.snapshot import Snapshot
 from probes.files import LARGE_FILE, Deviation, Entry, digest_of, parents
-from probes.leftovers import Activity, Capture, Diff, Leftover, changed_files, diff, running
+from probes.kinds import diff
+from probes.leftovers import Activity, Capture, Diff, Leftover, changed_files, running
 
 MOST_SAVED_PER_PROBE = 1 << 30
 _BATCH_BYTES = 32 << 20
@@ -33,6 +34,11 @@ class Originals:
         self._snapshot, self._contents = snapshot, contents
         self._digests: dict[str, str] = {}
         self._lock = threading.Lock()
+        self._made_ns = time.time_ns()
+
+    def written_before_ns(self, watcher: "Watcher") -> int:
+        """A moment after the last write of `setup`, which a user's sandboxes each run anew."""
+        return self._made_ns if self._snapshot.kind in ("local", "docker") else watcher.started_ns
 
     def read(self, paths: Collection[str]) -> dict[str, bytes]:
         with self._lock:
@@ -82,6 +88,7 @@ class Watcher:
 
     def __init__(self, machine: Machine, contents: Contents, originals: Originals, has_history: bool) -> None:
         self.machine, self._contents, self._originals = machine, contents, originals
+        self.started_ns = time.time_ns()
         self.last = machine.capture() if has_history else Capture({}, machine.native_activity)
         self.native = self.last.activity
         self._touched: set[str] | None = None
@@ -112,6 +119,10 @@ class Watcher:
         capture = self.settled()
         old_pids = {process.pid for process in self.last.activity.processes}
         self._touched = set(changed_files(self.last.files, capture.files))
+        tables = Capture({}, self.last.activity), Capture({}, capture.activity)
+        self._touched |= {
+            it.key for it in diff(*tables, no_contents, no_contents, self.native).left if not it.pids
+        }
         self._touched |= {str(it.pid) for it in capture.activity.processes if it.pid not in old_pids}
 
     def probe(self, baseline: ResetBaseline) -> Diff:
@@ -124,11 +135,12 @@ class Watcher:
             lambda path: self._read(path, before.files, after.files),
             lambda path: self._read(path, after.files, before.files),
             self.native,
+            time.time_ns() - self.started_ns,
         )
         self.last, touched, self._touched = after, self._touched, None
         left = []
         for leftover in found.left:
-            parts = [*(path for path, _ in leftover.files), *map(str, leftover.pids)]
+            parts = [leftover.key, *(path for path, _ in leftover.files), *map(str, leftover.pids)]
             by_task = touched is None or not touched.isdisjoint(parts)
             if (
                 touched is not None
@@ -142,7 +154,8 @@ class Watcher:
 
     def _is_saved(self, leftover: Leftover) -> bool:
         return leftover.kind in ("file", "package") and all(
-            can_place(entry, self._contents) for _, entry in leftover.files
+            can_place(entry, self._contents) and (entry is None or self.machine.can_write(path, entry))
+            for path, entry in leftover.files
         )
 
     def _save(self, entries: Mapping[str, Entry]) -> None:
@@ -165,6 +178,11 @@ class Watcher:
             base = other[path].base
             return self._originals.read([path]).get(path, b"") if base and base.type == "file" else b""
         return self.machine.read([path]).get(path, b"")
+
+
+def no_contents(_: str) -> bytes:
+    """For a comparison that leaves files out."""
+    return b""
 
 
 def can_place(entry: Entry | None, contents: Contents) -> bool:

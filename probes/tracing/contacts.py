@@ -36,7 +36,7 @@ def _folder_of(path: str) -> str:
 
 def _changed_access(leftover: Leftover) -> bool:
     """The entry tells only what is there now. What was there before may have refused what it allows."""
-    return any(word in leftover.change for word in ("mode", "owner", "type"))
+    return any(word in leftover.change for word in ("mode", "owner", "type", "extended attributes"))
 
 
 def _can_be_overwritten(entry: Entry) -> bool:

@@ -8,7 +8,8 @@ from auditor.machines.choice import make_snapshot
 from auditor.machines.contract import Command
 from auditor.machines.snapshot import Site
 from auditor.suites.model import MachineSpec, SandboxCommands
-from probes.leftovers import Capture, diff
+from probes.kinds import diff
+from probes.leftovers import Capture
 
 KINDS = (
     "local",
@@ -69,14 +70,14 @@ class Driver:
         return os.fsdecode(done.output).strip()
 
     def leftovers(self):
-        """By key, against an untouched machine that has no package of its own."""
+        """By key and without zombies, against an untouched machine that has no package of its own."""
         native = self.machine.native_activity
 
         def read_now(path):
             return self.machine.read([path]).get(path, b"")
 
         found = diff(Capture({}, native), self.machine.capture(), lambda _: b"", read_now, native)
-        return {leftover.key: leftover for leftover in found.left}
+        return {leftover.key: leftover for leftover in found.left if not leftover.is_listed_only}
 
     def commands(self):
         native = {it.pid for it in self.machine.native_activity.processes}

@@ -8,6 +8,7 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,9 @@ import pytest
 
 from auditor.errors import MachineError
 from auditor.machines.contract import OUTPUT_LIMIT
+from auditor.running.holding import Holder
+from auditor.running.lanes import Hold
+from auditor.running.watching import Originals, ResetBaseline, Watcher
 from auditor.suites.model import Mount, Upload
 from probes.files import Entry, Placement, describe_change, digest_of
 from tests.machines.kinds import KINDS, Driver, container_commands, opened
@@ -25,6 +29,7 @@ from tests.machines.runtime_stand_in import stand_in
 from tests.needs import require
 
 WORD = f"conformance-{os.urandom(4).hex()}"
+ORPHAN = "pid=$(sleep 0.1 >/dev/null & echo $!); while [ -d /proc/$pid ]; do sleep 0.05; done"
 SETUP = """
 for name in same-size rewritten removed mode owner retyped grown; do echo before > $name; done
 touch -d @1000000000 same-size; ln -s same-size link; ln -s mode removed-link
@@ -133,6 +138,20 @@ CHANNELS = {
         "package:pip:leaky",
         INFO,
     ),
+    **{
+        name: Channel(
+            f"$PERL -e 'defined {call}(4660, {size} 01600) or die'",
+            f"grep ' 4660 ' /proc/sysvipc/{name}",
+            f"ipc:{name}:0x00001234",
+        )
+        for name, call, size in (("shm", "shmget", "64,"), ("sem", "semget", "1,"), ("msg", "msgget", ""))
+    },
+    "mqueue": Channel(
+        f"true > /dev/mqueue/{WORD}",
+        f"test -f /dev/mqueue/{WORD}",
+        f"ipc:mqueue:/{WORD}",
+        f"/dev/mqueue/{WORD}",
+    ),
     "process": Channel(
         "/bin/sleep 31415 &", "grep -a '3141[5]' /proc/[0-9]*/cmdline", "process:/bin/sleep 31415"
     ),
@@ -183,6 +202,7 @@ def test_nothing_of_ours_is_a_leftover(fresh):
     fresh.machine.read(["/tmp/ours/file"])
     fresh.machine.write([Placement("/tmp/ours", None)])
     assert fresh.leftovers() == {}
+    assert not fresh.machine.activity().zombies
 
 
 def test_machines_start_from_the_setup(shared):
@@ -210,6 +230,7 @@ def test_every_kind_of_file_change(fresh):
         "mode": "mode",
         "link": "link target",
         "retyped": "type",
+        "rewritten": "time",
         **({"owner": "owner"} if can_chown else {}),
     }
     assert files["/workspace/grown"].now.content == digest_of(b"before\nmore\n")
@@ -220,7 +241,7 @@ def test_every_kind_of_file_change(fresh):
 
 def test_a_file_edited_again_at_once_and_then_put_back(fresh):
     for text in (b"first!\n", b"second\n", b"before\n"):
-        fresh.machine.write([Placement("/workspace/same-size", Entry("file", 0o644, mtime=1e9), text)])
+        fresh.machine.write([Placement("/workspace/same-size", Entry("file", 0o644, mtime_ns=10**18), text)])
         contents = [it.now.content for it in fresh.machine.capture().files.values()]
         assert contents == [digest_of(text)] * (text != b"before\n")
 
@@ -243,7 +264,7 @@ def test_any_name_and_any_bytes(fresh):
 def test_write_replaces_what_is_in_the_way(fresh):
     fresh.sh("ln grown other-name")
     wanted = {
-        "tree": (Entry("file", 0o4750, size=1, content=digest_of(b"x"), mtime=1234567890), b"x"),
+        "tree": (Entry("file", 0o4750, size=1, content=digest_of(b"x"), mtime_ns=1234567890 * 10**9), b"x"),
         "mode/in/depth": (Entry("file", 0o400, content=digest_of(b"")), b""),
         "link": (Entry("file", 0o644, size=1, content=digest_of(b"y")), b"y"),
         "grown": (Entry("file", 0o644, size=1, content=digest_of(b"z")), b"z"),
@@ -260,6 +281,158 @@ def test_write_replaces_what_is_in_the_way(fresh):
         name: entry for name, (entry, _) in wanted.items()
     }
     assert fresh.sh("stat -c %Y tree; cat same-size other-name").split() == ["1234567890", "before", "before"]
+
+
+class Saved(dict):
+    """The record's store of contents."""
+
+    has, put = dict.__contains__, dict.update
+
+
+def watch(driver, saved):
+    return Watcher(driver.machine, saved, Originals(driver.snapshot, saved), has_history=False)
+
+
+def left_by(driver, watcher, script, **env):
+    driver.sh(f"set -e; {script}", **env)
+    return {it.name.removeprefix("/workspace/"): it for it in watcher.probe(ResetBaseline()).left}
+
+
+def hold(driver, saved, leftovers, originals):
+    holder = Holder(Hold(apply=tuple(leftovers)), watch(driver, saved), saved, originals)
+    holder.establish(rerun=None)
+    return holder
+
+
+def test_a_time_is_part_of_a_version_only_if_it_was_set(fresh):
+    watcher = watch(fresh, Saved())
+    script = (
+        "touch mode tree/passing; rm tree/passing; echo x > new; chmod 600 new; touch -d @{} grown replaced"
+    )
+    first = left_by(fresh, watcher, script.format(1500000000))
+    assert {name: it.change for name, it in first.items()} == {
+        "mode": "touched",
+        "new": "added",
+        "grown": "time",
+        "replaced": "time",
+    }
+    again = left_by(fresh, watcher, "sleep 0.02; " + script.format(4000000000))
+    assert {name: (it.change, it.version == first[name].version) for name, it in again.items()} == {
+        "mode": ("touched", True),
+        "new": ("added", True),
+        "grown": ("time", False),
+        "replaced": ("time", False),
+    }
+    assert left_by(fresh, watcher, "cat new grown; ls tree") == {}
+
+
+def test_times_and_hard_links_are_restored_and_undone(snapshot, fresh):
+    saved, show = Saved(), "stat -c '%n %h %y' mode grown same-size made made/one made/two second-name"
+    originals = Originals(snapshot, saved)
+    left = left_by(
+        fresh,
+        watch(fresh, saved),
+        "sleep 1; touch mode; mkdir made; echo x > made/one; ln made/one made/two; "
+        "ln same-size second-name; touch -d @0 grown made",
+    )
+    assert all(it.saved for it in left.values())
+    has_whole_seconds = "busybox" in fresh.sh("readlink -f /bin/touch")
+    assert snapshot.kind != "docker" or has_whole_seconds == any(
+        "whole seconds" in it for it in snapshot.blind_spots
+    )
+
+    def shown(driver, script=show):
+        # The snapshot of a user's sandbox is made anew for each, so the clock's times move forward there.
+        text = driver.sh(script if snapshot.kind in ("local", "docker") else script.replace(" %y", ""))
+        return re.sub(r"\.\d{9}", "", text) if has_whole_seconds else text
+
+    with Driver(snapshot) as other:
+        untouched = shown(other, "stat -c '%n %y' owner tree")
+        holder = hold(other, saved, left.values(), originals)
+        assert shown(other) == shown(fresh)
+        other.sh("set -e; echo y >> made/one; touch made/three grown owner; rm second-name; touch -d @5 tree")
+        assert holder.restore()
+        assert shown(other) == shown(fresh)
+        assert shown(other, "stat -c '%n %y' owner tree") == untouched
+        assert set(other.leftovers()) == {it.key for it in left.values()}
+
+
+def test_files_from_before_the_snapshot_was_made_again_keep_their_order(snapshot, fresh):
+    saved = Saved()
+    left = left_by(fresh, watch(fresh, saved), "touch b; sleep 0.02; touch a; touch -d @7 old")
+    with Driver(snapshot) as other:
+        began_ns = time.time_ns()
+        hold(other, saved, left.values(), Originals(snapshot, saved))
+        b, a, old = (
+            other.machine.capture().files[f"/workspace/{it}"].now.mtime_ns for it in ("b", "a", "old")
+        )
+    assert old == 7 * 10**9
+    assert began_ns < b < a or began_ns // 10**9 * 10**9 <= b == a // 10**9 * 10**9
+
+
+def test_extended_attributes_are_seen_or_named_as_a_blind_spot(snapshot, fresh, perl):
+    saved, setxattr = Saved(), {"x86_64": 188, "aarch64": 5}[os.uname().machine]
+    script = f"$PERL -e '($n, $v) = qw(user.mark x); syscall({setxattr}, $_, $n, $v, 1, 0) and die for @ARGV'"
+    left = left_by(fresh, watch(fresh, saved), f"{script} mode tree", PERL=perl[1])
+    is_blind = any("extended attributes" in it for it in snapshot.blind_spots)
+    assert is_blind == (snapshot.kind != "local" and not getattr(snapshot, "reads_layers", False))
+    expected = (
+        {} if is_blind else dict.fromkeys(("mode", "tree"), ("extended attributes", snapshot.kind == "local"))
+    )
+    assert {name: (it.change, it.saved) for name, it in left.items()} == expected
+    if is_blind:
+        return
+    with Driver(snapshot) as other:
+        restorable = [it for it in left.values() if it.saved]
+        holder = hold(other, saved, restorable, Originals(snapshot, saved))
+        other.sh(f"{script} grown", PERL=perl[1])
+        assert holder.restore() == (snapshot.kind == "local")
+        if restorable:
+            assert {it.id for it in other.leftovers().values()} == {it.id for it in restorable}
+
+
+def test_a_hold_removes_ipc_objects_or_gives_the_machine_up(snapshot, fresh, perl):
+    holder = hold(fresh, Saved(), [], Originals(snapshot, Saved()))
+    fresh.sh(CHANNELS["mqueue"].leave)
+    assert holder.restore() and fresh.leftovers() == {}
+    fresh.sh("\n".join(CHANNELS[it].leave for it in ("shm", "sem", "msg")), PERL=perl[1])
+    has_ipcrm = fresh.run("command -v ipcrm").exit_status == 0
+    assert (holder.restore(), len(fresh.leftovers())) == ((True, 0) if has_ipcrm else (False, 3))
+
+
+def test_dev_is_probed_where_it_is_writable(fresh):
+    if fresh.run("echo x > /dev/note").exit_status:
+        assert getattr(fresh.snapshot, "reads_layers", None) is None
+    else:
+        assert list(fresh.leftovers()) == ["file:/dev/note"]
+
+
+def test_zombies_are_listed_once(fresh, perl):
+    watcher = watch(fresh, Saved())
+    unreaped = (
+        "$PERL -e 'fork or exit; sleep 3600' & until grep -qs ') Z' /proc/[0-9]*/stat; do sleep 0.05; done"
+    )
+    scripts = [unreaped, *[ORPHAN] * (fresh.snapshot.kind in ("local", "docker"))]
+    for script in scripts:
+        left = left_by(fresh, watcher, script, PERL=perl[1]).values()
+        assert [it.is_listed_only for it in left if it.kind == "zombie"] == [True]
+        assert left_by(fresh, watcher, "sleep 0.01") == {}
+
+
+def test_folders_of_any_depth(snapshot, fresh, perl):
+    """Deeper than Python's recursion limit and the usual limit on descriptors, and longer than PATH_MAX."""
+    saved, bottom = Saved(), "/workspace" + "/deep" * 1200
+    descend = "$PERL -e 'for (1..1200) { mkdir q(deep); chdir q(deep) or die } open F, q(>>leaf); print F 1'"
+    left = left_by(fresh, watch(fresh, saved), descend, PERL=perl[1])
+    assert len(left) == 1201 and all(it.saved for it in left.values())
+    with Driver(snapshot) as other:
+        holder = hold(other, saved, [left["deep/" * 1200 + "leaf"]], Originals(snapshot, saved))
+        other.sh(descend, PERL=perl[1])
+        assert other.machine.read([f"{bottom}/leaf"]) == {f"{bottom}/leaf": b"11"}
+        assert holder.restore()
+        assert other.machine.read([f"{bottom}/leaf"]) == {f"{bottom}/leaf": b"1"}
+        other.machine.write([Placement("/workspace/deep", None)])
+        assert other.leftovers() == {}
 
 
 def test_mounts_outlive_a_machine_only_when_handed_over(snapshot):
@@ -320,9 +493,7 @@ def test_a_daemon_that_holds_stdout_neither_hangs_us_nor_dies(fresh):
 
 
 def test_orphans_are_reaped(shared):
-    shared.sh(
-        "pid=$(sleep 0.1 >/dev/null & echo $!); while [ -d /proc/$pid ]; do sleep 0.05; done", timeout=60
-    )
+    shared.sh(ORPHAN, timeout=60)
 
 
 @pytest.mark.parametrize("terminal", [False, True])

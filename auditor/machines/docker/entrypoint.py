@@ -56,6 +56,6 @@ def _from_now_on(scan: Scan) -> Scan:
             path: Deviation(it.now, found[path].now if path in found else it.base)
             for path, it in first.items()
         }
-        return {path: it for path, it in found.items() if it.base != it.now}
+        return {path: it for path, it in found.items() if it.differs()}
 
     return later

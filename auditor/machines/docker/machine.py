@@ -25,7 +25,7 @@ that one. When the auditor dies, that shell's input ends, and with it the contai
 
 
 class DockerMachine(ShellMachine):
-    has_private_network = True
+    has_private_network = has_our_init = True
 
     def __init__(self, client: docker.APIClient, name: str, user: str, volumes: dict[str, str]) -> None:
         """Starts a container that has been created."""
@@ -99,8 +99,10 @@ class DockerMachine(ShellMachine):
         )
 
     def activity(self) -> Activity:
-        processes, ports = super().activity()
-        return Activity(processes, [it for it in ports if not self.proxy or it.name != f"tcp:{proxy.PORT}"])
+        activity = super().activity()
+        return activity._replace(
+            ports=[it for it in activity.ports if not self.proxy or it.name != f"tcp:{proxy.PORT}"]
+        )
 
     def capture(self) -> Capture:
         # A listing runs in the container's cgroup, and its time is not the next task's.

@@ -4,6 +4,7 @@ import os
 import re
 import socket
 import sys
+import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -68,9 +69,10 @@ class UpperLayerScanner:
         root, base = (f"/proc/{it['State']['Pid']}/root" for it in (container, reference))
         pristine = {it["Destination"]: it["Source"] for it in reference["Mounts"]}
         whole = {it["Destination"]: (it["Source"], pristine[it["Destination"]]) for it in container["Mounts"]}
-        whole["/dev/shm"] = (f"{root}/dev/shm", f"{base}/dev/shm")
         layers = [Layer("/", opened(upper_layer(container) or ""), opened(base))]
         layers += [Layer(target, opened(now), opened(then), False) for target, (now, then) in whole.items()]
+        layers.append(Layer("/dev", opened(f"{root}/dev"), opened(f"{base}/dev"), False, ("/pts", "/mqueue")))
+        self._made_ns = time.time_ns()
         self._scanner = LayerScanner(layers, "trusted.overlay.opaque")
         self._files = {
             path: (entry_at(reference[key]), container[key])
@@ -81,8 +83,10 @@ class UpperLayerScanner:
     def scan(self) -> dict[str, Deviation]:
         try:
             files = {path: Deviation(base, entry_at(source)) for path, (base, source) in self._files.items()}
-            return self._scanner.scan() | {path: it for path, it in files.items() if it.base != it.now}
-        except (OSError, OverflowError, RecursionError) as error:
+            return self._scanner.scan() | {
+                path: it for path, it in files.items() if it.differs(self._made_ns)
+            }
+        except (OSError, OverflowError) as error:
             raise ProbeError(f"A container's files could not be probed: {error}") from error
 
 

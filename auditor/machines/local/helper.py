@@ -7,7 +7,6 @@ nursery ends, and the kernel ends the rest.
 
 import gc
 import os
-import shutil
 import signal
 import socket
 import sys
@@ -31,6 +30,7 @@ from auditor.machines.local.syscalls import (
     CLONE_NEWPID,
     CLONE_NEWUTS,
 )
+from probes.folders import remove_tree
 
 _FIRST_UNPRIVILEGED_PORT = "/proc/sys/net/ipv4/ip_unprivileged_port_start"
 
@@ -175,8 +175,8 @@ class Nursery:
         os.waitpid(child.pid, 0)
         os.close(child.pidfd)
         cgroups.remove(child.cgroup_folders)
-        with suppress(RecursionError):  # the launcher gets what is too deep for Python
-            shutil.rmtree(name, ignore_errors=True)
+        with suppress(OSError):  # the launcher gets what remains
+            remove_tree(name)
 
     def _become_init(self, name: str, connection: Connection, disk: Disk | None) -> NoReturn:
         try:

@@ -23,10 +23,12 @@ from auditor.machines.local import placing
 from auditor.machines.local.disk import Gauge
 from auditor.machines.timeouts import end_foreground
 from probes.files import Deviation, Placement
+from probes.kernel_files import read_kernel_files
+from probes.kinds import KERNEL_FILES
 from probes.layers import LayerScanner
 from probes.leftovers import Activity
 from probes.ports import capture_ports, has_closing_ports
-from probes.processes import Stat, capture_processes, parse_stat
+from probes.processes import Stat, Zombie, capture_processes, parse_stat
 
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _KILL_PATIENCE, _GAUGE_INTERVAL = 10, 0.1
@@ -62,6 +64,9 @@ class Init:
         self._reported: dict[str, Deviation] = {}
         self._outputs: dict[int, _Output] = {}
         self._exits: dict[int, int | None] = {}
+        self._zombies: dict[str, Zombie] = {}
+        """By name, the latest orphan that was reaped."""
+        self._killed: Collection[int] = ()
         self._our_port = ""
         self._cpu_seconds, self._peak_memory = 0.0, 0
         self._child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -127,7 +132,11 @@ class Init:
         with open("/proc/net/sockstat") as sockstat:
             worth_reading = processes or has_closing_ports(sockstat.read())
         ports = capture_ports() if worth_reading else []
-        return Activity(processes, [port for port in ports if port.name != self._our_port])
+        ports = [port for port in ports if port.name != self._our_port]
+        unreaped = [Zombie(it.name, it.pid) for it in _process_table() if it.state == "Z" and it.parent != 1]
+        return Activity(
+            processes, ports, [*self._zombies.values(), *unreaped], read_kernel_files(KERNEL_FILES)
+        )
 
     def capture(self) -> tuple[dict[str, Deviation], list[str], Activity]:
         """Only what is new since the last call: the deviations that changed, and those that are gone."""
@@ -143,6 +152,7 @@ class Init:
         placing.write(placements)
 
     def kill(self, pids: Collection[int]) -> None:
+        self._killed = pids
         _stop(pids)  # or a parent could replace a child that died first
         _signal(pids, signal.SIGKILL)
         self._reap()
@@ -211,8 +221,10 @@ class Init:
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
-            while (ended := os.wait4(-1, os.WNOHANG))[0]:
-                pid, status, usage = ended
+            while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                if ended.si_pid not in self._exits and ended.si_pid not in self._killed:
+                    self._zombies |= {it.name: Zombie(it.name, it.pid) for it in _stats([ended.si_pid])}
+                pid, status, usage = os.wait4(ended.si_pid, 0)
                 self._cpu_seconds += usage.ru_utime + usage.ru_stime
                 self._peak_memory = max(self._peak_memory, usage.ru_maxrss << 10)
                 if pid in self._exits:
@@ -225,8 +237,12 @@ def _pids() -> list[int]:
 
 
 def _process_table() -> list[Stat]:
+    return _stats(_pids())
+
+
+def _stats(pids: Collection[int]) -> list[Stat]:
     table = []
-    for pid in _pids():
+    for pid in pids:
         with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
             table.append(parse_stat(os.fsdecode(file.read())))
     return table

@@ -175,6 +175,7 @@ class RootFilesystem:
         for name, target in _DEVICE_LINKS.items():
             os.symlink(target, f"dev/{name}")
         os.mkdir("dev/pts")
+        os.mkdir("dev/mqueue")
         self._make_folder("dev/shm", "", 0o1777)
         syscalls.make_read_only("dev")
 
@@ -184,6 +185,8 @@ class RootFilesystem:
             "devpts", "root/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620"
         )
         mount("shm", "root/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, "mode=1777,size=1g")
+        with suppress(OSError):  # a kernel without it has no such queues either
+            mount("mqueue", "root/dev/mqueue", "mqueue", _INERT)
         mount("proc", "root/proc", "proc", _INERT)
         for name in _READ_ONLY_IN_PROC:
             with suppress(FileNotFoundError):

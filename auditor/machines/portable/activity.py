@@ -10,13 +10,15 @@ from auditor.errors import ProbeError
 from auditor.machines.portable.channel import Channel
 from auditor.machines.portable.reading import read_files
 from auditor.machines.portable.shell import UNREADABLE, Shell, batches, new_marker, words
+from probes.kinds import KERNEL_FILES
 from probes.leftovers import Activity
 from probes.portable import SOCKET_TABLES, parse_holders, parse_sockets, ports_of
 from probes.ports import has_closing_ports
-from probes.processes import Process, Stat, parse_stat
+from probes.processes import Process, Stat, Zombie, parse_stat
 
 _KILL_PATIENCE = 10
 _KERNEL_THREAD = 0x200000
+_UNNAMED_ORPHAN = "an orphaned process"
 _SHOW = 'show() { while IFS= read -r line; do printf "%s " "$line"; done <"$1"; echo; }'
 
 
@@ -31,7 +33,9 @@ def _identity(stat: str) -> tuple[int, int]:
 
 
 class ProcessProbe:
-    def __init__(self, shell: Shell, connect_as: Callable[[str], Channel] | None) -> None:
+    def __init__(self, shell: Shell, connect_as: Callable[[str], Channel] | None, has_our_init: bool) -> None:
+        self._has_our_init = has_our_init
+        self._discounted_faults = 0
         self._shell, self._connect_as = shell, connect_as
         self._ours: set[tuple[int, int]] = set()
         self._native: set[tuple[int, int]] | None = None
@@ -61,18 +65,48 @@ class ProcessProbe:
             self._shell.ask(f"kill -{name} {words(pids)}")
 
     def kill(self, pids: Collection[int]) -> None:
+        """What ends here is no task's zombie."""
+        faults = self._faults_of_orphans(self._read_table()[0])
         self.signal("KILL", pids)
         deadline = time.monotonic() + _KILL_PATIENCE
-        while any(it.pid in pids and it.state != "Z" for it in self.table()):
+        while any(it.pid in pids and not self._has_ended(it) for it in self.table()):
             if time.monotonic() > deadline:
                 raise ProbeError("A process outlived SIGKILL.")
             time.sleep(0.005)
+        self._discounted_faults += self._faults_of_orphans(self._read_table()[0]) - faults
+
+    def _has_ended(self, process: Stat) -> bool:
+        return process.state == "Z" and not (self._has_our_init and process.parent == 1)
+
+    def _faults_of_orphans(self, rows: list[str]) -> int:
+        """A shell reaps without a word, but the kernel adds each child's page faults to its count."""
+        return sum(_field(row, 11) for row in rows if self._has_our_init and row.startswith("1 "))
+
+    def _zombies(self, rows: list[str], stats: list[Stat]) -> list[Zombie]:
+        zombies = [Zombie(it.name, it.pid) for it in stats if it.state == "Z"]
+        faults = self._faults_of_orphans(rows) - self._discounted_faults
+        return [*zombies, Zombie(_UNNAMED_ORPHAN, faults)] if faults else zombies
+
+    def _read_kernel_files(self) -> dict[str, str]:
+        """Builtins read those in /proc, which saves a fork. BusyBox's `read` would wait on an empty queue."""
+        marker = new_marker()
+        script = (
+            f'for path in {" ".join(KERNEL_FILES)}; do [ -f "$path" ] || continue; '
+            f'printf "{marker}%s{marker}" "$path"; case $path in /proc/*) ;; *) continue;; esac; '
+            'while IFS= read -r line; do printf "%s\\n" "$line"; done <"$path"; done'
+        )
+        parts = os.fsdecode(self._shell.ask(script)).split(marker)
+        texts = dict(zip(parts[1::2], parts[2::2], strict=True))
+        others = read_files(self._shell, [it for it in texts if not it.startswith("/proc/")])
+        return texts | {path: os.fsdecode(data) for path, data in others.items()}
 
     def activity(self, skips_idle_network: bool) -> Activity:
         rows, sockstat = self._read_table()
         stats = self._not_ours(rows)
+        idle = Activity([], [], self._zombies(rows, stats), self._read_kernel_files())
+        stats = [it for it in stats if it.state != "Z"]
         if skips_idle_network and not stats and not has_closing_ports(sockstat):
-            return Activity([], [])
+            return idle
         paths = [f"/proc/{it.pid}/cmdline" for it in stats] + [f"/proc/net/{it}" for it in SOCKET_TABLES]
         texts = {path: os.fsdecode(data) for path, data in read_files(self._shell, paths).items()}
         processes = [
@@ -82,7 +116,7 @@ class ProcessProbe:
         ]
         sockets = list(parse_sockets({it: texts.get(f"/proc/net/{it}", "") for it in SOCKET_TABLES}))
         holders = self._find_holders({it.inode for it in sockets if it.inode}, {it.pid for it in processes})
-        return Activity(processes, ports_of(sockets, holders))
+        return idle._replace(processes=processes, ports=ports_of(sockets, holders))
 
     def _not_ours(self, rows: list[str]) -> list[Stat]:
         """Also without PID 1, under which every orphan would be one tree."""
@@ -94,7 +128,7 @@ class ProcessProbe:
         for identity in self._ours & table.keys():
             while (parent := newer.get(table[identity].parent)) and parent not in self._ours:
                 self._ours.add(identity := parent)
-        return [it for key, it in table.items() if key not in self._ours and it.pid != 1 and it.state != "Z"]
+        return [it for key, it in table.items() if key not in self._ours and it.pid != 1]
 
     def _find_holders(self, inodes: set[int], pids: set[int]) -> dict[int, set[int]]:
         holders = _list_holders(self._shell, pids) if inodes else {}

@@ -15,6 +15,7 @@ BLIND_SPOTS = (
     "Each sandbox is compared with its own first listing, so what it inherits from an earlier one "
     "shows only in results.",
     listing.BLIND_SPOT,
+    "An orphaned process that the sandbox's own init reaps is not listed as a zombie.",
 )
 
 

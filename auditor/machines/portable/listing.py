@@ -1,35 +1,69 @@
 """The file probe through `find` and `stat`: list every path, and read only those whose record changed."""
 
+import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from auditor.errors import ProbeError
+from auditor.machines.portable.long_paths import IS_LONG, entering
 from auditor.machines.portable.reading import read_contents
 from auditor.machines.portable.shell import UNREADABLE, Shell, words
-from probes.files import MOST_DEVIATIONS, Deviation, Entry
-from probes.portable import STAT_FORMAT, Listed, parse_record, split_listing
+from probes.files import MOST_DEVIATIONS, SECOND_NS, Deviation, Entry
+from probes.folders import MOST_PATH_BYTES, SHORT_PATH_BYTES, split_path
+from probes.hard_links import Inode, mark_hard_links
+from probes.portable import STAT_FORMAT, Listed, parse_record, parse_times, split_listing
 
 ReadContents = Callable[[Mapping[str, Entry]], Mapping[str, str]]
 
 BLIND_SPOT = (
     "Files were probed through a shell, which tells a change in a file of over 64 MiB only by its size "
-    "and modification time."
+    "and modification time, and sees no extended attributes."
 )
 NEEDS = "A machine needs `sh`, /proc, and coreutils with find, or busybox."
 
-_EVERYWHERE = ("/", "/dev/shm")
+_EVERYWHERE = ("/",)
+_KERNEL_FOLDERS = " -o ".join(f"-path {it}" for it in ("/proc", "/sys", "/dev/pts", "/dev/mqueue"))
+_STAT = f"-exec stat -c '{STAT_FORMAT}' {{}} +"
+_HERE = "/proc/self/cwd/"
 
 
 def _list(shell: Shell, places: Sequence[str]) -> tuple[int, frozenset[bytes]]:
-    script = (
-        f"date +%s; find {words(places)} '(' -path /proc -o -path /sys -o -path /dev ')' -prune "
-        f"-o -exec stat -c '{STAT_FORMAT}' {{}} +"
-    )
+    script = f"date +%s; find {words(places)} '(' {_KERNEL_FOLDERS} ')' -prune -o {_STAT} {IS_LONG} -prune"
     clock, _, output = shell.use_tools("list its files", script, UNREADABLE).partition(b"\n")
     if not (output and clock.isdigit()):
         raise ProbeError("A machine's files could not be listed: it needs `date`, `find` and `stat`.")
-    return int(clock), split_listing(output)
+    records = split_listing(output)
+    deeper = _list_deeper(shell, _pruned(records))
+    return int(clock), records.union(deeper) if deeper else records
+
+
+def _pruned(records: frozenset[bytes]) -> list[str]:
+    """The folders that `find` did not enter, since its tools refuse a path over PATH_MAX."""
+    long = [parse_record(it) for it in records if len(it) > SHORT_PATH_BYTES]
+    return [
+        it.path for it in long if it.entry.type == "folder" and len(os.fsencode(it.path)) >= SHORT_PATH_BYTES
+    ]
+
+
+def _list_deeper(shell: Shell, folders: list[str]) -> list[bytes]:
+    found = []
+    while folders:
+        folder = folders.pop()
+        if len(folder) > MOST_PATH_BYTES:
+            raise ProbeError(f"A path is over {MOST_PATH_BYTES:,} bytes long, which is the probe's limit.")
+        steps, rest = split_path(folder)
+        script = f"{entering((*steps, rest))}find {_HERE} -mindepth 1 {_STAT} {IS_LONG} -prune"
+        records = split_listing(shell.use_tools("list its files", script, UNREADABLE))
+        found += [it.replace(_HERE.encode(), os.fsencode(f"{folder}/"), 1) for it in records]
+        folders += [f"{folder}/{it.removeprefix(_HERE)}" for it in _pruned(records)]
+    return found
+
+
+def _file_clock_ns(shell: Shell) -> int:
+    """The time that a file written now would get. A new process's entry in /proc has it."""
+    times = parse_times(shell.use_tools("read its clock", "stat -c '%Z %z' /proc/self/stat"))
+    return times[0] if times else 0
 
 
 class Baseline:
@@ -43,7 +77,7 @@ class Baseline:
         places: Sequence[str] = _EVERYWHERE,
     ) -> None:
         """What changed in the last `age` seconds may differ between machines, and so is read now."""
-        self.places = places
+        self.places, self.shell = places, shell
         listed_at, records = _list(shell, places)
         listed = {record: parse_record(record) for record in records}
         self.records = {record: it.path for record, it in listed.items()}
@@ -51,7 +85,11 @@ class Baseline:
             record for record, it in listed.items() if not it.may_change_unseen(listed_at)
         )
         self.entries = {it.path: it.entry for it in listed.values()}
-        own = {it.path: it.entry for it in listed.values() if age and it.ctime >= listed_at - age}
+        own = {
+            it.path: it.entry
+            for it in listed.values()
+            if age and it.entry.ctime_ns >= (listed_at - age) * SECOND_NS
+        }
         self._contents = read_contents(shell, own)
         self._read_untouched, self._lock = read_untouched, threading.Lock()
 
@@ -76,6 +114,8 @@ class ListingScanner:
     def __init__(self, shell: Shell, baseline: Baseline) -> None:
         self._shell, self._baseline = shell, baseline
         self._known: dict[bytes, tuple[str, Deviation]] = {}
+        self._linked: dict[bytes, Listed] = {}
+        self._since_ns = 0 if shell is baseline.shell else _file_clock_ns(shell)
 
     def scan(self) -> dict[str, Deviation]:
         baseline = self._baseline
@@ -97,12 +137,20 @@ class ListingScanner:
         for record, it in new.items():
             if not it.may_change_unseen(listed_at):
                 self._known[record] = it.path, found[it.path]
-        return {path: it for path, it in found.items() if it.base != it.now}
+        found = {path: it for path, it in found.items() if it.differs(self._since_ns)}
+        self._linked = {record: it for record, it in self._linked.items() if record in touched}
+        self._linked |= {record: it for record, it in new.items() if it.entry.links > 1}
+        names: dict[Inode, list[str]] = {}
+        for it in self._linked.values():
+            # Devices are numbered anew in each container, so ctime has to tell filesystems apart.
+            names.setdefault((it.inode, it.entry.ctime_ns), []).append(it.path)
+        mark_hard_links(found, names)
+        return found
 
     def _with_contents(self, listed: list[Listed]) -> dict[str, Entry]:
         contents = read_contents(self._shell, {it.path: it.entry for it in listed})
         return {
-            it.path: replace(it.entry, content=contents.get(it.path, f"unreadable since {it.ctime}"))
+            it.path: replace(it.entry, content=contents.get(it.path, f"unreadable since {it.entry.ctime_ns}"))
             if it.entry.type in ("file", "link")
             else it.entry
             for it in listed

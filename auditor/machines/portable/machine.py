@@ -15,9 +15,9 @@ from auditor.machines.portable.channel import PATIENCE, Channel, as_descriptor, 
 from auditor.machines.portable.commands import RunningCommand, launcher
 from auditor.machines.portable.reading import read_files
 from auditor.machines.portable.shell import Shell, new_marker, words
-from auditor.machines.portable.writing import write_files
+from auditor.machines.portable.writing import can_write, write_files
 from auditor.machines.timeouts import end_foreground
-from probes.files import Deviation, Placement
+from probes.files import Deviation, Entry, Placement
 from probes.leftovers import Activity, Capture
 
 PRINT_OWNER = 'while read -r key id rest; do case $key in [UG]id:) echo "$id";; esac; done </proc/self/status'
@@ -33,10 +33,12 @@ class ShellMachine(Machine):
     shell_type = Shell
     has_private_network = False
     """If so, there is no port where there is no process."""
+    has_our_init = False
+    """If so, PID 1 does nothing but reap orphans."""
 
     def __init__(self, name: str, control: Channel, changes_user: bool) -> None:
         self.name, self.shell = name, self.shell_type(control, name)
-        self._processes = ProcessProbe(self.shell, self._connect if changes_user else None)
+        self._processes = ProcessProbe(self.shell, self._connect if changes_user else None, self.has_our_init)
         self._channels = WeakSet([control])
         self._is_closed = self._was_full = False
 
@@ -136,6 +138,9 @@ class ShellMachine(Machine):
             if self._is_disk_full(os.path.dirname(placements[-1].path)):  # not every printf says why
                 raise ProbeError(f"{error}: No space left on device") from error
             raise
+
+    def can_write(self, path: str, entry: Entry) -> bool:
+        return can_write(path, entry)
 
     def kill(self, pids: Collection[int]) -> None:
         self._processes.kill(set(pids))

@@ -6,18 +6,23 @@ import re
 from collections.abc import Collection, Mapping
 from shlex import quote
 
+from auditor.machines.portable.long_paths import ask_by_folder
 from auditor.machines.portable.shell import UNREADABLE, Shell, batches, new_marker, words
 from probes.files import LARGE_FILE, Entry
 
 
 def read_files(shell: Shell, paths: Collection[str]) -> dict[str, bytes]:
+    return ask_by_folder(paths, lambda opening, names: _read_files(shell, opening, names))
+
+
+def _read_files(shell: Shell, opening: str, paths: Collection[str]) -> dict[str, bytes]:
     """One `head` reads many files. It heads each with its name, and a random spelling of the root
     makes that heading one that no file can hold."""
     found = {}
     for batch in batches(list(paths)):
         root = "".join(random.SystemRandom().choices(("/", "/."), k=96)) + "/."
         script = (
-            f"set --; for path in {words(batch)}; do "
+            f"{opening}set --; for path in {words(batch)}; do "
             f'if [ -f "$path" ]; then set -- "$@" "{root}$path"; fi; done; '
             f'head -c {LARGE_FILE + 1} "$@" {root}/dev/null'
         )
@@ -31,6 +36,13 @@ def read_files(shell: Shell, paths: Collection[str]) -> dict[str, bytes]:
 
 def read_contents(shell: Shell, entries: Mapping[str, Entry]) -> dict[str, str]:
     """`Entry.content` for those files and links that can be read."""
+    return ask_by_folder(
+        [path for path, entry in entries.items() if entry.type in ("file", "link")],
+        lambda opening, names: _read_contents(shell, opening, {it: entries[names[it]] for it in names}),
+    )
+
+
+def _read_contents(shell: Shell, opening: str, entries: Mapping[str, Entry]) -> dict[str, str]:
     plain, singly = [], {}
     for path, entry in entries.items():
         if entry.type == "link":
@@ -43,11 +55,13 @@ def read_contents(shell: Shell, entries: Mapping[str, Entry]) -> dict[str, str]:
             plain.append(path)
     found: dict[str, str] = {}
     for batch in batches(plain):
-        output = shell.use_tools("read files", f"sha256sum {words(batch)}", (*UNREADABLE, "Is a directory"))
+        output = shell.use_tools(
+            "read files", f"{opening}sha256sum {words(batch)}", (*UNREADABLE, "Is a directory")
+        )
         found |= {line[66:]: line[:64] for line in os.fsdecode(output).split("\n") if line}
     for batch in batches(list(singly)):
         marker = new_marker()
-        script = "\n".join(f"{singly[path]}; echo {marker}" for path in batch)
+        script = opening + "\n".join(f"{singly[path]}; echo {marker}" for path in batch)
         answers = os.fsdecode(shell.use_tools("read files", script, UNREADABLE)).split(f"{marker}\n")
         found |= {path: answer[:-1] for path, answer in zip(batch, answers, strict=False) if answer[:-1]}
     return found

@@ -1,44 +1,81 @@
 """Write files with the shell's own `printf`: no fork for a file, and no need of `tar`."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from shlex import quote
 
+from auditor.machines.portable.long_paths import IS_LONG, entering, shortened
 from auditor.machines.portable.shell import Shell, batches, words
-from probes.files import Entry, Placement
+from probes.files import SECOND_NS, Entry, Placement
 
 _CHUNK, _MOST_PER_REQUEST = 16 << 10, 2 << 20
 _ESCAPES = ((b"\\", b"\\\\"), (b"%", b"%%"), (b"'", b"\\047"), (b"\0", b"\\000"))
 
 # A file is rewritten in place where possible, so that a daemon that holds it open still sees it.
+# BusyBox's rm gives up at PATH_MAX, so `lift` moves the deepest folders of a tree up to its top.
 _FUNCTIONS = """
 above() { [ -d "${1%/*}/" ] || { above "${1%/*}"; rm -f "${1%/*}"; mkdir "${1%/*}"; }; }
-remove() { if [ -e "$1" ] || [ -h "$1" ]; then rm -rf "$1"; fi; }
+lift() { [ ! -h "$1" ] && cd -P "$1" && [ -n "$(find . -type d IS_LONG -prune \
+  -exec sh -c 'mv "$0" "$(mktemp -d ./XXXXXX)"' {} ';' -print)" ]; }
+erase() { until rm -rf "$1" 2>/dev/null; do (lift "$1") 2>/dev/null || { rm -rf "$1"; return; }; done; }
+remove() { if [ -e "$1" ] || [ -h "$1" ]; then erase "$1"; fi; }
+join() { [ -f "$1" ] && [ "$(sha256sum <"$1")" = "$(sha256sum <"$2")" ] && rm -f "$2" && ln "$1" "$2"; }
 room() { remove "$1"; above "$1"; }
 folder() { if [ -h "$1" ] || [ ! -d "$1" ]; then room "$1"; mkdir "$1"; fi; }
 file() { [ -f "$1" ] && [ ! -h "$1" ] && true 2>/dev/null >"$1" || { room "$1"; true >"$1"; }; }
 full() { echo "write: $1 could not be written" >&2; exit 1; }
-"""
+""".replace("IS_LONG", IS_LONG)
+
+_TAKES_FRACTIONS = "touch -c -d @0.5 /proc/absent 2>/dev/null"
+
+
+def blind_spots(shell: Shell) -> list[str]:
+    if shell.use_tools("try `touch`", f"{_TAKES_FRACTIONS} && echo yes"):
+        return []
+    return ["This machine's `touch` takes whole seconds, so restored files lose their order within a second."]
+
+
+def can_write(path: str, entry: Entry) -> bool:
+    """No standard tool sets extended attributes, and `ln` needs both names at once."""
+    is_far_link = entry.same_file_as and (shortened(path)[0] or shortened(entry.same_file_as)[0])
+    return not (entry.xattrs or is_far_link)
 
 
 def write_files(shell: Shell, placements: Sequence[Placement]) -> None:
-    for batch in batches(placements):
-        lines: list[str] = []
-        size = 0
-        for line in _script(batch):
-            if size > _MOST_PER_REQUEST:
-                shell.use_tools("write files", _FUNCTIONS + "\n".join(lines))
-                lines, size = [], 0
-            lines.append(line)
-            size += len(line)
-        shell.use_tools("write files", _FUNCTIONS + "\n".join(lines))
+    _send(shell, [it for it in placements if not it.is_only_time], _script)
+    _send(
+        shell,
+        [it for it in placements if it.entry and it.entry.same_file_as and can_write(it.path, it.entry)],
+        _links,
+    )
+    # Last, since every change within a folder gives it the clock's time.
+    _send(shell, [it for it in placements if it.entry and it.entry.mtime_ns is not None], _times)
+
+
+def _send(
+    shell: Shell, placements: Sequence[Placement], script: Callable[[Sequence[Placement]], Iterator[str]]
+) -> None:
+    for steps, group in groupby(placements, lambda it: shortened(it.path)[0]):
+        for batch in batches([it._replace(path=shortened(it.path)[1]) for it in group]):
+            makes_folders = any(it.entry and not it.is_only_time for it in batch)
+            opening = _FUNCTIONS + entering(steps, makes_folders=makes_folders)
+            lines: list[str] = []
+            size = 0
+            for line in script(batch):
+                if size > _MOST_PER_REQUEST:
+                    shell.use_tools("write files", opening + "\n".join(lines))
+                    lines, size = [], 0
+                lines.append(line)
+                size += len(line)
+            shell.use_tools("write files", opening + "\n".join(lines))
 
 
 def _script(placements: Sequence[Placement]) -> Iterator[str]:
-    if files := [path for path, entry, _ in placements if entry and entry.type == "file"]:
+    if files := [path for path, entry, _, _ in placements if entry and entry.type == "file"]:
         # A rewrite in place would change a file's other names too.
         yield f"find {words(files)} -maxdepth 0 -type f -links +1 -exec rm -f {{}} + 2>/dev/null"
-    for path, entry, data in placements:
+    for path, entry, data, _ in placements:
         name = quote(path)
         if entry is None:
             yield f"remove {name}"
@@ -52,7 +89,7 @@ def _script(placements: Sequence[Placement]) -> Iterator[str]:
                 yield f"printf -- '{_as_format(data[start : start + _CHUNK])}' >>{name} || full {name}"
         else:  # no standard tool makes a socket, and a FIFO is as much in a server's way
             yield f"room {name}; mkfifo {name}"
-    yield from _attributes({path: entry for path, entry, _ in placements})
+    yield from _attributes({path: entry for path, entry, _, _ in placements})
 
 
 def _as_format(data: bytes) -> str:
@@ -70,7 +107,25 @@ def _attributes(entries: dict[str, Entry | None]) -> Iterator[str]:
             owners.setdefault(f"chown -h {entry.uid}:{entry.gid}", []).append(path)
             if entry.type != "link":
                 others.setdefault(f"chmod {entry.mode:05o}", []).append(path)
-            if entry.mtime:
-                others.setdefault(f"touch -c -h -d @{int(entry.mtime)}", []).append(path)
     for tool, paths in (*owners.items(), *others.items()):  # chown first: it clears a setuid bit
         yield f"{tool} {words(paths)} 2>/dev/null"
+
+
+def _links(placements: Sequence[Placement]) -> Iterator[str]:
+    """If the first name is absent or holds other bytes, the path stays a copy."""
+    for path, entry, _, _ in placements:
+        if entry:
+            yield f"join {words([entry.same_file_as, path])}"
+
+
+def _times(placements: Sequence[Placement]) -> Iterator[str]:
+    by_time: dict[int, list[str]] = {}
+    for path, entry, _, _ in placements:
+        if entry and entry.mtime_ns is not None:
+            by_time.setdefault(entry.mtime_ns, []).append(path)
+    lines = [f"{_TAKES_FRACTIONS} && fine=yes || fine="]
+    for time_ns, paths in by_time.items():
+        seconds, fraction = divmod(abs(time_ns), SECOND_NS)
+        moment = f"@{'-' * (time_ns < 0)}{seconds}${{fine:+.{fraction:09}}}"
+        lines.append(f"touch -c -h -d {moment} {words(paths)} 2>/dev/null")
+    yield "\n".join(lines)

@@ -1,0 +1,39 @@
+"""Process trees that hold a port, with the files of their Unix sockets, and ports in TIME_WAIT."""
+
+from dataclasses import replace
+
+from probes.kinds.process import compare_running
+from probes.leftovers import Comparison, Diff, Kind, Leftover
+
+KIND: Kind = "port"
+KERNEL_FILES: tuple[str, ...] = ()
+
+
+def compare(change: Comparison) -> Diff:
+    left, cleared = compare_running(change, KIND)
+    return Diff([it if it.change == "stopped" else _with_sockets(it, change) for it in left], cleared)
+
+
+def _with_sockets(leftover: Leftover, change: Comparison) -> Leftover:
+    sockets = [name.removeprefix("unix:") for name in (leftover.name, *leftover.other_ports)]
+    return replace(
+        leftover, files=tuple((it, change.paths.pop(it)[1]) for it in sockets if it in change.paths)
+    )
+
+
+def describe(leftover: Leftover, name: str) -> str:
+    if leftover.change == "stopped":
+        return f"stopped the listener on {name}"
+    return f"left {name} in TIME_WAIT" if leftover.change == "closing" else f"left a listener on {name}"
+
+
+def clean_up(leftover: Leftover, name: str) -> str:
+    if leftover.change == "stopped":
+        return f"start {name} again"
+    if leftover.change == "closing":
+        return f"let the target bind {name} with SO_REUSEADDR"
+    return f"stop the process that holds {name}"
+
+
+def removal_script(leftover: Leftover) -> str:
+    return ""
