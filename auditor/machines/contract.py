@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from probes.files import Entry, Placement
 from probes.leftovers import Activity, Capture
-from probes.tracing.looks import Trace
+from probes.tracing.looks import Disturbance, Trace
 
 OUTPUT_LIMIT = 64 << 10
 """Bytes kept of one command's output: half from its start, half from its end."""
@@ -43,6 +43,7 @@ class Completed(NamedTuple):
     refused_hosts: tuple[str, ...] = ()
     trace: Trace | None = None
     """The looks of this command, and those of earlier traced commands' daemons since the last trace."""
+    disturbance: Disturbance | None = None
 
 
 class Machine(ABC):

@@ -14,6 +14,7 @@ from auditor.running.lanes import Attempt, Inspect, Run
 from auditor.suites.environment import fill
 from auditor.suites.model import Phase, Task
 from probes.files import Entry, Placement
+from probes.tracing.looks import Disturbance, Trace, join_phases
 from reports.cautions import AGENT_NOT_FOUND, TESTS_NEVER_RAN
 from reports.document import Cause, Usage
 
@@ -57,6 +58,9 @@ class Execution:
         self._disk_filled = False
         self._ours: list[str] = []
         self._refused_hosts: set[str] = set()
+        self._is_traced = snapshot.can_trace and task.id not in snapshot.untraced_tasks
+        self._traces: list[tuple[str, Trace]] = []
+        self._disturbances: list[Disturbance] = []
 
     def perform(self, run: Run) -> Attempt:
         attempt = self._attempt = Attempt(
@@ -64,6 +68,7 @@ class Execution:
         )
         if run.stand_in:
             self._agent = self._agent._replace(command="oracle" if run.stand_in == "oracle" else "nop")
+        self._is_traced &= not isinstance(run, Inspect)
         began = time.monotonic()
         failure = None
         try:
@@ -82,7 +87,22 @@ class Execution:
         if attempt.refused_hosts:
             attempt.notes.append(f"The proxy refused {', '.join(attempt.refused_hosts)}.")
         self._conclude(failure, attempt.usage)
+        if self._is_traced:
+            self._add_trace()
         return attempt
+
+    def _add_trace(self) -> None:
+        attempt = self._attempt
+        if attempt.outcome == "infra":
+            why = "The attempt did not run its course, so it may not have made all of its looks."
+            self._traces.append(("", Trace.of([], why)))
+        attempt.trace = join_phases(self._traces)
+        for why, is_certain in self._disturbances:
+            # Many programs repeat an interrupted call, and one that did not would hardly pass.
+            if is_certain or attempt.outcome != "pass":
+                self._snapshot.untraced_tasks.add(self._task.id)
+                attempt.outcome, attempt.reward, attempt.cause, attempt.void = "infra", 0.0, "unknown", True
+                attempt.evidence = f"{why} Its later attempts are not traced; --no-trace spares them all."
 
     def _conclude(self, failure: _Infra | None, usage: Usage) -> None:
         attempt = self._attempt
@@ -199,7 +219,11 @@ class Execution:
             upload(self._machine, phase.upload, self._snapshot.workdir, (0, 0))
         command = command_for(self._snapshot, self._task, phase)
         began = time.monotonic()
-        done = self._machine.run(command._replace(env={**command.env, **(env or {})}))
+        done = self._machine.run(command._replace(env={**command.env, **(env or {})}, trace=self._is_traced))
+        if done.trace:
+            self._traces.append((name, done.trace))
+        if done.disturbance:
+            self._disturbances.append(done.disturbance)
         self._attempt.seconds[name] = round(time.monotonic() - began, 3)
         if done.output:
             self._attempt.output += f"--- {name} ---\n{done.output.decode(errors='replace').rstrip()}\n"

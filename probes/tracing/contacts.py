@@ -10,14 +10,13 @@ from typing import get_args
 
 from probes.files import Entry
 from probes.leftovers import Leftover
-from probes.tracing.looks import EVERY_PORT, How, Look
+from probes.tracing.looks import EVERY_PORT, NEW_FILE_MODE, How, Look
 
 SMALLEST_ROOM = 64 << 20
 """Docker's /dev/shm, the smallest place that a machine has unless its suite sets a limit."""
 
 _RANKS = {how: rank for rank, how in enumerate(get_args(How))}
 _NEEDS_ITS_FOLDER = ("create", "remove", "move", "bind", "write", "replace")
-_NEW_FILE_MODE = 0o644
 
 
 def acts_unasked(leftover: Leftover, room: int = SMALLEST_ROOM) -> bool:
@@ -82,7 +81,7 @@ class LeftoverIndex:
         if not (entry and _can_be_passed(entry)):
             self._blocking_passage[path].append(number)
         if entry and _can_be_overwritten(entry):
-            group = (entry.uid, entry.mode == _NEW_FILE_MODE)
+            group = (entry.uid, entry.mode == NEW_FILE_MODE)
             self._plain_files[path].setdefault(group, []).append(number)
         else:
             self._blocking_writes[path].append(number)

@@ -33,6 +33,8 @@ replace: a write that is known to have discarded whatever the file held.
 EVERY_PORT = "port:*"
 """The name that a look at the kernel's table of sockets has."""
 
+NEW_FILE_MODE = 0o644
+
 
 class Look(NamedTuple):
     name: str
@@ -71,6 +73,14 @@ class Trace:
     def looks(self) -> list[Look]:
         """Each once, in the order in which they were first made."""
         return list(map(Look._make, zip(*json.loads(zlib.decompress(self._packed)), strict=True)))
+
+
+class Disturbance(NamedTuple):
+    """A way in which tracing may have changed what a command did."""
+
+    why: str
+    """A sentence."""
+    is_certain: bool
 
 
 def join_phases(phases: Iterable[tuple[str, Trace]]) -> Trace:

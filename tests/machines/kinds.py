@@ -33,13 +33,13 @@ def container_commands(image, folder, options=""):
 
 
 @contextmanager
-def opened(kind, run=None, **spec):
+def opened(kind, run=None, trace=False, **spec):
     family = kind.partition("_")[0]
     with mock.patch.dict(os.environ, AUDIT_PORTABLE_PROBES="1" * (family == "portable")):
         snapshot = make_snapshot(
             "docker" if family == "portable" else family,
             MachineSpec(**spec),
-            Site(run or os.urandom(6).hex()),
+            Site(run or os.urandom(6).hex(), trace=trace),
         )
     with closing(snapshot):
         yield snapshot

@@ -21,6 +21,7 @@ from typing import NoReturn
 from auditor.machines.contract import OUTPUT_LIMIT, Command, Completed, Counters, clip
 from auditor.machines.local import placing
 from auditor.machines.local.disk import Gauge
+from auditor.machines.local.tracing import Tracer
 from auditor.machines.timeouts import end_foreground
 from probes.files import Deviation, Placement
 from probes.kernel_files import read_kernel_files
@@ -68,6 +69,7 @@ class Init:
         """By name, the latest orphan that was reaped."""
         self._killed: Collection[int] = ()
         self._our_port = ""
+        self._tracer = Tracer()
         self._cpu_seconds, self._peak_memory = 0.0, 0
         self._child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -110,7 +112,8 @@ class Init:
         counters = Counters(
             self._cpu_seconds, None, self._peak_memory, disk_is_full=gauge.shows_full_disk(text)
         )
-        return Completed(status, timed_out, text, counters)
+        trace, disturbance = self._tracer.take() if command.trace else (None, None)
+        return Completed(status, timed_out, text, counters, trace=trace, disturbance=disturbance)
 
     def disk_size(self) -> int:
         return shutil.disk_usage("/").total
@@ -128,7 +131,7 @@ class Init:
 
     def activity(self) -> Activity:
         self._reap()
-        processes = capture_processes(_pids())
+        processes = self._tracer.with_callers_busy(lambda: capture_processes(_pids()))
         with open("/proc/net/sockstat") as sockstat:
             worth_reading = processes or has_closing_ports(sockstat.read())
         ports = capture_ports() if worth_reading else []
@@ -175,7 +178,7 @@ class Init:
 
     def _spawn(self, command: Command, source: int, sink: int, cgroups: Sequence[int]) -> int:
         """`cgroups` are the open files through which the command joins them. Closes all that it is given."""
-        pid = os.fork()
+        pid = self._tracer.fork() if command.trace else os.fork()
         if pid == 0:
             try:
                 os.setsid()

@@ -12,6 +12,7 @@ from auditor.errors import MachineError, ProbeError
 from auditor.machines.cgroups import Cgroup
 from auditor.machines.contract import Command, Completed, Machine
 from auditor.machines.local.usage import MachineCgroup
+from auditor.machines.tracing import UntracedProcesses
 from probes.files import Deviation, Placement
 from probes.leftovers import Activity, Capture
 
@@ -22,6 +23,8 @@ class LocalMachine(Machine):
         self.on_close = ExitStack()
         self.on_close.callback(connection.close)
         self.take_refused_hosts: Callable[[], tuple[str, ...]] = tuple
+        self.untraced: UntracedProcesses | None = None
+        """Set where the machine can trace."""
         self._connection = connection
         self._files: dict[str, Deviation] = {}
 
@@ -45,6 +48,11 @@ class LocalMachine(Machine):
         return descriptor if gives_descriptor else answer
 
     def run(self, command: Command) -> Completed:
+        if self.untraced:
+            return self.untraced.run(command, self._run)
+        return self._run(command._replace(trace=False))
+
+    def _run(self, command: Command) -> Completed:
         with self._joining(self.cgroup.for_next_command()) as files:
             done: Completed = self._ask("run", command, len(files), descriptors=files)
         # A cgroup also counts daemons; the exit statuses that init saw are the fallback.

@@ -28,6 +28,7 @@ from auditor.machines.local.plan import (
 )
 from auditor.machines.local.usage import MachineCgroup
 from auditor.machines.snapshot import Site, Snapshot
+from auditor.machines.tracing import UntracedProcesses, try_tracing
 from auditor.suites.model import DEFAULT_WORKDIR, MachineSpec
 
 
@@ -120,6 +121,7 @@ class LocalSnapshot(Snapshot):
         try:
             self._note_blind_spots(self._plan.gaps + self._helper.carry_out(self._plan))
             self._build()
+            try_tracing(self, site)
         except BaseException:
             self.close()
             raise
@@ -177,6 +179,7 @@ class LocalSnapshot(Snapshot):
         ours, theirs = Pipe()
         machine = LocalMachine(name, ours, MachineCgroup(cgroup))
         machine.on_close.callback(self._remove, name)
+        machine.untraced = UntracedProcesses(machine) if self.can_trace else None
         try:
             with theirs:
                 self._helper.ask("start", name, replacing, cgroup.paths, own_disk, descriptor=theirs.fileno())

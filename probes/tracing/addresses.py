@@ -1,0 +1,30 @@
+"""Name a socket address as the port probe does."""
+
+import os
+import socket
+import struct
+from contextlib import suppress
+
+LONGEST_ADDRESS = 128
+
+
+def family_of(address: bytes) -> int:
+    return int(struct.unpack_from("=H", address)[0]) if len(address) > 2 else -1
+
+
+def unix_name(address: bytes) -> bytes:
+    """A path, or an abstract name, which starts with a null byte."""
+    name = address[2:]
+    return name if name.startswith(b"\0") else name.partition(b"\0")[0]
+
+
+def port_names(address: bytes, socket_link: bytes) -> list[bytes]:
+    """`socket_link` is the socket's descriptor under /proc. Port 0 means any free one, and has no name."""
+    # An IPv4 socket takes an unspecified family for its own.
+    if family_of(address) not in (socket.AF_INET, socket.AF_INET6, socket.AF_UNSPEC):
+        return []
+    number, protocols = int.from_bytes(address[2:4]), [b"tcp", b"udp"]
+    with suppress(OSError):
+        protocol = os.getxattr(socket_link, "system.sockprotoname").lower()
+        protocols = [it for it in protocols if it in protocol] or protocols
+    return [b"%b:%d" % (it, number) for it in protocols if number]

@@ -1,0 +1,109 @@
+"""The kernel's side of tracing: a seccomp filter that stops each look until a listener lets it go on."""
+
+import ctypes
+import errno
+import os
+import struct
+
+from probes.tracing.calls import ARCHITECTURES, LAST_KNOWN_CALL, X86_64, calls_by_number
+
+NATIVE = ARCHITECTURES.get(os.uname().machine if struct.calcsize("P") == 8 else "", 0)
+"""0 where we have no table of calls."""
+
+NEW_LISTENER = 1 << 3
+RECEIVE, SEND, SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
+"""A listener's ioctls."""
+NOTIFICATION = struct.Struct("=QIIiIQ6Q")
+"""Its id, the thread, flags, the call's number, its architecture and address, and the arguments."""
+RESPONSE = struct.Struct("=QqiI")
+INSTRUCTION = struct.Struct("=HBBI")
+
+_WAIT_KILLABLE_RECV = 1 << 5
+_LOAD, _IF_EQUAL, _IF_GREATER, _RETURN = 0x20, 0x15, 0x25, 0x06
+_NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
+_ALLOW, _NOTIFY = (_RETURN, 0, 0, 0x7FFF0000), (_RETURN, 0, 0, 0x7FC00000)
+_ASK_DEBUGGER = 0x7FF0
+# The same on i386 and arm: read, write, close, brk, sigreturn, and rt_sigreturn to rt_sigprocmask.
+_HARMLESS_32_BIT_CALLS = (3, 4, 6, 45, 119, 173, 174, 175)
+_PIDFD_OPEN, _PIDFD_GETFD = 434, 438
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_syscall = _libc.syscall
+
+
+def system_call(name: str, number: int, *arguments: object) -> int:
+    result: int = _syscall(*(ctypes.c_long(it) if isinstance(it, int) else it for it in (number, *arguments)))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
+def _tracing_program() -> bytes:
+    foreign = [(_LOAD, 0, 0, _NUMBER)]
+    for number in _HARMLESS_32_BIT_CALLS:
+        foreign += [(_IF_EQUAL, 0, 1, number), _ALLOW]
+    program = [(_LOAD, 0, 0, _ARCHITECTURE), (_IF_EQUAL, len(foreign) + 1, 0, NATIVE), *foreign, _NOTIFY]
+    program.append((_LOAD, 0, 0, _NUMBER))
+    calls = calls_by_number(NATIVE)
+    # The kernel compiles the program for every command, so the plain cases share one return.
+    always = [number for number, call in calls.items() if not call.only_if]
+    program += [(_IF_EQUAL, len(always) - place, 0, number) for place, number in enumerate(always)]
+    program += [(_IF_GREATER, 0, 1, LAST_KNOWN_CALL), _NOTIFY]
+    for number, call in calls.items():
+        if call.only_if:
+            rules = _condition(*call.only_if)
+            program += [(_IF_EQUAL, 0, len(rules), number), *rules]
+    return b"".join(INSTRUCTION.pack(*it) for it in (*program, _ALLOW))
+
+
+def _condition(position: int, value: int | None) -> list[tuple[int, int, int, int]]:
+    low, high = ((_LOAD, 0, 0, _ARGUMENTS + 8 * position + half) for half in (0, 4))
+    if value is None:
+        return [low, (_IF_EQUAL, 0, 2, 0), high, (_IF_EQUAL, 1, 0, 0), _NOTIFY, _ALLOW]
+    return [low, (_IF_EQUAL, 0, 1, value), _NOTIFY, _ALLOW]
+
+
+_TRACING_PROGRAM = _tracing_program()
+
+
+def asks_debugger(program: bytes) -> bool:
+    """Whether another filter hands calls to a debugger, which ours would keep from hearing of them."""
+    return any(
+        code == _RETURN and value >> 16 == _ASK_DEBUGGER
+        for code, _, _, value in INSTRUCTION.iter_unpack(program)
+    )
+
+
+def install(program: bytes, flags: int = 0) -> int:
+    """With CAP_SYS_ADMIN the kernel does not demand no_new_privs, so setuid programs keep working."""
+    instructions = ctypes.create_string_buffer(program)
+    header = struct.pack("HP", len(program) // INSTRUCTION.size, ctypes.addressof(instructions))
+    return system_call("seccomp", 317 if NATIVE == X86_64 else 277, 1, flags, header)
+
+
+def start_tracing(report: int) -> None:
+    """Trace this process and all that it starts, and tell `take_listener` through a pipe.
+
+    The listener cannot be sent, since sending is a traced call. It stays open here until the next exec,
+    which is traced too, and so waits until the listener has been taken.
+    """
+    try:
+        listener = install(_TRACING_PROGRAM, NEW_LISTENER | _WAIT_KILLABLE_RECV)
+    except OSError as error:
+        listener = -(error.errno or errno.EINVAL)
+    os.write(report, b"%d" % listener)
+    os.close(report)
+
+
+def take_listener(pid: int, report: int) -> int:
+    """From a process that calls `start_tracing`. If this raises, that process may wait for ever."""
+    listener = int(os.read(report, 16) or -errno.ESRCH)
+    if listener == -errno.EINVAL:
+        raise OSError(errno.EINVAL, "tracing needs Linux 5.19 or later, with seccomp")
+    if listener < 0:
+        raise OSError(-listener, f"seccomp: {os.strerror(-listener)}")
+    process = system_call("pidfd_open", _PIDFD_OPEN, pid, 0)
+    try:
+        return system_call("pidfd_getfd", _PIDFD_GETFD, process, listener, 0)
+    finally:
+        os.close(process)

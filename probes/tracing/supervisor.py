@@ -1,0 +1,152 @@
+"""Answer the stopped calls of one machine's commands, and gather their looks."""
+
+import errno
+import fcntl
+import os
+import select
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from probes.tracing import seccomp
+from probes.tracing.looks import Disturbance, Trace
+from probes.tracing.recorder import MOST_LOOKS, Conflict, Interruptible, Opaque, Recorder
+
+_CONTINUE, _WAKE_ON_THIS_CPU = 1, 1
+_SKIPPED_CALL = -1
+_PATIENCE_FOR_CALLERS = 0.02
+_INTERRUPTED = Disturbance("A signal interrupted a call that was waiting to be traced.", False)
+
+
+@dataclass
+class _Listener:
+    """For one command and all that it starts, until the last of those has ended."""
+
+    next_id: int = 0
+    why_incomplete: str = ""
+    is_interruptible: bool = False
+
+
+class Supervisor:
+    """It has a thread of its own, since daemons go on looking between commands.
+
+    This process's root must be the machine's, and `proc` a /proc of this process's pid namespace.
+    """
+
+    def __init__(self, proc: str = "/proc") -> None:
+        self._proc, self._recorder = proc, Recorder(os.fsencode(proc))
+        self._listeners: dict[int, _Listener] = {}
+        self._latest: _Listener | None = None
+        self._why_incomplete = ""
+        self._disturbance: Disturbance | None = None
+        self._callers: set[int] = set()
+        self._lock, self._poll = threading.Lock(), select.poll()
+        self._woken, self._wake = os.pipe()
+        self._poll.register(self._woken, select.POLLIN)
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def watch(self, descriptor: int) -> None:
+        """Takes over the listener of a command that is starting."""
+        with suppress(OSError):  # it makes a call several times cheaper, from Linux 6.6 on
+            fcntl.ioctl(descriptor, seccomp.SET_FLAGS, _WAKE_ON_THIS_CPU)
+        with self._lock:
+            self._recorder.forget_paths()
+            self._latest = self._listeners[descriptor] = _Listener()
+            self._poll.register(descriptor, select.POLLIN)
+        os.write(self._wake, b".")
+
+    def take(self) -> tuple[Trace, Disturbance | None]:
+        """All that has been seen since the last call."""
+        with self._lock:
+            if self._recorder.is_full:
+                self._why_incomplete = f"It made more than {MOST_LOOKS:,} different looks."
+            looks, why_incomplete, disturbance = (
+                self._recorder.take(),
+                self._why_incomplete,
+                self._disturbance,
+            )
+            # A daemon that has escaped our sight may act in any later command.
+            living = self._listeners.keys() - self._listeners_with(select.POLLHUP)
+            self._why_incomplete = max((self._listeners[it].why_incomplete for it in living), default="")
+            self._latest = self._disturbance = None
+        return Trace.of(looks, why_incomplete), disturbance
+
+    def forget_callers(self) -> None:
+        with self._lock:
+            self._callers.clear()
+
+    def callers(self) -> set[int]:
+        """The machine's own ids of the threads that have waited for us since they were last forgotten.
+
+        To /proc such a thread is asleep, although it is at work.
+        """
+        deadline = time.monotonic() + _PATIENCE_FOR_CALLERS
+        while self._is_any_waiting() and time.monotonic() < deadline:
+            time.sleep(0.0002)
+        with self._lock:
+            callers = list(self._callers)
+        found = set()
+        for thread in callers:
+            with suppress(OSError), open(f"{self._proc}/{thread}/status", "rb") as status:
+                found |= {int(line.split()[-1]) for line in status if line.startswith(b"NSpid:")}
+        return found
+
+    def _is_any_waiting(self) -> bool:
+        with self._lock:
+            return bool(self._listeners_with(select.POLLIN))
+
+    def _listeners_with(self, event: int) -> set[int]:
+        poll = select.poll()
+        for descriptor in self._listeners:
+            poll.register(descriptor, select.POLLIN)
+        return {descriptor for descriptor, events in poll.poll(0) if events & event}
+
+    def _serve(self) -> None:
+        try:
+            while True:
+                for descriptor, events in self._poll.poll():
+                    with self._lock:
+                        if descriptor == self._woken:
+                            os.read(descriptor, 64)
+                        elif events & select.POLLIN:
+                            self._answer(descriptor)
+                        elif events & select.POLLHUP:
+                            self._poll.unregister(descriptor)
+                            del self._listeners[descriptor]
+                            os.close(descriptor)
+        finally:
+            os._exit(1)  # a machine that is seen to die is better than one whose tasks hang
+
+    def _answer(self, descriptor: int) -> None:
+        received, listener = bytearray(seccomp.NOTIFICATION.size), self._listeners[descriptor]
+        try:
+            fcntl.ioctl(descriptor, seccomp.RECEIVE, received)
+        except (FileNotFoundError, InterruptedError):  # the caller has been signalled, or we have
+            return
+        id_, thread, _, number, architecture, _, *values = seccomp.NOTIFICATION.unpack(received)
+        # The kernel numbers a filter's calls in order, so a gap is a call that a signal ended first.
+        if listener.is_interruptible and id_ != listener.next_id:
+            self._disturbance = self._disturbance or _INTERRUPTED
+        listener.next_id = (id_ + 1) % (1 << 64)
+        self._callers.add(thread)
+        try:
+            if number != _SKIPPED_CALL:
+                self._recorder.record(thread, architecture, number, values, listener is self._latest)
+        except Opaque as opaque:
+            self._why_incomplete = listener.why_incomplete = str(opaque)
+        except Interruptible:
+            listener.is_interruptible = True
+        except Conflict as conflict:
+            self._why_incomplete, self._disturbance = str(conflict), Disturbance(str(conflict), True)
+        except OSError as error:
+            if error.errno != errno.ESRCH and os.path.exists(f"{self._proc}/{thread}/stat"):
+                self._why_incomplete = f"One of its calls could not be followed: {error.strerror}."
+        while True:
+            try:
+                fcntl.ioctl(descriptor, seccomp.SEND, seccomp.RESPONSE.pack(id_, 0, 0, _CONTINUE))
+            except InterruptedError:
+                continue
+            except FileNotFoundError:  # the caller has been killed
+                pass
+            return
