@@ -91,6 +91,14 @@ def _answers(address: str) -> bool:
     return False
 
 
+def wait_until_up(address: str, daemon: subprocess.Popen[bytes], log: Path) -> None:
+    deadline = time.monotonic() + _PATIENCE
+    while not _answers(address):
+        if daemon.poll() is not None or time.monotonic() > deadline:
+            raise RuntimeError(f"The engine did not start:\n{log.read_text()[-2000:]}")
+        time.sleep(0.1)
+
+
 def _cgroup_parent(name: str) -> str:
     """Beneath our own cgroup: under v1 a relative path means that, under v2 it must be spelled out."""
     if not cgroups.Cgroup.of_process().is_v2:
@@ -126,11 +134,7 @@ class Engine:
             self._daemon = subprocess.Popen(
                 [*command, *_LEAVE_THE_NETWORK_ALONE], stdout=log, stderr=log, start_new_session=True
             )
-        deadline = time.monotonic() + _PATIENCE
-        while not _answers(self.address):
-            if self._daemon.poll() is not None or time.monotonic() > deadline:
-                raise RuntimeError(f"dockerd did not start:\n{(folder / 'log').read_text()[-2000:]}")
-            time.sleep(0.1)
+        wait_until_up(self.address, self._daemon, folder / "log")
 
     def stop(self) -> None:
         if self._daemon:
@@ -141,7 +145,7 @@ class Engine:
         self.stop()
         for mount in ("exec/netns/default", "data"):
             subprocess.run(["umount", self.folder / mount], stderr=subprocess.DEVNULL, check=False)
-        cgroups.remove(f"{path}/{self._cgroup}" for path in _own_cgroups())
+        cgroups.remove(f"{path}/{self._cgroup}" for path in own_cgroups())
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
@@ -153,7 +157,7 @@ def engine(folder: Path | None = None) -> Iterator[str]:
         yield private.address
 
 
-def _own_cgroups() -> Iterator[str]:
+def own_cgroups() -> Iterator[str]:
     """In every hierarchy, since an engine uses more controllers than we do."""
     for row in Path("/proc/self/cgroup").read_text().splitlines():
         _, controllers, path = row.split(":", 2)

@@ -51,6 +51,25 @@ def suite_for(kind):
     return machine_table(kind, BUSYBOX_IMAGE) + MOUNT * (kind == "docker") + PAUSING_TASK
 
 
+def kill_outright(process):
+    """The local machine's helper would clean up, so it dies first, as in a power cut."""
+    process.send_signal(signal.SIGSTOP)
+    for it in [*psutil.Process(process.pid).children(), process]:
+        with suppress(psutil.NoSuchProcess):
+            it.kill()
+    process.wait()
+
+
+def everything_of(service, audits):
+    """On this test's engine, scratch folder and stand-in, and the cgroups of these processes."""
+    groups = Path(cgroups.Cgroup.of_process().paths[0]).glob("eval-auditor-*")
+    ours = [it for it in groups if int(it.name.split("-")[2]) in {it.pid for it in audits}]
+    folders = Path(os.environ["AUDIT_SCRATCH"]).glob("*/[0-9]*")
+    scratch = [it for it in folders if not it.name.startswith(f"{os.getpid()}-")]  # not the stand-in's own
+    notes = [*Path(os.environ["AUDIT_SCRATCH"]).glob("*/*/*.json")]
+    return {*on_engine(), *service.sandboxes, *service.snapshots, *ours, *scratch, *notes}
+
+
 @pytest.mark.parametrize("kind", ["docker", "command", "runtime"])
 def test_ctrl_c_removes_everything(tmp_path, service, kind):
     before = on_engine()
@@ -97,25 +116,14 @@ def test_clean_removes_what_killed_audits_left_and_nothing_else(audit, tmp_path,
         living = [start(f"living-{kind}", kind) for kind in kinds]
 
         def everything():
-            groups = Path(cgroups.Cgroup.of_process().paths[0]).glob("eval-auditor-*")
-            ours = [
-                it for it in groups if int(it.name.split("-")[2]) in {it.pid for it in (*living, *killed)}
-            ]
-            scratch = [*Path(os.environ["AUDIT_SCRATCH"]).glob("*/[0-9]*")]
-            notes = [*Path(os.environ["AUDIT_SCRATCH"]).glob("*/*/*.json")]
-            return {*on_engine(), *service.sandboxes, *service.snapshots, *ours, *scratch, *notes}
+            return everything_of(service, [*living, *killed])
 
         killed = []
         wait_until(lambda: len(client.containers.list(all=True)) == 4)  # builders go in the background
         before = everything()
         killed += [start(f"killed-{kind}", kind) for kind in kinds]
         for process in killed:
-            # The local machine's helper would clean up, so it dies first, as in a power cut.
-            process.send_signal(signal.SIGSTOP)
-            for it in [*psutil.Process(process.pid).children(), process]:
-                with suppress(psutil.NoSuchProcess):
-                    it.kill()
-            process.wait()
+            kill_outright(process)
         assert everything() > before
         done = audit("clean")
         assert (done.status, done.stderr) == (0, "")
@@ -124,6 +132,22 @@ def test_clean_removes_what_killed_audits_left_and_nothing_else(audit, tmp_path,
         assert everything() == before
         assert all(process.poll() is None for process in living)
         assert audit("clean").stdout == "Found nothing to remove.\n"
+
+
+@pytest.mark.parametrize("kind", ["local", "docker", "command", "runtime"])
+def test_resume_removes_what_its_killed_run_left_and_nothing_of_another(audit, tmp_path, service, kind):
+    killed, states = [], [everything_of(service, [])]
+    for name in ("other", "resumed"):
+        arguments = ("rerun", "--machine", kind, "--trials", "1")
+        with paused_audit(tmp_path / name, suite_for(kind), *arguments) as (process, _):
+            kill_outright(process)
+        killed.append(process)
+        states.append(everything_of(service, killed))
+    before, others, of_both = states
+    assert before < others and of_both - others
+    done = audit("resume", "resumed/run")
+    assert (done.status, everything_of(service, killed)) == (0, others), done.stderr
+    assert audit("clean").status == 0 and everything_of(service, killed) == before
 
 
 def test_clean_removes_built_images_only_when_asked(audit, run_suite, tmp_path):
@@ -153,7 +177,7 @@ def test_a_dead_engine_is_no_finding_and_the_audit_resumes_after_a_restart(audit
     report = json.loads((tmp_path / "run/report.json").read_text())
     assert (findings_of(report), len(report["findings"]), report["flaky"]) == (LEAK, 1, [])
     assert report["scores"][died[0][1]]["infra"] > 0
-    assert audit("clean").status == 0 and on_engine() == before
+    assert on_engine() == before
 
 
 def test_a_missing_engine_gets_one_message(audit, tmp_path):

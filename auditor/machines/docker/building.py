@@ -57,7 +57,7 @@ def build(client: docker.APIClient, dockerfile: str, timeout: float | None) -> B
     # The id is read through a tag of this build's own, which no other audit can move meanwhile.
     job = _Build(folder, name, f"{BUILD_REPOSITORY}:new-{os.urandom(6).hex()}", timeout)
     with asking_engine(f"build {dockerfile}"):
-        is_podman = any("Podman" in it["Name"] for it in client.version().get("Components", ()))
+        is_podman = engine.is_podman(client.version())
         command = None if is_podman else _buildkit_command(client)
         notes = [] if command else [_PODMAN_NOTE if is_podman else _LEGACY_NOTE]
         failure, output = _with_buildkit(command, job) if command else _through_api(client, job)

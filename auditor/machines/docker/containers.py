@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,6 +25,15 @@ _SNAPSHOT_LABEL = "eval-auditor.snapshot"
 
 def _new_name() -> str:
     return f"audit-{os.urandom(6).hex()}"
+
+
+def without_own_entries(hosts: bytes) -> bytes:
+    """An /etc/hosts that fits every container. Engines put in each one's address, and Podman its name."""
+    name = rb"audit-[0-9a-f]{12}"
+    hosts = re.sub(
+        rb"(?m)^\S+\t%b( %b)?$" % (HOSTNAME.encode(), name), b"127.0.1.1\t" + HOSTNAME.encode(), hosts
+    )
+    return re.sub(rb"(?m)^.*\s%b\n" % name, b"", hosts)  # the allow-list's relay
 
 
 def _limit_options(limits: Mapping[str, float]) -> dict[str, Any]:

@@ -86,6 +86,10 @@ def _address_of_context() -> str:
     raise MachineError(f"Docker has no context named {name}. Choose one that `docker context ls` lists.")
 
 
+def is_podman(version: Mapping[str, Any]) -> bool:
+    return any("Podman" in it["Name"] for it in version.get("Components") or ())
+
+
 def answers() -> bool:
     with suppress(MachineError), closing(connect()):
         return True

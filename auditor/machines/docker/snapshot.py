@@ -1,7 +1,6 @@
 """The Docker machine's snapshot: one committed image, and an untouched container to compare with."""
 
 import os
-import re
 import threading
 from collections.abc import Mapping
 from contextlib import closing, suppress
@@ -14,7 +13,7 @@ from auditor.machines import cgroups, proxy
 from auditor.machines.contract import Command, Machine
 from auditor.machines.docker import engine, reach
 from auditor.machines.docker.allow_list import AllowList
-from auditor.machines.docker.containers import HOSTNAME, Containers
+from auditor.machines.docker.containers import Containers, without_own_entries
 from auditor.machines.docker.entrypoint import Entrypoint
 from auditor.machines.docker.images import DEFAULT_IMAGE, find_image, has_moved
 from auditor.machines.docker.machine import INIT, DockerMachine
@@ -29,6 +28,7 @@ from probes.files import Deviation, Entry, Placement, parents
 from reports.document import MachineFacts
 
 PORTABLE_SWITCH = "AUDIT_PORTABLE_PROBES"
+_HOSTS = "/etc/hosts"
 
 
 class DockerSnapshot(Snapshot):
@@ -42,6 +42,7 @@ class DockerSnapshot(Snapshot):
         self._limits = spec.limits.asked()
         self._mounts = [os.path.normpath(mount.target) for mount in spec.mounts]
         self._outside_image: list[Placement] = []
+        self._hosts: list[Placement] = []
         self._allow_list: AllowList | None = None
         self._entrypoint: Entrypoint | None = None
         self._closing, self._is_closed = threading.Lock(), False
@@ -124,12 +125,9 @@ class DockerSnapshot(Snapshot):
 
     def _save_outside_image(self, builder: DockerMachine) -> None:
         """A commit leaves out volumes, /dev/shm and the engine's own files, so each machine is given them."""
-        if self.spec.network == "open":  # each container's own address would make the file differ
-            hosts = builder.read(["/etc/hosts"]).get("/etc/hosts", b"")
-            hosts = re.sub(rb"(?m)^\S+(?=\t%b$)" % HOSTNAME.encode(), b"127.0.1.1", hosts)
-            constant = [Placement("/etc/hosts", Entry("file", 0o644), hosts)]
-        else:
-            constant = []
+        hosts = builder.read([_HOSTS]).get(_HOSTS, b"")
+        if (constant := without_own_entries(hosts)) != hosts:
+            self._hosts = [Placement(_HOSTS, Entry("file", 0o644), constant)]
         places = [*self._containers.image_volumes, "/dev/shm", *reach.ENGINE_FILES]
         if self.spec.setup or self._containers.image_volumes:
             with closing(self._containers.start(self.pinned_to, {}, {})) as untouched:
@@ -146,7 +144,7 @@ class DockerSnapshot(Snapshot):
             self._outside_image = [
                 Placement(it, changed[it].now, contents.get(it, b"")) for it in sorted(changed)
             ]
-        self._outside_image += constant
+        self._outside_image += self._hosts
 
     def _start_reference(self) -> None:
         why_not = "the engine ignored it: its kernel lacks this setting, or it is rootless"
@@ -187,7 +185,8 @@ class DockerSnapshot(Snapshot):
     def _describe(self) -> None:
         with engine.asking_engine("give its version"):
             version = self._client.version()
-        self.host = f"Docker {version['Version']}, kernel {version.get('KernelVersion')}, {version['Arch']}"
+        name = "Podman" if engine.is_podman(version) else "Docker"
+        self.host = f"{name} {version['Version']}, kernel {version.get('KernelVersion')}, {version['Arch']}"
         if not self.reads_layers:
             self.blind_spots.append(listing.BLIND_SPOT)
         self.blind_spots += writing.blind_spots(self._reference.shell)
@@ -206,6 +205,7 @@ class DockerSnapshot(Snapshot):
             with engine.asking_engine(f"show the files of {machine.name}"):
                 if self._allow_list:
                     self._allow_list.connect(machine, labels)
+                    machine.write(self._hosts)  # Podman has just added the relay's name
                 self._choose_probe(machine)
             if self._entrypoint:
                 self._entrypoint.start_in(machine)
