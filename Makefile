@@ -4,7 +4,7 @@ INSTALL := "$(BIN)/pip" install --quiet --disable-pip-version-check --editable
 # Runs a command beside a private Docker engine, where this host can start one.
 WITH_ENGINE := PATH="$(BIN):$(CURDIR)/.cache/harbor/bin:$$PATH" "$(BIN)/python" -m tests.engine
 # The folders under tests/ that are too slow for `make test`. Each has a target, test-FOLDER, that .ci/run calls.
-SLOW := cluster harbor guest pythons floors
+SLOW := cluster harbor guest pythons floors engines
 
 .PHONY: demo test $(SLOW:%=test-%) lint bench tools harbor bytecode
 
@@ -21,6 +21,14 @@ test-cluster: tools bytecode
 
 test-harbor: tools harbor bytecode
 	$(WITH_ENGINE) pytest --numprocesses 2 tests/harbor $(ARGS)
+
+test-engines: tools bytecode
+	sh tests/engines/setup.sh
+	$(WITH_ENGINE) pytest --numprocesses 2 --dist loadgroup tests/engines $(ARGS)
+
+# The packages are installed without bytecode, so the few modules that are used may write theirs.
+test-floors: tools .venv/floors/installed
+	PYTHONDONTWRITEBYTECODE= $(WITH_ENGINE) .venv/floors/bin/pytest --numprocesses 2 tests/floors $(ARGS)
 
 bench: tools harbor bytecode
 	$(WITH_ENGINE) python -m tests.benchmark $(ARGS)
@@ -51,3 +59,11 @@ harbor:
 .venv/installed-dev: .venv/pyvenv.cfg setup.cfg
 	$(INSTALL) ".[dev,ray,runtime]"
 	touch $@ .venv/installed
+
+# The lowest versions that setup.cfg allows. They have wheels for the lowest Python that it allows.
+.venv/floors/installed: .venv/installed-dev
+	"$(BIN)/python" -m venv --clear .venv/floors
+	"$(BIN)/python" -m tests.floors.declared > .venv/floors/requirements.txt
+	.venv/floors/bin/pip install --quiet --disable-pip-version-check --no-compile \
+		--requirement .venv/floors/requirements.txt --editable . pytest pytest-xdist
+	touch $@
