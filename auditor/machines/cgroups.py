@@ -149,10 +149,11 @@ class Cgroup(NamedTuple):
             return file.read(16384).decode()
         return ""
 
-    def write(self, name: str, value: object) -> None:
+    def write(self, name: str, value: object) -> bool:
         """A refusal is not an error: limits are read back, and reported as they are."""
         with suppress(OSError, KeyError), open(self._path(name), "r+b", buffering=0) as file:
-            file.write(str(value).encode())
+            return bool(file.write(str(value).encode()))
+        return False
 
     def limit(self, limits: Mapping[str, float]) -> None:
         if cpus := limits.get("cpus"):
@@ -172,6 +173,6 @@ class Cgroup(NamedTuple):
         if self.is_v2:
             self.write("memory.low", "max")
 
-    def restart_peak(self) -> None:
-        if not self.is_v2:
-            self.write("memory.max_usage_in_bytes", 0)
+    def restart_peak(self) -> bool:
+        """False where it cannot be done: under v2, or without root."""
+        return not self.is_v2 and self.write("memory.max_usage_in_bytes", 0)

@@ -28,7 +28,7 @@ class Counters(NamedTuple):
     cpu_seconds: float | None = None
     throttled_seconds: float | None = None
     peak_memory_bytes: int | None = None
-    """Since the previous command began, where the kernel can restart this count."""
+    """During the latest command alone."""
     oom_kills: int = 0
     refused_forks: int = 0
     disk_is_full: bool = False

@@ -34,7 +34,8 @@ class DockerMachine(ShellMachine):
         """Those of the suite's mounts, by target."""
         self.on_close, self._using_layers = ExitStack(), threading.RLock()
         self.proxy: proxy.Proxy | None = None
-        self.restart_peak: Callable[[], None] = lambda: None
+        self.restart_peak: Callable[[], bool] = lambda: False
+        self._known_peak = 0
         self._probing_seconds = 0.0
         control = attach(client, name)
         super().__init__(name, control, changes_user=True)
@@ -67,7 +68,8 @@ class DockerMachine(ShellMachine):
         return self._exec(["/bin/sh"], user, terminal=False)
 
     def run(self, command: Command) -> Completed:
-        self.restart_peak()
+        if self.restart_peak():
+            self._known_peak = 0
         done = super().run(command)
         return done._replace(refused_hosts=self.proxy.take_refused()) if self.proxy else done
 
@@ -90,7 +92,10 @@ class DockerMachine(ShellMachine):
         return lambda name: texts.get(name, "")
 
     def _cgroup_counters(self) -> Counters:
-        return cgroups.counters(self.read_cgroup(cgroups.COUNTER_FILES))
+        """A peak that has not risen since the last reading is an earlier command's, so ours is unknown."""
+        counted = cgroups.counters(self.read_cgroup(cgroups.COUNTER_FILES))
+        earlier, self._known_peak = self._known_peak, counted.peak_memory_bytes or 0
+        return counted if self._known_peak > earlier else counted._replace(peak_memory_bytes=None)
 
     def counters(self, ended: Channel) -> Counters:
         counted = self._cgroup_counters()
