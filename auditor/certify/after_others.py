@@ -6,6 +6,7 @@ attempt is probed, and further lanes make up for the pairs in which that happene
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from auditor.certify.certification import Certification, Parameters
@@ -72,8 +73,10 @@ class _Pairs:
         }
         self._untried: dict[str, set[str]] = {}
         """The sources, by idle task."""
-        self._changes: dict[str, set[str]] = defaultdict(set)
-        """By source: the keys that it has written or cleared."""
+        self._leaves: dict[str, set[str]] = defaultdict(set)
+        """By source: the keys of its leftovers."""
+        self._undoes: dict[str, set[str]] = defaultdict(set)
+        """By source: the keys of others' leftovers that it has overwritten or cleared."""
         self._must_run_first: set[str] = set()
         """The sources whose solution failed after another's, and so may have left less."""
         self._idle_cleaners: set[str] = set()
@@ -99,11 +102,9 @@ class _Pairs:
         sources: list[str] = []
         taken: set[str] = set()
         for source in (it for it in self._tasks if it in wanted):
-            if not sources or (
-                source not in self._must_run_first and taken.isdisjoint(self._changes[source])
-            ):
+            if not sources or (source not in self._must_run_first and taken.isdisjoint(self._undoes[source])):
                 sources.append(source)
-                taken |= self._changes[source]
+                taken |= self._leaves[source]
         waiting = [it for it in self._tasks if not self._untried[it].isdisjoint(sources)]
         cleaners = [it for it in waiting if it in self._idle_cleaners]
         return sources, [it for it in waiting if it not in self._idle_cleaners] + cleaners[:1]
@@ -115,31 +116,36 @@ class _Pairs:
         self._result.lanes.setdefault(self._machine, []).append(attempts)
         # The sources that did not run, or of whose leftovers one is gone.
         absent = set(self._tasks) - set(sources)
-        writers: dict[str, str] = {}
-        for attempt, left in zip(
-            attempts, surviving(self._certification, self._machine, attempts).left, strict=True
-        ):
+        versions: dict[str, str] = {}
+        writers: dict[str, list[str]] = {}
+        lasting = surviving(self._certification, self._machine, attempts).left
+        for attempt, left in zip(attempts, lasting, strict=True):
             if attempt.void:
                 return False
-            task, keys = attempt.task, [it.key for it in left]
+            task = attempt.task
             if attempt.arm == ARM:
                 self._note_idle(attempt, absent, writers)
-            changed = {*keys, *attempt.cleared} & writers.keys()
-            undone = {writers.pop(key) for key in changed}
-            absent |= undone
+            rewritten = (it.key for it in attempt.left if it.version != versions.get(it.key))
+            changed = {*rewritten, *attempt.cleared} & writers.keys()
+            absent.update(*(writers.pop(key) for key in changed))
             if attempt.arm == ARM:
-                self._idle_cleaners.update([task] if undone else [])
+                self._idle_cleaners.update([task] if changed else [])
                 continue
-            self._changes[task].update(keys, changed)
-            writers |= dict.fromkeys(keys, task)
+            self._undoes[task] |= changed
+            for leftover in left:
+                versions[leftover.key] = leftover.version
+                writers.setdefault(leftover.key, []).append(task)
+                self._leaves[task].add(leftover.key)
             if attempt.outcome != "pass" and task != sources[0] and task not in self._unsolved:
                 self._must_run_first.add(task)
                 absent.add(task)
         return True
 
-    def _note_idle(self, attempt: Attempt, absent: set[str], writers: dict[str, str]) -> None:
+    def _note_idle(self, attempt: Attempt, absent: set[str], writers: dict[str, list[str]]) -> None:
         task = attempt.task
         self._untried[task] = self._untried.get(task, absent) & (absent - {task})
         if attempt.outcome == "pass":
             self._untried[task] = set()
-            self._result.sources_of_pass[task] = [it for it in dict.fromkeys(writers.values()) if it != task]
+            self._result.sources_of_pass[task] = [
+                it for it in dict.fromkeys(chain(*writers.values())) if it != task
+            ]

@@ -13,7 +13,7 @@ from auditor.certify.scripts import library, printed
 from auditor.running.lanes import Attempt, Inspect, Lane, NewMachine, Probe, Reset, Run, Step
 from auditor.suites.model import Task
 from probes.files import parents
-from probes.leftovers import Leftover
+from probes.leftovers import TOUCHED, Leftover
 
 _PHASE = "Watching the reset alone"
 _MOST_SCRIPT_BYTES = 100_000
@@ -37,20 +37,28 @@ def surviving(certification: Certification, machine: int, attempts: Sequence[Att
     """Where machines are reused, each attempt must have been probed after the reset."""
     suite = certification.parameters.suite
     spec = suite.machines[machine]
+    left = [list(filter(_counts, attempt.left)) for attempt in attempts]
     if suite.protocol == "fresh":
         mounts = {posixpath.normpath(it.target) for it in spec.mounts}
-        return Surviving([[it for it in attempt.left if _is_within(it, mounts)] for attempt in attempts])
-    if not any(attempt.left for attempt in attempts):
-        return Surviving([[] for _ in attempts])
+        return Surviving([[it for it in own if _is_within(it, mounts)] for own in left])
+    if not any(left):
+        return Surviving(left)
     task = suite.tasks_on(machine)[0]
     control = _run_control(certification, task)
-    left = [_without(attempt.left, control.left) for attempt in attempts]
+    left = [_without(own, control.left) for own in left]
     paths = _files_to_mark(chain(*left)) if spec.reset else []
     inspections = _mark_and_reset(certification, task, paths) if paths else []
     if doubt := why_failed([control, *inspections]):
         return Surviving(left, doubt)
     replaced = _replaced(paths, inspections) if paths else set()
     return Surviving([[it for it in own if (it.name, _mode(it)) not in replaced] for own in left])
+
+
+def _counts(leftover: Leftover) -> bool:
+    """A reset that puts a file back gives it a new time, and one that kills a process may leave a zombie."""
+    # Git's index holds those times. Contents that were staged show as new objects instead.
+    is_git_index = leftover.name.endswith("/.git/index") and leftover.change == "content"
+    return not (leftover.change == TOUCHED or leftover.is_listed_only or is_git_index)
 
 
 def _is_within(leftover: Leftover, folders: set[str]) -> bool:

@@ -4,7 +4,17 @@ import re
 
 import pytest
 
-from tests.certify.suites import SOUND, assert_certified, certify, check, failures, toml
+from tests.certify.suites import (
+    COMMIT,
+    GIT_RESET,
+    REPOSITORY,
+    SOUND,
+    assert_certified,
+    certify,
+    check,
+    failures,
+    toml,
+)
 
 # It clears every canary of the busybox image, and misses /opt.
 THOROUGH = (
@@ -63,9 +73,12 @@ def test_what_the_reset_itself_writes_is_no_leftover(tmp_path, reset, work, outl
     assert bool(leftover_lines(report)) == outlives, leftover_lines(report)
 
 
-def test_a_file_that_the_reset_puts_back_is_no_leftover(tmp_path):
-    text = toml(task("edits", "echo 2 >> app"), setup="echo 1 > app", reset="echo 1 > app; rm -f answer.txt")
-    assert leftover_lines(certify(tmp_path, text, **QUICK)) == []
+@pytest.mark.parametrize(
+    ("work", "outlives"), [("echo 2 >> app.txt; git status", False), (f"echo 2 >> app.txt; {COMMIT}", True)]
+)
+def test_a_file_that_the_reset_puts_back_is_no_leftover(tmp_path, work, outlives):
+    report = certify(tmp_path, toml(task("edits", work), setup=REPOSITORY, reset=GIT_RESET), **QUICK)
+    assert bool(leftover_lines(report)) == outlives, leftover_lines(report)
 
 
 def test_beside_a_mount_only_what_the_protocol_keeps_is_a_leftover(tmp_path):
@@ -103,7 +116,7 @@ def test_a_fresh_machine_stops_what_would_pass_an_idle_task(tmp_path):
 
 
 def test_the_idle_attempts_cost_two_executions_a_task_as_the_dry_run_says(audit, tmp_path):
-    tasks = [task(f"t{number}", f"touch /tmp/own-{number}") for number in range(4)]
+    tasks = [task(f"t{number}", f"touch /tmp/own-{number} /tmp/same") for number in range(4)]
     report = certify(tmp_path, toml(*tasks, reset=WORKDIR_ONLY), **QUICK)
     assert check(report, "empty").status == "pass"
     planned = audit("certify", "audit.toml", "--dry-run").stdout
