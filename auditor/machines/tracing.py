@@ -22,6 +22,7 @@ done </proc/self/status
 for file in limits attr/current; do
   while read -r line || [ -n "$line" ]; do echo "$line"; done 2>/dev/null </proc/self/$file
 done
+echo /proc/self/fd/*
 export -p"""
 _IDLE = ("sleep infinity", "sh -c sleep infinity")
 

@@ -39,12 +39,13 @@ def _changed_access(leftover: Leftover) -> bool:
 
 
 def _can_be_overwritten(entry: Entry) -> bool:
-    # A write to a file with a second name also changes what is read under that name.
-    return entry.type == "file" and entry.mode & 0o600 == 0o600 and entry.links == 1
+    # A write keeps a file's attributes, and also changes what is read under its other names.
+    is_plain = entry.links == 1 and not entry.same_file_as and not entry.xattrs
+    return entry.type == "file" and entry.mode & 0o600 == 0o600 and is_plain
 
 
 def _can_be_passed(entry: Entry) -> bool:
-    return entry.type == "folder" and entry.mode & 0o111 == 0o111
+    return entry.type == "folder" and entry.mode & 0o111 == 0o111 and not entry.xattrs
 
 
 class LeftoverIndex:

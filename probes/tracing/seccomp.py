@@ -31,7 +31,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _syscall = _libc.syscall
 
 
-def system_call(name: str, number: int, *arguments: object) -> int:
+def _system_call(name: str, number: int, *arguments: object) -> int:
     result: int = _syscall(*(ctypes.c_long(it) if isinstance(it, int) else it for it in (number, *arguments)))
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
@@ -78,32 +78,22 @@ def install(program: bytes, flags: int = 0) -> int:
     """With CAP_SYS_ADMIN the kernel does not demand no_new_privs, so setuid programs keep working."""
     instructions = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // INSTRUCTION.size, ctypes.addressof(instructions))
-    return system_call("seccomp", 317 if NATIVE == X86_64 else 277, 1, flags, header)
+    return _system_call("seccomp", 317 if NATIVE == X86_64 else 277, 1, flags, header)
 
 
-def start_tracing(report: int) -> None:
-    """Trace this process and all that it starts, and tell `take_listener` through a pipe.
-
-    The listener cannot be sent, since sending is a traced call. It stays open here until the next exec,
-    which is traced too, and so waits until the listener has been taken.
-    """
+def start_tracing() -> int:
+    """Trace this process and all that it starts. Returns the listener."""
     try:
-        listener = install(_TRACING_PROGRAM, NEW_LISTENER | _WAIT_KILLABLE_RECV)
+        return install(_TRACING_PROGRAM, NEW_LISTENER | _WAIT_KILLABLE_RECV)
     except OSError as error:
-        listener = -(error.errno or errno.EINVAL)
-    os.write(report, b"%d" % listener)
-    os.close(report)
+        if error.errno == errno.EINVAL:
+            raise OSError("tracing needs Linux 5.19 or later, with seccomp") from error
+        raise
 
 
-def take_listener(pid: int, report: int) -> int:
-    """From a process that calls `start_tracing`. If this raises, that process may wait for ever."""
-    listener = int(os.read(report, 16) or -errno.ESRCH)
-    if listener == -errno.EINVAL:
-        raise OSError(errno.EINVAL, "tracing needs Linux 5.19 or later, with seccomp")
-    if listener < 0:
-        raise OSError(-listener, f"seccomp: {os.strerror(-listener)}")
-    process = system_call("pidfd_open", _PIDFD_OPEN, pid, 0)
+def take_descriptor(pid: int, descriptor: int) -> int:
+    process = _system_call("pidfd_open", _PIDFD_OPEN, pid, 0)
     try:
-        return system_call("pidfd_getfd", _PIDFD_GETFD, process, listener, 0)
+        return _system_call("pidfd_getfd", _PIDFD_GETFD, process, descriptor, 0)
     finally:
         os.close(process)

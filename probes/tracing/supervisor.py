@@ -4,8 +4,10 @@ import errno
 import fcntl
 import os
 import select
+import signal
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -15,6 +17,7 @@ from probes.tracing.recorder import MOST_LOOKS, Conflict, Interruptible, Opaque,
 
 _CONTINUE, _WAKE_ON_THIS_CPU = 1, 1
 _SKIPPED_CALL = -1
+_HANDLED_SIGNALS = (signal.SIGCHLD, signal.SIGINT)
 _PATIENCE_FOR_CALLERS = 0.02
 _INTERRUPTED = Disturbance("A signal interrupted a call that was waiting to be traced.", False)
 
@@ -44,10 +47,42 @@ class Supervisor:
         self._lock, self._poll = threading.Lock(), select.poll()
         self._woken, self._wake = os.pipe()
         self._poll.register(self._woken, select.POLLIN)
+        # The thread inherits this mask, so that signals go to the thread that waits for them.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED_SIGNALS)
         threading.Thread(target=self._serve, daemon=True).start()
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def watch(self, descriptor: int) -> None:
-        """Takes over the listener of a command that is starting."""
+    def fork(self, prepare: Callable[[], None] = lambda: None) -> int:
+        """Like `os.fork`, but once the child has called `prepare` it is traced, with all that it starts.
+
+        The child cannot send us its listener, since sending is a traced call. We take it from the child's
+        descriptors, where it stays until the next exec, which is traced too and so waits for us.
+        """
+        reader, writer = os.pipe()
+        pid = os.fork()
+        if pid == 0:
+            try:
+                prepare()
+                os.write(writer, b"%d" % seccomp.start_tracing())
+            except BaseException as error:
+                os.write(writer, str(error).encode(errors="replace"))
+                os._exit(126)
+            return 0
+        os.close(writer)
+        try:
+            answer = os.read(reader, 4096).decode(errors="replace")
+            if not answer.isdigit():
+                raise OSError(answer or "the shell ended before it could be traced")
+            self._watch(seccomp.take_descriptor(pid, int(answer)))
+        except OSError:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+            raise
+        finally:
+            os.close(reader)
+        return pid
+
+    def _watch(self, descriptor: int) -> None:
         with suppress(OSError):  # it makes a call several times cheaper, from Linux 6.6 on
             fcntl.ioctl(descriptor, seccomp.SET_FLAGS, _WAKE_ON_THIS_CPU)
         with self._lock:
@@ -77,10 +112,7 @@ class Supervisor:
             self._callers.clear()
 
     def callers(self) -> set[int]:
-        """The machine's own ids of the threads that have waited for us since they were last forgotten.
-
-        To /proc such a thread is asleep, although it is at work.
-        """
+        """The machine's own ids of the threads that have waited for us since they were last forgotten."""
         deadline = time.monotonic() + _PATIENCE_FOR_CALLERS
         while self._is_any_waiting() and time.monotonic() < deadline:
             time.sleep(0.0002)

@@ -4,7 +4,7 @@ from tests.machines.kinds import opened
 from tests.tracing.ways import SETUP, WORKDIR
 
 
-@pytest.fixture(scope="session", params=["local"])
+@pytest.fixture(scope="session", params=["local", "docker_debian", "docker_busybox"])
 def traced(request):
     """A snapshot of each kind of machine that can trace."""
     kind, _, image = request.param.partition("_")

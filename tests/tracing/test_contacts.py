@@ -53,6 +53,7 @@ CONTACTS = [
     ("write", "/f", left("/f", Entry("file", 0o644, links=2))),
     ("write", "/f", left("/f", FILE, "content, mode")),
     ("write", "/f", removed("/f")),
+    ("mode", "/f", left("/f", Entry("file", 0o644, xattrs=(("user.x", "00"),)))),
     ("mode", "/f", left("/f", Entry("file", 0o755))),
     ("exec", "/usr/bin/jq", PACKAGE),
     ("read", "/var/lib/dpkg/status", PACKAGE),

@@ -1,5 +1,10 @@
 """Tracing changes no result, and says where it cannot see or may have got in the way."""
 
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
 import pytest
 
 from auditor.machines.contract import Counters
@@ -30,10 +35,7 @@ def driver(traced):
         yield machine
 
 
-@pytest.fixture
-def with_python(traced):
-    if not traced.has_python:
-        pytest.skip("the image has no Python")
+with_python = pytest.mark.parametrize("traced", ["local", "docker_debian"], indirect=True)
 
 
 def perform(driver, test, solution="", task="task"):
@@ -100,7 +102,8 @@ def test_no_trace_is_complete_beside_an_untraced_service(driver):
     assert run_traced(driver, "true").trace.is_complete
 
 
-def test_a_setuid_program_keeps_its_rights(driver, with_python):
+@with_python
+def test_a_setuid_program_keeps_its_rights(driver):
     if driver.snapshot.owner[0]:
         pytest.skip("without root there is no second user")
     as_nobody = python("os.setuid(65534); os.execv('/usr/local/own-id', ['id', '-u'])")
@@ -108,7 +111,8 @@ def test_a_setuid_program_keeps_its_rights(driver, with_python):
     assert done.output == b"0\n" and "/usr/local/own-id" in names_of(done)
 
 
-def test_a_write_that_its_user_may_not_make_is_a_look(driver, with_python):
+@with_python
+def test_a_write_that_its_user_may_not_make_is_a_look(driver):
     if driver.snapshot.owner[0]:
         pytest.skip("without root there is no second user")
     done = run_traced(driver, python("os.setuid(65534); open('/tmp/own', 'w'); open('/etc/new', 'w')"))
@@ -120,7 +124,8 @@ def test_a_write_that_its_user_may_not_make_is_a_look(driver, with_python):
     }
 
 
-def test_io_uring_leaves_traces_incomplete_while_its_process_lives(driver, with_python):
+@with_python
+def test_io_uring_leaves_traces_incomplete_while_its_process_lives(driver):
     done = run_traced(
         driver, python("print(libc.syscall(425, 1, bytes(120)), flush=True); os.fork() or libc.pause()")
     )
@@ -130,13 +135,47 @@ def test_io_uring_leaves_traces_incomplete_while_its_process_lives(driver, with_
     assert "io_uring" in run_traced(driver, "true").trace.why_incomplete
 
 
-def test_a_task_with_its_own_listener_is_no_evidence_once_and_then_untraced(driver, with_python):
+@with_python
+def test_a_task_with_its_own_listener_is_no_evidence_once_and_then_untraced(driver):
     first, second = (perform(driver, OWN_LISTENER, task="listens") for _ in range(2))
     assert first.void and "seccomp listener" in first.evidence and not first.trace.is_complete
     assert (second.outcome, second.trace) == ("pass", None)
 
 
-def test_a_task_that_fails_by_an_interrupted_call_is_never_blamed(driver, with_python):
+@with_python
+def test_a_task_that_fails_by_an_interrupted_call_is_never_blamed(driver):
     first, second = (perform(driver, UNDER_A_TIMER, task="timed") for _ in range(2))
     assert first.outcome == "pass" or (first.void and "A signal interrupted" in first.evidence)
     assert second.outcome == "pass" or not first.void
+
+
+def test_a_traced_command_has_the_rights_and_descriptors_of_an_untraced_one(driver):
+    script = (
+        "id; ls /proc/self/fd; cat /proc/self/cgroup | grep -v memory; ls -l /proc/self/ns | cut -d'>' -f2;"
+        "grep -E '^(Cap|NoNewPrivs|Seccomp:|SigIgn|SigBlk)' /proc/self/status; unshare -U true; echo $?"
+    )
+    # The engine's seccomp profile, or the local machine's, is what refuses the new namespace.
+    for user in (None, "nobody"):
+        traced, plain = run_traced(driver, script, user=user), driver.run(script, user=user)
+        assert traced.output == plain.output and b"not permitted" in traced.output
+
+
+def test_an_unknown_user_fails_as_it_does_untraced(driver):
+    traced, plain = run_traced(driver, "true", user="no-one"), driver.run("true", user="no-one")
+    assert traced.exit_status == plain.exit_status
+    assert traced.trace.is_complete == (plain.exit_status == 0)
+
+
+def test_an_attempt_is_no_evidence_once_its_supervisor_has_died(driver):
+    # A machine's supervisor is the one descendant of ours that holds a listener, while a daemon lives.
+    run_traced(driver, "sleep 77 &")
+    (supervisor,) = filter(holds_listener, psutil.Process().children(recursive=True))
+    supervisor.kill()
+    attempt = perform(driver, "cat /etc/passwd")
+    assert (attempt.void, attempt.cause, attempt.trace.is_complete) == (True, "machine_died", False)
+
+
+def holds_listener(process):
+    with suppress(OSError):
+        return any("seccomp" in os.readlink(it) for it in Path(f"/proc/{process.pid}/fd").iterdir())
+    return False

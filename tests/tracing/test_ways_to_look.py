@@ -12,6 +12,10 @@ from tests.needs import require
 from tests.tracing.driving import looks_of, run_traced
 from tests.tracing.ways import FOLDERS, NO_LOOKS, PYTHON_WAYS, SHELL_WAYS
 
+BREAK = "next-way"
+# The first two must meet remembered paths, the third looks at every port, and the last ends all remembering.
+ALONE = ("link made meanwhile", "link changed meanwhile", "table of sockets", "chroot")
+
 
 def try_ways(snapshot, ways):
     """By way: whether the leftover changed the answer, and made contact when absent and when present."""
@@ -20,12 +24,18 @@ def try_ways(snapshot, ways):
         assert run_traced(used, f"set -e; {leave}").exit_status == 0
         left = used.leftovers()
         results = {}
-        for name, way in ways.items():
-            index, key = LeftoverIndex(), f"port:{way.leftover}"
-            index.add(0, left.get(key) or left[f"file:{FOLDERS[name]}/{way.leftover}"])
-            absent, present = (run_traced(it, f"cd {FOLDERS[name]}; {way.look}") for it in (fresh, used))
-            contacts = [bool(index.contacts(looks_of(it))) for it in (absent, present)]
-            results[name] = (absent.output != present.output, *contacts)
+        # A way's looks cannot reach another's folder or port, so most can share a command.
+        for names in [[it for it in ways if it not in ALONE], *([it] for it in ALONE if it in ways)]:
+            script = "".join(f"echo {BREAK}; (cd {FOLDERS[it]}; {ways[it].look}) 2>&1\n" for it in names)
+            runs = [run_traced(it, script) for it in (fresh, used)]
+            index = LeftoverIndex()
+            for number, name in enumerate(names):
+                leftover = ways[name].leftover
+                index.add(number, left.get(f"port:{leftover}") or left[f"file:{FOLDERS[name]}/{leftover}"])
+            absent, present = (it.output.split(BREAK.encode())[1:] for it in runs)
+            contacts = [index.contacts(looks_of(it)) for it in runs]
+            for number, name in enumerate(names):
+                results[name] = (absent[number] != present[number], *(number in it for it in contacts))
         return results
 
 

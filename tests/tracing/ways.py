@@ -72,7 +72,7 @@ SHELL_WAYS = {
     "moved folder": Way(IN_SUB, "mv sub moved; cat moved/f", "sub/f"),
     "own cwd": Way(FILE, "cat /proc/self/cwd/f"),
     "own root": Way(FILE, 'cat "/proc/thread-self/root$PWD/f"'),
-    "other process's cwd": Way(FILE, "(cd /; cat /proc/$$/cwd/f); true"),
+    "other process's cwd": Way(FILE, "sh -c '(cd /; cat /proc/$$/cwd/f); true'"),
     "descriptor in /dev": Way(IN_SUB, "cat /dev/fd/7/f 7< sub", "sub/f"),
     "write-only descriptor read again": Way(FILE, "cat /proc/self/fd/7 7>> f"),
     "chdir": Way("mkdir f", "cd f"),

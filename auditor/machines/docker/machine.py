@@ -13,10 +13,12 @@ from auditor.machines import cgroups, proxy
 from auditor.machines.contract import Command, Completed, Counters
 from auditor.machines.docker.engine import FAILURES, asking_engine
 from auditor.machines.docker.streams import Stream, attach
+from auditor.machines.docker.tracing import Tracer
 from auditor.machines.portable.channel import Channel, as_descriptor
 from auditor.machines.portable.commands import launcher
 from auditor.machines.portable.machine import ShellMachine
 from auditor.machines.portable.shell import SHELL_REPLACED, words
+from auditor.machines.tracing import UntracedProcesses
 from probes.leftovers import Activity, Capture
 
 INIT = ("/bin/sh", "-c", f"while /bin/sh; [ $? -gt 128 ]; do echo {SHELL_REPLACED}; done 2>/dev/null")
@@ -37,6 +39,8 @@ class DockerMachine(ShellMachine):
         self.restart_peak: Callable[[], bool] = lambda: False
         self._known_peak = 0
         self._probing_seconds = 0.0
+        self._tracer: Tracer | None = None
+        self._untraced: UntracedProcesses | None = None
         control = attach(client, name)
         super().__init__(name, control, changes_user=True)
         try:
@@ -49,16 +53,15 @@ class DockerMachine(ShellMachine):
     def _exec(self, program: list[str], user: str | None, terminal: bool) -> Stream:
         client = self._client
 
-        def exit_code() -> int | None:
-            with asking_engine(f"say how a command in {self.name} ended"):
-                details = client.exec_inspect(started)
-            return None if details["Running"] else details["ExitCode"]
+        def inspect() -> dict[str, Any]:
+            with asking_engine(f"describe a command in {self.name}"):
+                return dict(client.exec_inspect(started))
 
         with asking_engine(f"run a command in {self.name}"):
             started = client.exec_create(
                 self.name, program, stdin=True, tty=terminal, user=user or self._user
             )["Id"]
-            stream = Stream(client.exec_start(started, tty=terminal, socket=True), not terminal, exit_code)
+            stream = Stream(client.exec_start(started, tty=terminal, socket=True), not terminal, inspect)
         if terminal:
             with suppress(*FAILURES):
                 client.exec_resize(started, *reversed(shutil.get_terminal_size()))
@@ -67,10 +70,25 @@ class DockerMachine(ShellMachine):
     def connect(self, user: str | None) -> Stream:
         return self._exec(["/bin/sh"], user, terminal=False)
 
+    def allow_tracing(self) -> None:
+        self._tracer = Tracer(self.name, self.details["State"]["Pid"])
+        self._untraced = UntracedProcesses(self)
+        self.on_close.callback(self._tracer.close)
+
+    def connect_for(self, command: Command) -> Channel:
+        if self._tracer and command.trace:
+            return self._tracer.connect(lambda: self.connect(command.user))
+        return self.connect(command.user)
+
     def run(self, command: Command) -> Completed:
+        return self._untraced.run(command, self._run) if self._untraced else self._run(command)
+
+    def _run(self, command: Command) -> Completed:
         if self.restart_peak():
             self._known_peak = 0
         done = super().run(command)
+        if self._tracer and command.trace:
+            done = self._tracer.with_trace(done)
         return done._replace(refused_hosts=self.proxy.take_refused()) if self.proxy else done
 
     def open_shell(self, command: Command, terminal: bool) -> int:
@@ -104,7 +122,7 @@ class DockerMachine(ShellMachine):
         )
 
     def activity(self) -> Activity:
-        activity = super().activity()
+        activity = self._tracer.with_callers_busy(super().activity) if self._tracer else super().activity()
         return activity._replace(
             ports=[it for it in activity.ports if not self.proxy or it.name != f"tcp:{proxy.PORT}"]
         )

@@ -17,11 +17,13 @@ from auditor.machines.docker.containers import Containers, without_own_entries
 from auditor.machines.docker.entrypoint import Entrypoint
 from auditor.machines.docker.images import DEFAULT_IMAGE, find_image, has_moved
 from auditor.machines.docker.machine import INIT, DockerMachine
+from auditor.machines.docker.tracing import OUT_OF_REACH
 from auditor.machines.limits import read_back
 from auditor.machines.portable import listing, writing
 from auditor.machines.portable.machine import PRINT_OWNER, parse_owner
 from auditor.machines.portable.reading import read_contents
 from auditor.machines.snapshot import Site, Snapshot
+from auditor.machines.tracing import try_tracing
 from auditor.machines.uploads import upload
 from auditor.suites.model import DEFAULT_WORKDIR, MachineSpec, Upload
 from probes.files import Deviation, Entry, Placement, parents
@@ -61,6 +63,7 @@ class DockerSnapshot(Snapshot):
             self._start_reference()
             self._try_entrypoint(image["Config"])
             self._describe()
+            try_tracing(self, site, "" if self._is_in_reach else OUT_OF_REACH)
         except BaseException as error:
             self.close()
             if isinstance(error, ProbeError):
@@ -72,6 +75,7 @@ class DockerSnapshot(Snapshot):
         # Limits are for tasks, not for `setup`. The mounts' pristine contents go into the image.
         with closing(self._start_builder()) as builder:
             is_in_reach = not os.environ.get(PORTABLE_SWITCH) and reach.is_in_reach(builder.details)
+            self._is_in_reach = is_in_reach
             self.reads_layers = is_in_reach and reach.upper_layer(builder.details) is not None
             if self.spec.network == "allow":
                 hosts = self.spec.allowed_hosts
@@ -207,6 +211,8 @@ class DockerSnapshot(Snapshot):
                     self._allow_list.connect(machine, labels)
                     machine.write(self._hosts)  # Podman has just added the relay's name
                 self._choose_probe(machine)
+            if self.can_trace:
+                machine.allow_tracing()
             if self._entrypoint:
                 self._entrypoint.start_in(machine)
         except BaseException:

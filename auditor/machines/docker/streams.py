@@ -1,7 +1,7 @@
 """A shell in a container, over one of the engine's attached connections."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -17,9 +17,10 @@ _STATUS_PATIENCE = 10
 class Stream(Channel):
     """Without a terminal, the engine sends frames that each begin with their length."""
 
-    def __init__(self, attached: Any, is_framed: bool, exit_code: Callable[[], int | None]) -> None:
+    def __init__(self, attached: Any, is_framed: bool, inspect: Callable[[], Mapping[str, Any]]) -> None:
+        """`inspect` gives what the engine says of the shell."""
         super().__init__(getattr(attached, "_sock", attached))  # docker-py wraps all but TLS sockets
-        self._attached, self._is_framed, self._exit_code = attached, is_framed, exit_code
+        self._attached, self._is_framed, self._inspect = attached, is_framed, inspect
         self._header, self._owed = b"", 0
 
     def receive(self, timeout: float) -> bytes:
@@ -42,13 +43,21 @@ class Stream(Channel):
                 self._header = header
         return b"".join(parts)
 
+    def pid(self) -> int:
+        """On the engine's host."""
+        return self._await(lambda details: details.get("Pid") or None)
+
     def exit_status(self) -> int:
+        status = self._await(lambda details: None if details.get("Running") else details.get("ExitCode"))
+        return status or 126  # it never got to report, so whatever ended well was not the command
+
+    def _await(self, find: Callable[[Mapping[str, Any]], int | None]) -> int:
         deadline = time.monotonic() + _STATUS_PATIENCE
-        while (status := self._exit_code()) is None:
+        while (found := find(self._inspect())) is None:
             if time.monotonic() > deadline:
                 raise MachineError("The connection to the Docker engine ended during a command.")
             time.sleep(0.02)
-        return status or 126  # it never got to report, so whatever ended well was not the command
+        return found
 
     def complaint(self) -> str:
         return "Its container was stopped, or the Docker engine has gone."
@@ -61,4 +70,4 @@ class Stream(Channel):
 
 def attach(client: docker.APIClient, container: str) -> Stream:
     """To its first process, before that starts."""
-    return Stream(client.attach_socket(container, {"stdin": 1, "stdout": 1, "stream": 1}), True, lambda: None)
+    return Stream(client.attach_socket(container, {"stdin": 1, "stdout": 1, "stream": 1}), True, dict)

@@ -12,7 +12,7 @@ MS_BIND, MS_REC, MS_PRIVATE = 0x1000, 0x4000, 0x40000
 _MNT_DETACH = 2
 _PR_SET_NAME, _PR_SET_SECCOMP, _PR_CAPBSET_DROP = 15, 22, 24
 _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE = 47, 2
-_CAPABILITY_VERSION = 0x20080522
+CAPABILITY_VERSION = 0x20080522
 
 # Docker's default set without MKNOD, which is safe only under a device cgroup, and AUDIT_WRITE.
 KEPT_CAPABILITIES = {
@@ -43,7 +43,7 @@ _PIDFD_OPEN, _CLONE3 = 434, 435  # the same on each of these architectures
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _call(name: str, *arguments: object, path: str | None = None) -> int:
+def call_libc(name: str, *arguments: object, path: str | None = None) -> int:
     widened = [ctypes.c_ulong(it) if isinstance(it, int) else it for it in arguments]
     result: int = getattr(_libc, name)(*widened)
     if result < 0:
@@ -54,20 +54,20 @@ def _call(name: str, *arguments: object, path: str | None = None) -> int:
 
 def pidfd_open(pid: int) -> int:
     """A Python that was built for an old libc, as conda's is, has no `os.pidfd_open`."""
-    return _call("syscall", _PIDFD_OPEN, pid, 0)
+    return call_libc("syscall", _PIDFD_OPEN, pid, 0)
 
 
 def unshare(flags: int) -> None:
-    _call("unshare", flags)
+    call_libc("unshare", flags)
 
 
 def setns(descriptor: int) -> None:
-    _call("setns", descriptor, 0)
+    call_libc("setns", descriptor, 0)
 
 
 def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
     encoded = [os.fsencode(text) for text in (source, target, kind, options)]
-    _call("mount", *encoded[:3], flags, encoded[3], path=target)
+    call_libc("mount", *encoded[:3], flags, encoded[3], path=target)
 
 
 def bind_read_only(source: str, target: str) -> None:
@@ -83,14 +83,14 @@ def make_read_only(target: str) -> None:
 
 def enter_root(folder: str) -> None:
     os.chdir(folder)
-    _call("pivot_root", b".", b".")
-    _call("umount2", b".", _MNT_DETACH)
+    call_libc("pivot_root", b".", b".")
+    call_libc("umount2", b".", _MNT_DETACH)
     os.chdir("/")
 
 
 def rename_process(name: bytes) -> None:
     """So that a task's `pgrep python` does not find us."""
-    _call("prctl", _PR_SET_NAME, name, 0, 0, 0)
+    call_libc("prctl", _PR_SET_NAME, name, 0, 0, 0)
     with open("/proc/self/stat", "rb") as file:
         start, end = map(int, file.read().rpartition(b") ")[2].split()[45:47])
     ctypes.memmove(start, name.ljust(end - start, b"\0"), end - start)
@@ -101,7 +101,7 @@ def limit_capabilities_after_exec() -> None:
     with open("/proc/sys/kernel/cap_last_cap") as file:
         last = int(file.read())
     for capability in set(range(last + 1)).difference(KEPT_CAPABILITIES.values()):
-        _call("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
+        call_libc("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
     _set_inheritable_capabilities(0)  # they would get past the bounding set
 
 
@@ -109,14 +109,14 @@ def keep_file_access_after_exec() -> None:
     """Only uid 0 keeps capabilities across an exec, unless they are made ambient."""
     capability = KEPT_CAPABILITIES["DAC_OVERRIDE"]
     _set_inheritable_capabilities(1 << capability)
-    _call("prctl", _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE, capability, 0, 0)
+    call_libc("prctl", _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE, capability, 0, 0)
 
 
 def _set_inheritable_capabilities(bits: int) -> None:
-    header, sets = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
-    _call("capget", header, sets)
+    header, sets = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
+    call_libc("capget", header, sets)
     sets[2], sets[5] = bits, 0
-    _call("capset", header, sets)
+    call_libc("capset", header, sets)
 
 
 def refuse_calls_that_reach_the_host() -> None:
@@ -137,4 +137,6 @@ def refuse_calls_that_reach_the_host() -> None:
         program += [(load, 0, 0, architecture), (if_equal, 0, len(rules) + 1, code), *rules, allow]
     program.append(allow)
     instructions = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
-    _call("prctl", _PR_SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(instructions)), 0, 0)
+    call_libc(
+        "prctl", _PR_SET_SECCOMP, 2, struct.pack("HP", len(program), ctypes.addressof(instructions)), 0, 0
+    )

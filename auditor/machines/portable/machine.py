@@ -46,8 +46,13 @@ class ShellMachine(Machine):
     def connect(self, user: str | None) -> Channel:
         """Start one more `sh`."""
 
+    def connect_for(self, command: Command) -> Channel:
+        return self.connect(command.user)
+
     def _connect(self, user: str | None) -> Channel:
-        channel = self.connect(user)
+        return self._own(self.connect(user))
+
+    def _own(self, channel: Channel) -> Channel:
         self._channels.add(channel)
         if self._is_closed:
             channel.close()
@@ -56,7 +61,7 @@ class ShellMachine(Machine):
 
     def run(self, command: Command) -> Completed:
         was_full = self._was_full and self._is_disk_full(command.workdir)
-        channel = self._connect(command.user)
+        channel = self._own(self.connect_for(command))
         try:
             running = RunningCommand(channel, command)
             timed_out = not self._wait(running, time.monotonic() + (command.timeout or math.inf))
