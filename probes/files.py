@@ -6,6 +6,7 @@ import os
 import stat
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 BLOCK = 1 << 20
@@ -161,9 +162,15 @@ def describe_change(before: Entry | None, after: Entry | None) -> str:
     return ", ".join(name for name, differs in differences.items() if differs) or "time"
 
 
+@lru_cache(maxsize=1 << 14)
+def _parent(path: str) -> str:
+    """Cached so that the paths of a deep tree share their parents' texts, and each text is hashed once."""
+    return path.rpartition("/")[0]
+
+
 def parents(path: str) -> list[str]:
     """The folders above an absolute path, nearest first, without the root."""
     found = []
-    while path := path.rpartition("/")[0]:
+    while path := _parent(path):
         found.append(path)
     return found

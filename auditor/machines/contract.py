@@ -82,6 +82,10 @@ class Machine(ABC):
         """False if `write` would lose the entry's extended attributes or its hard link."""
         return True
 
+    def time_step_ns(self) -> int:
+        """`write` rounds a time down to a multiple of this."""
+        return 1
+
     @abstractmethod
     def kill(self, pids: Collection[int]) -> None:
         """Returns once they are gone."""

@@ -1,5 +1,6 @@
 """The Hold step: bring a machine to exactly one set of leftovers, and back to it after each task."""
 
+import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from posixpath import dirname
@@ -8,7 +9,7 @@ from auditor.errors import ProbeError
 from auditor.machines.contract import Command
 from auditor.running.lanes import RERUN_TRIES, Hold, Keep
 from auditor.running.watching import Contents, Originals, Watcher, can_place, no_contents
-from probes.files import Deviation, Entry, Placement, digest_of, parents
+from probes.files import SECOND_NS, Deviation, Entry, Placement, digest_of, parents
 from probes.kinds import PROBES, diff
 from probes.leftovers import Activity, Capture, Leftover, running
 from probes.packages import Stanza, splice
@@ -16,7 +17,8 @@ from probes.packages import Stanza, splice
 _MOST_RESTORED = 256 << 20
 _REMOVAL_ENV = {"PATH": "/usr/bin:/bin"}
 _REMOVAL_SECONDS = 60
-_TIME_STEP_NS = 1000
+_RANK_NS = 1000
+"""Programs that hold a time as a float of seconds can still tell two this far apart."""
 
 
 class Holder:
@@ -44,7 +46,7 @@ class Holder:
         ]
         applied = [it for it in self.hold.apply if it.key not in kept_keys]
         self._wanted |= {path: entry for it in applied for path, entry in it.files}
-        self._wanted |= _newer_than(applied, self._originals.written_before_ns(self._watcher))
+        self._wanted |= self._moved_after_snapshot(applied)
         self._wanted |= {
             path: now.files[path].now for it in kept for path, _ in it.files if path in now.files
         }
@@ -70,6 +72,27 @@ class Holder:
         if self._remove(self._kernel_changes(activity)):
             activity = self._machine.activity()
         return not self._kernel_changes(activity) and self._place(capture.files)
+
+    def _moved_after_snapshot(self, leftovers: Iterable[Leftover]) -> dict[str, Entry]:
+        """What a task writes is newer than the snapshot. A resumed or replayed run makes its snapshot again,
+        so files that were written before that get times just after it, in the order that they had."""
+        written = {
+            path: (entry, entry.mtime_ns)
+            for it in leftovers
+            for path, entry in it.files
+            if it.has_clock_time and entry and entry.mtime_ns is not None
+        }
+        if not written:
+            return {}
+        step = self._machine.time_step_ns()
+        earliest_ns = -(-self._originals.written_before_ns(self._watcher) // step) * step
+        too_old = sorted({time_ns for _, time_ns in written.values() if time_ns < earliest_ns})
+        moved = {time_ns: earliest_ns + rank * _RANK_NS for rank, time_ns in enumerate(too_old)}
+        if moved:  # a time that was rounded up must have passed before a task can write
+            time.sleep(max(earliest_ns - time.time_ns(), 0) / SECOND_NS)
+        return {
+            path: replace(entry, mtime_ns=moved[it]) for path, (entry, it) in written.items() if it in moved
+        }
 
     def _kernel_changes(self, activity: Activity) -> list[Leftover]:
         """What has changed since the hold began, other than files and processes."""
@@ -187,22 +210,6 @@ class Holder:
 
 def _holds(present: Entry | None, wanted: Entry | None) -> bool:
     return present == wanted and (wanted is None or present is None or wanted.has_time_of(present))
-
-
-def _newer_than(leftovers: Iterable[Leftover], snapshot_ns: int) -> dict[str, Entry]:
-    """What a task writes is newer than the snapshot. A resumed or replayed run makes its snapshot again,
-    so files that were written before that get times just after it, in the order that they had."""
-    written = {
-        path: (entry, entry.mtime_ns)
-        for it in leftovers
-        for path, entry in it.files
-        if it.has_clock_time and entry and entry.mtime_ns is not None and entry.mtime_ns < snapshot_ns
-    }
-    ranks = {time_ns: rank for rank, time_ns in enumerate(sorted({it for _, it in written.values()}))}
-    return {
-        path: replace(entry, mtime_ns=snapshot_ns + ranks[time_ns] * _TIME_STEP_NS)
-        for path, (entry, time_ns) in written.items()
-    }
 
 
 def _covers(wanted: Mapping[str, Entry | None], folders: Iterable[str]) -> Iterable[bool]:

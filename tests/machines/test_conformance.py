@@ -329,6 +329,7 @@ def test_a_time_is_part_of_a_version_only_if_it_was_set(fresh):
 def test_times_and_hard_links_are_restored_and_undone(snapshot, fresh):
     saved, show = Saved(), "stat -c '%n %h %y' mode grown same-size made made/one made/two second-name"
     originals = Originals(snapshot, saved)
+    # The pause keeps these times out of the snapshot's last second, where a hold may move them.
     left = left_by(
         fresh,
         watch(fresh, saved),
@@ -367,7 +368,8 @@ def test_files_from_before_the_snapshot_was_made_again_keep_their_order(snapshot
             other.machine.capture().files[f"/workspace/{it}"].now.mtime_ns for it in ("b", "a", "old")
         )
     assert old == 7 * 10**9
-    assert began_ns < b < a or began_ns // 10**9 * 10**9 <= b == a // 10**9 * 10**9
+    assert began_ns < b <= a
+    assert b < a or b % 10**9 == 0  # BusyBox's `touch` takes whole seconds
 
 
 def test_extended_attributes_are_seen_or_named_as_a_blind_spot(snapshot, fresh, perl):

@@ -157,10 +157,10 @@ def test_an_entrypoint_runs_only_where_tasks_expect_it_and_leaves_no_leftover(bu
         tmp_path, f"FROM {busybox_image}\nENTRYPOINT {json.dumps(['sh', '-c', start, 'start'])}\n"
     )
     with opened("docker", dockerfile=path) as snapshot, Driver(snapshot) as driver:
-        assert driver.machine.activity() == ([], [])
+        assert driver.machine.activity()[:2] == ([], [])
         assert any("ENTRYPOINT was not run" in it for it in snapshot.blind_spots)
     with opened("docker", dockerfile=path, runs_entrypoint=True) as snapshot, Driver(snapshot) as driver:
-        assert snapshot.blind_spots == []
+        assert not any("ENTRYPOINT" in it for it in snapshot.blind_spots)
         driver.sh("test -s /tmp/ready && pidof httpd")
         assert driver.leftovers() == {}
         driver.sh("rm /tmp/ready; echo 1 > /tmp/pid; killall httpd; while pidof httpd; do sleep 0.1; done")

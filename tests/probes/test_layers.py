@@ -1,6 +1,7 @@
 """The upper-layer probe's memory of files that it has read."""
 
 import os
+import resource
 import time
 from unittest import mock
 
@@ -8,6 +9,7 @@ import pytest
 
 from probes import layers
 from probes.files import digest_of
+from probes.folders import remove_tree
 
 
 @pytest.fixture
@@ -38,3 +40,16 @@ def test_a_known_file_can_go_or_become_a_folder(scanner, tmp_path):
     (tmp_path / "b/inner").mkdir(parents=True)
     types = {path: it.now.type for path, it in scanner.scan().items()}
     assert types == {"/": "folder", "/b": "folder", "/b/inner": "folder", "/c": "file"}
+
+
+def test_a_deep_tree_with_branches_needs_few_descriptors(scanner, tmp_path):
+    for depth in range(200):
+        (tmp_path / ("down/" * depth) / "aside").mkdir(parents=True)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/proc/self/fd")) + 50, limits[1]))
+    try:
+        assert sum(path.endswith("/aside") for path in scanner.scan()) == 200
+        remove_tree(str(tmp_path / "down"))
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert sorted(os.listdir(tmp_path)) == ["a", "aside", "b", "c"]

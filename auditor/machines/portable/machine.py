@@ -15,7 +15,7 @@ from auditor.machines.portable.channel import PATIENCE, Channel, as_descriptor, 
 from auditor.machines.portable.commands import RunningCommand, launcher
 from auditor.machines.portable.reading import read_files
 from auditor.machines.portable.shell import Shell, new_marker, words
-from auditor.machines.portable.writing import can_write, write_files
+from auditor.machines.portable.writing import can_write, time_step_ns, write_files
 from auditor.machines.timeouts import end_foreground
 from probes.files import Deviation, Entry, Placement
 from probes.leftovers import Activity, Capture
@@ -146,6 +146,9 @@ class ShellMachine(Machine):
 
     def can_write(self, path: str, entry: Entry) -> bool:
         return can_write(path, entry)
+
+    def time_step_ns(self) -> int:
+        return time_step_ns(self.shell)
 
     def kill(self, pids: Collection[int]) -> None:
         self._processes.kill(set(pids))

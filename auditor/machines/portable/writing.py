@@ -30,8 +30,12 @@ full() { echo "write: $1 could not be written" >&2; exit 1; }
 _TAKES_FRACTIONS = "touch -c -d @0.5 /proc/absent 2>/dev/null"
 
 
+def time_step_ns(shell: Shell) -> int:
+    return 1 if shell.use_tools("try `touch`", f"{_TAKES_FRACTIONS} && echo yes") else SECOND_NS
+
+
 def blind_spots(shell: Shell) -> list[str]:
-    if shell.use_tools("try `touch`", f"{_TAKES_FRACTIONS} && echo yes"):
+    if time_step_ns(shell) == 1:
         return []
     return ["This machine's `touch` takes whole seconds, so restored files lose their order within a second."]
 
