@@ -26,9 +26,11 @@ test-engines: tools bytecode
 	sh tests/engines/setup.sh
 	$(WITH_ENGINE) pytest --numprocesses 2 --dist loadgroup tests/engines $(ARGS)
 
+# An audit uses little of pydantic, PyYAML, pathspec and SciPy, so quick tests that use more of them run too.
 # The packages are installed without bytecode, so the few modules that are used may write theirs.
 test-floors: tools .venv/floors/installed
-	PYTHONDONTWRITEBYTECODE= $(WITH_ENGINE) .venv/floors/bin/pytest --numprocesses 2 tests/floors $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(WITH_ENGINE) .venv/floors/bin/pytest --numprocesses 2 tests/floors \
+		tests/suites/test_schemas.py tests/suites/test_harbor_folders.py tests/scoring/test_comparison.py $(ARGS)
 
 bench: tools harbor bytecode
 	$(WITH_ENGINE) python -m tests.benchmark $(ARGS)
@@ -65,5 +67,5 @@ harbor:
 	"$(BIN)/python" -m venv --clear .venv/floors
 	"$(BIN)/python" -m tests.floors.declared > .venv/floors/requirements.txt
 	.venv/floors/bin/pip install --quiet --disable-pip-version-check --no-compile \
-		--requirement .venv/floors/requirements.txt --editable . pytest pytest-xdist
+		--requirement .venv/floors/requirements.txt --editable . hypothesis pytest pytest-xdist
 	touch $@
