@@ -70,6 +70,8 @@ class Finding(Model):
     target: str
     sources: list[str]
     """Minimal if confirmed. Empty where the reset alone does it, or no source was found in time."""
+    sequence: list[str] = []
+    """The sources in the order in which they ran. A task may stand twice."""
     resources: list[Resource]
     """The carriers. Empty where no probe sees what carries the leak."""
     survives_fresh: bool
@@ -77,7 +79,8 @@ class Finding(Model):
     after_sources: Count
     alone: Count
     proof: Literal["replayed", "saved"] = "replayed"
-    """Whether the sources were run again, or the saved leftovers of the observed attempts were applied."""
+    """Whether the sources really ran, or leftovers were restored. A confirmed finding is `saved` only for a
+    sampled agent that would not do the same again, and then one real machine was restored whole."""
     also_left_by: list[str] = []
     """Other tasks that leave the same carrier."""
     summary: str
@@ -85,6 +88,24 @@ class Finding(Model):
     remedy: str
     replay: str
     """A shell command that reproduces it."""
+
+
+class Contact(Model):
+    """A task looks where a task leaves something. By itself that proves no leak."""
+
+    task: str
+    source: str
+    resource: Resource
+    how: str
+    """Such as `read`, `exec`, `lookup`, `list`, `create`, `bind` or `connect`."""
+    phase: str = ""
+    """`setup`, `agent` or `test`."""
+    noise: bool = False
+    """With what looks like a log, bytecode or a cache. Folds the display only."""
+    leftovers: int = 1
+    """How many of the source's leftovers this row stands for."""
+    attempts: list[int] = []
+    """Indexes into the report's `attempts`: those of the arms and the hunt in which it was really there."""
 
 
 class Unjudged(Model):
@@ -95,7 +116,7 @@ class Unjudged(Model):
 
 class Hunt(Model):
     exposures: int
-    """Pairs of a leftover's version and a task."""
+    """Pairs of a task and what one source leaves at one place."""
     tested: int
     rounds: int
     awaiting_first_round: list[str] = []
@@ -339,9 +360,15 @@ class Report(Model):
     verdict: Verdict | None = None
     reasons: list[str] = []
     """Why the verdict is inconclusive, or what else is open beside the findings."""
+    reason_codes: list[str] = []
+    """The order audit's reasons, for programs. docs/proofs.md lists them."""
+    sensitivity: float | None = None
+    """The smallest change in a task's chance of passing that the runs would have caught 95% of the time,
+    for the worst-covered exposure. Null if an exposure is untried."""
     executions: int = 0
     """Every task execution, proofs included."""
     findings: list[Finding] = []
+    contacts: list[Contact] = []
     points_at_stake: float = 0
     """Points of score, 0 to 100, that the confirmed findings can move."""
     flaky: list[str] = []

@@ -7,6 +7,8 @@ from reports.document import Count, Difference, Finding, Limit, Report, Score
 
 _SIZE_UNITS = {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10}
 
+SENSITIVITY_MEANS = "A leak that changes a task's chance of passing this much is caught 95% of the time."
+
 
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
@@ -95,6 +97,8 @@ def missing_source(finding: Finding) -> str:
 
 def condition(finding: Finding) -> str:
     """What `after_sources` was measured under."""
+    if finding.proof == "saved":
+        return "beside restored leftovers"
     if finding.sources:
         return "after the source" if len(finding.sources) == 1 else "after the sources"
     return "after the reset" if finding.status == "confirmed" else "on a used machine"
@@ -102,6 +106,11 @@ def condition(finding: Finding) -> str:
 
 def counts(finding: Finding) -> str:
     return f"{condition(finding)} {passes(finding.after_sources)}, alone {passes(finding.alone)}"
+
+
+def sensitivity(report: Report) -> str:
+    """Rounded up, so that it never claims more than was measured."""
+    return "none" if report.sensitivity is None else f"{math.ceil(report.sensitivity * 100 - 1e-6) / 100:g}"
 
 
 def local_hosts(report: Report) -> list[str]:

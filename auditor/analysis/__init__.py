@@ -1,1 +1,1 @@
-"""Observe, hunt, reduce, confirm. Sees no machine: it asks for lanes and reads their results."""
+"""Read a history: what each attempt met, what is proved, and how finely the rest was tried. Runs nothing."""

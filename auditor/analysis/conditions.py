@@ -1,18 +1,13 @@
-"""The conditions under which a target is tried, each with the lane that brings it about."""
+"""The conditions under which a target is tried."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from auditor.analysis.pool import Pool, Version, best_origin
-from auditor.running.lanes import Hold, Keep, NewMachine, Probe, Reset, Run, Step
-
-_MOST_COMPANIONS = 200
+from auditor.running.lanes import Wait
 
 
 @dataclass(frozen=True)
 class Alone:
-    def steps(self, pool: Pool, target: str, arm: str) -> list[Step]:
-        return []
+    """On a new machine, with nothing before it."""
 
 
 @dataclass(frozen=True)
@@ -22,51 +17,19 @@ class After:
     tasks: tuple[str, ...]
     fresh: bool = False
     """Each on a new machine, and the target too."""
-
-    def steps(self, pool: Pool, target: str, arm: str) -> list[Step]:
-        return replay_steps(self.tasks, self.fresh, arm)
+    wait: Wait = "none"
 
 
 @dataclass(frozen=True)
 class Beside:
-    """The machine holds just these leftovers."""
+    """The machine is made to hold just these leftovers."""
 
-    versions: frozenset[Version]
+    state: int
+    """A mask of versions."""
     fresh: bool = False
     """The target then gets a new machine, sharing only the mounts."""
-    left_by: tuple[str, ...] = ()
-    """Where saved contents are not faithful: run these tasks, and take away all else that they leave."""
-
-    def steps(self, pool: Pool, target: str, arm: str) -> list[Step]:
-        ordered = sorted(self.versions, key=lambda it: it.number)
-        if self.left_by:
-            keep = tuple(Keep("", it.key, pool.pattern(it), required=False) for it in ordered)
-            hold = Hold((), self.left_by, keep, arm)
-        else:
-            hold = hold_for(pool, ordered, target, arm)
-        return [hold, NewMachine()] if self.fresh else [hold]
+    left_by: After | None = None
+    """Where restored files will not do: these tasks run, and all else that they leave is taken away."""
 
 
 Condition = Alone | After | Beside
-
-
-def replay_steps(tasks: Iterable[str], fresh: bool, arm: str) -> list[Step]:
-    between: tuple[Step, ...] = (Probe(), NewMachine()) if fresh else (Reset(), Probe())
-    return [step for task in tasks for step in (Run(task, arm), *between)] or [Reset()]
-
-
-def hold_for(pool: Pool, versions: list[Version], target: str, arm: str) -> Hold:
-    live = {it: best_origin(it, target) for it in versions if not it.leftover.saved}
-    keep = [Keep(origin.task, it.key, pool.pattern(it)) for it, origin in live.items()]
-    # A new process needs its own pid file and random names, not those saved from the old one.
-    held = set(versions)
-    for origin in dict.fromkeys(live.values()):
-        companions = [
-            it for it in origin.versions if it in held and it.leftover.saved and len(it.origins) == 1
-        ]
-        keep += [
-            Keep(origin.task, it.key, pool.pattern(it), required=False)
-            for it in companions[:_MOST_COMPANIONS]
-        ]
-    rerun = tuple(dict.fromkeys(origin.task for origin in live.values()))
-    return Hold(tuple(it.leftover for it in versions if it.leftover.saved), rerun, tuple(keep), arm)

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from auditor.analysis.observe import Orders
+from auditor.analysis.check import Reason
 from auditor.running.lanes import Attempt, Bench, BudgetSpent, Lane, NewMachine, Reset, Step
 from auditor.running.masking import Masker
+from auditor.search.observe import Orders
 from auditor.suites.model import Suite, Task
 from reports.document import MachineFacts, Report
 
@@ -57,8 +58,8 @@ class Ordered(NamedTuple):
     report: Report
     rewards_alone: Mapping[str, Sequence[float]]
     """By task: of every attempt that had a pristine machine, in proofs too."""
-    cut_short: Sequence[str]
-    """The tasks with a suspect still open."""
+    reasons: Sequence[Reason]
+    """The same as the report's, in the same order."""
     arms: Sequence[Sequence[Attempt]]
     """The lanes of its arms."""
 

@@ -20,6 +20,8 @@ def settings_of(options: Options, max_infra: float) -> CardSettings:
     settings: CardSettings = options.model_dump(include={*_BEAR_ON_VERDICT, "hunt", "budget"})
     # A command is a script, and may hold a secret.
     settings["agent"] = options.agent if options.agent == "oracle" else digest(options.agent)
+    # Left out at their defaults, as on the cards from before they existed.
+    settings |= options.model_dump(include={"sensitivity", "trace"}, exclude_defaults=True)
     return settings | {"max_infra": float(max_infra)}
 
 

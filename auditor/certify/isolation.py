@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from auditor.analysis.observe import FRESH_ARMS
 from auditor.certify import after_others
 from auditor.certify.canaries import Action, Canaries
 from auditor.certify.certification import Certification, Parameters, why_failed
@@ -17,6 +16,7 @@ from auditor.certify.surviving import surviving
 from auditor.running.lanes import Attempt, Inspect, Lane, NewMachine, Step
 from auditor.running.masking import Masker
 from auditor.scoring.channels import channel_table
+from auditor.search.observe import FRESH_ARMS
 from auditor.suites.model import Task
 from probes.files import parents
 from probes.leftovers import Leftover

@@ -1,52 +1,41 @@
 """`order`: the order audit, held against the protocol that the suite declares."""
 
-from auditor.analysis.verdict import MOST_UNJUDGED_SHARE
 from auditor.certify.certification import Ordered
 from auditor.certify.definition import CheckDefinition
-from auditor.certify.remarks import CheckResult, Remark, ids, summarise, waivers
+from auditor.certify.remarks import CheckResult, Remark, ids, summarise
 from auditor.suites.model import Suite
 from reports.document import Finding
-from reports.wording import percent
+from reports.wording import percent, sensitivity
 
 _OPEN = "a suspected leak is still open"
-_ABOUT_TASKS = ("could not be judged", "suspect still open")
-"""Marks the audit's reasons that are worked out again here, task by task, so that waivers apply."""
 
 
 def check(suite: Suite, ordered: Ordered) -> CheckResult:
     report = ordered.report
     remarks = [_on_finding(suite, finding) for finding in report.findings]
     suspected = {it.target for it in report.findings if it.status == "suspected"}
+    for reason, text in zip(ordered.reasons, report.reasons, strict=True):
+        if reason.code == "open_flip":
+            unlisted = [task for task in reason.tasks if task not in suspected]
+            remarks += [Remark("unknown", _OPEN, text, unlisted)] * bool(unlisted)
+        elif reason.code != "unjudged":
+            # A waiver can excuse the tasks that a reason names, but not a fault of the whole audit.
+            tasks = list(reason.tasks) or ids(suite.tasks)
+            remarks.append(
+                Remark("unknown", "the order audit could not rule a leak out", text, tasks, not reason.tasks)
+            )
     remarks += [
         Remark(
-            "unknown", _OPEN, f"The budget or the evidence ran out with a suspect open for {task}.", [task]
+            "unknown", "a task could not be judged", f"{it.task} could not be judged. {it.reason}", [it.task]
         )
-        for task in ordered.cut_short
-        if task not in suspected
+        for it in report.unjudged
     ]
-    remarks += [
-        Remark("unknown", "the order audit could not rule a leak out", reason, ids(suite.tasks), True)
-        for reason in report.reasons
-        if not any(words in reason for words in _ABOUT_TASKS)
-    ]
-    waived = waivers(suite, "order")
-    unexcused = [it for it in report.unjudged if it.task not in waived]
-    is_too_many = len(unexcused) > MOST_UNJUDGED_SHARE * (len(suite.tasks) - len(waived))
-    for it in report.unjudged:
-        # Here --trials counts the reference's trials, so that advice would mislead.
-        reason = "Its results alone vary." if it.trials_needed else it.reason
-        remarks.append(
-            Remark(
-                "unknown" if is_too_many or it.task in waived else "warning",
-                "a task could not be judged",
-                f"{it.task} could not be judged. {reason}",
-                [it.task],
-            )
-        )
     sound = "no result was found to depend on what ran before it"
     if report.findings:
         sound = "no result changes on fresh machines, but some would on a reused one"
     coverage = f"{percent(report.coverage or 0)} of the (leftover, task) exposures were tested."
+    if report.sensitivity is not None:
+        coverage += f" The sensitivity is {sensitivity(report)}."
     return summarise("order", suite, remarks, sound, coverage)
 
 

@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from auditor.analysis import observe
 from auditor.certify import empty
 from auditor.certify.certification import Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, summarise
 from auditor.running.lanes import Attempt, Lane
+from auditor.search import observe
 from auditor.suites.model import Task
 from reports.wording import percent, spaced
 

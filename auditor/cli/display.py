@@ -90,6 +90,9 @@ class Display:
             if self._clock() - self._last_line >= _SECONDS_BETWEEN_LINES:
                 self._log()
 
+    def tell(self, line: str) -> None:
+        self._console.print(Text(printable(line)), soft_wrap=True)
+
     def _log(self) -> None:
         self._last_line = self._clock()
         if not self._is_live:

@@ -102,6 +102,14 @@ search = _all_of(
     click.option(
         "--hunt/--no-hunt", default=None, help="Look for the leaks that both orders hide. Default: on."
     ),
+    click.option(
+        "--sensitivity",
+        type=click.FloatRange(0.01, 0.95),
+        metavar="S",
+        help="Go on until a change of S in a task's chance of passing would be caught. "
+        "Default: 0.5, within the default budget.",
+    ),
+    click.option("--trace/--no-trace", default=None, help="See what each task looks at. Default: on."),
     click.option("--budget", type=_POSITIVE, metavar="N", help="Stop at N executions, proofs included."),
 )
 

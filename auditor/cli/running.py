@@ -13,6 +13,12 @@ from auditor.cli import options
 @click.option(
     "--reverse", is_flag=True, expose_value=False, help="Run forward and reversed. This is the default."
 )
+@click.option(
+    "--quick",
+    is_flag=True,
+    default=None,
+    help="No orders: run each task once alone, then only against the leftovers that it looks at.",
+)
 @options.search
 @options.run
 def order(out: str | None, dry_run: bool, **given: Any) -> None:
@@ -28,13 +34,14 @@ def order(out: str | None, dry_run: bool, **given: Any) -> None:
     """
     import auditor
     from auditor.cli.display import echo_lines, run_and_show
-    from auditor.jobs.order import describe_order
+    from auditor.jobs.order import compare_with_quick, describe_order
     from auditor.jobs.plans import describe_plan
 
     suite = options.take_suite(given)
     settings = auditor.Options(**options.chosen(given))
     if dry_run:
         echo_lines(describe_plan(suite, settings, *describe_order(suite, settings)))
+        echo_lines(compare_with_quick(suite, settings))
         return
     sys.exit(run_and_show(lambda display: auditor.order(suite, settings, out=out, progress=display)))
 

@@ -8,7 +8,7 @@ from auditor.cluster.nodes import short
 from auditor.cluster.stations import ClusterSnapshot
 from auditor.running.executor import LaneLost
 from auditor.running.lanes import Attempt, BudgetSpent, Lane, LaneResult, Run
-from auditor.running.runner import Witness
+from auditor.running.runner import LaneListener
 
 MOST_LOSSES = 3
 """Of one lane in a row. Then its own tasks are the likely cause, and would take every node in turn."""
@@ -23,29 +23,32 @@ def _died(run: Run, evidence: str, machine: str) -> Attempt:
 
 
 class _Listener:
-    """Passes on what the worker's witness hears, and so knows how far the lane has come."""
+    """Passes on what the worker reports, and so knows how far the lane has come."""
 
-    def __init__(self, witness: Witness) -> None:
-        self._witness = witness
+    def __init__(self, recorder: LaneListener) -> None:
+        self._recorder = recorder
         self.has_begun = self.is_attempting = False
         self.finished_runs = 0
 
     def charge(self) -> bool:
         try:
-            self._witness.charge()
+            self._recorder.charge()
         except BudgetSpent:
             return False
         self.has_begun = self.is_attempting = True
         return True
 
     def attempted(self, attempt: Attempt) -> tuple[int, str]:
-        self._witness.attempted(attempt)
+        self._recorder.attempted(attempt)
         self.is_attempting = False
         self.finished_runs += not attempt.is_rerun
         return attempt.id, attempt.output
 
     def probed(self, attempt: Attempt) -> None:
-        self._witness.probed(attempt)
+        self._recorder.probed(attempt)
+
+    def failed(self, problem: str) -> None:
+        self._recorder.failed(problem)
 
 
 class Dispatcher:
@@ -54,16 +57,16 @@ class Dispatcher:
         self._losses: Counter[str] = Counter()
         self._failed_starts: Counter[str] = Counter()
 
-    def run(self, lane: Lane, witness: Witness) -> LaneResult:
-        key, listener = lane.key, _Listener(witness)
+    def run(self, lane: Lane, recorder: LaneListener) -> LaneResult:
+        key, listener = lane.key, _Listener(recorder)
         if self._losses[key] >= MOST_LOSSES:
-            return _give_up(lane, witness)
+            return _give_up(lane, recorder)
         with self._snapshots[lane.machine].seat() as (line, worker):
             try:
                 result: LaneResult = worker.call_on(line, "run", lane, listener=listener)
             except RayFailure:
                 self._losses[key] += 1
-                self._account_for_loss(lane, witness, listener, short(worker.node))
+                self._account_for_loss(lane, recorder, listener, short(worker.node))
                 raise LaneLost from None
             self._watch_starts(lane, worker.node, result)
         self._losses.pop(key, None)
@@ -77,17 +80,17 @@ class Dispatcher:
                 node, f"Its machines no longer start. {failed.evidence}"
             )
 
-    def _account_for_loss(self, lane: Lane, witness: Witness, listener: _Listener, node: str) -> None:
+    def _account_for_loss(self, lane: Lane, recorder: LaneListener, listener: _Listener, node: str) -> None:
         evidence = f"The worker on node {node} was lost."
         if listener.is_attempting:
-            witness.attempted(_died(lane.runs[listener.finished_runs], evidence, f"lost@{node}"))
+            recorder.attempted(_died(lane.runs[listener.finished_runs], evidence, f"lost@{node}"))
         if listener.has_begun:
             self._on_death(f"Machines died when the worker on node {node} was lost.")
 
 
-def _give_up(lane: Lane, witness: Witness) -> LaneResult:
+def _give_up(lane: Lane, recorder: LaneListener) -> LaneResult:
     evidence = f"Its lane lost a worker {MOST_LOSSES} times in a row, and was not run again."
     attempts = [_died(run, evidence, "lost") for run in lane.runs]
     for attempt in attempts:
-        witness.attempted(attempt)
+        recorder.attempted(attempt)
     return LaneResult(attempts, [f"{lane.runs[0].task}: {evidence}"])

@@ -23,7 +23,7 @@ from auditor.running.lanes import Lane, LaneResult
 from auditor.running.masking import Masker
 from auditor.running.options import Options
 from auditor.running.record import Record
-from auditor.running.runner import LaneRunner, Station, Witness, open_station
+from auditor.running.runner import LaneListener, LaneRunner, Station, open_station
 from auditor.running.watching import ResetBaseline
 from auditor.suites.model import Suite
 
@@ -92,7 +92,7 @@ def open_cluster(suite: Suite, options: Options, site: Site, record: Record) -> 
             originals = ClusterOriginals(snapshot, record)
             return Station(snapshot, tasks, agent, record, originals, ResetBaseline())
 
-        def run_lane(lane: Lane, witness: Witness) -> LaneResult:
+        def run_lane(lane: Lane, witness: LaneListener) -> LaneResult:
             station = stations[lane.machine]
             if isinstance(station.snapshot, UnavailableSnapshot):  # no machine starts, so no node is needed
                 return LaneRunner(station, lane, witness).run()

@@ -60,7 +60,7 @@ def _ask(question: str, *arguments: object) -> Any:
         raise _HungUp from error
 
 
-class _Witness:
+class _Relay:
     def __init__(self, node: str) -> None:
         self._node = node
 
@@ -74,6 +74,9 @@ class _Witness:
 
     def probed(self, attempt: Attempt) -> None:
         _ask("probed", attempt)
+
+    def failed(self, problem: str) -> None:
+        _ask("failed", problem)
 
 
 class Worker:
@@ -124,7 +127,7 @@ class Worker:
 
     def run(self, lane: Lane) -> LaneResult:
         self._contents.fetch_for(lane)
-        return LaneRunner(self._stations[lane.machine], lane, _Witness(self._node)).run()
+        return LaneRunner(self._stations[lane.machine], lane, _Relay(self._node)).run()
 
     def originals(self, number: int, paths: Collection[str]) -> Mapping[str, bytes]:
         return self._stations[number].originals.read(paths)

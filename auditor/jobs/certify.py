@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from auditor.analysis import observe
 from auditor.certify import digests
 from auditor.certify.certification import Certification, Ordered, Parameters
 from auditor.certify.verdict import CertifyResult, count_planned, evaluate_all
@@ -10,9 +9,12 @@ from auditor.errors import InputError
 from auditor.jobs.order import audit_order, describe_order
 from auditor.jobs.runs import OpenRun, start_run
 from auditor.machines.choice import default_kind
+from auditor.presenting.conclusions import add_conclusion
+from auditor.presenting.findings import findings_of
 from auditor.running.executor import Progress
 from auditor.running.masking import Masker
 from auditor.running.options import Options
+from auditor.search import observe
 from auditor.suites.model import Suite
 from reports.document import Certificate, Manifest, Report
 
@@ -82,7 +84,7 @@ def run_checks(run: OpenRun) -> None:
         points_at_risk=100 * len(result.at_risk) / (len(run.suite.tasks) + len(run.suite.not_audited)),
     )
     is_open = result.verdict == "inconclusive"
-    record["conclusions"] = (record["conclusions"] or {}) | {
+    record["conclusions"] = {
         "verdict": result.verdict,
         "reasons": [it.summary for it in result.checks if it.status == "unknown" and is_open],
         "checks": [it.model_dump() for it in result.checks],
@@ -92,14 +94,11 @@ def run_checks(run: OpenRun) -> None:
 
 
 def _audit_order(run: OpenRun, orders: observe.Orders) -> Ordered:
-    audit, _ = audit_order(run, orders)
-    arms = {arm for _, arm, _ in run.record["planned"]}
-    return Ordered(
-        Report(name=run.suite.name, **run.record["conclusions"]),
-        {task: it.target.alone for task, it in audit.investigations.items()},
-        [task for task, it in audit.investigations.items() if it.is_cut_short],
-        [lane.attempts for lane in run.record.lanes() if lane.attempts and lane.attempts[0].arm in arms],
-    )
+    conclusion, history = audit_order(run, orders), run.record.history
+    report = Report(name=run.suite.name, findings=[it.finding for it in findings_of(run.record, conclusion)])
+    add_conclusion(report, history, conclusion)
+    arms = [it.attempts for it in history.lanes if it.lane.purpose == "arm" and it.attempts]
+    return Ordered(report, {it.id: it.alone for it in conclusion.targets}, conclusion.reasons, arms)
 
 
 def _mask(result: CertifyResult, masker: Masker) -> None:

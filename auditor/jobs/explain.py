@@ -9,15 +9,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from auditor.analysis.observe import ALONE, PROOF_ARMS
-from auditor.analysis.pool import presence
+from auditor.analysis.evidence import presence
 from auditor.errors import InputError
 from auditor.jobs.stored import open_record
 from auditor.presenting.building import build_report
+from auditor.presenting.findings import findings_of
 from auditor.presenting.sentences import describe
-from auditor.running.lanes import Attempt
+from auditor.running.lanes import Attempt, Hold
 from auditor.running.masking import Masker
 from auditor.running.record import Record
+from auditor.search.observe import ALONE, PROOF_ARMS
 from auditor.suites.model import Suite
 from probes.leftovers import Leftover
 from reports import wording
@@ -78,25 +79,24 @@ class _Story:
         self._mounts = tuple(f"{it.target}/" for it in suite.machines[machine].mounts)
         self._originals: dict[str, str] = (record["originals"] or {machine: {}})[machine]
         self._findings = [it for it in report.findings if it.target == task]
-        proofs = record["proofs"] or {}
         self._carriers = [
-            record.leftover(it) for found in self._findings for it in proofs[found.id]["carriers"]
+            it for found in findings_of(record) if found.finding.target == task for it in found.carriers
         ]
         self._sittings = list(self._read_sittings())
         self._alone = [it.attempt for it in self._sittings if it.is_alone]
 
     def _read_sittings(self) -> Iterator[_Sitting]:
-        for lane in self._record.lanes():
+        for recorded in self._record.history.lanes:
             present: dict[str, tuple[str, Leftover]] = {}
-            for place, (attempt, (ended, left)) in enumerate(
-                zip(lane.attempts, presence(lane.attempts), strict=True)
-            ):
+            attempts = recorded.attempts
+            is_restored = any(isinstance(step, Hold) and step.apply for step in recorded.lane.steps)
+            for place, (attempt, (ended, left)) in enumerate(zip(attempts, presence(attempts), strict=True)):
                 if attempt.task == self._task and not attempt.is_rerun and not attempt.stand_in:
                     is_alone = place == 0 and attempt.arm not in PROOF_ARMS
-                    yield _Sitting(attempt, list(present.values()), is_alone)
+                    yield _Sitting(attempt, [] if is_restored else list(present.values()), is_alone)
                 for leftover in ended:
                     present.pop(leftover.key, None)
-                if attempt.machine != lane.attempts[min(place + 1, len(lane.attempts) - 1)].machine:
+                if attempt.machine != attempts[min(place + 1, len(attempts) - 1)].machine:
                     left = [it for it in left if it.files and it.files[0][0].startswith(self._mounts)]
                 present |= {leftover.key: (attempt.task, leftover) for leftover in left}
 

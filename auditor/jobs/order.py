@@ -1,17 +1,18 @@
 """`audit order`."""
 
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from auditor.analysis import observe
-from auditor.analysis.order import OrderAudit, default_hunt_limit
-from auditor.analysis.verdict import Judgement, judge
-from auditor.errors import MachineError, ProbeError
+from auditor.analysis.check import Conclusion, check
+from auditor.analysis.proofs import Proof
+from auditor.errors import InputError, MachineError, ProbeError
 from auditor.jobs.runs import OpenRun, start_run
-from auditor.presenting.conclusions import record_conclusions
-from auditor.running.attempt import Agent
+from auditor.presenting.findings import confirmed
 from auditor.running.executor import Progress
 from auditor.running.options import Options
+from auditor.search import observe
+from auditor.search.order import OrderSearch, default_budgets, plan_for
 from auditor.suites.model import Suite
 from probes.files import digest_of
 from reports.document import Report
@@ -28,61 +29,97 @@ def order(
     progress: Progress | None = None,
 ) -> Report:
     """Audit a suite for order dependence, write the run folder, and return its report."""
-    return start_run("order", suite, options or Options(), out, progress, audit_order)
+    return start_run("order", suite, _checked(options or Options()), out, progress, run_order)
+
+
+def _checked(options: Options) -> Options:
+    if options.quick and (options.shuffle or not options.hunt):
+        raise InputError(
+            "--quick runs no orders, and only the hunt can judge it. Drop --shuffle and --no-hunt."
+        )
+    return options
 
 
 def orders_of(options: Options) -> observe.Orders:
-    return observe.Orders(options.trials or 1, options.shuffle, options.seed)
+    return observe.Orders(options.trials or 1, options.shuffle, options.seed, options.quick)
 
 
-def audit_order(run: OpenRun, orders: observe.Orders | None = None) -> tuple[OrderAudit, Judgement]:
-    options, orders = run.options, orders or orders_of(run.options)
-    run.record["planned"] = [
-        (it.task, it.arm, it.trial) for lane in observe.lanes(run.suite, orders) for it in lane.runs
-    ]
-    audit = OrderAudit(run.suite, run.executor, orders, Agent(options.agent).is_sampled, options.hunt)
-    audit.run()
-    judgement = judge(audit, options.agent, [*(run.record["drift"] or ()), *run.drift()])
-    _save_originals(run, audit, judgement)
-    record_conclusions(run.record, run.masker, run.suite, audit, judgement)
-    return audit, judgement
+def run_order(run: OpenRun) -> None:
+    audit_order(run, orders_of(run.options))
+    run.record["conclusions"] = {}
 
 
-def _save_originals(run: OpenRun, audit: OrderAudit, judgement: Judgement) -> None:
+def audit_order(run: OpenRun, orders: observe.Orders) -> Conclusion:
+    options, record = run.options, run.record
+    plan = plan_for(run.suite, orders, options.agent, options.sensitivity, options.hunt)
+    record["planned"] = plan.arms
+    record.set_plan(plan)
+
+    def tell(proof: Proof) -> None:
+        run.executor.progress.tell(f"Confirmed: {confirmed(proof, record.shown).summary}")
+
+    try:
+        OrderSearch(run.suite, orders, run.executor, record, tell).run()
+    finally:  # a change of the host counts even if the run is interrupted, and the host is then put back
+        with suppress(MachineError):
+            run.note_drift()
+    conclusion = check(record.history)
+    _save_originals(run, conclusion)
+    return conclusion
+
+
+def _save_originals(run: OpenRun, conclusion: Conclusion) -> None:
     """What changed files held in the snapshot, so that `audit explain` needs only the record."""
-    carriers = {carrier for leak in judgement.leaks for carrier in leak.carriers}
+    carriers = {key for proof in conclusion.findings for key in proof.carrier_keys}
     digests = []
-    for hunt, station in zip(audit.hunts, run.stations, strict=True):
-        versions = sorted(hunt.pool.versions, key=lambda it: it not in carriers)
-        edited = [it.leftover for it in versions if "content" in it.leftover.change or it in carriers]
-        paths = list(dict.fromkeys(it.name for it in edited if it.kind == "file" and it.change != "added"))
+    for assessment, station in zip(conclusion.assessments, run.stations, strict=True):
+        by_key = assessment.evidence.by_key
+        edited = [
+            versions[0].leftover
+            for key, versions in sorted(by_key.items(), key=lambda it: it[0] not in carriers)
+            if all(it.leftover.change != "added" for it in versions)
+            and (key in carriers or any("content" in it.leftover.change for it in versions))
+        ]
         found = {}
         with suppress(MachineError, ProbeError):
-            found = station.originals.read(paths[:_MOST_ORIGINALS])
+            found = station.originals.read([it.name for it in edited if it.kind == "file"][:_MOST_ORIGINALS])
         digests.append({path: digest_of(data) for path, data in found.items()})
     run.record["originals"] = digests
 
 
 def describe_order(suite: Suite, options: Options) -> tuple[list[str], int]:
-    """What --dry-run prints, and the executions of an audit that finds nothing."""
-    orders = orders_of(options)
-    arms: dict[str, int] = {}
-    for run in (run for lane in observe.lanes(suite, orders) for run in lane.runs):
-        arms[run.arm] = arms.get(run.arm, 0) + 1
-    first_round = len(suite.tasks) * orders.trials * options.hunt
-    lines = [f"  {arm:<18} {count:>7,}" for arm, count in arms.items()]
-    lines.append(f"  {'hunt, first round':<18} {first_round:>7,}")
-    total = sum(arms.values()) + first_round
+    """What --dry-run prints, and the executions of an audit in which no task looks at a leftover."""
+    orders, tasks = orders_of(_checked(options)), len(suite.tasks)
+    plan = plan_for(suite, orders, options.agent, options.sensitivity, options.hunt)
+    counts = Counter(arm for _, arm, _ in plan.arms)
+    if options.hunt and not options.quick:
+        counts["after itself"] = tasks
+    total = counts.total()
+    lines = [f"  {arm:<18} {count:>7,}" for arm, count in counts.items()]
     lines.append(
-        f"{total:,} executions ({sum(arms.values()):,} in the arms), "
+        f"{total:,} executions ({len(plan.arms):,} in the arms), "
         f"and about {EXECUTIONS_PER_FINDING} to prove each finding."
     )
+    if options.hunt:
+        lines.append(
+            "The hunt then tries each task against the leftovers that it looks at or, untraced, against all."
+        )
     if options.budget is not None:
         short = " That is too few for a clean verdict." * (options.budget < total)
         lines.append(f"The budget stops everything at {options.budget:,}.{short}")
+    elif options.sensitivity:
+        lines.append(f"It goes on until the sensitivity is {options.sensitivity:g}, whatever that costs.")
     elif options.hunt:
-        lines.append(
-            f"Where tasks leave different contents at one path, "
-            f"further rounds stop at {default_hunt_limit(suite, orders):,} in all."
-        )
+        lines.append(f"With the arms, it stops at {default_budgets(plan)[0]:,} executions at the most.")
     return lines, min(total, options.budget or total)
+
+
+def compare_with_quick(suite: Suite, options: Options) -> list[str]:
+    """The cost of both ways, in executions and in the longest stretch that cannot run side by side."""
+    lines = []
+    for name, is_quick in (("With the four arms", False), ("With --quick", True)):
+        lanes = observe.lanes(suite, orders_of(options)._replace(is_quick=is_quick))
+        total = sum(len(lane.runs) for lane in lanes) + len(suite.tasks) * (options.hunt and not is_quick)
+        longest = max(len(lane.runs) for lane in lanes)
+        lines.append(f"{name}: {total:,} executions before the hunt, of which {longest:,} must run in a row.")
+    return lines

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from auditor.analysis.trials import Flip
 from auditor.errors import InputError, MachineError
 from auditor.jobs.runs import open_stations, recorded_suite, site_for
 from auditor.jobs.stored import open_record
 from auditor.machines.contract import Machine
-from auditor.presenting.conclusions import proof_lane
+from auditor.presenting.findings import findings_of
 from auditor.running.attempt import command_for
+from auditor.running.history import Flip
 from auditor.running.lanes import Attempt, Lane
 from auditor.running.options import Options
 from auditor.running.record import Record
@@ -49,16 +49,19 @@ class _Unrecorded:
     def probed(self, attempt: Attempt) -> None:
         pass
 
+    def failed(self, problem: str) -> None:
+        pass
+
 
 class Reproduction(NamedTuple):
     finding: Finding
     flip: Flip
     lane: Lane
     station: Station
-    witness: _Unrecorded
+    listener: _Unrecorded
 
     def _run(self, lane: Lane, afterwards: Callable[[Machine], None] | None = None) -> list[Attempt]:
-        attempts, problems = LaneRunner(self.station, lane, self.witness).run(afterwards)
+        attempts, problems = LaneRunner(self.station, lane, self.listener).run(afterwards)
         if problems:
             raise MachineError(problems[0])
         return attempts
@@ -70,7 +73,7 @@ class Reproduction(NamedTuple):
         for _ in range(2 if is_steady else _MOST_TRIES):
             tell("Alone, on a fresh machine:")
             (lone,) = self._run(replace(self.lane, steps=self.lane.steps[-1:]))
-            tell("After its sources:" if self.finding.proof == "replayed" else "Beside the saved leftovers:")
+            tell("After its sources:" if self.finding.proof == "replayed" else "Beside restored leftovers:")
             exposed = self._run(self.lane)[-1]
             if self.flip.shows_in(exposed.reward) and not self.flip.shows_in(lone.reward):
                 return True
@@ -90,25 +93,22 @@ class Reproduction(NamedTuple):
 @contextmanager
 def reproduction(run: str | Path, name: str, tell: Callable[[str], None]) -> Iterator[Reproduction]:
     with open_record(run) as record:
-        findings = [Finding(**it) for it in (record["conclusions"] or {}).get("findings", ())]
-        finding = next(
-            (it for it in findings if name.upper() in (it.id, it.id[1:]) or name == it.target), None
+        found = findings_of(record)
+        ids = [it.finding.id for it in found]
+        wanted = (
+            it
+            for it in found
+            if name.upper() in (it.finding.id, it.finding.id[1:]) or name == it.finding.target
         )
-        if finding is None:
-            known = (
-                f"Its findings are {', '.join(it.id for it in findings)}."
-                if findings
-                else "It has no findings."
-            )
+        if (chosen := next(wanted, None)) is None:
+            known = f"Its findings are {', '.join(ids)}." if ids else "It has no findings."
             raise InputError(f"{run} has no finding {name!r}. {known}")
-        suite, lane = recorded_suite(record), proof_lane(record, finding.id)
+        suite, (finding, flip, lane, _) = recorded_suite(record), chosen
         suite = suite.model_copy(update={"machines": (suite.machines[lane.machine],)})
-        options, witness = Options.model_validate(record["options"]), _Unrecorded(record, tell)
-        with open_stations(suite, options, site_for(suite, record.folder, record["run"]), witness) as (
+        options, listener = Options.model_validate(record["options"]), _Unrecorded(record, tell)
+        with open_stations(suite, options, site_for(suite, record.folder, record["run"]), listener) as (
             station,
         ):
             if station.snapshot.pinned_to != Manifest(**record["manifest"]).machines[lane.machine].pinned_to:
                 tell("Note: the host or the image has changed since this run.")
-            yield Reproduction(
-                finding, Flip(finding.effect, record["proofs"][finding.id]["reward"]), lane, station, witness
-            )
+            yield Reproduction(finding, flip, lane, station, listener)

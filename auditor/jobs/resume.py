@@ -5,7 +5,7 @@ from pathlib import Path
 
 from auditor.errors import InputError
 from auditor.jobs.certify import run_checks
-from auditor.jobs.order import audit_order
+from auditor.jobs.order import run_order
 from auditor.jobs.rerun import run_fresh
 from auditor.jobs.runs import Work, carry_out
 from auditor.jobs.sweep import run_sweep
@@ -21,7 +21,7 @@ from auditor.suites.environment import fill, tables
 from auditor.suites.model import Suite
 from reports.document import Report
 
-WORK: dict[str, Work] = {"order": audit_order, "rerun": run_fresh, "sweep": run_sweep, "certify": run_checks}
+WORK: dict[str, Work] = {"order": run_order, "rerun": run_fresh, "sweep": run_sweep, "certify": run_checks}
 
 
 def resume(folder: Path, progress: Progress) -> Report:

@@ -43,14 +43,22 @@ class OpenRun:
     def drift(self) -> list[str]:
         return list(dict.fromkeys(it for snapshot in self.snapshots for it in snapshot.drift()))
 
+    def note_drift(self) -> None:
+        if drift := self.drift():
+            self.record["drift"] = list(dict.fromkeys([*(self.record["drift"] or ()), *drift]))
+
 
 Work = Callable[[OpenRun], object]
 
 
 @contextmanager
-def open_stations(suite: Suite, options: Options, site: Site, contents: Contents) -> Iterator[list[Station]]:
+def open_stations(
+    suite: Suite, options: Options, site: Site, contents: Contents, progress: Progress | None = None
+) -> Iterator[list[Station]]:
     tasks, agent = {task.id: task for task in suite.tasks}, Agent(options.agent, options.timeouts)
     with open_snapshots(options.machine, suite.machines, site) as snapshots:
+        if progress and (limits := [it.reset_timeout for it in suite.machines if it.reset]):
+            progress.phase(f"Trying the suite's reset, for at most {max(limits):g} s", None)
         yield [open_station(snapshot, tasks, agent, contents) for snapshot in snapshots]
 
 
@@ -105,7 +113,7 @@ def carry_out(record: Record, masker: Masker, progress: Progress | None, work: W
     site = site_for(suite, record.folder, record["run"])
     with _sole_writer(record.folder):
         try:
-            with _open_machines(suite, options, site, record) as (stations, run_lane, options):
+            with _open_machines(suite, options, site, record, progress) as (stations, run_lane, options):
                 executor = Executor(
                     record,
                     run_lane,
@@ -129,14 +137,14 @@ def carry_out(record: Record, masker: Masker, progress: Progress | None, work: W
 
 @contextmanager
 def _open_machines(
-    suite: Suite, options: Options, site: Site, record: Record
+    suite: Suite, options: Options, site: Site, record: Record, progress: Progress
 ) -> Iterator[tuple[list[Station], RunLane, Options]]:
     """Here or on a cluster. The options come back with `jobs` settled."""
     if options.cluster is None:
-        with open_stations(suite, options, site, record) as stations:
+        with open_stations(suite, options, site, record, progress) as stations:
             yield (
                 stations,
-                lambda lane, witness: LaneRunner(stations[lane.machine], lane, witness).run(),
+                lambda lane, listener: LaneRunner(stations[lane.machine], lane, listener).run(),
                 options,
             )
         return
@@ -144,7 +152,7 @@ def _open_machines(
 
     with open_cluster(suite, options, site, record) as cluster:
         if "jobs" not in options.model_fields_set:
-            # Recorded, since the hunt's lanes depend on it and a resumed run must plan the same ones.
+            # Recorded, so that a resumed run has as many at once as its manifest says.
             options = options.model_copy(update={"jobs": cluster.room})
             record["options"] = options.model_dump()
         yield cluster.stations, cluster.run_lane, options

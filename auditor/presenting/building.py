@@ -6,34 +6,33 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from auditor.analysis.observe import ALONE, FRESH_ARMS, REUSED_ARMS
-from auditor.analysis.pool import presence
+from auditor.analysis.check import check
+from auditor.analysis.evidence import presence
+from auditor.presenting.conclusions import add_conclusion
+from auditor.presenting.contacts import contacts_of
 from auditor.presenting.figures import cost_of, earlier_of, sweep_of
+from auditor.presenting.findings import findings_of
 from auditor.presenting.leftovers import LeftoverTable
+from auditor.running import format_1
+from auditor.running.history import RecordedLane
 from auditor.running.lanes import Attempt
 from auditor.running.options import Options
-from auditor.running.record import Record, RecordedLane
+from auditor.running.record import Record
 from auditor.scoring.statistics import Trial, paired_difference, score
+from auditor.search.observe import ALONE, FRESH_ARMS, REUSED_ARMS
 from reports import document
 from reports.document import Finding, Manifest, Report, Stay, Timeline
 
 RESUMED = "resumed"
 """The arm of an attempt that repeats a recorded one, to rebuild an interrupted machine. Never scored."""
 
-ORDER_BLIND_SPOTS = (
-    "Leftovers that cancel each other out can hide a leak, since the hunt tries them together.",
-    "Timestamps, extended attributes, System V IPC and the memory of a running server are not probed: "
-    "a leak through them is found only if one of the orders shows it.",
-    "State outside the machine, such as a remote database, is neither probed nor reset.",
-    "A leak that bites only some of the time can pass unseen; more --trials make that less likely.",
-)
 CERTIFY_BLIND_SPOTS = (
     "The harness was measured as the suite declares it. One that does otherwise is not covered.",
     "A canary, planted without sudo, stands for its channel: a reset that clears it may miss other paths.",
     "Nothing here shows that a test measures what its prompt asks, or that a model has not seen the tasks.",
 )
 
-Slot = tuple[str, str, int]
+PlannedAttempt = tuple[str, str, int]
 
 
 def quoted_folder(folder: Path) -> str:
@@ -51,17 +50,28 @@ def conclusions_of(record: Record) -> dict[str, Any] | None:
 
 def build_report(record: Record, include_output: bool | None = None) -> Report:
     manifest = Manifest.model_validate(record["manifest"])
-    conclusions = conclusions_of(record)
+    conclusions, history = conclusions_of(record), record.history
     report = Report(kind=manifest.command, name=manifest.suite, **(conclusions or {}))
     report.manifest, report.tasks = manifest, [task.id for task in manifest.tasks]
-    report.blind_spots = [
-        *record["blind_spots"],
-        *(ORDER_BLIND_SPOTS if manifest.command in ("order", "certify") else ()),
-        *(CERTIFY_BLIND_SPOTS if manifest.command == "certify" else ()),
+    report.blind_spots, report.notes = record["blind_spots"], [*record["notes"], *report.notes]
+    conclusion = check(history) if history.plan else None
+    findings = findings_of(record, conclusion) if conclusion or conclusions else []
+    report.findings = [
+        it.finding for it in findings if conclusions is not None or it.finding.status == "confirmed"
     ]
-    report.notes = [*record["notes"], *report.notes]
+    if conclusion:
+        add_conclusion(report, history, conclusion)
+    elif manifest.command in ("order", "certify"):
+        report.blind_spots += format_1.ORDER_BLIND_SPOTS if conclusions and "hunt" in conclusions else ()
+    if manifest.command == "certify":
+        report.blind_spots += CERTIFY_BLIND_SPOTS
+        if conclusions:  # its checks have the last word
+            report.verdict, report.reasons = conclusions["verdict"], conclusions["reasons"]
     if conclusions is None:
-        report.complete, report.verdict = False, "inconclusive"
+        # A confirmed finding stands, whatever else would have come.
+        is_contaminated = manifest.command == "order" and report.verdict == "contaminated"
+        report.complete, report.verdict = False, "contaminated" if is_contaminated else "inconclusive"
+        report.reason_codes, report.unjudged = ["unfinished"], []
         report.reasons = [
             f"The run has not finished. Go on with `audit resume {quoted_folder(record.folder)}`."
         ]
@@ -69,10 +79,13 @@ def build_report(record: Record, include_output: bool | None = None) -> Report:
         finding.replay = f"audit replay {quoted_folder(record.folder)} {finding.id}"
     report.points_at_stake = _points_at_stake(report.findings, len(report.tasks))
 
-    planned: dict[Slot, Attempt | None] = dict.fromkeys(map(tuple, record["planned"] or ()))
+    planned: dict[PlannedAttempt, Attempt | None] = dict.fromkeys(map(tuple, record["planned"] or ()))
     if include_output is None:
         include_output = record["options"]["include_output"]
-    _add_attempts(report, record, planned, bool(include_output))
+    carriers = {leftover.key for it in findings for leftover in it.carriers}
+    places = _add_attempts(report, record, planned, carriers, bool(include_output))
+    if conclusion:
+        report.contacts = contacts_of(conclusion, record.shown, places)
     arms = _trials_by_arm(planned)
     _add_scores(report, arms)
     if report.kind == "sweep" and arms:
@@ -94,29 +107,33 @@ def _points_at_stake(findings: list[Finding], tasks: int) -> float:
 
 
 def _add_attempts(
-    report: Report, record: Record, planned: dict[Slot, Attempt | None], include_output: bool
-) -> None:
-    carriers = {
-        record.leftover(it).key for proof in (record["proofs"] or {}).values() for it in proof["carriers"]
-    }
-    table = LeftoverTable(record.shown, carriers)
-    for lane in record.lanes():
+    report: Report,
+    record: Record,
+    planned: dict[PlannedAttempt, Attempt | None],
+    carriers: set[str],
+    include_output: bool,
+) -> dict[int, int]:
+    """Returns each attempt's index in the report, by its id."""
+    table, places = LeftoverTable(record.shown, carriers), {}
+    for lane in record.history.lanes:
         rows, first = [], len(report.attempts)
         for attempt in (it for it in lane.attempts if it.stand_in != "inspector"):
-            slot = (attempt.task, attempt.arm, attempt.trial)
+            place = (attempt.task, attempt.arm, attempt.trial)
             shown = document.Attempt.model_validate(attempt, from_attributes=True)
             shown.output = record.output(attempt.id) if include_output else None
-            rows.append(table.add(attempt) if slot in planned or attempt.arm == "hunt" else {})
+            rows.append(table.add(attempt) if place in planned or attempt.arm == "hunt" else {})
             shown.leftovers = list(dict.fromkeys(rows[-1].values()))
             # The first result stands, so that resuming never turns an infra failure into a pass.
-            if planned.get(slot):
+            if planned.get(place):
                 shown.arm = RESUMED
-            elif slot in planned:
-                planned[slot] = attempt
+            elif place in planned:
+                planned[place] = attempt
+            places[attempt.id] = len(report.attempts)
             report.attempts.append(shown)
-        if lane.attempts and lane.attempts[0].arm.startswith("reused") and lane.problems is not None:
+        if lane.attempts and lane.attempts[0].arm.startswith("reused") and lane.has_ended:
             report.timelines.append(_timeline(lane, rows, first))
     report.leftovers, report.executions = table.rows, len(report.attempts)
+    return places
 
 
 def _timeline(lane: RecordedLane, rows: list[dict[str, int]], first: int) -> Timeline:
@@ -136,7 +153,7 @@ def _timeline(lane: RecordedLane, rows: list[dict[str, int]], first: int) -> Tim
     )
 
 
-def _trials_by_arm(planned: dict[Slot, Attempt | None]) -> dict[str, list[Trial]]:
+def _trials_by_arm(planned: dict[PlannedAttempt, Attempt | None]) -> dict[str, list[Trial]]:
     arms: dict[str, list[Trial]] = defaultdict(list)
     for (task, arm, _), it in planned.items():
         arms[arm].append(

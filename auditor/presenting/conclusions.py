@@ -1,98 +1,137 @@
-"""Put the analysis's conclusions into the record, as masked findings with their reproductions."""
+"""Put the conclusion of an order audit into the report, and its coded reasons into words."""
 
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Callable
 
-from auditor.analysis.conditions import Beside
-from auditor.analysis.leaks import Leak
-from auditor.analysis.order import OrderAudit
-from auditor.analysis.pool import Pool
-from auditor.analysis.verdict import Judgement
-from auditor.presenting.sentences import remedy, summary
-from auditor.running.lanes import Hold, Keep, Lane, NewMachine, Probe, Reset, Run, Step
-from auditor.running.masking import Masker
-from auditor.running.record import Record
-from auditor.suites.model import Suite
-from reports.document import Finding, Resource
+from auditor.analysis.check import Conclusion, Reason, ReasonCode, UnjudgedCode, passes_nowhere
+from auditor.analysis.sensitivity import tries_if_flaky
+from auditor.running.history import History, OrderPlan
+from auditor.search.investigation import MOST_CAUSES
+from auditor.suites.mistakes import some_of
+from reports.document import Hunt, Report, Unjudged
+from reports.wording import plural
 
+BLIND_SPOTS = (
+    "Tasks ran one at a time on a machine, in our runner. Tasks that overlap, and the memory of your own "
+    "harness, were not audited.",
+    "State outside the machine, such as a remote database, is neither probed nor reset.",
+    "What no probe sees, such as the memory of a running server, is tried only by real orders.",
+    "A leak that changes a task's chance of passing by less than the sensitivity can pass unseen.",
+    "Single sources and pairs of sources are tried apart from the rest only as far as the budget allows. "
+    "Beyond that, leftovers that cancel each other can hide a leak.",
+)
 
-def record_conclusions(
-    record: Record, masker: Masker, suite: Suite, audit: OrderAudit, judgement: Judgement
-) -> None:
-    findings, proofs = [], {}
-    for number, leak in enumerate(sorted(judgement.leaks, key=lambda it: not it.confirmed), 1):
-        target = audit.investigations[leak.target].target
-        findings.append(
-            _finding(
-                f"F{number}",
-                leak,
-                target.pool,
-                record,
-                masker,
-                suite.machines[target.machine].reset is not None,
-            )
-        )
-        lane = target.lane(leak.proof, "replay")
-        proofs[f"F{number}"] = {
-            "machine": lane.machine,
-            "steps": [_encode(step) for step in lane.steps],
-            "reward": leak.flip.reward,
-            "carriers": [it.leftover.id for it in leak.carriers],
-        }
-    hunt = judgement.hunt
-    record["proofs"] = proofs
-    record["conclusions"] = {
-        "verdict": judgement.verdict,
-        "reasons": list(map(masker.path, judgement.reasons)),
-        "findings": [finding.model_dump() for finding in findings],
-        "flaky": judgement.flaky,
-        "unjudged": [it.model_dump() for it in judgement.unjudged],
-        "hunt": hunt.model_dump(),
-        "coverage": hunt.tested / hunt.exposures if hunt.exposures else 1.0,
-        "notes": judgement.notes,
-    }
+_UNJUDGED: dict[UnjudgedCode, str] = {
+    "never_alone": "It has no result alone on a fresh machine.",
+    "only_infra": "Every attempt ended in an infrastructure failure.",
+    "flaky": "Its results alone vary, and too few attempts were made to tell a leak from that noise.",
+    "passes_nowhere": "Its reference passes nowhere, so no leak could be seen to break it.",
+}
 
 
-def _finding(name: str, leak: Leak, pool: Pool, record: Record, masker: Masker, has_reset: bool) -> Finding:
-    resources, carriers = [], []
-    for version in leak.carriers:
-        leftover, pattern = pool.against_snapshot(version), pool.pattern(version)
-        shown = record.shown[leftover.id]
-        pattern = pattern and masker.name(leftover.kind, pattern.partition(":")[2])
-        resources.append(Resource(kind=leftover.kind, name=shown.name, pattern=pattern))
-        resources += [Resource(kind="port", name=masker.name("port", it)) for it in leftover.other_ports]
-        carriers.append((leftover, shown.name))
-    return Finding(
-        id=name,
-        status="confirmed" if leak.confirmed else "suspected",
-        effect=leak.flip.effect,
-        target=leak.target,
-        sources=list(dict.fromkeys(leak.sources)),
-        resources=resources,
-        survives_fresh=leak.survives_fresh,
-        after_sources=leak.exposed,
-        alone=leak.alone,
-        proof="saved" if isinstance(leak.proof, Beside) else "replayed",
-        also_left_by=leak.also_left_by,
-        summary=summary(leak, carriers),
-        remedy=remedy(leak, carriers, has_reset),
-        replay="",  # it names the run folder, so it is filled in wherever that now lies
+def _fault(reason: Reason) -> str:
+    more = f" (and {len(reason.details) - 1} more)" * (len(reason.details) > 1)
+    return (
+        f"A machine, a probe or the reset failed{more}. {reason.details[0]} Mend that, and start a new run."
     )
 
 
-def _encode(step: Step) -> dict[str, Any]:
-    if isinstance(step, Hold):
-        return {"step": "Hold", "apply": [it.id for it in step.apply], "rerun": step.rerun, "keep": step.keep}
-    return {"step": type(step).__name__, **asdict(step)}
+def _names(reason: Reason) -> str:
+    return some_of(list(reason.tasks), 3)
 
 
-def proof_lane(record: Record, finding: str) -> Lane:
-    def decode(step: str, **fields: Any) -> Step:
-        if step == "Hold":
-            apply, keep = map(record.leftover, fields["apply"]), (Keep(*it) for it in fields["keep"])
-            return Hold(tuple(apply), tuple(fields["rerun"]), tuple(keep), "replay")
-        kinds: dict[str, type[Step]] = {it.__name__: it for it in (Run, Reset, Probe, NewMachine)}
-        return kinds[step](**fields)
+def _more(reason: Reason) -> str:
+    return f"about {plural(reason.executions, 'more execution')}"
 
-    proof = record["proofs"][finding]
-    return Lane(proof["machine"], tuple(decode(**step) for step in proof["steps"]))
+
+_REASONS: dict[ReasonCode, Callable[[Reason], str]] = {
+    "drift": lambda it: " ".join(it.details),
+    "fault": _fault,
+    "arms_unfinished": lambda it: f"The arms lack {plural(it.executions, 'attempt')}; raise --budget.",
+    "no_hunt": lambda it: "Both orders can hide a leak, and there was no hunt; run without --no-hunt.",
+    "budget_ended": lambda it: "The budget ended before the hunt did; raise --budget.",
+    "open_flip": lambda it: (
+        f"A result of {_names(it)} was unlike its results alone, and nothing explains that yet. "
+        "A larger --budget or a finer --sensitivity may settle it, at about 30 executions a task."
+    ),
+    "untried": lambda it: (
+        f"Some leftovers were never tried on {_names(it)}. That would take {_more(it)}: "
+        "raise --budget, or ask for a --sensitivity, which lifts the default budget."
+    ),
+    "too_coarse": lambda it: (
+        f"The sensitivity that was asked for is not reached for {_names(it)}. "
+        f"That would take {_more(it)}; raise --budget."
+    ),
+    "unjudged": lambda it: (
+        f"{plural(len(it.tasks), 'task')} could not be judged: {_names(it)}."
+        + f" With --sensitivity 0.5, the flaky ones would take {_more(it)}." * bool(it.executions)
+    ),
+}
+
+
+def in_words(reason: Reason) -> str:
+    return _REASONS[reason.code](reason)
+
+
+def add_conclusion(report: Report, history: History, conclusion: Conclusion) -> None:
+    plan = history.plan
+    assert plan is not None
+    report.verdict, report.sensitivity = conclusion.verdict, conclusion.sensitivity
+    report.reasons = list(map(in_words, conclusion.reasons))
+    report.reason_codes = [it.code for it in conclusion.reasons]
+    report.flaky = [it.id for it in conclusion.targets if it.is_flaky]
+    report.unjudged = [
+        Unjudged(
+            task=task,
+            reason=_UNJUDGED[code],
+            trials_needed=tries_if_flaky(plan.aim) if code == "flaky" else None,
+        )
+        for task, code in conclusion.unjudged.items()
+    ]
+    report.hunt = _hunt(conclusion, plan)
+    report.coverage = report.hunt.tested / report.hunt.exposures if report.hunt.exposures else 1.0
+    report.notes += _notes(conclusion, plan)
+    report.blind_spots += BLIND_SPOTS
+    if untraced := [it.id for it in conclusion.targets if it.seen and not it.traced]:
+        attempts = (seen.attempt for it in conclusion.targets for seen in it.seen)
+        why = next((it.trace.why_incomplete for it in attempts if it.trace and not it.trace.is_complete), "")
+        whose = (
+            "No task"
+            if len(untraced) == len(conclusion.targets)
+            else f"Not every task ({some_of(untraced, 3)})"
+        )
+        report.blind_spots.append(
+            f"{whose} was traced, so an exposure was cleared only by trying it. {why}".strip()
+        )
+
+
+def _hunt(conclusion: Conclusion, plan: OrderPlan) -> Hunt:
+    targets = conclusion.targets
+    exposures, untried = sum(len(it.tries.made) for it in targets), sum(it.untried for it in targets)
+    hunted = {it.id: sum(seen.recorded.lane.purpose == "hunt" for seen in it.seen) for it in targets}
+    if untried:
+        opening = "The hunt ended" if plan.with_hunt else "There was no hunt, so this rests on the arms alone"
+        stopped = f"{opening}: {untried:,} of {exposures:,} exposures are untried."
+    else:
+        stopped = "Every exposure was tried, cleared by traces, or explained by a finding."
+    return Hunt(
+        exposures=exposures,
+        tested=exposures - untried,
+        rounds=max(hunted.values(), default=0),
+        awaiting_first_round=[it.id for it in targets if it.untried and not hunted[it.id]],
+        stopped=stopped,
+    )
+
+
+def _notes(conclusion: Conclusion, plan: OrderPlan) -> list[str]:
+    targets = conclusion.targets
+    tasks_by_note = {
+        "Only some causes were proved for {}; more may remain.": [
+            it.id for it in targets if it.findings and (it.open_flips or len(it.findings) >= MOST_CAUSES)
+        ],
+        "{} flipped beside restored leftovers, but never after their sources really ran. "
+        "Those exposures were tried by real runs instead.": [it.id for it in targets if it.artefacts],
+        "The reference of {} passed nowhere, so only a leak that makes it pass could be seen.": [
+            it.id for it in targets if it.id not in conclusion.unjudged and passes_nowhere(it, plan)
+        ],
+    }
+    return [note.format(some_of(tasks, 3)) for note, tasks in tasks_by_note.items() if tasks]

@@ -19,6 +19,11 @@ _MOST_FILES_UNFOLDED = 20
 _MOST_ROWS = 200
 
 
+def is_noise(kind: str, name: str, change: str) -> bool:
+    """It looks like a log, bytecode or a cache, or only its time has changed."""
+    return kind == "file" and (change == TOUCHED or bool(_NOISE.search(name)))
+
+
 class LeftoverTable:
     def __init__(self, shown: Mapping[str, Shown], carriers: Collection[str]) -> None:
         """`carriers` are keys, which are never folded."""
@@ -39,7 +44,7 @@ class LeftoverTable:
                 places |= {it.key: place for it in members}
                 continue
             for it in members:
-                name, detail = self._shown[it.id]
+                name, detail, _ = self._shown[it.id]
                 places[it.key] = self._row(attempt.task, it.kind, name, it.change, detail)
                 self.rows[places[it.key]].files = len(it.files) if it.kind == "package" else 1
         return places
@@ -47,7 +52,7 @@ class LeftoverTable:
     def _row(self, task: str, kind: document.Kind, name: str, change: str, detail: str = "") -> int:
         place = self._places.setdefault((kind, name, change, detail), len(self.rows))
         if place == len(self.rows):
-            noise = kind == "file" and (change == TOUCHED or bool(_NOISE.search(name)))
+            noise = is_noise(kind, name, change)
             self.rows.append(
                 document.Leftover(kind=kind, name=name, change=change, detail=detail, noise=noise)
             )

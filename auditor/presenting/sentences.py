@@ -1,14 +1,21 @@
 """A finding in plain words, and what to do about it."""
 
 from collections import Counter
+from typing import NamedTuple
 
-from auditor.analysis.leaks import Leak
 from probes.kinds import PROBES
 from probes.leftovers import Leftover
-from reports.wording import listed
+from reports.document import Finding
+from reports.wording import listed, plural
 
-Carriers = list[tuple[Leftover, str]]
-"""Each with its masked name."""
+
+class ShownCarrier(NamedTuple):
+    leftover: Leftover
+    name: str
+    """Masked. A folder's, where it stands for several files."""
+    files: int = 1
+    is_new: bool = False
+    """Of a folder: the snapshot has none of those files."""
 
 
 def describe(leftover: Leftover, name: str) -> str:
@@ -16,39 +23,53 @@ def describe(leftover: Leftover, name: str) -> str:
     return PROBES[leftover.kind].describe(leftover, name)
 
 
-def summary(leak: Leak, carriers: Carriers) -> str:
-    verb = "passes" if leak.flip.effect == "false_pass" else "fails"
-    if 0 < leak.flip.reward < 1 or (not leak.exposed.passes and not leak.alone.passes):
-        verb = "scores higher" if leak.flip.effect == "false_pass" else "scores lower"
-    if not leak.sources:
-        if leak.confirmed:
-            return f"{leak.target} {verb} after the suite's reset, with no other task involved."
-        return f"{leak.target} {verb} on a used machine, unlike alone; no source has been found yet."
+def _done(it: ShownCarrier) -> str:
+    if it.files == 1:
+        return describe(it.leftover, it.name)
+    return f"{'left' if it.is_new else 'changed'} {plural(it.files, 'path')} in {it.name}"
+
+
+def _clean_up(it: ShownCarrier) -> str:
+    if it.files == 1:
+        return PROBES[it.leftover.kind].clean_up(it.leftover, it.name)
+    return f"delete what is left in {it.name}" if it.is_new else f"restore {it.name}"
+
+
+def summary(finding: Finding, carriers: list[ShownCarrier], has_waited: bool = False) -> str:
+    target, alone, is_confirmed = finding.target, finding.alone, finding.status == "confirmed"
+    is_pass = finding.effect == "false_pass"
+    verb = "passes" if is_pass else "fails"
+    low, high = sorted((finding.after_sources, alone), key=lambda it: it.mean_reward)
+    if not high.passes or low.mean_reward * low.trials > low.passes:
+        verb = "scores higher" if is_pass else "scores lower"
+    if not finding.sequence:
+        if is_confirmed:
+            return f"{target} {verb} after the suite's reset, with no other task involved."
+        return f"{target} {verb} on a used machine, unlike alone; no source has been found yet."
     names = [
-        ("its own earlier trial" if task == leak.target else task) + (f" ({runs} times)" if runs > 1 else "")
-        for task, runs in Counter(leak.sources).items()
+        ("its own earlier trial" if task == target else task) + (f" ({runs} times)" if runs > 1 else "")
+        for task, runs in Counter(finding.sequence).items()
     ]
-    flips_alone = (
-        leak.alone.passes if leak.flip.effect == "false_pass" else leak.alone.trials - leak.alone.passes
-    )
+    relation = "after" if finding.proof == "replayed" else "beside the restored leftovers of"
+    if not is_confirmed:
+        return f"{target} {verb} {relation} {listed(names)}, unlike alone; that is not proved."
+    flips_alone = alone.passes if is_pass else alone.trials - alone.passes
     manner = "more often" if flips_alone and verb in ("passes", "fails") else "only"
-    opening = (
-        f"{leak.target} {verb} {manner} after" if leak.confirmed else f"{leak.target} may be a victim of"
-    )
+    opening = f"{target} {verb} {manner} {relation} {listed(names)}"
+    waited = " The proof waited for the source's background work." * has_waited
     if not carriers:
-        unseen = ", through something that no probe sees" if leak.confirmed else ""
-        return f"{opening} {listed(names)}{unseen}."
+        return f"{opening}, through something that no probe sees.{waited}"
     together = " together" * (len(names) > 1)
-    return f"{opening} {listed(names)}, which{together} {listed([describe(*it) for it in carriers])}."
+    return f"{opening}, which{together} {listed(list(map(_done, carriers)))}.{waited}"
 
 
-def remedy(leak: Leak, carriers: Carriers, has_reset: bool) -> str:
-    if not leak.confirmed:
-        return "Run again with a larger --budget, or more --trials, to prove or clear it."
-    if not leak.sources:
+def remedy(finding: Finding, carriers: list[ShownCarrier], has_reset: bool) -> str:
+    if finding.status != "confirmed":
+        return "Run again with a larger --budget, or a finer --sensitivity, to prove or clear it."
+    if not finding.sources:
         return "Make the reset leave the machine as `setup` did, or use a new machine for every attempt."
-    clean_up = listed([PROBES[it.kind].clean_up(it, name) for it, name in carriers])
-    if leak.survives_fresh:
+    clean_up = listed(list(map(_clean_up, carriers)))
+    if finding.survives_fresh:
         advice = "A new machine does not stop this. Give every attempt its own copy of what machines share"
         advice += f", or {clean_up} between attempts." if clean_up else "."
     elif clean_up:
@@ -56,6 +77,6 @@ def remedy(leak: Leak, carriers: Carriers, has_reset: bool) -> str:
         advice = f"Use a new machine for every attempt, or {otherwise}."
     else:
         advice = "Use a new machine for every attempt. To look for the carrier, replay with --shell."
-    if leak.flip.effect == "false_pass":
-        advice += f" If {leak.target} is meant to have it, provide it in that task's own setup."
+    if finding.effect == "false_pass":
+        advice += f" If {finding.target} is meant to have it, provide it in that task's own setup."
     return advice

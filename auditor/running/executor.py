@@ -1,8 +1,4 @@
-"""Spread lanes over threads, within the budget, and write each attempt to the record as it ends.
-
-The nth request for a lane is answered from the record if an earlier process finished it. So resuming
-is running the same analysis again.
-"""
+"""Spread lanes over threads, within the budget, and write all that happens to the record at once."""
 
 import threading
 from collections import Counter
@@ -13,13 +9,25 @@ from pathlib import Path
 from typing import Protocol
 
 from auditor.errors import AuditError
-from auditor.running.lanes import Attempt, BudgetSpent, Item, Lane, LaneResult, Probe, Result, Setback
+from auditor.running import format_1
+from auditor.running.history import RecordedLane
+from auditor.running.lanes import (
+    Attempt,
+    BudgetSpent,
+    Inspect,
+    Item,
+    Lane,
+    LaneResult,
+    Probe,
+    Result,
+    Setback,
+)
 from auditor.running.record import Record
-from auditor.running.runner import Witness
+from auditor.running.runner import LaneListener
 
 MOST_DEATHS_IN_A_ROW = 5
 
-RunLane = Callable[[Lane, Witness], LaneResult]
+RunLane = Callable[[Lane, LaneListener], LaneResult]
 
 
 class Progress(Protocol):
@@ -31,6 +39,9 @@ class Progress(Protocol):
 
     def attempted(self, attempt: Attempt) -> None: ...
 
+    def tell(self, line: str) -> None:
+        """News that should not wait for the report, such as a confirmed finding."""
+
 
 class Silent:
     def opened(self, folder: Path) -> None:
@@ -40,6 +51,9 @@ class Silent:
         pass
 
     def attempted(self, attempt: Attempt) -> None:
+        pass
+
+    def tell(self, line: str) -> None:
         pass
 
 
@@ -62,7 +76,8 @@ class Executor:
         abort: Callable[[], object],
     ) -> None:
         """`abort` must end every running machine, so that threads come back."""
-        self.jobs, self.budget, self.executions = jobs, budget, 0
+        self.jobs, self.budget = jobs, budget
+        self.executions = sum(len(lane.attempts) for lane in record.history.lanes)
         self.record, self.progress = record, progress
         self._run_lane, self._abort = run_lane, abort
         self._lock, self._slots = threading.Lock(), threading.Semaphore(jobs)
@@ -97,44 +112,44 @@ class Executor:
                 raise next((it for it in failures if not isinstance(it, Stopped)), error) from None
 
     def run(self, lane: Lane) -> LaneResult:
+        """The nth request for a lane is answered from the record, if the run finished it before a pause."""
         key = lane.key
         with self._lock:
             occurrence = self._requests[key]
             self._requests[key] += 1
-        tries = self.record.lanes(key, occurrence)
-        self.spend(sum(len(it.attempts) for it in tries), forced=True)
-        results = [result for it in tries if (result := _finished(lane, it.attempts, it.problems))]
-        if not results:
-            results.append(self._carry_out(lane, key, occurrence))
+        tries = self.record.tries(key, occurrence)
+        if not any(isinstance(run, Inspect) for run in lane.runs):  # format 1 did not keep their scripts
+            tries = [*self.record.tries(format_1.key_of(lane), occurrence), *tries]
+        finished = [it for it in tries if _is_finished(it, lane)] or [self.run_anew(lane, key, occurrence)]
         # The dead machine's attempt keeps its 0 in the score. Its lane runs once more, for evidence only.
-        if (
-            len(results) == 1
-            and Probe() in lane.steps
-            and any(it.cause == "machine_died" for it in results[0].attempts)
-        ):
+        has_died = any(it.cause == "machine_died" for it in finished[0].attempts)
+        if len(finished) == 1 and Probe() in lane.steps and has_died:
             with suppress(BudgetSpent):
-                results.append(self._carry_out(lane, key, occurrence))
-        return LaneResult(
-            results[-1].attempts, [problem for result in results for problem in result.problems]
-        )
+                finished.append(self.run_anew(lane, key, occurrence))
+        attempts = [it for it in finished[-1].attempts if not it.is_rerun]
+        return LaneResult(attempts, [fault for it in finished for fault in it.faults])
 
-    def _carry_out(self, lane: Lane, key: str, occurrence: int) -> LaneResult:
+    def run_anew(self, lane: Lane, key: str = "", occurrence: int = 0) -> RecordedLane:
+        """Raises BudgetSpent."""
         while True:
             with suppress(LaneLost):
                 return self._try(lane, key, occurrence)
 
-    def _try(self, lane: Lane, key: str, occurrence: int) -> LaneResult:
+    def _try(self, lane: Lane, key: str, occurrence: int) -> RecordedLane:
         with self._slots:
             self.check_running()
             self.spend(lane.least_executions)
-            witness = _Witness(self, self.record.begin_lane(key, occurrence), lane.least_executions)
+            recorded = self.record.begin_lane(lane, key, occurrence)
+            recorder = _Recorder(self, recorded, lane.least_executions)
             try:
-                result = self._run_lane(lane, witness)
+                result = self._run_lane(lane, recorder)
             finally:
-                self.spend(-witness.prepaid, forced=True)
+                self.spend(-recorder.prepaid, forced=True)
+            for problem in result.problems:
+                recorder.failed(problem)
             self.check_running()
-            self.record.end_lane(witness.lane, result)
-        return result
+            self.record.end_lane(recorded)
+        return recorded
 
     def spend(self, executions: int, forced: bool = False) -> None:
         with self._lock:
@@ -163,18 +178,18 @@ class NoMachines(AuditError):
     """Ends the run, where one machine's death would only end an attempt."""
 
 
-def _finished(lane: Lane, attempts: list[Attempt], problems: list[str] | None) -> LaneResult | None:
-    steps = [it for it in attempts if not it.is_rerun]
+def _is_finished(recorded: RecordedLane, lane: Lane) -> bool:
+    attempts = [it for it in recorded.attempts if not it.is_rerun]
     # A lone attempt is not repeated for the sake of its probe: the other arms see its leftovers too.
-    is_whole = len(steps) == len(lane.runs) and (
-        len(steps) == 1 or steps[-1].probed or lane.steps[-1] != Probe()
+    is_whole = len(attempts) == len(lane.runs) and (
+        len(attempts) == 1 or attempts[-1].probed or lane.steps[-1] != Probe()
     )
-    return LaneResult(steps, problems or []) if problems is not None or is_whole else None
+    return recorded.has_ended or is_whole
 
 
-class _Witness:
-    def __init__(self, executor: Executor, lane: int, prepaid: int) -> None:
-        self._executor, self.lane, self.prepaid = executor, lane, prepaid
+class _Recorder:
+    def __init__(self, executor: Executor, lane: RecordedLane, prepaid: int) -> None:
+        self._executor, self._lane, self.prepaid = executor, lane, prepaid
 
     def charge(self) -> None:
         self._executor.check_running()
@@ -185,10 +200,14 @@ class _Witness:
 
     def attempted(self, attempt: Attempt) -> None:
         self._executor.check_running()
-        self._executor.record.add_attempt(self.lane, attempt)
+        self._executor.record.add_attempt(self._lane, attempt)
         self._executor.progress.attempted(attempt)
         self._executor.count_death(attempt)
 
     def probed(self, attempt: Attempt) -> None:
         self._executor.check_running()
-        self._executor.record.add_leftovers(attempt)
+        self._executor.record.add_probe(attempt)
+
+    def failed(self, problem: str) -> None:
+        self._executor.check_running()
+        self._executor.record.add_fault(self._lane, problem)

@@ -31,30 +31,45 @@ class Holder:
         self._in_place: Mapping[str, Deviation] = {}
         """As last seen. What has not changed since need not be compared again."""
         self._held = Activity()
-        self.lacking: list[str] = []
+        self._from_reset: dict[str, Entry | None] = {}
+        self._from_reruns: dict[str, Entry | None] = {}
+        self.kept: list[Leftover] = []
+        """Those of the sources that were run again."""
 
     def establish(self, rerun: Callable[[str], list[Leftover]]) -> None:
         """On a machine that no task has used. `rerun` runs a source and returns its leftovers."""
-        self._wanted = {path: it.now for path, it in self._watcher.last.files.items()}  # the reset's own
+        self._from_reset = {path: it.now for path, it in self._watcher.last.files.items()}
         kept = [it for source in self.hold.rerun for it in self._rerun(source, rerun)]
         now = self._watcher.last
         alive = {it.key for it in running(now.activity)}
-        kept = [it for it in kept if it.key in alive or not it.pids]
-        kept_keys = {it.key for it in kept}
-        self.lacking = [
-            it.key for it in self.hold.keep if it.required and not any(map(it.matches, kept_keys))
-        ]
-        applied = [it for it in self.hold.apply if it.key not in kept_keys]
-        self._wanted |= {path: entry for it in applied for path, entry in it.files}
-        self._wanted |= self._moved_after_snapshot(applied)
-        self._wanted |= {
-            path: now.files[path].now for it in kept for path, _ in it.files if path in now.files
+        self.kept = [it for it in kept if it.key in alive or not it.pids]
+        self._from_reruns = {
+            path: now.files[path].now for it in self.kept for path, _ in it.files if path in now.files
         }
-        self._splice([it.stanza for it in (*applied, *kept) if it.stanza])
-        self._needed_folders = {it for path, entry in self._wanted.items() if entry for it in parents(path)}
-        self._linked = {path: it for path, it in self._wanted.items() if it and it.same_file_as}
+        self._work_out_wanted()
         self._place(now.files)
         self._held = now.activity
+
+    def change_to(self, hold: Hold) -> bool:
+        """Undo what one task did, and hold these leftovers now. False where only a new machine can."""
+        if (hold.rerun, hold.keep) != (self.hold.rerun, self.hold.keep):
+            return False
+        if hold is not self.hold:
+            self.hold, earlier = hold, self._wanted
+            self._work_out_wanted()
+            same = {path for path, entry in self._wanted.items() if earlier.get(path, False) is entry}
+            self._in_place = {path: it for path, it in self._in_place.items() if path in same}
+        return self.restore()
+
+    def _work_out_wanted(self) -> None:
+        kept_keys = {it.key for it in self.kept}
+        applied = [it for it in self.hold.apply if it.key not in kept_keys]
+        self._wanted = self._from_reset | {path: entry for it in applied for path, entry in it.files}
+        self._wanted |= self._moved_after_snapshot(applied)
+        self._wanted |= self._from_reruns
+        self._splice([it.stanza for it in (*applied, *self.kept) if it.stanza])
+        self._needed_folders = {it for path, entry in self._wanted.items() if entry for it in parents(path)}
+        self._linked = {path: it for path, it in self._wanted.items() if it and it.same_file_as}
 
     def restore(self) -> bool:
         """Undo what one task did. False where only a new machine can."""

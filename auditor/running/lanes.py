@@ -1,12 +1,11 @@
-"""Lanes and their results: plain data, and all that the analysis knows of machines."""
+"""Lanes and their attempts: plain data, and all that the search and the analysis know of machines."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cached_property
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
-from probes.files import digest_of
+from probes.canonical import as_data, identity
 from probes.leftovers import Leftover
 from probes.tracing.looks import Trace
 from reports.document import Cause, Outcome, Usage
@@ -16,6 +15,13 @@ RERUN_TRIES = 4
 
 StandIn = Literal["oracle", "nop", "forger", "inspector"]
 """Takes the place of the run's agent. The forger only writes a full reward, which is left for the test."""
+
+Purpose = Literal["arm", "hunt", "reduce", "confirm", "other"]
+"""Why a lane was run. All but `other` are evidence in an order audit."""
+
+Wait = Literal["none", "idle", "long"]
+"""How long a lane waits after a task that leaves processes: not at all, as a harness would; until they
+are idle; or until they end. Never more than a few seconds."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,7 @@ class Keep(NamedTuple):
         return key == self.key or (self.pattern is not None and fnmatchcase(key, self.pattern))
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class Hold:
     """Make the machine hold these leftovers and no others.
 
@@ -75,13 +81,6 @@ class Hold:
     keep: tuple[Keep, ...] = ()
     arm: str = "hunt"
 
-    @cached_property
-    def _digest(self) -> str:
-        return digest_of(ascii(([it.id for it in self.apply], self.rerun, self.keep, self.arm)).encode())
-
-    def __repr__(self) -> str:
-        return f"Hold({self._digest})"
-
 
 Step = Run | Reset | Probe | NewMachine | Hold
 
@@ -92,10 +91,21 @@ class Lane:
 
     machine: int
     steps: tuple[Step, ...]
+    purpose: Purpose = "other"
+    wait: Wait = "none"
+    suspect: int | None = None
+    """The suspect that it is a trial of."""
 
     @property
     def key(self) -> str:
-        return digest_of(ascii(self).encode())[:32]
+        """Equal for lanes that do the same."""
+        steps = [
+            [[it.id for it in step.apply], step.rerun, step.keep]
+            if isinstance(step, Hold)
+            else [type(step).__name__, as_data(step) if isinstance(step, Run) else None]
+            for step in self.steps
+        ]
+        return identity([self.machine, self.wait, steps])
 
     @property
     def runs(self) -> list[Run]:
@@ -126,8 +136,8 @@ class Attempt:
     """All of it until it is recorded; then only its end."""
     is_rerun: bool = False
     """Run by a Hold for its leftovers, not by a Run step."""
-    lacked: list[str] = field(default_factory=list)
-    """Keys of leftovers that the Hold before it could not bring about."""
+    kept: list[str] = field(default_factory=list)
+    """Ids of the leftovers that the Hold before it kept from the sources that it ran."""
     void: bool = False
     """The machine or the auditor failed, so this is no evidence about the task."""
     probed: bool = False
@@ -135,7 +145,11 @@ class Attempt:
     cleared: list[str] = field(default_factory=list)
     beside_processes: bool = False
     """Earlier tasks' processes were running, and may have written some of what it left."""
+    left_brief_process: bool = False
+    """A process that it left ended while the lane waited, so only a task that follows at once meets it."""
     stand_in: StandIn | None = None
+    began_at: float = 0
+    """Seconds since 1970."""
     seconds: dict[str, float] = field(default_factory=dict)
     """By phase."""
     answer: list[str] = field(default_factory=list)
@@ -167,7 +181,7 @@ Result = TypeVar("Result")
 
 
 class Bench(Protocol):
-    """Where the analysis sends its lanes."""
+    """Where lanes are sent."""
 
     jobs: int
     budget: int | None

@@ -26,6 +26,10 @@ class Options(Frozen):
     seed: int = 0
     shuffle: int = Field(0, ge=0)
     hunt: bool = True
+    sensitivity: float | None = Field(None, gt=0, lt=1)
+    """The aim of an order audit. Giving one lifts the default budget."""
+    quick: bool = False
+    trace: bool = True
     budget: int | None = Field(None, ge=1)
     include_output: bool = False
     at: tuple[str, ...] = ("1x", "3x", "uncapped")

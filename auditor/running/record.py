@@ -1,6 +1,6 @@
-"""The record: a private SQLite file that grows attempt by attempt. Reports are made from it alone.
+"""The record: a private SQLite file to which a run's history is written as it happens.
 
-Format 1 is the first. A change of format adds a migration here and a stored run to the tests.
+Reports are made from it alone. A change of format adds a migration, and a stored run to the tests.
 """
 
 import json
@@ -8,58 +8,63 @@ import os
 import sqlite3
 import threading
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import fields
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from auditor.errors import AuditError, InputError
-from auditor.running.lanes import Attempt, LaneResult
+from auditor.running import encoding, format_1
+from auditor.running.history import Carrier, History, OrderPlan, RecordedLane, Suspect
+from auditor.running.lanes import Attempt, Lane
 from auditor.running.masking import Masker
 from auditor.suites.folders import RECORD_FILE
+from probes.canonical import as_data
 from probes.encoding import decode, encode, format_1_id
 from probes.leftovers import Leftover
-from reports.document import Usage
+from probes.tracing.looks import Trace
 
-FORMAT = 1
+FORMAT = 2
 OUTPUT_KEPT_IN_MEMORY = 2000
-_SCHEMA = f"""
+_SCHEMA_OF_EVERY_FORMAT = """
 create table facts (name text primary key, value text not null);
-create table lanes (id integer primary key, key text not null, occurrence integer not null, problems text);
-create index lanes_by_key on lanes (key, occurrence);
-create table attempts (id integer primary key, lane integer not null, data text not null,
-                       output blob not null, left_behind text not null default '[]');
-create index attempts_by_lane on attempts (lane);
 create table leftovers (id integer primary key, data text not null, shown text not null);
 create table contents (digest text primary key, data blob not null);
-pragma user_version = {FORMAT};
 """
-_STORED_APART = ("output", "left", "id", "usage", "trace")
+_HISTORY_SCHEMA = """
+create table lanes (id integer primary key, key text not null, occurrence integer not null,
+                    data blob not null);
+create table attempts (id integer primary key, lane integer not null, data text not null,
+                       output blob not null, trace blob);
+create table probes (id integer primary key, attempt integer not null, data text not null);
+create table faults (id integer primary key, lane integer not null, text text not null);
+create table ended_lanes (lane integer primary key);
+create table suspects (id integer primary key, data text not null);
+create table carriers (suspect integer primary key, data text not null);
+"""
 
 
 class Shown(NamedTuple):
-    """A leftover's masked name and detail."""
+    """A leftover's masked name, detail and further ports."""
 
     name: str
     detail: str
-
-
-class RecordedLane(NamedTuple):
-    id: int
-    attempts: list[Attempt]
-    problems: list[str] | None
-    """None if it never finished."""
+    other_ports: Sequence[str] = ()
 
 
 class Record:
     def __init__(self, folder: Path, masker: Masker | None = None, *, create: bool = False) -> None:
-        """Opens for reading unless a masker is given."""
+        """Opens for reading unless a masker is given. A reader sees the run as it was at this moment."""
         self.folder, self._path, self._masker = folder, folder / RECORD_FILE, masker
         self._lock = threading.RLock()
+        self._facts: dict[str, str] = {}
         self._leftovers: dict[int, Leftover] = {}
         self._numbers: dict[str, int] = {}
+        self._attempts: dict[int, Attempt] = {}
+        self._tries: dict[tuple[str, int], list[RecordedLane]] = {}
         self.shown: dict[str, Shown] = {}
+        self.history = History()
         if create:
             os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, 0o600))
         elif not os.path.isfile(self._path):
@@ -75,22 +80,58 @@ class Record:
 
     def _open(self, create: bool) -> None:
         address = f"{self._path.resolve().as_uri()}?mode={'rw' if self._masker else 'ro'}"
-        self._db = sqlite3.connect(address, uri=True, check_same_thread=False)
+        db = self._db = sqlite3.connect(address, uri=True, check_same_thread=False)
         if self._masker:
-            self._db.executescript("pragma journal_mode = wal; pragma synchronous = normal;")
+            db.executescript("pragma journal_mode = wal; pragma synchronous = normal;")
         if create:
-            self._db.executescript(f"begin; {_SCHEMA} commit;")
-        (found,) = self._db.execute("pragma user_version").fetchone()
-        if found != FORMAT:
-            raise InputError(
-                f"{self._path} has format {found}, and this version reads {FORMAT}. Upgrade eval-auditor."
-            )
-        for number, data, shown in self._db.execute("select id, data, shown from leftovers"):
+            schema = f"{_SCHEMA_OF_EVERY_FORMAT} {_HISTORY_SCHEMA} pragma user_version = {FORMAT};"
+            db.executescript(f"begin; {schema} commit;")
+        # One transaction, so that a run which is still being written is read as of one moment.
+        with db:
+            db.execute("begin")
+            (found,) = db.execute("pragma user_version").fetchone()
+            if found == 0:
+                raise InputError(f"{self.folder} holds nothing yet. Wait for its run, or start it again.")
+            if found > FORMAT:
+                raise InputError(
+                    f"{self._path} has format {found}, and this version reads up to {FORMAT}. "
+                    "Upgrade eval-auditor."
+                )
+            if found == 1:
+                format_1.migrate(db, _HISTORY_SCHEMA, in_place=bool(self._masker))
+                if self._masker:
+                    db.execute(f"pragma user_version = {FORMAT}")
+            self._load()
+
+    def _load(self) -> None:
+        rows, history, find = self._db.execute, self.history, self._leftovers.__getitem__
+        self._facts = dict(rows("select name, value from facts"))
+        self._digests = {digest for (digest,) in rows("select digest from contents")}
+        for number, data, shown in rows("select id, data, shown from leftovers"):
             stored = json.loads(data)
             self._remember(number, decode(stored), Shown(*json.loads(shown)))
             if isinstance(stored, list):
                 self._numbers[format_1_id(stored)] = number
-        self._digests = {digest for (digest,) in self._db.execute("select digest from contents")}
+        lanes = {}
+        for number, key, occurrence, data in rows("select * from lanes order by id"):
+            lane = encoding.decode_lane(json.loads(zlib.decompress(data)), find)
+            lanes[number] = self._note_lane(number, lane, key, occurrence)
+        for number, place, data, trace in rows("select id, lane, data, trace from attempts order by id"):
+            attempt = self._attempts[number] = encoding.decode_attempt(json.loads(data) | {"id": number})
+            attempt.trace = trace and Trace.from_bytes(trace)
+            attempt.output = self.output(number)[-OUTPUT_KEPT_IN_MEMORY:]
+            lanes[place].attempts.append(attempt)
+        for number, data in rows("select attempt, data from probes order by id"):
+            self._note_probe(number, json.loads(data))
+        for place, text in rows("select lane, text from faults order by id"):
+            lanes[place].faults.append(text)
+        for (place,) in rows("select lane from ended_lanes"):
+            lanes[place].has_ended = True
+        for (data,) in rows("select data from suspects order by id"):
+            history.suspects.append(encoding.decode_suspect(json.loads(data)))
+        for suspect, data in rows("select suspect, data from carriers"):
+            history.carriers[suspect] = [encoding.decode_carrier(it, find) for it in json.loads(data)]
+        self._note_facts()
 
     def close(self) -> None:
         with self._lock:
@@ -114,13 +155,27 @@ class Record:
             return self._db.execute(query, values).fetchall()
 
     def __setitem__(self, name: str, value: object) -> None:
+        text = json.dumps(value)
         with self._writing() as db:
-            db.execute("replace into facts values (?, ?)", (name, json.dumps(value)))
+            db.execute("replace into facts values (?, ?)", (name, text))
+        self._facts[name] = text
+        if name in ("order_plan", "drift", "budget_ended"):
+            self._note_facts()
 
     def __getitem__(self, name: str) -> Any:
         """None if it was never set."""
-        rows = self._rows("select value from facts where name = ?", name)
-        return json.loads(rows[0][0]) if rows else None
+        return json.loads(self._facts.get(name, "null"))
+
+    def _note_facts(self) -> None:
+        history, plan = self.history, self["order_plan"]
+        history.plan = plan and encoding.decode_plan(plan)
+        history.drift, history.budget_ended = self["drift"] or [], bool(self["budget_ended"])
+
+    def set_plan(self, plan: OrderPlan) -> None:
+        self["order_plan"] = encoding.encode_plan(plan)
+
+    def note_end_of_budget(self) -> None:
+        self["budget_ended"] = True
 
     def has(self, digest: str) -> bool:
         return digest in self._digests
@@ -134,76 +189,110 @@ class Record:
             db.executemany("insert or ignore into contents values (?, ?)", contents.items())
         self._digests.update(contents)
 
-    def begin_lane(self, key: str, occurrence: int) -> int:
-        with self._writing() as db:
-            return (
-                db.execute("insert into lanes (key, occurrence) values (?, ?)", (key, occurrence)).lastrowid
-                or 0
-            )
-
-    def end_lane(self, lane: int, result: LaneResult) -> None:
-        assert self._masker
-        result.problems[:] = map(self._masker.text, result.problems)
-        with self._writing() as db:
-            db.execute("update lanes set problems = ? where id = ?", (json.dumps(result.problems), lane))
-
-    def add_attempt(self, lane: int, attempt: Attempt) -> None:
-        assert self._masker
-        output = self._masker.text(attempt.output)
-        attempt.output = output[-OUTPUT_KEPT_IN_MEMORY:]
-        row = (lane, self._encode(attempt), zlib.compress(output.encode(errors="replace"), 1))
-        with self._writing() as db:
-            attempt.id = (
-                db.execute("insert into attempts (lane, data, output) values (?, ?, ?)", row).lastrowid or 0
-            )
-
-    def add_leftovers(self, attempt: Attempt) -> None:
-        with self._writing() as db:
-            numbers = [self._number(db, leftover) for leftover in attempt.left]
-            row = (self._encode(attempt), json.dumps(numbers), attempt.id)
-            db.execute("update attempts set data = ?, left_behind = ? where id = ?", row)
-
-    def _number(self, db: sqlite3.Connection, leftover: Leftover) -> int:
-        assert self._masker
-        if leftover.id not in self._numbers:
-            detail = self._masker.name("process", leftover.detail) if leftover.detail else ""
-            shown = Shown(self._masker.name(leftover.kind, leftover.name), detail)
-            row = (json.dumps(encode(leftover)), json.dumps(shown))
-            number = db.execute("insert into leftovers (data, shown) values (?, ?)", row).lastrowid or 0
-            self._remember(number, leftover, shown)
-        return self._numbers[leftover.id]
-
-    def _remember(self, number: int, leftover: Leftover, shown: Shown) -> None:
-        self._leftovers[number], self._numbers[leftover.id], self.shown[leftover.id] = leftover, number, shown
-
     def leftover(self, identity: str) -> Leftover:
         return self._leftovers[self._numbers[identity]]
-
-    def _encode(self, attempt: Attempt) -> str:
-        assert self._masker
-        data = {it.name: getattr(attempt, it.name) for it in fields(attempt) if it.name not in _STORED_APART}
-        data["notes"] = list(map(self._masker.text, attempt.notes))
-        data["refused_hosts"] = list(map(self._masker.text, attempt.refused_hosts))
-        data["evidence"] = attempt.evidence and self._masker.text(attempt.evidence)
-        return json.dumps(data | {"usage": attempt.usage and attempt.usage.model_dump()})
 
     def output(self, attempt: int) -> str:
         return zlib.decompress(self._rows("select output from attempts where id = ?", attempt)[0][0]).decode()
 
-    def lanes(self, key: str | None = None, occurrence: int = 0) -> list[RecordedLane]:
-        """All of them, or each try at one."""
-        where, values = ("where key = ? and occurrence = ?", (key, occurrence)) if key else ("", ())
-        return [
-            RecordedLane(lane, list(self._attempts(lane)), problems and json.loads(problems))
-            for lane, problems in self._rows(f"select id, problems from lanes {where} order by id", *values)
-        ]
+    def tries(self, key: str, occurrence: int) -> list[RecordedLane]:
+        """Each try at one request for a lane."""
+        return list(self._tries.get((key, occurrence), ()))
 
-    def _attempts(self, lane: int) -> Iterable[Attempt]:
-        query = "select id, data, left_behind, output from attempts where lane = ? order by id"
-        for number, text, left, output in self._rows(query, lane):
-            data = json.loads(text)
-            data["usage"] = data["usage"] and Usage(**data["usage"])
-            tail = zlib.decompress(output).decode()[-OUTPUT_KEPT_IN_MEMORY:]
-            yield Attempt(
-                **data, id=number, output=tail, left=[self._leftovers[it] for it in json.loads(left)]
-            )
+    def begin_lane(self, lane: Lane, key: str = "", occurrence: int = 0) -> RecordedLane:
+        """With a key, `tries` finds it again."""
+        with self._lock:
+            with self._writing() as db:
+                data = zlib.compress(json.dumps(encoding.encode_lane(lane, self._number)).encode(), 1)
+                row = db.execute("insert into lanes values (null, ?, ?, ?)", (key, occurrence, data))
+            return self._note_lane(row.lastrowid or 0, lane, key, occurrence)
+
+    def _note_lane(self, number: int, lane: Lane, key: str, occurrence: int) -> RecordedLane:
+        recorded = RecordedLane(number, lane)
+        self.history.lanes.append(recorded)
+        if key:
+            self._tries.setdefault((key, occurrence), []).append(recorded)
+        return recorded
+
+    def end_lane(self, lane: RecordedLane) -> None:
+        with self._writing() as db:
+            db.execute("insert into ended_lanes values (?)", (lane.id,))
+        lane.has_ended = True
+
+    def add_fault(self, lane: RecordedLane, text: str) -> None:
+        assert self._masker
+        if (text := self._masker.text(text)) not in lane.faults:
+            with self._writing() as db:
+                db.execute("insert into faults (lane, text) values (?, ?)", (lane.id, text))
+            lane.faults.append(text)
+
+    def add_attempt(self, lane: RecordedLane, attempt: Attempt) -> None:
+        """Gives it its id, and shortens its output."""
+        assert self._masker
+        mask = self._masker.text
+        output = mask(attempt.output)
+        attempt.output = output[-OUTPUT_KEPT_IN_MEMORY:]
+        kept = replace(
+            attempt,
+            notes=list(map(mask, attempt.notes)),
+            refused_hosts=list(map(mask, attempt.refused_hosts)),
+            evidence=attempt.evidence and mask(attempt.evidence),
+        )
+        row = (
+            lane.id,
+            json.dumps(encoding.encode_attempt(kept)),
+            zlib.compress(output.encode(errors="replace"), 1),
+            attempt.trace and attempt.trace.to_bytes(),
+        )
+        with self._writing() as db:
+            number = db.execute("insert into attempts values (null, ?, ?, ?, ?)", row).lastrowid or 0
+        kept.id = attempt.id = number
+        self._attempts[number] = kept
+        lane.attempts.append(kept)
+
+    def add_probe(self, attempt: Attempt) -> None:
+        """What the probes have credited to it so far. The latest such entry holds."""
+        assert self._masker
+        data = {name: getattr(attempt, name) for name in encoding.PROBED_FIELDS}
+        data["notes"] = list(map(self._masker.text, attempt.notes))
+        with self._writing() as db:
+            data["left"] = list(map(self._number, attempt.left))
+            db.execute("insert into probes (attempt, data) values (?, ?)", (attempt.id, json.dumps(data)))
+        self._note_probe(attempt.id, data)
+
+    def _note_probe(self, attempt: int, data: dict[str, Any]) -> None:
+        vars(self._attempts[attempt]).update(data, left=[self._leftovers[it] for it in data["left"]])
+
+    def add_suspect(self, suspect: Suspect) -> int:
+        """Returns its place among the history's suspects."""
+        with self._lock:
+            with self._writing() as db:
+                db.execute("insert into suspects (data) values (?)", (json.dumps(as_data(suspect)),))
+            self.history.suspects.append(suspect)
+            return len(self.history.suspects) - 1
+
+    def add_carriers(self, suspect: int, carriers: list[Carrier]) -> None:
+        assert self._masker
+        mask = self._masker.name
+        carriers = [
+            it._replace(pattern=it.pattern and mask(it.leftovers[0].kind, it.pattern)) for it in carriers
+        ]
+        with self._writing() as db:
+            data = json.dumps([encoding.encode_carrier(it, self._number) for it in carriers])
+            db.execute("insert into carriers values (?, ?)", (suspect, data))
+        self.history.carriers[suspect] = carriers
+
+    def _number(self, leftover: Leftover) -> int:
+        """Stores it if it is new, so it is called only while writing."""
+        assert self._masker
+        if leftover.id not in self._numbers:
+            detail = self._masker.name("process", leftover.detail) if leftover.detail else ""
+            ports = [self._masker.name("port", it) for it in leftover.other_ports]
+            shown = Shown(self._masker.name(leftover.kind, leftover.name), detail, ports)
+            row = (json.dumps(encode(leftover)), json.dumps(shown))
+            number = self._db.execute("insert into leftovers (data, shown) values (?, ?)", row).lastrowid
+            self._remember(number or 0, leftover, shown)
+        return self._numbers[leftover.id]
+
+    def _remember(self, number: int, leftover: Leftover, shown: Shown) -> None:
+        self._leftovers[number], self._numbers[leftover.id], self.shown[leftover.id] = leftover, number, shown

@@ -1,7 +1,8 @@
 """Carry out one lane's steps on real machines."""
 
+import time
 from collections.abc import Callable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NamedTuple, Protocol
 
 from auditor.errors import ImageError, MachineError, ProbeError
@@ -23,7 +24,7 @@ from auditor.running.lanes import (
     Step,
 )
 from auditor.running.watching import Contents, Originals, ResetBaseline, Watcher
-from auditor.suites.model import DEFAULT_TIMEOUT, Task
+from auditor.suites.model import Task
 from probes.leftovers import Leftover
 
 
@@ -38,7 +39,7 @@ class Station(NamedTuple):
     baseline: ResetBaseline
 
 
-class Witness(Protocol):
+class LaneListener(Protocol):
     """Hears of a lane's attempts as they happen."""
 
     def charge(self) -> None:
@@ -47,14 +48,25 @@ class Witness(Protocol):
     def attempted(self, attempt: Attempt) -> None: ...
     def probed(self, attempt: Attempt) -> None: ...
 
+    def failed(self, problem: str) -> None:
+        """A machine, a probe or the reset did."""
+
+
+class ResetHung(MachineError):
+    """What such a machine holds is not known, so it is given up."""
+
 
 def run_reset(snapshot: Snapshot, machine: Machine) -> tuple[Counters, str | None]:
-    assert snapshot.spec.reset is not None
-    done = machine.run(Command(snapshot.spec.reset, snapshot.env, snapshot.workdir, DEFAULT_TIMEOUT))
-    failure = (
-        "timed out" if done.timed_out else f"exited with {done.exit_status}" if done.exit_status else None
-    )
-    return done.counters, failure
+    """Also returns how it ended, if badly. Raises ResetHung."""
+    spec = snapshot.spec
+    assert spec.reset is not None
+    done = machine.run(Command(spec.reset, snapshot.env, snapshot.workdir, spec.reset_timeout))
+    if done.timed_out:
+        raise ResetHung(
+            f"The suite's `reset` was still running after {spec.reset_timeout:g} s. "
+            "Make it end, or raise `reset_timeout` under [machine]."
+        )
+    return done.counters, f"exited with {done.exit_status}" if done.exit_status else None
 
 
 def open_station(snapshot: Snapshot, tasks: Mapping[str, Task], agent: Agent, contents: Contents) -> Station:
@@ -64,6 +76,7 @@ def open_station(snapshot: Snapshot, tasks: Mapping[str, Task], agent: Agent, co
             watcher = Watcher(machine, contents, originals, has_history=False)
             for _ in range(repeats):
                 _, failure = run_reset(snapshot, machine)
+                watcher.wait("idle")
                 resets.append(watcher.probe(ResetBaseline()).left)
         if failure and repeats == 1:
             snapshot.notes.append(f"The suite's `reset` {failure} on an untouched machine.")
@@ -74,8 +87,8 @@ def open_station(snapshot: Snapshot, tasks: Mapping[str, Task], agent: Agent, co
 class LaneRunner:
     """A machine or probe that fails is a problem of the lane, which goes on with a new machine."""
 
-    def __init__(self, station: Station, lane: Lane, witness: Witness) -> None:
-        self._station, self._lane, self._witness = station, lane, witness
+    def __init__(self, station: Station, lane: Lane, listener: LaneListener) -> None:
+        self._station, self._lane, self._listener = station, lane, listener
         self._result = LaneResult([], [])
         self._watcher: Watcher | None = None
         self._holder: Holder | None = None
@@ -84,6 +97,9 @@ class LaneRunner:
         self._next_run = lane.runs[0] if lane.runs else None
         self._is_sound = True
         self._reset_failure: str | None = None
+        self._has_waited = True
+        self._starters: dict[int, Attempt] = {}
+        """By pid, the attempt that left each process."""
 
     def run(self, afterwards: Callable[[Machine], None] | None = None) -> LaneResult:
         runs = iter(self._lane.runs[1:])
@@ -107,7 +123,7 @@ class LaneRunner:
         if isinstance(step, Run):
             self._run(step)
         elif isinstance(step, Hold):
-            self._hold(step)
+            self._hold(step, Probe() in self._lane.steps)
         elif isinstance(step, NewMachine):
             if self._watcher:
                 self._start(replacing=self._watcher.machine)
@@ -119,7 +135,7 @@ class LaneRunner:
     def _start(self, replacing: Machine | None = None) -> Watcher:
         run, station = self._next_run, self._station
         self._watcher = self._holder = None
-        self._counters = Counters()
+        self._counters, self._starters = Counters(), {}
         machine = station.snapshot.start(
             {"task": run.task, "trial": str(run.trial)} if run else {}, replacing
         )
@@ -140,11 +156,12 @@ class LaneRunner:
 
     def _give_up_machine(self, problem: str) -> None:
         self._result.problems.append(problem)
+        self._listener.failed(problem)
         self._is_sound = False
         self._close()
 
     def _execute(self, run: Run) -> Attempt:
-        self._witness.charge()
+        self._listener.charge()
         station = self._station
         try:
             machine = self._watch().machine
@@ -157,19 +174,20 @@ class LaneRunner:
         execution = Execution(
             station.snapshot, machine, self._counters, station.tasks[run.task], station.agent
         )
+        began_at = time.time()
         attempt = execution.perform(run)
-        self._counters = execution.counters
+        attempt.began_at, self._counters, self._has_waited = began_at, execution.counters, False
         return attempt
 
     def _run(self, run: Run) -> None:
         attempt = self._latest = self._execute(run)
         died = attempt.void
         attempt.stand_in, attempt.reset_failure, self._reset_failure = run.stand_in, self._reset_failure, None
-        attempt.lacked = self._holder.lacking if self._holder else []
+        attempt.kept = [it.id for it in self._holder.kept] if self._holder else []
         # After a failure, the task did not meet what the lane says it met.
         attempt.void |= not self._is_sound
         self._result.attempts.append(attempt)
-        self._witness.attempted(attempt)
+        self._listener.attempted(attempt)
         if died:
             raise MachineError(attempt.evidence)
 
@@ -178,43 +196,62 @@ class LaneRunner:
             return
         watcher = self._watch()
         if watched:
+            self._wait()
             watcher.before_reset()
         self._counters, failure = run_reset(self._station.snapshot, watcher.machine)
         self._reset_failure = failure
         if not watched:
-            watcher.last = watcher.settled()
+            watcher.wait(self._lane.wait)
+            watcher.last = watcher.machine.capture()
         elif failure and self._latest:
             self._latest.notes.append(f"The reset after it {failure}.")
 
+    def _wait(self) -> None:
+        if self._latest and not self._has_waited:
+            self._has_waited = True
+            self._latest.left_brief_process = self._watch().wait(self._lane.wait)
+
     def _probe(self, attempt: Attempt) -> None:
         watcher = self._watch()
+        self._wait()
         attempt.beside_processes = len(watcher.last.activity.processes) > len(watcher.native.processes)
         try:
-            attempt.left, attempt.cleared = watcher.probe(self._station.baseline)
+            left, attempt.cleared = watcher.probe(self._station.baseline)
+            attempt.left = [it for it in left if not self._credit_to_starter(it)]
+            self._starters |= {pid: attempt for it in attempt.left for pid in it.pids}
             attempt.probed = True
         except ProbeError as error:
             attempt.notes.append(f"Its leftovers could not be probed. {error}")
             raise ProbeError(f"After {attempt.task}: {error}") from error
         finally:
-            self._witness.probed(attempt)
+            self._listener.probed(attempt)
 
-    def _hold(self, hold: Hold) -> None:
+    def _credit_to_starter(self, leftover: Leftover) -> bool:
+        """A server may open its port only while a later task runs. It is still its starter's leftover."""
+        starter = next(filter(None, map(self._starters.get, leftover.pids)), None)
+        if starter:
+            starter.left = [*(it for it in starter.left if set(it.pids).isdisjoint(leftover.pids)), leftover]
+            self._listener.probed(starter)
+        return starter is not None
+
+    def _hold(self, hold: Hold, is_probed: bool) -> None:
         self._is_sound = True
-        try:
-            if self._holder and self._holder.hold is hold and self._holder.restore():
-                return
-        except ProbeError:
-            pass  # the task broke too much to undo, which a new machine mends
-        self._close()
-        self._reset(watched=False)
-        holder = Holder(hold, self._watch(), self._station.contents, self._station.originals)
-        holder.establish(lambda source: self._rerun(Run(source, hold.arm)))
-        self._holder = holder
+        is_held = False
+        with suppress(ProbeError):  # the task broke too much to undo, which a new machine mends
+            is_held = self._holder is not None and self._holder.change_to(hold)
+        if not is_held:
+            self._close()
+            self._reset(watched=False)
+            holder = Holder(hold, self._watch(), self._station.contents, self._station.originals)
+            holder.establish(lambda source: self._rerun(Run(source, hold.arm)))
+            self._holder = holder
+        if is_probed:  # what was put there is no leftover of the next task
+            self._watch().last = self._watch().machine.capture()
 
     def _rerun(self, run: Run) -> list[Leftover]:
         attempt = self._latest = self._execute(run)
         attempt.is_rerun = True
-        self._witness.attempted(attempt)
+        self._listener.attempted(attempt)
         if attempt.void:
             raise MachineError(attempt.evidence)
         self._reset(watched=True)

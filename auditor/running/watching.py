@@ -10,13 +10,15 @@ from typing import Protocol
 
 from auditor.machines.contract import Machine
 from auditor.machines.snapshot import Snapshot
+from auditor.running.lanes import Wait
 from probes.files import LARGE_FILE, Deviation, Entry, digest_of, parents
 from probes.kinds import diff
-from probes.leftovers import Activity, Capture, Diff, Leftover, changed_files, running
+from probes.leftovers import Capture, Diff, Leftover, changed_files, running
 
 MOST_SAVED_PER_PROBE = 1 << 30
 _BATCH_BYTES = 32 << 20
-_SETTLE_STEP, _SETTLE_LIMIT = 0.02, 3.0
+_LONGEST_WAIT = 3.0
+_WAIT_STEPS = {"idle": 0.02, "long": 0.2}
 
 
 class Contents(Protocol):
@@ -93,30 +95,34 @@ class Watcher:
         self.native = self.last.activity
         self._touched: set[str] | None = None
 
-    def settled(self) -> Capture:
-        """A server started with `&` may not have bound its port yet, so wait until new processes are idle."""
-        capture = self.machine.capture()
+    def wait(self, how_long: Wait) -> bool:
+        """For the processes that began since the last probe. Returns whether one of them has ended.
+
+        A server started with `&` may not have bound its port yet, and a job may have work still to do.
+        """
+        if how_long == "none":
+            return False
         known = {pid for it in running(self.last.activity) for pid in it.pids}
 
-        def newcomers(activity: Activity) -> tuple[set[str], bool]:
-            new = [it for it in running(activity) if it.pids and known.isdisjoint(it.pids)]
-            pids = {pid for it in new for pid in it.pids}
-            return {it.key for it in new}, any(it.busy for it in activity.processes if it.pid in pids)
+        def newcomers() -> tuple[dict[str, set[int]], bool]:
+            activity = self.machine.activity()
+            new = {it.key: set(it.pids) for it in running(activity) if it.pids and known.isdisjoint(it.pids)}
+            pids = set[int]().union(*new.values())
+            return new, any(it.busy for it in activity.processes if it.pid in pids)
 
-        state = newcomers(capture.activity)
-        if not state[0]:
-            return capture
-        deadline = time.monotonic() + _SETTLE_LIMIT
-        while time.monotonic() < deadline:
-            time.sleep(_SETTLE_STEP)
-            previous, state = state, newcomers(self.machine.activity())
-            if state == previous and not state[1]:
+        first = trees = newcomers()[0]
+        deadline = time.monotonic() + _LONGEST_WAIT
+        while trees and time.monotonic() < deadline:
+            time.sleep(_WAIT_STEPS[how_long])
+            previous, (trees, is_busy) = trees, newcomers()
+            if how_long == "idle" and trees.keys() == previous.keys() and not is_busy:
                 break
-        return self.machine.capture()
+        # A daemon's starter ends too, but then another tree has taken its place.
+        return len(trees) < len(first)
 
     def before_reset(self) -> None:
         """Note what the task itself touched, to tell it from what the reset is about to write."""
-        capture = self.settled()
+        capture = self.machine.capture()
         old_pids = {process.pid for process in self.last.activity.processes}
         self._touched = set(changed_files(self.last.files, capture.files))
         tables = Capture({}, self.last.activity), Capture({}, capture.activity)
@@ -126,7 +132,7 @@ class Watcher:
         self._touched |= {str(it.pid) for it in capture.activity.processes if it.pid not in old_pids}
 
     def probe(self, baseline: ResetBaseline) -> Diff:
-        before, after = self.last, self.settled()
+        before, after = self.last, self.machine.capture()
         changes = changed_files(before.files, after.files)
         self._save({path: now for path, (_, now) in changes.items() if now and path in after.files})
         found = diff(

@@ -71,6 +71,7 @@ class MachineSpec(Frozen):
     setup: str | None = None
     setup_timeout: float = 3600
     reset: str | None = None
+    reset_timeout: float = DEFAULT_TIMEOUT
     env: dict[str, str] = {}
     """Values may still hold ${NAME}: they are filled in at each use, so that no secret is stored."""
     limits: Limits = Limits()

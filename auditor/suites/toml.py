@@ -94,6 +94,7 @@ def _machine(table: MachineTable, path: Path) -> model.MachineSpec:
         files=files,
         setup=table.setup or None,
         reset=table.reset or None,
+        reset_timeout=table.reset_timeout,
         env=table.env,
         limits=model.Limits.model_validate(table, from_attributes=True),
         network="open" if allow is None else "allow" if allow else "none",

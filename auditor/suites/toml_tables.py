@@ -52,6 +52,8 @@ class MachineTable(Table):
     """Runs once. Every machine starts from its result."""
     reset: Script | None = None
     """Your harness's clean-up, run between tasks on a reused machine."""
+    reset_timeout: Seconds = model.DEFAULT_TIMEOUT
+    """Seconds. A reset that takes longer has hung."""
     env: Env = {}
     """Variables for every command. ${NAME} and ${NAME:-default} are filled from the host."""
     cpus: float | None = Field(None, ge=0.01, le=4096)

@@ -103,6 +103,8 @@ def _infra(report: Report) -> Lines:
 def _limits(report: Report) -> Lines:
     if report.coverage is not None:
         yield line("Coverage: ", f"{percent(report.coverage)} of (leftover, task) exposures tested")
+    if report.sensitivity is not None:
+        yield line("Sensitivity: ", f"{wording.sensitivity(report)}. {wording.SENSITIVITY_MEANS}")
     if report.flaky:
         yield line("Flaky, whatever the order: ", listed(report.flaky))
     for reason in list(dict.fromkeys(it.reason for it in report.unjudged))[:ROWS_SHOWN]:

@@ -1,12 +1,12 @@
-"""A simulated bench: the real analysis runs on it, and a machine is a dict of keys and contents."""
+"""A simulated bench: the real search and analysis run on it, and a machine is a dict of keys and contents."""
 
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 
-from auditor.analysis.observe import Orders
-from auditor.analysis.order import OrderAudit
-from auditor.analysis.verdict import judge
+from auditor.analysis.check import check
+from auditor.running.history import History, RecordedLane
 from auditor.running.lanes import (
     RERUN_TRIES,
     Attempt,
@@ -18,9 +18,12 @@ from auditor.running.lanes import (
     Reset,
     Run,
 )
+from auditor.search.observe import Orders
+from auditor.search.order import OrderSearch, plan_for
 from auditor.suites.model import MachineSpec, Mount, Phase, Suite, Task
 from probes.files import Entry
 from probes.leftovers import Leftover
+from probes.tracing.looks import Look, Trace
 
 
 @dataclass
@@ -34,6 +37,36 @@ class Simulated:
     act: Callable = lambda state, rng: None
 
 
+class Watched(dict):
+    """A machine that notes which keys are asked for. Going through them all lists /tmp."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.asked = {}
+
+    def __contains__(self, key):
+        self.asked[key] = "lookup"
+        return super().__contains__(key)
+
+    def get(self, key, default=None):
+        self.asked[key] = "read"
+        return super().get(key, default)
+
+    def pop(self, key, default=None):
+        self.asked[key] = "remove"
+        return super().pop(key, default)
+
+    def __iter__(self):
+        self.asked["file:/tmp"] = "list"
+        return super().__iter__()
+
+
+@cache
+def trace_of(asked):
+    return Trace.of(Look(key.partition(":")[2], how, "test") for key, how in asked if "unseen:" not in key)
+
+
+@cache
 def leftover(key, content):
     kind, _, name = key.partition(":")
     if kind != "file":
@@ -43,11 +76,24 @@ def leftover(key, content):
 
 
 class SimulatedBench:
+    """Also stands in for the record."""
+
     jobs = 1
 
-    def __init__(self, tasks, seed, budget=None, reset=None):
+    def __init__(self, tasks, seed, budget=None, reset=None, traced=False):
         self.tasks, self.rng = {task.id: task for task in tasks}, random.Random(seed)
         self.budget, self.executions, self.reset = budget, 0, reset or (lambda state: None)
+        self.history, self.traced = History(), traced
+
+    def add_suspect(self, suspect):
+        self.history.suspects.append(suspect)
+        return len(self.history.suspects) - 1
+
+    def add_carriers(self, suspect, carriers):
+        self.history.carriers[suspect] = carriers
+
+    def note_end_of_budget(self):
+        self.history.budget_ended = True
 
     def announce(self, phase, executions=None):
         pass
@@ -55,65 +101,89 @@ class SimulatedBench:
     def each(self, work, items):
         return list(map(work, items))
 
-    def execute(self, task, state):
+    def execute(self, run, state, attempts):
         self.executions += 1
-        task = self.tasks[task]
-        passed = task.test(state, self.rng)
+        task, watched = self.tasks[run.task], Watched(state)
+        reward = float(task.test(watched, self.rng))
         for key in task.removes:
-            state.pop(key, None)
-        state.update(task.leaves)
-        task.act(state, self.rng)
-        return passed
+            watched.pop(key, None)
+        watched.update(task.leaves)
+        task.act(watched, self.rng)
+        trace = trace_of(tuple(watched.asked.items())) if self.traced else None
+        state.clear()
+        state.update(watched.items())
+        outcome = "pass" if reward == 1 else "fail"
+        attempts.append(
+            Attempt(run.task, run.arm, run.trial, outcome, reward, id=self.executions, trace=trace)
+        )
+        return attempts[-1]
 
-    def hold(self, hold):
-        state = {}
+    def probe(self, attempt, before, state):
+        changed = {key for key, _ in state.items() - before.items()} | self.tasks[attempt.task].leaves.keys()
+        attempt.left = [
+            leftover(it, state[it]) for it in sorted(changed & state.keys()) if "unseen:" not in it
+        ]
+        attempt.cleared, attempt.probed = sorted(before.keys() - state.keys()), True
+
+    def hold(self, hold, attempts):
+        state, left = {}, {}
         self.reset(state)
         baseline = dict(state)
         for source in hold.rerun:
             awaited = [keep for keep in hold.keep if keep.source == source and keep.required]
             for _ in range(RERUN_TRIES):
-                self.execute(source, state)
+                before = dict(state)
+                attempt = self.execute(Run(source, hold.arm), state, attempts)
                 self.reset(state)
+                self.probe(attempt, before, state)
+                attempt.is_rerun = True
+                left |= {it.key: it for it in attempt.left}
                 if all(any(map(keep.matches, state)) for keep in awaited):
                     break
-        state = baseline | {
-            key: content
-            for key, content in state.items()
-            if key.startswith("unseen:") or any(keep.matches(key) for keep in hold.keep)
-        }
-        lacked = [keep.key for keep in hold.keep if keep.required and not any(map(keep.matches, state))]
-        return {it.key: it.files[0][1].content for it in hold.apply} | state, lacked
+        kept = [key for key in state if any(keep.matches(key) for keep in hold.keep)]
+        state = baseline | {key: it for key, it in state.items() if key in kept or "unseen:" in key}
+        return state, [left[key].id for key in kept if key in left]
 
     def run(self, lane):
+        return LaneResult(self.run_anew(lane).attempts, [])
+
+    def run_anew(self, lane):
         if self.budget is not None and self.executions + lane.least_executions > self.budget:
             raise BudgetSpent
-        state, before, attempts, held, lacked = {}, {}, [], {}, []
-        probed = Probe() in lane.steps
+        recorded = RecordedLane(len(self.history.lanes), lane, has_ended=True)
+        self.history.lanes.append(recorded)
+        state, before, held, kept = {}, {}, None, []
         for step in lane.steps:
             if isinstance(step, Run):
-                before = dict(state) if probed else {}
-                passed = self.execute(step.task, state)
-                outcome = "pass" if passed else "fail"
-                attempts.append(
-                    Attempt(step.task, step.arm, step.trial, outcome, float(passed), lacked=lacked)
-                )
+                before = dict(state)
+                self.execute(step, state, recorded.attempts).kept = kept
             elif isinstance(step, Hold):
-                if id(step) not in held:
-                    held[id(step)] = self.hold(step)
-                state, lacked = dict(held[id(step)][0]), held[id(step)][1]
+                if held is None:
+                    held, kept = self.hold(step, recorded.attempts)
+                state = {it.key: it.files[0][1].content for it in step.apply} | held
             elif isinstance(step, NewMachine):
                 state = {key: content for key, content in state.items() if key.startswith("file:/mount/")}
             elif isinstance(step, Reset):
                 self.reset(state)
-            else:
-                changed = [key for key, _ in state.items() - before.items() if not key.startswith("unseen:")]
-                attempts[-1].left = [leftover(key, state[key]) for key in sorted(changed)]
-                attempts[-1].cleared, attempts[-1].probed = sorted(before.keys() - state.keys()), True
-        return LaneResult(attempts, [])
+            elif isinstance(step, Probe):
+                self.probe(recorded.attempts[-1], before, state)
+        return recorded
 
 
-def simulate(tasks, seed=0, *, budget=None, reset=None, mount=False, agent="oracle", hunt=True, trials=1):
-    """Returns the judgement and the number of executions."""
+def simulate(
+    tasks,
+    seed=0,
+    *,
+    budget=None,
+    reset=None,
+    mount=False,
+    agent="oracle",
+    hunt=True,
+    traced=False,
+    quick=False,
+    sensitivity=None,
+):
+    """Returns the conclusion and the number of executions."""
     spec = MachineSpec(reset=reset and "reset", mounts=(Mount(target="/mount"),) * mount)
     suite = Suite(
         name="simulated",
@@ -121,17 +191,16 @@ def simulate(tasks, seed=0, *, budget=None, reset=None, mount=False, agent="orac
         machines=(spec,),
         tasks=tuple(Task(id=task.id, test=Phase(script="true")) for task in tasks),
     )
-    bench = SimulatedBench(tasks, seed, budget, reset)
-    audit = OrderAudit(suite, bench, Orders(trials), agent != "oracle", hunt)
-    audit.run()
-    return judge(audit, agent, []), bench.executions
+    bench, orders = SimulatedBench(tasks, seed, budget, reset, traced), Orders(is_quick=quick)
+    bench.history.plan = plan_for(suite, orders, agent, sensitivity, hunt)
+    OrderSearch(suite, orders, bench, bench).run()
+    return check(bench.history), bench.executions
 
 
-def confirmed(judgement):
+def confirmed(conclusion):
     return {
-        (it.target, it.flip.effect, frozenset(it.sources), frozenset(carrier.key for carrier in it.carriers))
-        for it in judgement.leaks
-        if it.confirmed
+        finding(it.suspect.target, it.suspect.flip.effect, it.suspect.sources, it.carrier_keys)
+        for it in conclusion.findings
     }
 
 

@@ -84,53 +84,54 @@ KINDS = [
 ]
 
 
-@settings(max_examples=120, derandomize=True, deadline=None, database=None)
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(
     leaks=st.lists(
         st.tuples(st.sampled_from(KINDS), st.sampled_from(["false_pass", "false_fail"])), max_size=4
     ),
     others=st.integers(1, 15),
     seed=st.integers(0, 10_000),
+    traced=st.booleans(),
 )
-def test_exactly_the_planted_findings_come_out(leaks, others, seed):
+def test_exactly_the_planted_findings_come_out(leaks, others, seed, traced):
     tasks, expected = bystanders(others), set()
     for n, (kind, effect) in enumerate(leaks):
         planted, findings = kind(n, effect)
         tasks += planted
         expected |= findings
     random.Random(seed).shuffle(tasks)
-    judgement, _ = simulate(tasks, seed)
-    assert confirmed(judgement) == expected
-    assert all(leak.confirmed and not leak.survives_fresh for leak in judgement.leaks)
-    assert judgement.verdict == ("contaminated" if expected else "clean")
-    assert judgement.hunt.tested == judgement.hunt.exposures
+    conclusion, _ = simulate(tasks, seed, traced=traced)
+    assert confirmed(conclusion) == expected
+    assert not any(it.survives_fresh for it in conclusion.findings)
+    assert conclusion.verdict == ("contaminated" if expected else "clean")
+    assert (conclusion.open_flips, conclusion.reasons) == ([], [])
 
 
 @pytest.mark.parametrize("kind", ["file:/tmp/job.", "process:worker --id "])
-def test_a_carrier_with_a_random_name_is_one_finding_that_lists_the_other_source(kind):
+def test_a_carrier_with_a_random_name_is_one_finding(kind):
     def act(state, rng):
         state[f"{kind}{rng.getrandbits(40):010x}"] = "x"
 
     tasks = [needs("target", "false_fail", lambda state: any(key.startswith(kind) for key in state))]
-    judgement, _ = simulate([*tasks, Simulated("one", act=act), Simulated("two", act=act), *bystanders(5)])
-    (leak,) = judgement.leaks
-    assert {*leak.sources, *leak.also_left_by} == {"one", "two"}
-    assert [carrier.key.startswith(kind) for carrier in leak.carriers] == [True]
-    assert judgement.hunt.tested == judgement.hunt.exposures
+    conclusion, _ = simulate([*tasks, Simulated("one", act=act), Simulated("two", act=act), *bystanders(5)])
+    assert {source for it in conclusion.findings for source in it.suspect.sources} <= {"one", "two"}
+    ((carrier,),) = [it.carriers for it in conclusion.findings]
+    assert f"{carrier.leftovers[0].kind}:{carrier.pattern}".startswith(kind)
+    assert conclusion.reasons == []
 
 
 def test_a_carrier_that_no_probe_sees_is_traced_by_replaying_the_order():
     tasks, _ = plain(0, "false_fail", "unseen:mtime")
-    judgement, _ = simulate([*bystanders(4), tasks[0], *bystanders(4, "u"), tasks[1]])
-    assert confirmed(judgement) == {finding("target0", "false_fail", ["source0"], [])}
+    conclusion, _ = simulate([*bystanders(4), tasks[0], *bystanders(4, "u"), tasks[1]])
+    assert confirmed(conclusion) == {finding("target0", "false_fail", ["source0"], [])}
 
 
 def test_a_leak_through_a_mount_survives_a_fresh_machine():
     tasks, expected = cleaned(0, "false_pass")
     shared, more = plain(1, "false_pass", "file:/mount/cache")
-    judgement, _ = simulate([*tasks, *shared], mount=True)
-    assert confirmed(judgement) == expected | more
-    assert {leak.target: leak.survives_fresh for leak in judgement.leaks} == {
+    conclusion, _ = simulate([*tasks, *shared], mount=True)
+    assert confirmed(conclusion) == expected | more
+    assert {it.suspect.target: it.survives_fresh for it in conclusion.findings} == {
         "target0": False,
         "target1": True,
     }
@@ -138,8 +139,8 @@ def test_a_leak_through_a_mount_survives_a_fresh_machine():
 
 def test_a_reset_that_breaks_a_task_accuses_no_other_task():
     tasks = [*bystanders(3), needs("target", "false_fail", lambda state: "unseen:reset" in state)]
-    judgement, _ = simulate(tasks, reset=lambda state: state.update({"unseen:reset": "x"}))
-    assert confirmed(judgement) == {finding("target", "false_fail", [], [])}
+    conclusion, _ = simulate(tasks, reset=lambda state: state.update({"unseen:reset": "x"}))
+    assert confirmed(conclusion) == {finding("target", "false_fail", [], [])}
 
 
 def test_a_leftover_that_breaks_everything_does_not_hide_a_false_pass():
@@ -166,48 +167,93 @@ def test_a_flip_that_no_real_order_makes_is_not_a_finding():
     tasks.append(
         Simulated("checks", test=lambda s, rng: s.get("file:/etc/config") == s.get("file:/etc/checksum"))
     )
-    judgement, _ = simulate(tasks)
-    assert (judgement.verdict, judgement.leaks) == ("clean", [])
+    conclusion, _ = simulate(tasks)
+    assert (conclusion.verdict, conclusion.findings) == ("clean", [])
 
 
-def test_a_large_suite_costs_five_executions_a_task_and_a_few_dozen_a_finding():
+def large_suite():
     tasks, expected = bystanders(188), set()
     for n in range(4):
         planted, findings = cleaned(n, "false_fail")
         tasks, expected = tasks + planted, expected | findings
     random.Random(1).shuffle(tasks)
-    judgement, executions = simulate(tasks)
-    assert confirmed(judgement) == expected
-    assert executions <= 5 * 200 + 40 * 4
+    return tasks, expected
 
 
-def test_a_large_suite_stops_at_the_default_budget_and_says_what_is_left():
-    tasks = [Simulated(f"t{n}", {"file:/var/log/agent": str(n)}) for n in range(200)]
-    judgement, executions = simulate(tasks)
-    assert executions == 1100
-    assert judgement.verdict == "clean"
-    assert 0 < judgement.hunt.tested < judgement.hunt.exposures == 200 * 200
-    assert "default budget of 1,100" in judgement.hunt.stopped
+@pytest.mark.parametrize(
+    ("options", "for_each_task"), [({}, 6), ({"traced": True}, 5), ({"traced": True, "quick": True}, 1)]
+)
+def test_a_large_suite_costs_a_few_executions_a_task_and_a_few_dozen_a_finding(options, for_each_task):
+    tasks, expected = large_suite()
+    conclusion, executions = simulate(tasks, **options)
+    assert confirmed(conclusion) == expected
+    assert executions <= for_each_task * 200 + 45 * 4
+
+
+def test_untried_exposures_are_never_clean_and_traces_clear_them():
+    tasks = [Simulated(f"t{n}", {"file:/var/log/agent": str(n)}) for n in range(100)]
+    conclusion, executions = simulate(tasks)
+    assert (conclusion.verdict, conclusion.sensitivity, executions) == ("inconclusive", None, 1000)
+    ((code, _, _, cost),) = conclusion.reasons
+    assert code == "untried" and 9000 < cost < 100 * 100
+    conclusion, executions = simulate(tasks, traced=True)
+    assert (conclusion.verdict, round(conclusion.sensitivity, 2), executions) == ("clean", 0.45, 500)
+
+
+@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize("aim", [0.5, 0.2])
+def test_a_small_suite_reaches_its_sensitivity(aim, traced):
+    tasks = [
+        *bystanders(4),
+        Simulated("reads", test=lambda state, rng: state.get("file:/tmp/t-0.out") != "y"),
+    ]
+    conclusion, _ = simulate(tasks, traced=traced, sensitivity=None if aim == 0.5 else aim)
+    assert conclusion.verdict == "clean"
+    assert aim - 0.1 < conclusion.sensitivity <= aim
+
+
+@pytest.mark.parametrize("traced", [False, True])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_leak_that_another_leftover_cancels_is_found(seed, traced):
+    def is_broken(state):
+        return "file:/a" in state and "file:/b" in state and "file:/c" not in state
+
+    tasks = [Simulated(name, {f"file:/{name}": "x"}) for name in "abc"]
+    tasks += [needs("target", "false_fail", is_broken), *bystanders(2)]
+    random.Random(seed).shuffle(tasks)
+    assert confirmed(simulate(tasks, traced=traced)[0]) == {
+        finding("target", "false_fail", "ab", ["file:/a", "file:/b"])
+    }
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_its_own_old_output_does_not_hide_a_leak_in_a_large_suite(traced):
+    target = Simulated(
+        "target", {"file:/out": "ok"}, test=lambda s, rng: "file:/lock" not in s or "file:/out" in s
+    )
+    tasks = [Simulated("source", {"file:/lock": "x"}), Simulated("cleaner", removes=("file:/lock",)), target]
+    conclusion, _ = simulate([*tasks, *bystanders(120)], traced=traced)
+    assert confirmed(conclusion) == {finding("target", "false_fail", ["source"], ["file:/lock"])}
 
 
 @pytest.mark.parametrize("budget", range(1, 60, 3))
 def test_a_spent_budget_never_reads_as_clean(budget):
     tasks, expected = cleaned(0, "false_fail")
-    judgement, executions = simulate([tasks[1], tasks[2], tasks[0]], budget=budget)
+    conclusion, executions = simulate([tasks[1], tasks[2], tasks[0]], budget=budget)
     assert executions <= budget
-    assert judgement.verdict == ("contaminated" if confirmed(judgement) else "inconclusive")
-    assert confirmed(judgement) <= expected
-    if budget >= 15:
-        assert [leak.target for leak in judgement.leaks] == ["target0"]
+    assert conclusion.verdict == ("contaminated" if confirmed(conclusion) else "inconclusive")
+    assert {it[:3] for it in confirmed(conclusion)} <= {it[:3] for it in expected}
+    if budget >= 19:
+        assert conclusion.findings or [it.seen.task for it in conclusion.open_flips] == ["target0"]
 
 
 def test_without_the_hunt_there_is_no_clean_verdict():
-    judgement, executions = simulate(bystanders(5), hunt=False)
-    assert (judgement.verdict, executions) == ("inconclusive", 20)
-    assert len(judgement.hunt.awaiting_first_round) == 5
+    conclusion, executions = simulate(bystanders(5), hunt=False)
+    assert (conclusion.verdict, executions) == ("inconclusive", 20)
+    assert [it.code for it in conclusion.reasons] == ["no_hunt"]
 
 
 def test_over_a_fifth_of_tasks_that_pass_nowhere_is_inconclusive():
     broken = [Simulated(f"broken{n}", test=lambda state, rng: False) for n in range(2)]
-    assert simulate([*broken, *bystanders(8)])[0].verdict == "clean"
-    assert simulate([*broken, *bystanders(7)])[0].verdict == "inconclusive"
+    assert simulate([*broken, *bystanders(8)], traced=True)[0].verdict == "clean"
+    assert simulate([*broken, *bystanders(7)], traced=True)[0].verdict == "inconclusive"

@@ -1,6 +1,6 @@
 """Weigh "this condition flips the target" against "the target flips this often anyway".
 
-These odds only steer where executions go. No finding rests on them: see confirm.py.
+These odds only steer where executions go. No finding rests on them: see auditor/analysis/betting.py.
 """
 
 from collections.abc import Iterable

@@ -5,8 +5,28 @@ import re
 from collections.abc import Sequence
 from os.path import commonprefix
 
+from auditor.analysis.evidence import Evidence, Version
+
 _SEPARATORS = re.compile(r"([^A-Za-z0-9_]+)")
 _SHORTEST_RANDOM_WORD = 4
+_MOST_ATTEMPTS_COMPARED = 4
+
+
+def is_one_off(evidence: Evidence, version: Version) -> bool:
+    return len(version.makers) == 1 and len(evidence.by_key[version.key]) == 1
+
+
+def pattern_of(evidence: Evidence, version: Version) -> str | None:
+    """A glob for its key, if its name is random."""
+    if not is_one_off(evidence, version):
+        return None
+    (own,) = version.makers
+    others = [it for it in evidence.by_task[own.task] if it is not own and it.attempt.probed]
+    one_offs = [
+        [it.key for it in other.left if is_one_off(evidence, it)]
+        for other in others[:_MOST_ATTEMPTS_COMPARED]
+    ]
+    return random_name_pattern(version.key, one_offs)
 
 
 def _could_be_random(ours: str, theirs: str) -> bool:

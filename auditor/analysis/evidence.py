@@ -1,0 +1,279 @@
+"""The lanes of one machine, indexed: for each attempt, what really ran before it, what it met and left.
+
+A set of versions is held as a mask: an integer with one bit for each version's number.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from auditor.analysis.conditions import After, Alone, Beside, Condition
+from auditor.running.history import History, MachineTraits, RecordedLane
+from auditor.running.lanes import Attempt, Hold, NewMachine, Reset, Run
+from probes.files import parents
+from probes.leftovers import Leftover
+from probes.tracing.contacts import SMALLEST_ROOM, LeftoverIndex, acts_unasked
+from probes.tracing.looks import Look
+
+
+@dataclass(eq=False)
+class Version:
+    """A leftover with one particular content."""
+
+    number: int
+    leftover: Leftover
+    makers: list["Observation"] = field(default_factory=list)
+    """The attempts that left it."""
+
+    @property
+    def key(self) -> str:
+        return self.leftover.key
+
+    @property
+    def size(self) -> int:
+        return sum(entry.size for _, entry in self.leftover.files if entry)
+
+    @property
+    def is_folder(self) -> bool:
+        entry = self.leftover.files[0][1] if self.leftover.kind == "file" else None
+        return entry is not None and entry.type == "folder"
+
+    @property
+    def sources(self) -> list[str]:
+        """The tasks that leave it alone or, where none does, all that were seen to."""
+        makers = [it for it in self.makers if it.is_alone] or self.makers
+        return list(dict.fromkeys(it.task for it in makers))
+
+    def simplest_maker(self, other_than: str = "") -> "Observation":
+        return min(
+            self.makers, key=lambda it: (it.is_restored, it.position, it.task == other_than, it.attempt.id)
+        )
+
+
+@dataclass(eq=False)
+class Observation:
+    """One attempt, with the state of its machine."""
+
+    attempt: Attempt
+    recorded: RecordedLane
+    order: Sequence[str]
+    position: int
+    """The first so many tasks of `order` really ran before it."""
+    is_restored: bool
+    is_fresh: bool
+    """It had a new machine, which shared only the mounts with the tasks before it."""
+    is_alone: bool
+    met: int
+    """The versions that were on its machine as it began."""
+    left: list[Version] = field(default_factory=list)
+    replaced: dict[Version, Version] = field(default_factory=dict)
+    """For each version that it left where an earlier leftover was: that leftover."""
+    afterwards: int = 0
+    """The versions that were on its machine once it had ended."""
+
+    @property
+    def task(self) -> str:
+        return self.attempt.task
+
+    @property
+    def reward(self) -> float:
+        return self.attempt.reward
+
+    @property
+    def before(self) -> tuple[str, ...]:
+        return tuple(self.order[: self.position])
+
+    @cached_property
+    def left_mask(self) -> int:
+        return mask_of(self.left)
+
+    @property
+    def condition(self) -> Condition:
+        if self.is_restored:
+            return Beside(self.met, self.is_fresh)
+        return Alone() if self.is_alone else After(self.before, self.is_fresh, self.recorded.lane.wait)
+
+
+def mask_of(versions: Iterable[Version]) -> int:
+    return mask_of_numbers([version.number for version in versions])
+
+
+def mask_of_numbers(numbers: Sequence[int]) -> int:
+    if len(numbers) < 32:
+        return sum(1 << number for number in set(numbers))
+    flags = np.zeros(max(numbers) + 1, bool)
+    flags[numbers] = True
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+
+
+def flags_of(mask: int, width: int) -> NDArray[np.bool_]:
+    data = (mask & ((1 << width) - 1)).to_bytes(width // 8 + 1, "little")
+    return np.unpackbits(np.frombuffer(data, np.uint8), count=width, bitorder="little").astype(bool)
+
+
+def numbers_in(mask: int) -> list[int]:
+    numbers: list[int] = np.flatnonzero(flags_of(mask, mask.bit_length())).tolist()
+    return numbers
+
+
+class _State:
+    """What a machine holds, as a lane is followed step by step."""
+
+    def __init__(self, versions: Iterable[Version] = ()) -> None:
+        self.by_key = {version.key: version for version in versions}
+        self.mask = mask_of(self.by_key.values())
+
+    def change(self, cleared: Iterable[str], left: Sequence[Version]) -> None:
+        keys = [*cleared, *(version.key for version in left)]
+        self.mask &= ~mask_of([self.by_key.pop(key) for key in keys if key in self.by_key])
+        self.by_key |= {version.key: version for version in left}
+        self.mask |= mask_of(self.by_key[version.key] for version in left)
+
+
+class Evidence:
+    def __init__(self, tasks: Iterable[str], traits: MachineTraits) -> None:
+        self.traits = traits
+        self.by_task: dict[str, list[Observation]] = {task: [] for task in tasks}
+        self.versions: list[Version] = []
+        self.by_key: dict[str, list[Version]] = defaultdict(list)
+        self.trials: dict[int, list[Observation]] = defaultdict(list)
+        """By suspect: the last attempt of each lane that was run for it."""
+        self.by_attempt: dict[int, Observation] = {}
+        self.unsaved = self.acting_unasked = 0
+        self._by_identity: dict[tuple[str, str], Version] = {}
+        self._index = LeftoverIndex()
+        self._looks: dict[Look, int] = {}
+        self._looks_of: dict[str, int] = defaultdict(int)
+        self._contacts: dict[str, tuple[tuple[int, int], dict[int, Look]]] = {}
+
+    def add(self, recorded: RecordedLane) -> list[Observation]:
+        """Returns one for each Run step that gave evidence."""
+        attempts, found = list(reversed(recorded.attempts)), []
+        state, ran, reruns = _State(), list[str](), dict[str, Version]()
+        is_restored = is_fresh = is_used = False
+
+        def observe(attempt: Attempt) -> Observation:
+            is_alone = not (is_used or is_restored)
+            seen = Observation(attempt, recorded, ran, len(ran), is_restored, is_fresh, is_alone, state.mask)
+            self._note(seen, state)
+            return seen
+
+        for step in recorded.lane.steps:
+            if isinstance(step, Hold):
+                is_restored, is_fresh = True, False
+                if attempts and attempts[-1].is_rerun:
+                    state, ran, reruns = _State(), [], {}
+                while attempts and attempts[-1].is_rerun:
+                    if not (attempt := attempts.pop()).void:
+                        reruns |= {it.leftover.id: it for it in observe(attempt).left}
+                        ran.append(attempt.task)
+                ran = ran if step.rerun else []
+                kept = [reruns[it] for it in (attempts[-1].kept if attempts else ()) if it in reruns]
+                applied = (self._by_identity.get((it.id, "")) for it in step.apply)
+                state = _State([*filter(None, applied), *kept])
+            elif isinstance(step, NewMachine):
+                state, is_fresh = _State(it for it in state.by_key.values() if self.is_mounted(it)), True
+            elif isinstance(step, Reset):
+                is_used |= self.traits.has_reset
+            elif isinstance(step, Run) and attempts and not (attempt := attempts.pop()).void:
+                found.append(observe(attempt))
+                is_used = True
+                if not is_restored:
+                    ran.append(attempt.task)
+        if recorded.lane.suspect is not None and len(found) == len(recorded.lane.runs):
+            self.trials[recorded.lane.suspect].append(found[-1])
+        return found
+
+    def _note(self, seen: Observation, state: _State) -> None:
+        seen.left = [self._version(it, seen) for it in seen.attempt.left if not it.is_listed_only]
+        seen.replaced = {it: state.by_key[it.key] for it in seen.left if it.key in state.by_key}
+        state.change(seen.attempt.cleared, seen.left)
+        seen.afterwards = state.mask
+        if trace := seen.attempt.trace:
+            numbers = [self._looks.setdefault(look, len(self._looks)) for look in trace.looks()]
+            self._looks_of[seen.task] |= mask_of_numbers(numbers)
+        self.by_attempt[seen.attempt.id] = seen
+        self.by_task[seen.task].append(seen)
+
+    def _version(self, leftover: Leftover, maker: Observation) -> Version:
+        # Two tasks' servers may share a command line and still answer differently.
+        identity = (leftover.id, "" if leftover.saved else maker.task)
+        version = self._by_identity.get(identity)
+        if version is None:
+            version = self._by_identity[identity] = Version(len(self.versions), leftover, [maker])
+            self.versions.append(version)
+            self.by_key[leftover.key].append(version)
+            self._index.add(version.number, leftover)
+            if not leftover.saved:
+                self.unsaved |= 1 << version.number
+            if acts_unasked(leftover, min(self.traits.room or SMALLEST_ROOM, SMALLEST_ROOM)):
+                self.acting_unasked |= 1 << version.number
+        elif version.makers[-1] is not maker:
+            version.makers.append(maker)
+        return version
+
+    def unmask(self, mask: int) -> list[Version]:
+        return [self.versions[number] for number in numbers_in(mask)]
+
+    def is_mounted(self, version: Version) -> bool:
+        mounts = set(self.traits.mounts)
+        return any(not mounts.isdisjoint((path, *parents(path))) for path, _ in version.leftover.files)
+
+    def rewards_alone(self, task: str) -> list[float]:
+        return [it.reward for it in self.by_task[task] if it.is_alone]
+
+    def is_flaky(self, task: str) -> bool:
+        return len(set(self.rewards_alone(task))) > 1
+
+    def traced_attempts(self, task: str) -> int:
+        """None count if one lost events, since the task may do so just where it meets a leftover."""
+        traces = [it.attempt.trace for it in self.by_task[task] if it.attempt.trace]
+        return len(traces) if all(it.is_complete for it in traces) else 0
+
+    def contacts(self, task: str) -> dict[int, Look]:
+        """By version: the look, in any of the task's attempts, whose answer that version could change."""
+        stamp = (self._looks_of[task], len(self.versions))
+        if task not in self._contacts or self._contacts[task][0] != stamp:
+            looks = list(self._looks) if stamp[0] else []
+            self._contacts[task] = stamp, self._index.contacts(looks[it] for it in numbers_in(stamp[0]))
+        return self._contacts[task][1]
+
+    def contacts_of(self, seen: Observation) -> dict[int, Look]:
+        """Only with what was really on the machine in this attempt."""
+        if not (seen.attempt.trace and seen.met):
+            return {}
+        found = self._index.contacts(seen.attempt.trace.looks())
+        return {number: look for number, look in found.items() if seen.met >> number & 1}
+
+    def uncleared(self, task: str) -> int:
+        """The versions that the task's traces do not clear. Without traces, that is all."""
+        if not self.traced_attempts(task):
+            return (1 << len(self.versions)) - 1
+        return mask_of_numbers(list(self.contacts(task))) | self.acting_unasked
+
+
+def index(history: History) -> list[Evidence]:
+    """One for each machine of the suite."""
+    assert history.plan is not None
+    tasks: list[list[str]] = [[] for _ in history.plan.machines]
+    for task, machine in history.plan.machine_of.items():
+        tasks[machine].append(task)
+    machines = [Evidence(*it) for it in zip(tasks, history.plan.machines, strict=True)]
+    for recorded in history.lanes:
+        if recorded.lane.purpose != "other":
+            machines[recorded.lane.machine].add(recorded)
+    return machines
+
+
+def presence(attempts: Sequence[Attempt]) -> Iterator[tuple[list[Leftover], list[Leftover]]]:
+    """For each attempt of a reused machine: the leftovers that it ended, and those that it added."""
+    present: dict[str, Leftover] = {}
+    for attempt in attempts:
+        keys = [*attempt.cleared, *(leftover.key for leftover in attempt.left)]
+        ended = [present.pop(key) for key in keys if key in present]
+        present |= {leftover.key: leftover for leftover in attempt.left}
+        yield ended, attempt.left

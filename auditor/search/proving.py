@@ -1,0 +1,116 @@
+"""From a flip that repeats to a suspect, and from a suspect to its proof."""
+
+from dataclasses import replace
+from math import log
+
+from auditor.analysis.conditions import After, Condition
+from auditor.analysis.proofs import Proof
+from auditor.analysis.sensitivity import tries_if_flaky
+from auditor.running.history import Suspect
+from auditor.search.carriers import find_carriers
+from auditor.search.odds import Flips, log_odds
+from auditor.search.recipes import MOST_SOURCES
+from auditor.search.reduce import TooMany, shrink
+from auditor.search.trials import CAREFUL, QUICK, STRICT, Bar, OutOfTries, Trials
+
+_LEAST_PATIENCE = 80
+"""Rounds of one test. A finer sensitivity gets more."""
+_MOST_ROUNDS_AT_ONCE = 3
+"""Bounds what is wasted on a suspect that is refuted early."""
+_FUTILE = log(0.002)
+_SURVIVES = Bar(300, 0.15)
+_EXECUTIONS_FOR_CARRIERS = 150
+
+
+def prove_sequence(trials: Trials, sequence: After) -> Proof | None:
+    """Given that these tasks, really run, flip the target."""
+    trials.flipping.add(sequence)
+    for bar in (QUICK, CAREFUL, STRICT):
+        needed = _needed(trials, sequence, bar)
+        if needed and trials.flips(needed, CAREFUL if needed != sequence else bar):
+            suspect = Suspect(trials.target, trials.flip, needed.tasks, needed.fresh, needed.wait)
+            if proof := confirm(trials, suspect):
+                return proof
+        if not trials.screen(sequence, CAREFUL):
+            break
+    trials.flipping.discard(sequence)
+    return None
+
+
+def _needed(trials: Trials, sequence: After, bar: Bar) -> After | None:
+    if trials.evidence.traits.has_reset and not sequence.fresh and trials.flips(After(()), bar):
+        return After(())
+    try:
+        tasks = shrink(
+            sequence.tasks, lambda some: trials.flips(replace(sequence, tasks=tuple(some)), bar), MOST_SOURCES
+        )
+    except TooMany:
+        raise OutOfTries from None
+    return replace(sequence, tasks=tuple(tasks)) if tasks else None
+
+
+def confirm(trials: Trials, suspect: Suspect) -> Proof | None:
+    """Name the suspect, and play rounds until the analysis confirms it or that is no longer likely."""
+    context = trials.context
+    number = context.writer.add_suspect(suspect)
+    played, most = 0, max(_LEAST_PATIENCE, 5 * tries_if_flaky(context.plan.aim))
+    while not (proof := context.proofs()[number]).is_confirmed:
+        if (
+            not proof.rounds_to_win
+            or played >= most
+            or any(_is_futile(proof, it) for it in proof.rounds_to_win)
+        ):
+            return None
+        sides: list[Condition] = [proof.exposed, *proof.rounds_to_win]
+
+        def play(round_number: int, sides: list[Condition] = sides) -> None:
+            # Alternating sides keeps a slow drift from favouring one.
+            for condition in sides[:: -1 if round_number % 2 else 1]:
+                trials.sample(condition, "confirm", number)
+
+        due = min(*proof.rounds_to_win.values(), context.bench.jobs, _MOST_ROUNDS_AT_ONCE)
+        context.bench.each(play, range(played, played + due))
+        played += due
+    trials.flipping.add(proof.exposed)
+    return proof
+
+
+def _is_futile(proof: Proof, control: Condition) -> bool:
+    exposed, lesser = (Flips(sum(it), len(it)) for it in map(proof.flips, (proof.exposed, control)))
+    # A control that flips as the sources do leaves the odds level, so it needs a rule of its own.
+    is_matched = lesser.flips >= max(exposed.flips, 5)
+    return is_matched or log_odds(exposed, lesser, Flips()) < _FUTILE
+
+
+def complete(trials: Trials, proof: Proof, clues: str) -> None:
+    """Find whether a new machine stops a confirmed leak, and what carries it."""
+    context = trials.context
+    trials.flipping.add(proof.exposed)
+    trials.results[proof.exposed] = list(proof.trials(proof.exposed))
+    trials.executions_left = max(trials.executions_left, _EXECUTIONS_FOR_CARRIERS)
+    if proof.survives_fresh is None:
+        _try_on_new_machine(trials, proof)
+    if proof.carriers is None:
+        flipped = next(it for it in proof.trials(proof.exposed) if trials.flip.shows_in(it.reward))
+        try:
+            carriers = (
+                find_carriers(trials, proof.exposed, flipped.met, clues) if proof.suspect.sources else []
+            )
+        except OutOfTries:
+            carriers = []
+        context.writer.add_carriers(proof.number, carriers)
+    if (whole := context.proofs()[proof.number]).is_confirmed:
+        context.tell(whole)
+
+
+def _try_on_new_machine(trials: Trials, proof: Proof) -> None:
+    known = trials.counts(proof.exposed)
+    bar = CAREFUL if trials.evidence.traits.mounts else _SURVIVES
+    alone = trials.counts(proof.controls[0])
+    if alone.flips:  # the analysis then compares rates, which takes more than a few trials
+        bar = STRICT
+    flips = Flips()
+    while not flips.trials or log(bar.no) < log_odds(flips, alone, known) < log(bar.yes):
+        flips = flips.plus(trials.sample(proof.on_new_machine, "confirm", proof.number))
+        if flips.trials >= _LEAST_PATIENCE:
+            return
