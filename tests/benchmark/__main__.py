@@ -6,7 +6,7 @@ import sys
 from functools import cache
 from statistics import median
 
-from tests.benchmark import audits, peers, probing
+from tests.benchmark import audits, peers, probing, tracing
 from tests.engine import BUSYBOX_IMAGE
 
 
@@ -73,6 +73,25 @@ def scale():
     row("Size of the record", f"{large.record_bytes / 1e6:.1f} MB, {record:.1f}×", "Linear", record <= 11)
 
 
+def traced():
+    for name, seconds, ours, peer in tracing.workloads(repeats=5):
+        has_target = "find" not in name
+        row(
+            f"Tracing: {name}, {ms(seconds)} untraced",
+            f"{ours.seconds:.2f}× (CPU {ours.cpu_seconds:.2f}×); "
+            f"strace {peer.seconds:.2f}× (CPU {peer.cpu_seconds:.2f}×)",
+            "1.25× or less" * has_target,
+            ours.seconds <= 1.25 if has_target else None,
+        )
+
+
+def looks():
+    (before, _), (large, peak), (after, _) = map(tracing.many_looks, (30_000, 300_000, 30_000))
+    time = 2 * large / (before + after)
+    row("300,000 look-ups against 30,000: time", f"{large:.1f} s, {time:.1f}×", "13× or less", time <= 13)
+    row("Peak memory, with the supervisor's", f"{peak / 1e6:.0f} MB", "Under 500 MB", peak < 500e6)
+
+
 def start():
     commands = [
         [os.path.join(os.path.dirname(sys.executable), "audit"), "--help"],
@@ -83,7 +102,7 @@ def start():
     row("`audit --help`", f"{ms(ours)}, {ours / peer:.2f}× `import click`", "Under 3×", ours < 3 * peer)
 
 
-PARTS = {part.__name__: part for part in (local, docker, probes, scale, start)}
+PARTS = {part.__name__: part for part in (local, docker, probes, scale, traced, looks, start)}
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():
     sys.exit(f"There is no part {min(unknown)}. Choose from {', '.join(PARTS)}.")
