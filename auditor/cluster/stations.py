@@ -48,6 +48,7 @@ class ClusterSnapshot(Snapshot):
         )
         self.blind_spots += self._first.blind_spots
         self.notes += self._first.notes
+        self.why_untraced, self.can_trace = self._first.why_untraced, not self._first.why_untraced
 
     @contextmanager
     def seat(self) -> Iterator[tuple[Line, RemoteWorker]]:

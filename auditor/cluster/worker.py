@@ -41,10 +41,11 @@ class Description(NamedTuple):
     facts: MachineFacts
     blind_spots: list[str]
     notes: list[str]
+    why_untraced: str
 
 
 def _describe(snapshot: Snapshot) -> Description:
-    return Description(snapshot.facts(), snapshot.blind_spots, snapshot.notes)
+    return Description(snapshot.facts(), snapshot.blind_spots, snapshot.notes, snapshot.why_untraced)
 
 
 class _HungUp(BaseException):

@@ -26,6 +26,9 @@ from auditor.suites.folders import RECORD_FILE
 from auditor.suites.model import Suite
 from reports.document import Manifest, Report, TaskFacts
 
+_TRACED_COMMANDS = ("order", "certify")
+"""The others only score, so a trace would slow them for nothing."""
+
 
 @dataclass
 class OpenRun:
@@ -74,8 +77,8 @@ def recorded_suite(record: Record) -> Suite:
     return suite.model_copy(update={"machines": machines})
 
 
-def site_for(suite: Suite, folder: Path, run: str) -> Site:
-    return Site(run, (*suite.private_paths, *run_folders_near(folder, suite.path)))
+def site_for(suite: Suite, folder: Path, run: str, *, trace: bool = False) -> Site:
+    return Site(run, (*suite.private_paths, *run_folders_near(folder, suite.path)), trace)
 
 
 def start_run(
@@ -110,7 +113,8 @@ def carry_out(record: Record, masker: Masker, progress: Progress | None, work: W
     suite, options = recorded_suite(record), Options.model_validate(record["options"])
     progress = progress or Silent()
     progress.phase("Preparing machines", None)
-    site = site_for(suite, record.folder, record["run"])
+    is_traced = options.trace and record["command"] in _TRACED_COMMANDS
+    site = site_for(suite, record.folder, record["run"], trace=is_traced)
     with _sole_writer(record.folder):
         try:
             with _open_machines(suite, options, site, record, progress) as (stations, run_lane, options):
@@ -176,9 +180,14 @@ def _sole_writer(folder: Path) -> Iterator[None]:
 def _pin(run: OpenRun) -> None:
     record, manifest = run.record, make_manifest(run)
     if record["manifest"] is None:
-        record["blind_spots"] = list(
-            dict.fromkeys(it for snapshot in run.snapshots for it in snapshot.blind_spots)
-        )
+        blind_spots = [it for snapshot in run.snapshots for it in snapshot.blind_spots]
+        if record["command"] in _TRACED_COMMANDS:
+            blind_spots += [
+                f"What tasks look at was not seen: {it.why_untraced}."
+                for it in run.snapshots
+                if not it.can_trace
+            ]
+        record["blind_spots"] = list(dict.fromkeys(blind_spots))
         notes = [*run.suite.notes, *(it for snapshot in run.snapshots for it in snapshot.notes)]
         record["notes"] = list(dict.fromkeys([*notes, *(record["notes"] or ())]))
         record["manifest"] = manifest.model_dump()
