@@ -5,6 +5,7 @@ sees ever more versions of a shared log. So an exposure is not to one version, b
 at one place. The group holds a sample for each way in which the source was seen to do that.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -20,6 +21,8 @@ Sample = tuple[Version, ...]
 """One version or, where the names differ in every attempt, all such versions that one attempt left."""
 
 Flags = NDArray[np.bool_]
+
+_FEWEST_RANDOM_NAMES = 3
 
 
 class GroupName(NamedTuple):
@@ -37,9 +40,29 @@ class Group:
     """With how many attempts left each."""
 
 
+def _one_off_keys(attempts: list[Observation]) -> set[str]:
+    """Those that a source left only once, and those whose names it draws at random.
+
+    A short random name, or one made from the clock, comes twice by chance. Were each an exposure of its own,
+    the hunt would make new ones as fast as it tried them.
+    """
+    left_in: dict[str, list[int]] = {}
+    for number, seen in enumerate(attempts):
+        for version in seen.left:
+            left_in.setdefault(version.key, []).append(number)
+    rare_by_shape: dict[str, list[str]] = {}
+    for key in (key for key, numbers in left_in.items() if 2 * len(numbers) <= len(attempts)):
+        rare_by_shape.setdefault(re.sub(r"[^\W_]", "x", key), []).append(key)
+    found = set()
+    for keys in rare_by_shape.values():
+        is_random = len({left_in[key][0] for key in keys}) >= _FEWEST_RANDOM_NAMES
+        found.update(key for key in keys if is_random or len(left_in[key]) == 1)
+    return found
+
+
 def _samples(attempts: list[Observation]) -> Iterator[tuple[GroupName, Sample]]:
     """Of one source's probed attempts."""
-    times_left = Counter(version.key for it in attempts for version in it.left)
+    one_off_keys = _one_off_keys(attempts)
     alone: dict[str, set[Version]] = {}
     for version in (version for it in attempts if it.is_alone for version in it.left):
         alone.setdefault(version.key, set()).add(version)
@@ -48,7 +71,7 @@ def _samples(attempts: list[Observation]) -> Iterator[tuple[GroupName, Sample]]:
         for version in seen.left:
             if version.leftover.pids and seen.recorded.lane.wait == "none":
                 continue  # caught as it started, under a name that it will not keep
-            if times_left[version.key] == 1 < len(attempts):
+            if version.key in one_off_keys:
                 one_offs.setdefault(version.leftover.saved, []).append(version)
                 continue
             own, replaced = alone.get(version.key, set()), seen.replaced.get(version)
@@ -67,6 +90,18 @@ def _samples(attempts: list[Observation]) -> Iterator[tuple[GroupName, Sample]]:
             yield GroupName(seen.task, place, "alone"), tuple(versions)
 
 
+def _largest(key: str, versions: list[Version]) -> Group:
+    """A pile whose bytes vary is the same pile wherever it is as large, or the same tasks made it."""
+
+    def orders(version: Version) -> set[tuple[str, ...]]:
+        return {(*it.before, it.task) for it in version.makers if not it.is_restored}
+
+    top = max(versions, key=lambda it: it.size)
+    of_top = orders(top)
+    alike = (it for it in versions if it.size == top.size or not of_top.isdisjoint(orders(it)))
+    return Group(GroupName("", key, "largest"), Counter((it,) for it in dict.fromkeys([top, *alike])))
+
+
 class Groups:
     """As they stand at one moment. Flags for versions, samples or groups are arrays in the order here."""
 
@@ -77,12 +112,11 @@ class Groups:
         for attempts in probed.values():
             for name, sample in _samples(attempts):
                 groups.setdefault(name, Group(name)).samples[sample] += 1
-        piles: dict[str, Version] = {}
+        piles: dict[str, list[Version]] = {}
         for version in (it[0] for name in groups if name.origin == "derived" for it in groups[name].samples):
-            is_real = any(not maker.is_restored for maker in version.makers)
-            if is_real and version.size > (piles[version.key].size if version.key in piles else 0):
-                piles[version.key] = version
-        largest = [Group(GroupName("", key, "largest"), Counter([(it,)])) for key, it in piles.items()]
+            if version.size and any(not maker.is_restored for maker in version.makers):
+                piles.setdefault(version.key, []).append(version)
+        largest = [_largest(key, versions) for key, versions in piles.items()]
         # Tasks that leave the very same thing make one group between them.
         distinct: dict[frozenset[Sample], Group] = {}
         for group in (*sorted(groups.values(), key=lambda it: it.name.origin), *largest):

@@ -141,6 +141,14 @@ class Target:
         )
         return mask_of(own) & self.open_versions
 
+    def _may_be_masked(self, seen: Observation) -> bool:
+        """Its own output was there, and not just because the sources that were on trial leave the same."""
+        if not seen.met & self.own:
+            return False
+        if seen.is_restored or seen.position == 1:
+            return seen.is_restored
+        return seen.recorded.lane.purpose == "arm" or self.id in seen.before
+
     @property
     def has_followed_itself(self) -> bool:
         return any(self._follows(it, self.id) for it in self.seen)
@@ -177,7 +185,7 @@ class Target:
             if seen.is_alone or is_spoiled:
                 continue
             samples = groups.samples_within(seen.met) & open_samples
-            if seen.met & self.own:
+            if self._may_be_masked(seen):
                 samples &= own_samples
             at_once = [self._follows_at_once(seen, it) for it in brief]
             met = np.append(groups.having(samples), np.array(at_once, bool))

@@ -155,7 +155,10 @@ class Hunt:
                 real[After((name,))] = None
             elif misses >= _MISSES_UNTIL_REAL or mask_of(self._sample(now, target, place)) & not_to_restore:
                 version = self._sample(now, target, place)[0]
-                real[After(recipe(version), wait=version.simplest_maker().recorded.lane.wait)] = None
+                maker = version.simplest_maker(target.id)
+                is_whole_order_due = misses % 2 and not maker.is_restored  # where the short way missed
+                tasks = (*maker.before, maker.task) if is_whole_order_due else recipe(version)
+                real[After(tasks, wait=maker.recorded.lane.wait)] = None
             else:
                 restored[bool(target.tries.is_own[place])][place] = self._sample(now, target, place)
                 continue
