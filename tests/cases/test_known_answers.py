@@ -1,4 +1,4 @@
-"""Suites whose dependencies were established by brute force: every task alone and every ordered pair."""
+"""Suites whose dependencies were established by running their tasks in real orders."""
 
 import json
 import re
@@ -14,34 +14,46 @@ from tests import ordinary_user
 
 HERE = Path(__file__).parent
 ANSWERS = tomllib.loads((HERE / "expected.toml").read_text())
-EXIT_STATUS = {"clean": 0, "contaminated": 1, "inconclusive": 3}
+EXIT_STATUS = {"clean": 0, "contaminated": 1, "refused": 1, "inconclusive": 3}
 # Any audit may accuse a coin toss, up to one time in a hundred. The seeded simulations cover those.
 STEADY = [name for name in ANSWERS if name != "flaky-not-order"]
 
 
 def check(name, folder, prefix=(), options=()):
     shutil.copytree(HERE, folder / "cases")
-    suite = f"cases/suites/{name}.toml"
-    command = [*prefix, sys.executable, "-m", "auditor", "order", "--reverse", suite, "--out", "run"]
-    done = subprocess.run([*command, *options], cwd=folder, capture_output=True, text=True)
+    answer = ANSWERS[name]
+    words = [*answer.get("command", "order --reverse").split(), f"cases/suites/{name}.toml", "--out", "run"]
+    command = [*prefix, sys.executable, "-m", "auditor", *words, *options]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert (folder / "run/report.json").exists(), done.stderr
-    report, known = json.loads((folder / "run/report.json").read_text()), ANSWERS[name]["findings"]
-    assert report["verdict"] == ("contaminated" if known else "clean"), done.stdout
+    report = json.loads((folder / "run/report.json").read_text())
+    verdicts = answer.get("verdicts", ["contaminated" if answer["findings"] else "clean"])
+    assert report["verdict"] in verdicts, done.stdout
     assert done.returncode == EXIT_STATUS[report["verdict"]]
-    found = {it["target"]: it for it in report["findings"]}
-    assert sorted(it["target"] for it in report["findings"]) == sorted(it["target"] for it in known)
+    failing = {it["name"] for it in report["checks"] if it["status"] == "fail"}
+    assert failing >= set(answer.get("failing_checks", ()))
+    check_findings(report["findings"], answer["findings"])
+    return report
+
+
+def check_findings(findings, known):
+    optional = {it["target"] for it in known if it.get("optional")}
+    findings = [it for it in findings if it["status"] == "confirmed" or it["target"] not in optional]
+    found = {it["target"]: it for it in findings}
+    known = [it for it in known if it["target"] in found or it["target"] not in optional]
+    assert sorted(it["target"] for it in findings) == sorted(it["target"] for it in known)
     for dependency in known:
         finding = found[dependency["target"]]
         assert (finding["status"], finding["effect"]) == ("confirmed", dependency["effect"])
         assert sorted(finding["sources"]) in map(sorted, dependency["sources"])
         assert finding["survives_fresh"] == dependency.get("survives_fresh", False)
-        (carrier,) = finding["resources"]
-        assert re.search(dependency["resource"], f"{carrier['kind']}:{carrier['name']}")
-    return report
+        if "resource" in dependency:
+            (carrier,) = finding["resources"]
+            assert re.search(dependency["resource"], f"{carrier['kind']}:{carrier['name']}")
 
 
 @pytest.mark.parametrize("name", STEADY)
-def test_each_kind_of_leak(name, tmp_path):
+def test_each_suite_gets_its_known_answer(name, tmp_path):
     check(name, tmp_path)
 
 
