@@ -40,12 +40,30 @@ def print_table(results):
     def row(label, cells):
         print(f"{label:<26}", *(f"{it:>10}" for it in cells))
 
-    print()
     row("One or two sources flip", ["a task", "none", "all"])
     for label, count in ROWS.items():
         row(label, [sum(map(count, column)) for column in columns])
     for label, pick in {"  median for a suite": statistics.median_low, "  most for a suite": max}.items():
         row(label, [pick([it.executions for it in column] or [0]) for column in columns])
+
+
+def audit_each_way(path, ways):
+    return [audit_and_judge(path, trace) for trace in ways]
+
+
+def print_agreement(pairs):
+    """Of a traced and an untraced audit of each suite."""
+    aspects = {
+        "verdict": lambda it: it.verdict,
+        "targets and effects": lambda it: {finding[:2] for finding in it.findings},
+        "findings, with their sources": lambda it: it.findings,
+    }
+    print()
+    for name, aspect in aspects.items():
+        differing = [seed for seed, (traced, untraced) in pairs.items() if aspect(traced) != aspect(untraced)]
+        print(
+            f"The same {name}: {len(pairs) - len(differing)} of {len(pairs)}. Seeds that differ: {differing}"
+        )
 
 
 def main():
@@ -54,22 +72,32 @@ def main():
         "--seeds", type=seed_range, default="0:300", help="one seed, or FIRST:END without END"
     )
     parser.add_argument("--jobs", type=int, default=1, help="suites at a time")
+    parser.add_argument(
+        "--also-untraced", action="store_true", help="audit again with --no-trace, and compare"
+    )
     arguments = parser.parse_args()
     paths = {seed: write_suite(seed, CACHE) for seed in arguments.seeds}
-    results, wrong = [], []
+    ways = {True: "traced", False: "untraced"} if arguments.also_untraced else {True: "traced"}
+    results, wrong = {}, []
     with ProcessPoolExecutor(arguments.jobs) as pool:
-        for seed, future in [(seed, pool.submit(audit_and_judge, path)) for seed, path in paths.items()]:
+        for seed, future in [(seed, pool.submit(audit_each_way, it, ways)) for seed, it in paths.items()]:
             if error := future.exception():
                 faults = ["".join(traceback.format_exception(error))]
                 print(f"{seed:>4} error: {error!r}", flush=True)
             else:
-                results.append(judged := future.result())
-                faults, missed = judged.faults, "".join(f"; missed: {it}" for it in judged.missed)
-                line = f"{judged.verdict:<12} {judged.executions:>5} executions{missed}"
-                print(f"{seed:>4} {'WRONG' if faults else 'right'} {line}", flush=True)
+                results[seed], faults = future.result(), []
+                for way, judged in zip(ways.values(), results[seed], strict=True):
+                    faults += [f"{way}: {it}" for it in judged.faults]
+                    missed = "".join(f"; missed: {it}" for it in judged.missed)
+                    line = f"{way:<8} {judged.verdict:<12} {judged.executions:>5} executions{missed}"
+                    print(f"{seed:>4} {'WRONG' if judged.faults else 'right'} {line}", flush=True)
             if faults:
                 wrong.append("\n    ".join([f"Seed {seed}: {paths[seed]}", *faults]))
-    print_table(results)
+    for place, way in enumerate(ways.values()):
+        print(f"\n{way.capitalize()}")
+        print_table([it[place] for it in results.values()])
+    if arguments.also_untraced:
+        print_agreement(results)
     print(f"\n{len(wrong)} of {len(paths)} suites wrong", *wrong, sep="\n")
     return bool(wrong)
 

@@ -20,6 +20,8 @@ class Judged(NamedTuple):
     false_accusations: list[str]
     missed: list[str]
     """One line for each flippable task that is the target of no true, confirmed finding."""
+    findings: frozenset[tuple[str, str, tuple[str, ...]]] = frozenset()
+    """The target, effect and sources of each confirmed one."""
 
     @property
     def is_false_clean(self):
@@ -42,11 +44,11 @@ def write_suite(seed, cache):
     return path
 
 
-def audit_and_judge(path):
+def audit_and_judge(path, trace=True):
     """The run folder and the truth stay beside the suite file."""
-    suite, out = auditor.load_suite(path), path.with_name("run")
+    suite, out = auditor.load_suite(path), path.with_name("run" if trace else "run-untraced")
     shutil.rmtree(out, ignore_errors=True)
-    report = auditor.order(suite, auditor.Options(machine="local", jobs=1), out=out)
+    report = auditor.order(suite, auditor.Options(machine="local", jobs=1, trace=trace), out=out)
     with Truth(suite, path.with_name("truth.json")) as truth:
         return judge(report, truth)
 
@@ -63,6 +65,7 @@ def judge(report, truth):
         len(confirmed),
         [f"{it.effect} of {it.target} {objection}" for it, objection in objections if objection],
         [f"{it} flips after {_named(flips[it])}" for it in sorted(flips.keys() - found)],
+        frozenset((it.target, it.effect, tuple(sorted(it.sources))) for it in confirmed),
     )
 
 
