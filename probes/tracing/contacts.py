@@ -75,6 +75,8 @@ class LeftoverIndex:
         changed_access = _changed_access(leftover)
         for path, entry in leftover.files:
             self._add_path(number, path, None if changed_access else entry)
+            if entry and entry.same_file_as:  # that file has gained a name, which `stat` shows
+                self._at[entry.same_file_as].append(number)
 
     def _add_path(self, number: int, path: str, entry: Entry | None) -> None:
         """Without an entry, the leftover makes contact with every look at the path or beneath it."""

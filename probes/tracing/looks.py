@@ -25,7 +25,7 @@ How = Literal[
 move: a rename or a mount, after which all that lies beneath the path has another name.
 create: an exclusive create, which fails if anything is there.
 lookup: any other call whose answer depends on what is at the path, such as stat, access or chmod.
-mode: a look-up or exec of a file that the task had replaced. Only its permissions can be older.
+mode: a read, look-up or exec of a file that the task had replaced. Only its permissions can be older.
 write: an open that reads nothing, and makes the file if it is absent.
 replace: a write that is known to have discarded whatever the file held.
 """
@@ -85,7 +85,7 @@ class Disturbance(NamedTuple):
 
 def join_phases(phases: Iterable[tuple[str, Trace]]) -> Trace:
     """One attempt's trace, from those of its commands. What it read in a file that it had replaced is its
-    own, and is left out."""
+    own, but for the permissions."""
     looks: list[Look] = []
     replaced_by: dict[str, int] = {}
     why_incomplete = ""
@@ -96,8 +96,8 @@ def join_phases(phases: Iterable[tuple[str, Trace]]) -> Trace:
                 looks.append(Look(name, how, phase, user))
                 if how == "replace":
                     replaced_by[name] = user
-            elif how in ("lookup", "exec", "move"):
+            elif how in ("read", "lookup", "exec", "move"):
                 looks.append(Look(name, "mode", phase, replaced_by[name]))
-            elif how != "read":
+            else:
                 looks.append(Look(name, how, phase, user))
     return Trace.of(looks, why_incomplete)

@@ -112,7 +112,7 @@ def test_the_most_telling_look_is_given():
 @pytest.mark.parametrize(
     ("first", "then", "expected"),
     [
-        ("replace", "read", []),
+        ("replace", "read", [1]),
         ("replace", "exec", [1]),
         ("write", "read", [0, 1]),
         ("read", "replace", [0, 1]),

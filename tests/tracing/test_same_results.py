@@ -61,6 +61,7 @@ def test_an_attempt_has_the_looks_of_its_phases_and_none_of_ours(driver):
         ("/tmp/a", "read", "agent"),
         ("/tmp/out", "write", "agent"),
         ("/tmp/out", "replace", "agent"),
+        ("/tmp/out", "mode", "test"),
         ("/tmp/b", "read", "test"),
     }
 

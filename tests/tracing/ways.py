@@ -89,6 +89,7 @@ SHELL_WAYS = {
     "write through a link": Way("ln -s given f", "echo x > f; cat given"),
     "write through a hard link": Way("ln given f", "echo x > f; cat given"),
     "mode of a replaced file": Way(PROGRAM, "echo 'echo own' > f; ./f"),
+    "count of names": Way("ln given f", "stat -c %h given"),
     "mode under another umask": Way(FILE, "umask 077; echo x > f; stat -c %a f"),
     "replaced file that is moved": Way(PROGRAM, "echo x > f; mv f g; stat -c %a g"),
     "read after a failed write": Way(FILE, "(ulimit -n 3; echo x > f); cat f"),
@@ -113,6 +114,11 @@ PYTHON_WAYS = {
     "write that creates nothing": Way(FILE, python("os.open('f', os.O_WRONLY)")),
     "seek after an append": Way(FILE, python("print(os.lseek(os.open('f', 65), 0, 2))")),
     "size after an append": Way(FILE, python("print(os.fstat(os.open('f', 65)).st_size)")),
+    "mode of a replaced file that is read": Way(
+        PROGRAM, python("os.open('f', 577, 0o666); print(os.fstat(os.open('f', 0)).st_mode)")
+    ),
+    "mmap": Way(FILE, python("import mmap; print(mmap.mmap(os.open('f', os.O_RDWR), 0)[:])")),
+    "shared library": Way(FILE, python("ctypes.CDLL('./f')")),
     "truncate": Way(FILE, python("os.truncate('f', 1)")),
     "chmod": Way(FILE, python("os.chmod('f', 0o600)")),
     "chown": Way(FILE, python("os.chown('f', -1, -1)")),
