@@ -1,5 +1,6 @@
 """The file probe where an overlay's upper layer is in reach: its cost is what changed, not what exists."""
 
+import errno
 import os
 import stat
 import time
@@ -8,7 +9,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
-from probes.files import MOST_DEVIATIONS, Deviation, Entry, digest_open_file, entry_from, read_xattrs
+from probes.files import MOST_DEVIATIONS, Deviation, Entry, digest_open_file, entry_from, parents, read_xattrs
 from probes.folders import MOST_PATH_BYTES, OpenFolders, open_beneath
 from probes.hard_links import Inode, mark_hard_links
 
@@ -37,6 +38,14 @@ class _Visit(NamedTuple):
     """Within its layer."""
     hides_base: bool
     is_removed: bool = False
+
+
+class Touched(NamedTuple):
+    """Every path at which something may have changed since the last scan, with no link among its folders."""
+
+    paths: Collection[str]
+    removed: Collection[str]
+    """Those of them that may have been removed or renamed, with all that lies beneath."""
 
 
 def _entry(name: str, folder: int | None, *, with_digest: bool = True) -> Entry | None:
@@ -77,6 +86,16 @@ def entry_at(path: str) -> Entry | None:
         os.close(folder)
 
 
+def _exists(name: str, folder: int) -> bool:
+    try:
+        os.lstat(name, dir_fd=folder)
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENAMETOOLONG):
+            raise
+        return False
+    return True
+
+
 def _is_opaque(folder: int, attribute: str) -> bool:
     return attribute in os.listxattr(folder) and os.getxattr(folder, attribute) == b"y"
 
@@ -93,18 +112,48 @@ class LayerScanner:
         self._found: dict[str, Deviation] = {}
         self._names: dict[Inode, list[str]] = {}
         self._pending: list[_Visit] = []
+        self._listed: set[str] = set()
+        """The folders of the upper layers, as of the last scan."""
+        self._only: dict[str, set[str]] = {}
+        """In a rescan, the names to look at in each folder that was listed before."""
+        self._unchanged: set[str] = set()
         self._made_ns, self._started_ns, self._since_ns = time.time_ns(), 0, 0
         self._roots = [_root_entry(layer) for layer in layers]
 
     def scan(self) -> dict[str, Deviation]:
-        self._found, self._names, self._started_ns = {}, {}, time.time_ns()
+        self._listed, self._only = set(), {}
+        self._walk_layers()
+        mark_hard_links(self._found, self._names)
+        return self._found
+
+    def rescan(self, touched: Touched, found: dict[str, Deviation]) -> dict[str, Deviation | None] | None:
+        """How `found`, the state at the last scan, has changed. It costs what was touched, not what is there.
+
+        None where paths that were not touched may have changed too, so that only `scan` can tell.
+        """
+        if not self._listed.isdisjoint(touched.removed):
+            return None
+        paths = {it for path in touched.paths for it in (path, *parents(path))} - {"/"}
+        if any((it := found.get(path)) and it.now and it.now.links > 1 for path in paths):
+            return None
+        self._only = {it.target.rstrip("/"): set() for it in self._layers}
+        self._only |= {path: set() for path in paths if path in self._listed}
+        for folder, _, name in (path.rpartition("/") for path in paths):
+            if folder in self._only:
+                self._only[folder].add(name)
+        self._walk_layers()
+        if self._names or len(found) + len(self._found) > MOST_DEVIATIONS:
+            return None
+        now = {path: self._found.get(path) for path in (*paths, *self._unchanged, *self._found)}
+        return {path: it for path, it in now.items() if found.get(path) is not it}
+
+    def _walk_layers(self) -> None:
+        self._found, self._names, self._unchanged, self._started_ns = {}, {}, set(), time.time_ns()
         for layer, root in zip(self._layers, self._roots, strict=True):
             # Only a task writes to an upper layer, while the engine fills the others.
             self._since_ns = 0 if layer.is_overlay else self._made_ns
             self._note(layer.target, Deviation(root, _entry(".", layer.upper)))
             self._walk(layer)
-        mark_hard_links(self._found, self._names)
-        return self._found
 
     def _note(self, path: str, deviation: Deviation) -> None:
         # Opening a file for writing copies it up even when nothing changes.
@@ -116,6 +165,8 @@ class LayerScanner:
                 raise OverflowError(
                     f"more than {MOST_DEVIATIONS:,} paths changed, which is the probe's limit"
                 )
+        else:
+            self._unchanged.add(path)
 
     def _walk(self, layer: Layer) -> None:
         self._pending = [_Visit("", hides_base=not layer.is_overlay)]
@@ -137,7 +188,9 @@ class LayerScanner:
                     self._list(prefix, visit, upper, base)
 
     def _list(self, prefix: str, visit: _Visit, upper: int, base: int | None) -> None:
-        names, added, found = os.listdir(upper), self._added.setdefault(prefix, {}), self._found
+        only, added, found = self._only.get(prefix), self._added.setdefault(prefix, {}), self._found
+        names = os.listdir(upper) if only is None else [it for it in only if _exists(it, upper)]
+        self._listed.add(prefix)
         for name in names:
             try:
                 status = os.lstat(name, dir_fd=upper)
@@ -167,7 +220,8 @@ class LayerScanner:
             ):
                 added[name] = (status.st_ino, status.st_ctime_ns, path, deviation)
         if visit.hides_base and base is not None:
-            self._note_removed(prefix, visit, base, set(os.listdir(base)).difference(names))
+            hidden = os.listdir(base) if only is None else [it for it in only if _exists(it, base)]
+            self._note_removed(prefix, visit, base, set(hidden).difference(names))
 
     def _compare(
         self, path: str, name: str, status: os.stat_result, upper: int, base: int | None

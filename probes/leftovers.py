@@ -25,6 +25,24 @@ class Activity(NamedTuple):
     """The texts of the files that probes ask for, by path."""
 
 
+class Deviations(dict[str, Deviation]):
+    """One capture's files, which know how they differ from the capture before. To compare the two then costs
+    what changed, and not what has piled up."""
+
+    def __init__(self, files: Mapping[str, Deviation] | None = None) -> None:
+        super().__init__(files or ())
+        self.token, self.earlier_token = object(), object()
+        self.changed: Collection[str] = ()
+
+    def after(self, changed: Mapping[str, Deviation], gone: Collection[str]) -> "Deviations":
+        later = Deviations(self)
+        later.update(changed)
+        for path in gone:
+            del later[path]
+        later.earlier_token, later.changed = self.token, [*changed, *gone]
+        return later
+
+
 class Capture(NamedTuple):
     files: Mapping[str, Deviation]
     activity: Activity = Activity()
@@ -108,6 +126,13 @@ class Comparison(NamedTuple):
 
 
 def changed_files(before: Mapping[str, Deviation], after: Mapping[str, Deviation]) -> Changes:
+    if (
+        isinstance(before, Deviations)
+        and isinstance(after, Deviations)
+        and after.earlier_token is before.token
+    ):
+        paths = after.changed
+        before, after = ({path: it[path] for path in paths if path in it} for it in (before, after))
     changes: Changes = {}
     for path, deviation in after.items():
         earlier = before.get(path)

@@ -30,6 +30,7 @@ from probes.layers import LayerScanner
 from probes.leftovers import Activity
 from probes.ports import capture_ports, has_closing_ports
 from probes.processes import Stat, Zombie, capture_processes, parse_stat
+from probes.tracing.touched import TouchedPaths
 
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _KILL_PATIENCE, _GAUGE_INTERVAL = 10, 0.1
@@ -69,7 +70,7 @@ class Init:
         """By name, the latest orphan that was reaped."""
         self._killed: Collection[int] = ()
         self._our_port = ""
-        self._tracer = Tracer()
+        self._tracer, self._touched = Tracer(), TouchedPaths()
         self._cpu_seconds, self._peak_memory = 0.0, 0
         self._child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -112,7 +113,9 @@ class Init:
         counters = Counters(
             self._cpu_seconds, None, self._peak_memory, disk_is_full=gauge.shows_full_disk(text)
         )
+        has_left_processes = bool(_pids())
         trace, disturbance = self._tracer.take() if command.trace else (None, None)
+        self._touched.add_trace(None if has_left_processes else trace)
         return Completed(status, timed_out, text, counters, trace=trace, disturbance=disturbance)
 
     def disk_size(self) -> int:
@@ -120,6 +123,7 @@ class Init:
 
     def open_shell(self, command: Command, terminal: bool, cgroup_count: int) -> None:
         cgroups = self._receive_descriptors(cgroup_count)
+        self._touched.lose_track()
         theirs, ours = os.openpty() if terminal else (end.detach() for end in socket.socketpair())
         self._spawn(command, os.dup(ours), ours, cgroups)
         self._send_descriptor(theirs)
@@ -143,15 +147,28 @@ class Init:
 
     def capture(self) -> tuple[dict[str, Deviation], list[str], Activity]:
         """Only what is new since the last call: the deviations that changed, and those that are gone."""
-        found, reported = self._scanner.scan(), self._reported
-        self._reported = found
-        changed = {path: it for path, it in found.items() if reported.get(path) is not it}
-        return changed, list(reported.keys() - found.keys()), self.activity()
+        reported, is_idle = self._reported, not _pids()
+        touched = self._touched.among(len(reported))
+        self._touched.lose_track()
+        if touched and (changes := self._scanner.rescan(touched, reported)) is not None:
+            changed = {path: it for path, it in changes.items() if it}
+            gone = [path for path, it in changes.items() if not it]
+            reported |= changed
+            for path in gone:
+                del reported[path]
+        else:
+            found = self._reported = self._scanner.scan()
+            changed = {path: it for path, it in found.items() if reported.get(path) is not it}
+            gone = list(reported.keys() - found.keys())
+        if is_idle:
+            self._touched.begin()
+        return changed, gone, self.activity()
 
     def read(self, paths: Collection[str]) -> dict[str, bytes]:
         return placing.read(paths)
 
     def write(self, placements: Sequence[Placement]) -> None:
+        self._touched.add_placed([it.path for it in placements])
         placing.write(placements)
 
     def kill(self, pids: Collection[int]) -> None:

@@ -13,8 +13,8 @@ from auditor.machines.cgroups import Cgroup
 from auditor.machines.contract import Command, Completed, Machine
 from auditor.machines.local.usage import MachineCgroup
 from auditor.machines.tracing import UntracedProcesses
-from probes.files import Deviation, Placement
-from probes.leftovers import Activity, Capture
+from probes.files import Placement
+from probes.leftovers import Activity, Capture, Deviations
 
 
 class LocalMachine(Machine):
@@ -26,7 +26,7 @@ class LocalMachine(Machine):
         self.untraced: UntracedProcesses | None = None
         """Set where the machine can trace."""
         self._connection = connection
-        self._files: dict[str, Deviation] = {}
+        self._files = Deviations()
 
     def _ask(
         self, method: str, *arguments: object, descriptors: Sequence[int] = (), gives_descriptor: bool = False
@@ -92,9 +92,7 @@ class LocalMachine(Machine):
 
     def capture(self) -> Capture:
         changed, gone, activity = self._ask("capture")
-        self._files = self._files | changed
-        for path in gone:
-            del self._files[path]
+        self._files = self._files.after(changed, gone)
         return Capture(self._files, activity)
 
     def read(self, paths: Collection[str]) -> dict[str, bytes]:
