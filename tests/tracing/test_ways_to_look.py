@@ -5,9 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from auditor.suites.model import Mount
 from probes.tracing.contacts import LeftoverIndex
 from tests import ordinary_user
-from tests.machines.kinds import Driver
+from tests.machines.kinds import Driver, opened
 from tests.needs import require
 from tests.tracing.driving import looks_of, run_traced
 from tests.tracing.ways import FOLDERS, NO_LOOKS, PYTHON_WAYS, SHELL_WAYS
@@ -49,6 +52,18 @@ def test_what_cannot_tell_makes_no_contact(traced):
     # busybox's touch first asks whether the file is there.
     ways = {name: way for name, way in NO_LOOKS.items() if traced.has_python or name != "touch"}
     assert {name: it for name, it in try_ways(traced, ways).items() if any(it)} == {}
+
+
+@pytest.mark.parametrize("kind", ["local", "docker"])
+def test_a_mount_behind_a_link_is_seen(kind, request):
+    spec = {"image": request.getfixturevalue("debian_image")} if kind == "docker" else {}
+    mounts = [Mount(target="/var/run/kept")]  # Debian's /var/run is a link
+    with opened(kind, trace=True, mounts=mounts, **spec) as snapshot, Driver(snapshot) as driver:
+        run_traced(driver, "echo left > /var/run/kept/f")
+        index = LeftoverIndex()
+        (leftover,) = [it for key, it in driver.leftovers().items() if key.endswith("/kept/f")]
+        index.add(0, leftover)
+        assert index.contacts(looks_of(run_traced(driver, "cat /var/run/kept/f")))
 
 
 def test_the_same_holds_without_root(tmp_path):

@@ -71,7 +71,8 @@ class DockerMachine(ShellMachine):
         return self._exec(["/bin/sh"], user, terminal=False)
 
     def allow_tracing(self) -> None:
-        self._tracer = Tracer(self.name, self.details["State"]["Pid"])
+        volumes = [it["Destination"] for it in self.details["Mounts"]]
+        self._tracer = Tracer(self.name, self.details["State"]["Pid"], volumes)
         self._untraced = UntracedProcesses(self)
         self.on_close.callback(self._tracer.close)
 

@@ -4,7 +4,7 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from multiprocessing.connection import Connection, Pipe
 from multiprocessing.reduction import sendfds
@@ -47,8 +47,9 @@ class _TracedShell(Channel):
 class Tracer:
     """It starts nothing until the first traced command."""
 
-    def __init__(self, machine: str, container_pid: int) -> None:
+    def __init__(self, machine: str, container_pid: int, volumes: Sequence[str]) -> None:
         self._machine, self._container_pid = machine, container_pid
+        self._volumes = volumes
         self._connection: Connection | None = None
         self._why_missed = ""
         """Why a command had to run untraced. It stays, since that command may have left a daemon."""
@@ -74,8 +75,25 @@ class Tracer:
 
     def with_trace(self, done: Completed) -> Completed:
         trace, disturbance = self._ask("take")
-        trace = Trace.of([*_LOOKS_OF_THE_ENGINE, *trace.looks()], self._why_missed or trace.why_incomplete)
+        looks = [*_LOOKS_OF_THE_ENGINE, *self._as_probed(trace.looks())]
+        trace = Trace.of(looks, self._why_missed or trace.why_incomplete)
         return done._replace(trace=trace, disturbance=disturbance)
+
+    def _as_probed(self, looks: list[Look]) -> Iterator[Look]:
+        """The probe names a volume's files by its target as it was spelled, which may lead through a link,
+        such as /var/run. So a look there gets that name too."""
+        real = self._ask("real_paths", self._volumes) if self._volumes else ()
+        names = [
+            (f"{kind}{folder}", f"{kind}{spelled}")
+            for folder, spelled in zip(real, self._volumes, strict=True)
+            for kind in ("", "unix:")
+            if folder != spelled
+        ]
+        for look in looks:
+            yield look
+            for folder, spelled in names:
+                if f"{look.name}/".startswith(f"{folder}/"):
+                    yield look._replace(name=spelled + look.name.removeprefix(folder))
 
     def with_callers_busy(self, probe: Callable[[], Activity]) -> Activity:
         if not self._connection:

@@ -114,6 +114,9 @@ class TracingHelper:
     def take(self) -> tuple[Trace, Disturbance | None]:
         return self._supervisor.take()
 
+    def real_paths(self, paths: list[str]) -> list[str]:
+        return list(map(os.path.realpath, paths))
+
     def forget_callers(self) -> None:
         self._supervisor.forget_callers()
 
