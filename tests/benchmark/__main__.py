@@ -3,7 +3,6 @@
 import os
 import platform
 import sys
-from functools import cache
 from statistics import median
 
 from tests.benchmark import audits, peers, probing, tracing
@@ -18,29 +17,50 @@ def row(figure, measured, target="", is_met=None):
     print(f"| {figure} | {measured} | {target}{' (missed)' * (is_met is False)} |", flush=True)
 
 
-@cache
-def docker_run():
-    seconds = median(peers.docker_run(10) for _ in range(5))
-    row("`docker run --rm`", ms(seconds))
-    return seconds
-
-
-@cache
-def two_hundred_tasks():
-    return sorted(audits.audit(200) for _ in range(3))[1]
-
-
-def local():
-    peer, floor, ours = docker_run(), peers.bare_namespaces(200), two_hundred_tasks().seconds_each
-    row("Bare namespaces and overlay, the floor", f"{ms(floor)}, {peer / floor:.1f}× faster")
+def growth(figure, measure, small, large):
+    """`measure` gives seconds. The small size runs before and after, since a shared host's speed drifts."""
+    before, seconds, after = map(measure, (small, large, small))
+    time = 2 * seconds / (before + after)
     row(
-        "Local machine, 200 tasks", f"{ms(ours)}, {peer / ours:.1f}× faster", "10× or more", peer / ours >= 10
+        f"{large:,} {figure} against {small:,}: time",
+        f"{seconds:.1f} s, {time:.1f}×",
+        "13× or less",
+        time <= 13,
     )
 
 
+def memory(figure, peak):
+    row(figure, f"{peak / 1e6:.0f} MB", "Under 500 MB", peak < 500e6)
+
+
+def growth_of_audits(figure, suite, small, large):
+    """Returns how the record grew."""
+    runs = {}
+
+    def seconds(size):
+        runs[size] = audits.audit(suite(size))
+        return runs[size].seconds
+
+    growth(figure, seconds, small, large)
+    memory("Peak memory", runs[large].peak_bytes)
+    return runs[large].record_bytes, runs[large].record_bytes / runs[small].record_bytes
+
+
+def local():
+    turns = [
+        (peers.docker_run(10), peers.bare_namespaces(50), audits.audit(audits.suite_of(100)).seconds_each)
+        for _ in range(3)
+    ]
+    peer, floor, ours = map(median, zip(*turns, strict=True))
+    floor_gain, gain = (median(turn[0] / turn[side] for turn in turns) for side in (1, 2))
+    row("`docker run --rm`", ms(peer))
+    row("Bare namespaces and overlay, the floor", f"{ms(floor)}, {floor_gain:.1f}× faster")
+    row("Local machine, traced, 100 tasks", f"{ms(ours)}, {gain:.1f}× faster", "10× or more", gain >= 10)
+
+
 def docker():
-    peer, harbor = docker_run(), peers.harbor_trial(5)
-    ours = audits.audit(40, "--machine=docker", f"--image={BUSYBOX_IMAGE}").seconds_each
+    peer, harbor = median(peers.docker_run(10) for _ in range(3)), peers.harbor_trial(5)
+    ours = audits.audit(audits.suite_of(40), "--machine=docker", f"--image={BUSYBOX_IMAGE}").seconds_each
     row("A Harbor trial", ms(harbor))
     row(
         "Docker machine, 40 tasks",
@@ -63,14 +83,17 @@ def probes():
     row("The same among 100,000 leftover files", ms(crowded), "Under 1 s", crowded < 1)
 
 
+def lane():
+    growth("tasks' probes on one machine", probing.in_a_reused_lane, 200, 2000)
+
+
 def scale():
-    before, large, after = two_hundred_tasks(), audits.audit(2000), two_hundred_tasks.__wrapped__()
-    # From both sides, since a shared host's speed drifts over minutes.
-    time = 2 * large.seconds / (before.seconds + after.seconds)
-    record = large.record_bytes / after.record_bytes
-    row("2,000 tasks against 200: time", f"{large.seconds:.0f} s, {time:.1f}×", "13× or less", time <= 13)
-    row("Peak memory", f"{large.peak_bytes / 1e6:.0f} MB", "Under 500 MB", large.peak_bytes < 500e6)
-    row("Size of the record", f"{large.record_bytes / 1e6:.1f} MB, {record:.1f}×", "Linear", record <= 11)
+    size, record = growth_of_audits("tasks", audits.suite_of, 200, 2000)
+    row("Size of the record", f"{size / 1e6:.1f} MB, {record:.1f}×", "Linear", record <= 11)
+
+
+def leftovers():
+    growth_of_audits("leftover files", audits.suite_leaving, 5000, 50_000)
 
 
 def traced():
@@ -86,10 +109,15 @@ def traced():
 
 
 def looks():
-    (before, _), (large, peak), (after, _) = map(tracing.many_looks, (30_000, 300_000, 30_000))
-    time = 2 * large / (before + after)
-    row("300,000 look-ups against 30,000: time", f"{large:.1f} s, {time:.1f}×", "13× or less", time <= 13)
-    row("Peak memory, with the supervisor's", f"{peak / 1e6:.0f} MB", "Under 500 MB", peak < 500e6)
+    peaks = []
+
+    def seconds(count):
+        taken, peak = tracing.many_looks(count)
+        peaks.append(peak)
+        return taken
+
+    growth("look-ups", seconds, 30_000, 300_000)
+    memory("Peak memory, with the supervisor's", max(peaks))
 
 
 def start():
@@ -102,7 +130,9 @@ def start():
     row("`audit --help`", f"{ms(ours)}, {ours / peer:.2f}× `import click`", "Under 3×", ours < 3 * peer)
 
 
-PARTS = {part.__name__: part for part in (local, docker, probes, scale, traced, looks, start)}
+PARTS = {
+    part.__name__: part for part in (local, docker, traced, looks, probes, lane, leftovers, scale, start)
+}
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():
     sys.exit(f"There is no part {min(unknown)}. Choose from {', '.join(PARTS)}.")

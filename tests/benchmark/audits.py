@@ -32,10 +32,19 @@ def suite_of(tasks):
     return "".join(table.format(number=number) for number in range(tasks))
 
 
-def audit(tasks, *options):
+def suite_leaving(files):
+    """One task leaves them all, each with contents of its own. Four others leave one each."""
+    solution = (
+        f"for folder in $(seq {files // 1000}); do mkdir -p many/$folder; "
+        "for file in $(seq 1000); do echo $folder-$file > many/$folder/$file; done; done"
+    )
+    return f'[[task]]\nid = "many"\nsolution = "{solution}"\ntest = "test -s many/1/1"\n{suite_of(4)}'
+
+
+def audit(suite, *options):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        (folder / "audit.toml").write_text(suite_of(tasks))
+        (folder / "audit.toml").write_text(suite)
         command = [sys.executable, "-m", "auditor", "order", "audit.toml", "--out=run", "--jobs=1", *options]
         began = time.perf_counter()
         with subprocess.Popen(

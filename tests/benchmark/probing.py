@@ -40,6 +40,26 @@ def _probe_seconds(snapshot, leftover_files=0):
         return median(samples)
 
 
+def in_a_reused_lane(tasks):
+    """All the probing of one machine on which so many tasks each leave ten files."""
+    with (
+        opened("local", trace=True) as snapshot,
+        TemporaryDirectory() as folder,
+        closing(Record(Path(folder), Masker(), create=True)) as record,
+        Driver(snapshot) as driver,
+    ):
+        watcher = Watcher(driver.machine, record, Originals(snapshot, record), has_history=False)
+        seconds = 0
+        for task in range(tasks):
+            script = f"for file in 0 1 2 3 4 5 6 7 8 9; do echo {task} > out-{task}-$file; done"
+            driver.machine.run(driver.command(script)._replace(trace=True))
+            began = time.perf_counter()
+            found = watcher.probe(ResetBaseline())
+            seconds += time.perf_counter() - began
+            assert len(found.left) == 10, found
+        return seconds
+
+
 def on_a_base_of(files):
     with opened("local", setup=_making(files)) as snapshot:
         return _probe_seconds(snapshot)
