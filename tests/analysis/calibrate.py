@@ -1,75 +1,104 @@
-"""Measure false accusations and detection on simulated audits: python -m tests.analysis.calibrate [AUDITS]"""
+"""Measure false cleans and false accusations on simulated audits: python -m tests.analysis.calibrate [AUDITS]
+
+It prints the table of docs/proofs.md.
+"""
 
 import random
 import sys
-from statistics import fmean
+from collections import Counter
+from typing import NamedTuple
 
-from tests.analysis.simulation import Simulated, bystanders, confirmed, finding, simulate
+from tests.analysis.simulation import Simulated, bystanders, confirmed, simulate
 
 CARRIER = "file:/tmp/carrier"
 
 
+class Leak(NamedTuple):
+    bites: float = 1
+    fails_anyway: float = 0
+    is_left: float = 1
+    agent: str = "oracle"
+
+    @property
+    def size(self):
+        """How much the source lowers the target's chance of passing."""
+        return self.is_left * self.bites * (1 - self.fails_anyway)
+
+
+LEAKS = {
+    "Always bites": Leak(),
+    "Bites 70% of the time": Leak(bites=0.7),
+    "Bites 50% of the time": Leak(bites=0.5),
+    "Always bites; its target fails 10% anyway": Leak(fails_anyway=0.1),
+    "Bites 70%; its target fails 10% anyway": Leak(bites=0.7, fails_anyway=0.1),
+    "Always bites; its target fails 50% anyway": Leak(fails_anyway=0.5),
+    "Its source leaves it 70% of the time": Leak(is_left=0.7),
+    "Its source leaves it 50% of the time": Leak(is_left=0.5),
+    "A sampled agent leaves it 30% of the time": Leak(is_left=0.3, agent="sampled"),
+}
+
+
 def flaky_suite(seed, size=100):
+    """Each task looks at what its neighbour leaves, so that no trace clears it."""
     rng, tasks = random.Random(seed), bystanders(size)
-    for task in tasks:
-        task.test = lambda state, rng, rate=rng.uniform(0.1, 0.9): rng.random() < rate  # noqa: B008
+    for task, neighbour in zip(tasks, [*tasks[1:], tasks[0]], strict=True):
+
+        def test(state, chance, rate=rng.uniform(0.1, 0.9), key=next(iter(neighbour.leaves))):  # noqa: B008
+            state.get(key)
+            return chance.random() < rate
+
+        task.test = test
     return tasks
 
 
-def intermittent_suite(seed, bites, fails_anyway, leaves=1.0, size=30):
-    """Also returns a list that gets an entry whenever the leak shows."""
-    shown = []
-
+def leaking_suite(seed, leak, size=30):
     def test(state, rng):
-        if CARRIER in state and rng.random() < bites:
-            shown.append(True)
-            return False
-        return rng.random() >= fails_anyway
+        return not (CARRIER in state and rng.random() < leak.bites) and rng.random() >= leak.fails_anyway
 
     def act(state, rng):
-        if rng.random() < leaves:
+        if rng.random() < leak.is_left:
             state[CARRIER] = "x"
 
     tasks = [*bystanders(size - 2), Simulated("source", act=act), Simulated("target", test=test)]
     random.Random(seed).shuffle(tasks)
-    return tasks, shown
+    return tasks
 
 
-def false_accusations(audits):
-    results = [simulate(flaky_suite(seed), seed) for seed in range(audits)]
-    return sum(bool(confirmed(judgement)) for judgement, _ in results), fmean(it for _, it in results)
-
-
-def detection(audits, agent="oracle", **leak):
-    """Audits in which the leak showed, that proved it, and that confirmed a wrong one; mean executions."""
-    seen = right = wrong = executions = 0
-    expected = {finding("target", "false_fail", ["source"], [CARRIER])}
+def tally(leak, audits, traced, size=30):
+    counts = Counter()
     for seed in range(audits):
-        tasks, shown = intermittent_suite(seed, **leak)
-        judgement, spent = simulate(tasks, seed, agent=agent)
-        seen, executions = seen + bool(shown), executions + spent
-        right += expected <= confirmed(judgement)
-        wrong += bool(confirmed(judgement) - expected)
-    return seen, right, wrong, executions / audits
+        conclusion, _ = simulate(leaking_suite(seed, leak, size), seed, agent=leak.agent, traced=traced)
+        found = {it[:3] for it in confirmed(conclusion)}
+        right = {("target", "false_fail", frozenset(["source"]))}
+        counts.update(
+            proved=right <= found,
+            wrong=bool(found - right),
+            clean=conclusion.verdict == "clean",
+            inconclusive=conclusion.verdict == "inconclusive",
+        )
+    return counts
 
 
-LEAKS = {
-    "always bites": {"bites": 1, "fails_anyway": 0},
-    "bites 70%": {"bites": 0.7, "fails_anyway": 0},
-    "target fails 10% anyway": {"bites": 1, "fails_anyway": 0.1},
-    "both": {"bites": 0.7, "fails_anyway": 0.1},
-    "source leaves it 70% of the time": {"bites": 1, "fails_anyway": 0, "leaves": 0.7},
-    "agent leaves it 30% of the time": {"bites": 1, "fails_anyway": 0, "leaves": 0.3, "agent": "sampled"},
-    "target fails 50% anyway": {"bites": 1, "fails_anyway": 0.5},
-}
+def accusations_of_flaky_tasks(audits, traced):
+    return sum(bool(simulate(flaky_suite(seed), seed, traced=traced)[0].findings) for seed in range(audits))
+
+
+def main(audits):
+    print(
+        "| The leak | Size | Proved | Inconclusive | False `clean` | Wrong finding |",
+        "| --- " * 6 + "|",
+        sep="\n",
+    )
+    for name, leak in LEAKS.items():
+        both = [tally(leak, audits, traced) for traced in (True, False)]
+        cells = [
+            " / ".join(f"{it[column] / audits:.1%}" for it in both)
+            for column in ("proved", "inconclusive", "clean", "wrong")
+        ]
+        print("|", " | ".join([name, f"{leak.size:.2f}", *cells]), "|", flush=True)
+    accused = " / ".join(str(accusations_of_flaky_tasks(audits // 2, traced)) for traced in (True, False))
+    print(f"100 flaky tasks: {accused} of {audits // 2} audits confirmed something")
+
 
 if __name__ == "__main__":
-    audits = int(sys.argv[1]) if sys.argv[1:] else 1000
-    for name, leak in LEAKS.items():
-        seen, right, wrong, executions = detection(audits, **leak)
-        proved = f"proved {right} ({right / seen:.1%})"
-        print(f"{name}: seen {seen}, {proved}, wrong {wrong}, {executions:.0f} executions", flush=True)
-    accused, executions = false_accusations(audits)
-    print(
-        f"100 flaky tasks: {accused} of {audits} audits confirmed something, {executions:.0f} executions each"
-    )
+    main(int(sys.argv[1]) if sys.argv[1:] else 400)
