@@ -47,7 +47,9 @@ class Hunt:
         self._asked_alone: Counter[str] = Counter()
 
     def open_targets(self, now: Assessment) -> list[Target]:
-        return [it for it in now.targets if it.alone and not self.investigations[it.id].is_over]
+        # Where the reset or the probe fails after each attempt of a task, more attempts only fail again.
+        hopeful = (it for it in now.targets if it.probed or len(it.seen) < _MISSES_UNTIL_GIVING_UP)
+        return [it for it in hopeful if it.alone and not self.investigations[it.id].is_over]
 
     def second_attempts(self, now: Assessment) -> list[Lane]:
         due = [it.id for it in self.open_targets(now) if must_follow_itself(it, now.plan)]
@@ -90,7 +92,7 @@ class Hunt:
 
     def first_tries(self, now: Assessment, allowance: float) -> list[Lane]:
         targets = [it for it in self.open_targets(now) if it.untried]
-        trials: list[Trial] = [(it.id, Alone()) for it in self.open_targets(now) if self._lacks_probe(it)]
+        trials: list[Trial] = [(it.id, Alone()) for it in self.open_targets(now) if not it.probed]
         for target in targets:
             needed = np.flatnonzero(target.tries.is_open & (target.tries.made == 0)).tolist()
             rounds = max(_LANES_WANTED // len(targets), 1)
@@ -105,10 +107,6 @@ class Hunt:
     def repeats_of_flaky(self, now: Assessment, allowance: float) -> list[Lane]:
         flaky = [it for it in self.open_targets(now) if it.is_flaky and it.tries.is_open.any()]
         return self.lanes((it for target in flaky for it in self._repeats(now, target)), allowance)
-
-    def _lacks_probe(self, target: Target) -> bool:
-        self._asked_alone[target.id] += not target.probed
-        return not target.probed and self._asked_alone[target.id] <= _MISSES_UNTIL_GIVING_UP
 
     def _repeats(self, now: Assessment, target: Target) -> Iterator[Trial]:
         aim, tries, groups = now.plan.aim, target.tries, now.groups.groups
