@@ -53,7 +53,7 @@ def _one_off_keys(attempts: list[Observation]) -> set[str]:
     rare_by_shape: dict[str, list[str]] = {}
     for key in (key for key, numbers in left_in.items() if 2 * len(numbers) <= len(attempts)):
         rare_by_shape.setdefault(re.sub(r"[^\W_]", "x", key), []).append(key)
-    found = set()
+    found: set[str] = set()
     for keys in rare_by_shape.values():
         is_random = len({left_in[key][0] for key in keys}) >= _FEWEST_RANDOM_NAMES
         found.update(key for key in keys if is_random or len(left_in[key]) == 1)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from auditor.cluster.link import RayFailure
 from auditor.cluster.nodes import short
-from auditor.cluster.stations import ClusterSnapshot
+from auditor.cluster.snapshot import ClusterSnapshot
 from auditor.running.executor import LaneLost
 from auditor.running.lanes import Attempt, BudgetSpent, Lane, LaneResult, Run
 from auditor.running.runner import LaneListener
@@ -61,7 +61,7 @@ class Dispatcher:
         key, listener = lane.key, _Listener(recorder)
         if self._losses[key] >= MOST_LOSSES:
             return _give_up(lane, recorder)
-        with self._snapshots[lane.machine].seat() as (line, worker):
+        with self._snapshots[lane.machine].reserved_worker() as (line, worker):
             try:
                 result: LaneResult = worker.call_on(line, "run", lane, listener=listener)
             except RayFailure:

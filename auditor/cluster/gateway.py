@@ -19,7 +19,7 @@ _SECONDS_TO_DISCONNECT = 3
 _relays: dict[str, Any] = {}
 
 
-class Operator:
+class RayRequests:
     """Attends one line. Each method is a request that the line may make."""
 
     def __init__(self) -> None:
@@ -80,17 +80,17 @@ class Operator:
 
 
 def _attend(line: Connection) -> None:
-    operator = Operator()
+    requests = RayRequests()
     try:
         while True:
             request, arguments = line.recv()
             try:
-                answer = True, getattr(operator, request)(*arguments)
+                answer = True, getattr(requests, request)(*arguments)
             except Exception as error:  # Ray raises many kinds, and only their text is of use without Ray
                 answer = False, str(error).strip() or type(error).__name__
             line.send(answer)
     finally:
-        operator.hang_up()
+        requests.hang_up()
 
 
 def main(descriptor: int) -> None:

@@ -15,7 +15,7 @@ PACKAGES_FOLDER = Path(__file__).parents[2]
 _START = "import sys; sys.path.append(sys.argv[2]); from {} import main; main(int(sys.argv[1]))"
 
 
-class Switchboard:
+class ServerProcess:
     def __init__(self, module: str, env: Mapping[str, str], stderr: int | None = None) -> None:
         """The module's `main` is to call `serve`."""
         self._socket, theirs = socket.socketpair()
@@ -45,7 +45,7 @@ class Switchboard:
 
 
 def serve(descriptor: int, attend: Callable[[Connection], None]) -> list[threading.Thread]:
-    """Returns once the switchboard is closed, with the threads that are still on a line."""
+    """Returns once the server is closed, with the threads that are still on a line."""
 
     def attend_until_hung_up(line: Connection) -> None:
         with line, suppress(EOFError, ConnectionError):
@@ -53,8 +53,8 @@ def serve(descriptor: int, attend: Callable[[Connection], None]) -> list[threadi
 
     threads: list[threading.Thread] = []
     os.set_inheritable(descriptor, False)
-    with socket.socket(fileno=descriptor) as switchboard:
-        while received := socket.recv_fds(switchboard, 1, 1)[1]:
+    with socket.socket(fileno=descriptor) as server:
+        while received := socket.recv_fds(server, 1, 1)[1]:
             os.set_inheritable(received[0], False)
             thread = threading.Thread(
                 target=attend_until_hung_up, args=[Connection(received[0])], daemon=True

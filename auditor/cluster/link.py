@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 from urllib.parse import urlsplit
 
-from auditor.cluster.lines import Switchboard
+from auditor.cluster.lines import ServerProcess
 from auditor.errors import AuditError
 from auditor.running.executor import Stopped
 
@@ -37,7 +37,7 @@ class Line:
         self._connection, self._link = connection, link
 
     def request(self, name: str, *arguments: object, patience: float | None = None) -> Any:
-        """Calls the method of gateway.Operator."""
+        """Calls the method of gateway.RayRequests."""
         try:
             self._connection.send((name, arguments))
             if patience and not self._connection.poll(patience):
@@ -62,7 +62,7 @@ class Link:
         self.address, self.next_step = address, next_step
         self.is_closing = False
         """From then on, a failure is our own doing and no loss."""
-        self._gateway = Switchboard("auditor.cluster.gateway", _RAY_SETTINGS, subprocess.DEVNULL)
+        self._gateway = ServerProcess("auditor.cluster.gateway", _RAY_SETTINGS, subprocess.DEVNULL)
         try:
             with self.dial() as line:
                 line.request("connect", address, patience=_SECONDS_TO_CONNECT)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from auditor.cluster.desk import Desk
+from auditor.cluster.audit_requests import AuditRequests
 from auditor.cluster.link import ClusterError, Line, Link, RayFailure
 from auditor.cluster.release import own_release
 from auditor.errors import MachineError
@@ -52,21 +52,26 @@ class Unfit(Exception):
 
 
 class RemoteWorker:
-    def __init__(self, node: str, link: Link, desk: Desk, on_loss: Callable[[str], None]) -> None:
+    def __init__(
+        self, node: str, link: Link, requests: AuditRequests, on_loss: Callable[[str], None]
+    ) -> None:
         self.node, self.name, self.is_lost = node, os.urandom(8).hex(), False
         self.machines: set[int] = set()
         self.locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
-        self._link, self._desk, self._on_loss = link, desk, on_loss
+        self._link, self._requests, self._on_loss = link, requests, on_loss
 
     def call(self, method: str, *arguments: object, listener: object = None) -> Any:
         with self._link.dial() as line:
             return self.call_on(line, method, *arguments, listener=listener)
 
     def call_on(self, line: Line, method: str, *arguments: object, listener: object = None) -> Any:
-        """Of worker.Worker. `listener` answers before the desk. Raises RayFailure if the worker is lost."""
+        """Of worker.Worker. `listener` is asked before `AuditRequests`.
+
+        Raises RayFailure if the worker is lost.
+        """
         name, value = self._tell(line, (method, arguments))
         while name not in ("done", "failed"):
-            answer = getattr(listener if hasattr(listener, name) else self._desk, name)
+            answer = getattr(listener if hasattr(listener, name) else self._requests, name)
             name, value = self._tell(line, answer(*value))
         if name == "failed":
             raise value
@@ -83,10 +88,10 @@ class RemoteWorker:
 
 class Nodes:
     def __init__(
-        self, link: Link, desk: Desk, joining: tuple[object, ...], note: Callable[[str], None]
+        self, link: Link, requests: AuditRequests, joining: tuple[object, ...], note: Callable[[str], None]
     ) -> None:
         """`joining` is what Worker.join takes after the node's name."""
-        self.link, self._desk, self._joining, self._note = link, desk, joining, note
+        self.link, self._requests, self._joining, self._note = link, requests, joining, note
         self._release = own_release()
         self._workers: dict[str, RemoteWorker] = {}
         self._unfit: dict[str, str] = {}
@@ -147,7 +152,7 @@ class Nodes:
             return self._workers[node]
 
     def _start(self, node: str) -> None:
-        worker = RemoteWorker(node, self.link, self._desk, self._note)
+        worker = RemoteWorker(node, self.link, self._requests, self._note)
         lines = min(Needs().times_in(self._alive().get(node, {})), MOST_AT_ONCE) + _SPARE_LINES
         with self.link.dial() as line:
             release = line.request("start_relay", worker.name, node, lines, patience=_SECONDS_TO_START)

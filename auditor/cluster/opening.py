@@ -6,13 +6,13 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import NamedTuple
 
+from auditor.cluster.audit_requests import AuditRequests
 from auditor.cluster.bases import Base
-from auditor.cluster.desk import Desk
 from auditor.cluster.dispatch import Dispatcher
 from auditor.cluster.link import Link
 from auditor.cluster.nodes import MOST_AT_ONCE, Nodes
-from auditor.cluster.shipping import Cargo, filled_values
-from auditor.cluster.stations import ClusterOriginals, ClusterSnapshot
+from auditor.cluster.shipping import PackedFiles, filled_values
+from auditor.cluster.snapshot import ClusterOriginals, ClusterSnapshot
 from auditor.errors import ImageError
 from auditor.machines.choice import default_kind
 from auditor.machines.snapshot import Site
@@ -23,7 +23,7 @@ from auditor.running.lanes import Lane, LaneResult
 from auditor.running.masking import Masker
 from auditor.running.options import Options
 from auditor.running.record import Record
-from auditor.running.runner import LaneListener, LaneRunner, Station, open_station
+from auditor.running.runner import LaneListener, LaneRunner, ReadySnapshot, make_ready
 from auditor.running.watching import ResetBaseline
 from auditor.suites.model import Suite
 
@@ -32,7 +32,7 @@ _MOST_BASES_ASKED_OF_ALL = 4
 
 
 class Cluster(NamedTuple):
-    stations: list[Station]
+    ready_snapshots: list[ReadySnapshot]
     run_lane: RunLane
     room: int
     """How many machines it holds at once."""
@@ -63,8 +63,10 @@ def open_cluster(suite: Suite, options: Options, site: Site, record: Record) -> 
         return f"When that is mended, {again}."
 
     with (
-        closing(Cargo()) as cargo,
-        closing(Nodes(Link(options.cluster, next_step), Desk(cargo, record, values), joining, note)) as nodes,
+        closing(PackedFiles()) as packed,
+        closing(
+            Nodes(Link(options.cluster, next_step), AuditRequests(packed, record, values), joining, note)
+        ) as nodes,
     ):
         earlier = [it["pinned_to"] for it in record["manifest"]["machines"]] if record["manifest"] else []
         bases: dict[object, Base] = {}
@@ -83,25 +85,25 @@ def open_cluster(suite: Suite, options: Options, site: Site, record: Record) -> 
         poll = bench if len(bases) <= _MOST_BASES_ASKED_OF_ALL else None
         tasks = {task.id: task for task in suite.tasks}
 
-        def prepare(snapshot: ClusterSnapshot) -> Station:
+        def prepare(snapshot: ClusterSnapshot) -> ReadySnapshot:
             try:
                 snapshot.prepare_first(poll)
             except ImageError as error:
                 unavailable = UnavailableSnapshot(snapshot.kind, snapshot.spec, error)
-                return open_station(unavailable, tasks, agent, record)
+                return make_ready(unavailable, tasks, agent, record)
             originals = ClusterOriginals(snapshot, record)
-            return Station(snapshot, tasks, agent, record, originals, ResetBaseline())
+            return ReadySnapshot(snapshot, tasks, agent, record, originals, ResetBaseline())
 
         def run_lane(lane: Lane, witness: LaneListener) -> LaneResult:
-            station = stations[lane.machine]
-            if isinstance(station.snapshot, UnavailableSnapshot):  # no machine starts, so no node is needed
-                return LaneRunner(station, lane, witness).run()
+            ready = ready_snapshots[lane.machine]
+            if isinstance(ready.snapshot, UnavailableSnapshot):  # no machine starts, so no node is needed
+                return LaneRunner(ready, lane, witness).run()
             return dispatcher.run(lane, witness)
 
-        stations = bench.each(prepare, snapshots)
-        require_one([it.snapshot for it in stations])
-        usable = [it.snapshot for it in stations if isinstance(it.snapshot, ClusterSnapshot)]
-        yield Cluster(stations, run_lane, _room(nodes, usable))
+        ready_snapshots = bench.each(prepare, snapshots)
+        require_one([it.snapshot for it in ready_snapshots])
+        usable = [it.snapshot for it in ready_snapshots if isinstance(it.snapshot, ClusterSnapshot)]
+        yield Cluster(ready_snapshots, run_lane, _room(nodes, usable))
 
 
 def _room(nodes: Nodes, snapshots: list[ClusterSnapshot]) -> int:

@@ -2,13 +2,13 @@
 
 from multiprocessing.connection import Connection
 
-from auditor.cluster.lines import Switchboard
+from auditor.cluster.lines import ServerProcess
 from auditor.cluster.release import own_release
 
 
 class Relay:
     def __init__(self) -> None:
-        self._worker = Switchboard("auditor.cluster.worker", {})
+        self._worker = ServerProcess("auditor.cluster.worker", {})
         self._lines: dict[str, Connection] = {}
 
     def release(self) -> str:

@@ -19,38 +19,38 @@ from auditor.suites.project import is_shared_folder
 CHUNK = 8 << 20
 
 Ask = Callable[..., Any]
-"""Calls the named method of the audit's Desk."""
+"""Calls the named method of `AuditRequests`."""
 Part = TypeVar("Part", bound=Frozen)
 
 
-class Parcel(NamedTuple):
+class ByteRange(NamedTuple):
     offset: int
     size: int
 
 
-class Cargo:
+class PackedFiles:
     """On the audit's host. Each folder is packed once, so that all workers get the same bytes."""
 
     def __init__(self) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         self._lock = threading.RLock()
-        self._folders: dict[Upload, Parcel] = {}
+        self._folders: dict[Upload, ByteRange] = {}
 
-    def pack(self, files: Upload) -> Parcel:
+    def pack(self, files: Upload) -> ByteRange:
         with self._lock:
             if files not in self._folders:
                 start = self._file.seek(0, os.SEEK_END)
                 with self._writing():
                     _archive(files, self._file)
-                self._folders[files] = Parcel(start, self._file.tell() - start)
+                self._folders[files] = ByteRange(start, self._file.tell() - start)
             return self._folders[files]
 
-    def keep(self, data: bytes) -> Parcel:
+    def keep(self, data: bytes) -> ByteRange:
         with self._lock, self._writing():
-            return Parcel(self._file.seek(0, os.SEEK_END), self._file.write(data))
+            return ByteRange(self._file.seek(0, os.SEEK_END), self._file.write(data))
 
-    def read(self, parcel: Parcel) -> bytes:
-        return os.pread(self._file.fileno(), parcel.size, parcel.offset)
+    def read(self, byte_range: ByteRange) -> bytes:
+        return os.pread(self._file.fileno(), byte_range.size, byte_range.offset)
 
     def close(self) -> None:
         with suppress(OSError):  # a full disk, which `_writing` has told of
@@ -79,9 +79,9 @@ def _archive(files: Upload, output: IO[bytes]) -> None:
             archive.add(os.path.join(files.folder, relative), relative, recursive=False)
 
 
-def download(parcel: Parcel, output: IO[bytes], ask: Ask) -> None:
-    for start in range(0, parcel.size, CHUNK):
-        output.write(ask("read", Parcel(parcel.offset + start, min(CHUNK, parcel.size - start))))
+def download(byte_range: ByteRange, output: IO[bytes], ask: Ask) -> None:
+    for start in range(0, byte_range.size, CHUNK):
+        output.write(ask("read", ByteRange(byte_range.offset + start, min(CHUNK, byte_range.size - start))))
 
 
 def filled_values(suite: Suite) -> dict[str, str]:
@@ -143,14 +143,14 @@ class Depot:
             return self._fetched[files]
 
     @contextmanager
-    def holding(self, parcels: Iterable[Parcel], name: str) -> Iterator[str]:
-        """A passing folder. In it, `name` has a file for each parcel, and their names sort in that order."""
+    def holding(self, byte_ranges: Iterable[ByteRange], name: str) -> Iterator[str]:
+        """A passing folder. In it, `name` has a file for each range, and their names sort in that order."""
         folder = tempfile.mkdtemp(dir=self._folder)
         try:
             os.mkdir(f"{folder}/{name}")
-            for number, parcel in enumerate(parcels):
+            for number, byte_range in enumerate(byte_ranges):
                 with open(f"{folder}/{name}/{number:06}", "wb") as file:
-                    download(parcel, file, self._ask)
+                    download(byte_range, file, self._ask)
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)

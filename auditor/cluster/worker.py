@@ -1,7 +1,7 @@
 """The process that holds one node's snapshots and runs its lanes. It removes them when its relay ends.
 
 The audit speaks first on each line: it names a method of Worker. The worker answers ("done", value) or
-("failed", error), and before that may ask the audit's Desk any number of questions.
+("failed", error), and before that may ask the audit's AuditRequests any number of questions.
 """
 
 import os
@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from auditor.cluster import layers
 from auditor.cluster.contents import WorkerContents
 from auditor.cluster.lines import serve
-from auditor.cluster.shipping import Depot, Parcel
+from auditor.cluster.shipping import ByteRange, Depot
 from auditor.errors import AuditError, MachineError
 from auditor.machines import orphans
 from auditor.machines.choice import default_kind, make_snapshot
@@ -28,7 +28,7 @@ from auditor.machines.local.snapshot import scratch_parent
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.running.attempt import Agent
 from auditor.running.lanes import Attempt, BudgetSpent, Lane, LaneResult
-from auditor.running.runner import LaneRunner, Station, open_station
+from auditor.running.runner import LaneRunner, ReadySnapshot, make_ready
 from auditor.suites.model import MachineSpec, Task
 from reports.document import MachineFacts
 
@@ -85,7 +85,7 @@ class Worker:
         self._lock, self._is_closed = threading.Lock(), False
         self._snapshots: list[Snapshot] = []
         self._searched_kinds: set[str] = set()
-        self._stations: dict[int, Station] = {}
+        self._ready_snapshots: dict[int, ReadySnapshot] = {}
         self._scratch: tempfile.TemporaryDirectory[str] | None = None
         self._contents = WorkerContents(_ask)
 
@@ -104,7 +104,7 @@ class Worker:
         with closing(self._make(self._depot.localise(layers.bare(spec)))) as snapshot:
             return _describe(snapshot)
 
-    def set_up(self, spec: MachineSpec) -> tuple[list[Parcel], list[str]]:
+    def set_up(self, spec: MachineSpec) -> tuple[list[ByteRange], list[str]]:
         """Returns the layer that `setup` makes, and the notes on it."""
         spec = self._depot.localise(spec)
         with closing(self._make(layers.bare(spec))) as snapshot, closing(snapshot.start({})) as machine:
@@ -113,28 +113,28 @@ class Worker:
             snapshot.note_lost_processes(machine)
             return [_ask("keep", piece) for piece in layers.pieces(snapshot, machine)], snapshot.notes
 
-    def open(self, number: int, spec: MachineSpec, layer: list[Parcel] | None) -> Description:
+    def open(self, number: int, spec: MachineSpec, layer: list[ByteRange] | None) -> Description:
         if layer is None:
             snapshot = self._make(self._depot.localise(spec))
         else:
             with self._depot.holding(layer, layers.FOLDER_NAME) as folder:
                 spec = self._depot.localise(spec.model_copy(update={"files": None}))
                 snapshot = self._make(layers.with_layer(spec, folder))
-        self._stations[number] = open_station(snapshot, self._tasks, self._agent, self._contents)
+        self._ready_snapshots[number] = make_ready(snapshot, self._tasks, self._agent, self._contents)
         return _describe(snapshot)
 
     def discard(self, number: int) -> None:
-        self._stations.pop(number).snapshot.close()
+        self._ready_snapshots.pop(number).snapshot.close()
 
     def run(self, lane: Lane) -> LaneResult:
         self._contents.fetch_for(lane)
-        return LaneRunner(self._stations[lane.machine], lane, _Relay(self._node)).run()
+        return LaneRunner(self._ready_snapshots[lane.machine], lane, _Relay(self._node)).run()
 
     def originals(self, number: int, paths: Collection[str]) -> Mapping[str, bytes]:
-        return self._stations[number].originals.read(paths)
+        return self._ready_snapshots[number].originals.read(paths)
 
     def drift(self, number: int) -> list[str]:
-        return self._stations[number].snapshot.drift()
+        return self._ready_snapshots[number].snapshot.drift()
 
     def images(self, method: str, *arguments: object) -> Any:
         """Calls this line's own Images."""

@@ -72,7 +72,7 @@ def _save_originals(run: OpenRun, conclusion: Conclusion) -> None:
     """What changed files held in the snapshot, so that `audit explain` needs only the record."""
     carriers = {key for proof in conclusion.findings for key in proof.carrier_keys}
     digests = []
-    for assessment, station in zip(conclusion.assessments, run.stations, strict=True):
+    for assessment, ready in zip(conclusion.assessments, run.ready_snapshots, strict=True):
         by_key = assessment.evidence.by_key
         edited = [
             versions[0].leftover
@@ -82,7 +82,7 @@ def _save_originals(run: OpenRun, conclusion: Conclusion) -> None:
         ]
         found = {}
         with suppress(MachineError, ProbeError):
-            found = station.originals.read([it.name for it in edited if it.kind == "file"][:_MOST_ORIGINALS])
+            found = ready.originals.read([it.name for it in edited if it.kind == "file"][:_MOST_ORIGINALS])
         digests.append({path: digest_of(data) for path, data in found.items()})
     run.record["originals"] = digests
 

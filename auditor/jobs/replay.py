@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from auditor.errors import InputError, MachineError
-from auditor.jobs.runs import open_stations, recorded_suite, site_for
+from auditor.jobs.runs import open_ready_snapshots, recorded_suite, site_for
 from auditor.jobs.stored import open_record
 from auditor.machines.contract import Machine
 from auditor.presenting.findings import findings_of
@@ -16,7 +16,7 @@ from auditor.running.history import Flip
 from auditor.running.lanes import Attempt, Lane
 from auditor.running.options import Options
 from auditor.running.record import Record
-from auditor.running.runner import LaneRunner, Station
+from auditor.running.runner import LaneRunner, ReadySnapshot
 from auditor.suites.model import Phase
 from reports.document import Finding, Manifest
 
@@ -57,11 +57,11 @@ class Reproduction(NamedTuple):
     finding: Finding
     flip: Flip
     lane: Lane
-    station: Station
+    ready: ReadySnapshot
     listener: _Unrecorded
 
     def _run(self, lane: Lane, afterwards: Callable[[Machine], None] | None = None) -> list[Attempt]:
-        attempts, problems = LaneRunner(self.station, lane, self.listener).run(afterwards)
+        attempts, problems = LaneRunner(self.ready, lane, self.listener).run(afterwards)
         if problems:
             raise MachineError(problems[0])
         return attempts
@@ -81,9 +81,9 @@ class Reproduction(NamedTuple):
 
     def shell(self, terminal: bool, attach: Callable[[int], None]) -> None:
         """`attach` gets the shell's descriptor, and returns when the person is done."""
-        task = self.station.tasks[self.finding.target]
+        task = self.ready.tasks[self.finding.target]
         phase = Phase(script=_SHELL, timeout=None, env={"TERM": "xterm"}, user=task.solution.user)
-        command = command_for(self.station.snapshot, task, phase)
+        command = command_for(self.ready.snapshot, task, phase)
         self._run(
             replace(self.lane, steps=self.lane.steps[:-1]),
             lambda it: attach(it.open_shell(command, terminal)),
@@ -106,9 +106,9 @@ def reproduction(run: str | Path, name: str, tell: Callable[[str], None]) -> Ite
         suite, (finding, flip, lane, _) = recorded_suite(record), chosen
         suite = suite.model_copy(update={"machines": (suite.machines[lane.machine],)})
         options, listener = Options.model_validate(record["options"]), _Unrecorded(record, tell)
-        with open_stations(suite, options, site_for(suite, record.folder, record["run"]), listener) as (
-            station,
-        ):
-            if station.snapshot.pinned_to != Manifest(**record["manifest"]).machines[lane.machine].pinned_to:
+        with open_ready_snapshots(
+            suite, options, site_for(suite, record.folder, record["run"]), listener
+        ) as (ready,):
+            if ready.snapshot.pinned_to != Manifest(**record["manifest"]).machines[lane.machine].pinned_to:
                 tell("Note: the host or the image has changed since this run.")
-            yield Reproduction(finding, flip, lane, station, listener)
+            yield Reproduction(finding, flip, lane, ready, listener)

@@ -19,7 +19,7 @@ from auditor.running.executor import Executor, Progress, RunLane, Silent
 from auditor.running.masking import Masker
 from auditor.running.options import Options
 from auditor.running.record import Record
-from auditor.running.runner import LaneRunner, Station, open_station
+from auditor.running.runner import LaneRunner, ReadySnapshot, make_ready
 from auditor.running.watching import Contents
 from auditor.suites.checksums import checksum, source_checksum, suite_checksum
 from auditor.suites.folders import RECORD_FILE
@@ -36,12 +36,12 @@ class OpenRun:
     options: Options
     record: Record
     masker: Masker
-    stations: list[Station]
+    ready_snapshots: list[ReadySnapshot]
     executor: Executor
 
     @property
     def snapshots(self) -> list[Snapshot]:
-        return [station.snapshot for station in self.stations]
+        return [ready.snapshot for ready in self.ready_snapshots]
 
     def drift(self) -> list[str]:
         return list(dict.fromkeys(it for snapshot in self.snapshots for it in snapshot.drift()))
@@ -55,14 +55,14 @@ Work = Callable[[OpenRun], object]
 
 
 @contextmanager
-def open_stations(
+def open_ready_snapshots(
     suite: Suite, options: Options, site: Site, contents: Contents, progress: Progress | None = None
-) -> Iterator[list[Station]]:
+) -> Iterator[list[ReadySnapshot]]:
     tasks, agent = {task.id: task for task in suite.tasks}, Agent(options.agent, options.timeouts)
     with open_snapshots(options.machine, suite.machines, site) as snapshots:
         if progress and (limits := [it.reset_timeout for it in suite.machines if it.reset]):
             progress.phase(f"Trying the suite's reset, for at most {max(limits):g} s", None)
-        yield [open_station(snapshot, tasks, agent, contents) for snapshot in snapshots]
+        yield [make_ready(snapshot, tasks, agent, contents) for snapshot in snapshots]
 
 
 def recorded_suite(record: Record) -> Suite:
@@ -117,16 +117,20 @@ def carry_out(record: Record, masker: Masker, progress: Progress | None, work: W
     site = site_for(suite, record.folder, record["run"], trace=is_traced)
     with _sole_writer(record.folder):
         try:
-            with _open_machines(suite, options, site, record, progress) as (stations, run_lane, options):
+            with _open_machines(suite, options, site, record, progress) as (
+                ready_snapshots,
+                run_lane,
+                options,
+            ):
                 executor = Executor(
                     record,
                     run_lane,
                     options.jobs,
                     options.budget,
                     progress,
-                    abort=lambda: [station.snapshot.close() for station in stations],
+                    abort=lambda: [ready.snapshot.close() for ready in ready_snapshots],
                 )
-                run = OpenRun(suite, options, record, masker, stations, executor)
+                run = OpenRun(suite, options, record, masker, ready_snapshots, executor)
                 _pin(run)
                 progress.opened(record.folder)
                 work(run)
@@ -142,13 +146,13 @@ def carry_out(record: Record, masker: Masker, progress: Progress | None, work: W
 @contextmanager
 def _open_machines(
     suite: Suite, options: Options, site: Site, record: Record, progress: Progress
-) -> Iterator[tuple[list[Station], RunLane, Options]]:
+) -> Iterator[tuple[list[ReadySnapshot], RunLane, Options]]:
     """Here or on a cluster. The options come back with `jobs` settled."""
     if options.cluster is None:
-        with open_stations(suite, options, site, record, progress) as stations:
+        with open_ready_snapshots(suite, options, site, record, progress) as ready_snapshots:
             yield (
-                stations,
-                lambda lane, listener: LaneRunner(stations[lane.machine], lane, listener).run(),
+                ready_snapshots,
+                lambda lane, listener: LaneRunner(ready_snapshots[lane.machine], lane, listener).run(),
                 options,
             )
         return
@@ -159,7 +163,7 @@ def _open_machines(
             # Recorded, so that a resumed run has as many at once as its manifest says.
             options = options.model_copy(update={"jobs": cluster.room})
             record["options"] = options.model_dump()
-        yield cluster.stations, cluster.run_lane, options
+        yield cluster.ready_snapshots, cluster.run_lane, options
 
 
 @contextmanager

@@ -46,7 +46,7 @@ def command_for(snapshot: Snapshot, task: Task, phase: Phase) -> Command:
     return Command(phase.script, env, task.workdir or snapshot.workdir, phase.timeout, phase.user)
 
 
-class Execution:
+class AttemptRunner:
     """`counters` are the machine's as the attempt began, so that an earlier task's kill does not taint it."""
 
     def __init__(

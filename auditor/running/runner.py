@@ -9,7 +9,7 @@ from auditor.errors import ImageError, MachineError, ProbeError
 from auditor.machines.contract import Command, Counters, Machine
 from auditor.machines.snapshot import Snapshot
 from auditor.machines.unavailable import UnavailableSnapshot
-from auditor.running.attempt import Agent, Execution
+from auditor.running.attempt import Agent, AttemptRunner
 from auditor.running.holding import Holder
 from auditor.running.lanes import (
     Attempt,
@@ -28,7 +28,7 @@ from auditor.suites.model import Task
 from probes.leftovers import Leftover
 
 
-class Station(NamedTuple):
+class ReadySnapshot(NamedTuple):
     """All that lanes on one snapshot share."""
 
     snapshot: Snapshot
@@ -69,7 +69,9 @@ def run_reset(snapshot: Snapshot, machine: Machine) -> tuple[Counters, str | Non
     return done.counters, f"exited with {done.exit_status}" if done.exit_status else None
 
 
-def open_station(snapshot: Snapshot, tasks: Mapping[str, Task], agent: Agent, contents: Contents) -> Station:
+def make_ready(
+    snapshot: Snapshot, tasks: Mapping[str, Task], agent: Agent, contents: Contents
+) -> ReadySnapshot:
     originals, resets = Originals(snapshot, contents), []
     for repeats in (2, 1) if snapshot.spec.reset and not isinstance(snapshot, UnavailableSnapshot) else ():
         with closing(snapshot.start({})) as machine:
@@ -81,14 +83,14 @@ def open_station(snapshot: Snapshot, tasks: Mapping[str, Task], agent: Agent, co
         if failure and repeats == 1:
             snapshot.notes.append(f"The suite's `reset` {failure} on an untouched machine.")
     baseline = ResetBaseline.learn(resets) if resets else ResetBaseline()
-    return Station(snapshot, tasks, agent, contents, originals, baseline)
+    return ReadySnapshot(snapshot, tasks, agent, contents, originals, baseline)
 
 
 class LaneRunner:
     """A machine or probe that fails is a problem of the lane, which goes on with a new machine."""
 
-    def __init__(self, station: Station, lane: Lane, listener: LaneListener) -> None:
-        self._station, self._lane, self._listener = station, lane, listener
+    def __init__(self, ready: ReadySnapshot, lane: Lane, listener: LaneListener) -> None:
+        self._ready, self._lane, self._listener = ready, lane, listener
         self._result = LaneResult([], [])
         self._watcher: Watcher | None = None
         self._holder: Holder | None = None
@@ -133,14 +135,12 @@ class LaneRunner:
             self._probe(self._latest)
 
     def _start(self, replacing: Machine | None = None) -> Watcher:
-        run, station = self._next_run, self._station
+        run, ready = self._next_run, self._ready
         self._watcher = self._holder = None
         self._counters, self._starters = Counters(), {}
-        machine = station.snapshot.start(
-            {"task": run.task, "trial": str(run.trial)} if run else {}, replacing
-        )
+        machine = ready.snapshot.start({"task": run.task, "trial": str(run.trial)} if run else {}, replacing)
         try:
-            self._watcher = Watcher(machine, station.contents, station.originals, replacing is not None)
+            self._watcher = Watcher(machine, ready.contents, ready.originals, replacing is not None)
         except BaseException:
             machine.close()
             raise
@@ -162,7 +162,7 @@ class LaneRunner:
 
     def _execute(self, run: Run) -> Attempt:
         self._listener.charge()
-        station = self._station
+        ready = self._ready
         try:
             machine = self._watch().machine
         except ImageError as error:
@@ -171,12 +171,10 @@ class LaneRunner:
             return failed
         except (MachineError, ProbeError) as error:
             return Attempt(run.task, run.arm, run.trial, "infra", 0.0, "machine_died", str(error), void=True)
-        execution = Execution(
-            station.snapshot, machine, self._counters, station.tasks[run.task], station.agent
-        )
+        runner = AttemptRunner(ready.snapshot, machine, self._counters, ready.tasks[run.task], ready.agent)
         began_at = time.time()
-        attempt = execution.perform(run)
-        attempt.began_at, self._counters, self._has_waited = began_at, execution.counters, False
+        attempt = runner.perform(run)
+        attempt.began_at, self._counters, self._has_waited = began_at, runner.counters, False
         return attempt
 
     def _run(self, run: Run) -> None:
@@ -192,13 +190,13 @@ class LaneRunner:
             raise MachineError(attempt.evidence)
 
     def _reset(self, watched: bool) -> None:
-        if self._station.snapshot.spec.reset is None:
+        if self._ready.snapshot.spec.reset is None:
             return
         watcher = self._watch()
         if watched:
             self._wait()
             watcher.before_reset()
-        self._counters, failure = run_reset(self._station.snapshot, watcher.machine)
+        self._counters, failure = run_reset(self._ready.snapshot, watcher.machine)
         self._reset_failure = failure
         if not watched:
             watcher.wait(self._lane.wait)
@@ -216,7 +214,7 @@ class LaneRunner:
         self._wait()
         attempt.beside_processes = len(watcher.last.activity.processes) > len(watcher.native.processes)
         try:
-            left, attempt.cleared = watcher.probe(self._station.baseline)
+            left, attempt.cleared = watcher.probe(self._ready.baseline)
             attempt.left = [it for it in left if not self._credit_to_starter(it)]
             self._starters |= {pid: attempt for it in attempt.left for pid in it.pids}
             attempt.probed = True
@@ -242,7 +240,7 @@ class LaneRunner:
         if not is_held:
             self._close()
             self._reset(watched=False)
-            holder = Holder(hold, self._watch(), self._station.contents, self._station.originals)
+            holder = Holder(hold, self._watch(), self._ready.contents, self._ready.originals)
             holder.establish(lambda source: self._rerun(Run(source, hold.arm)))
             self._holder = holder
         if is_probed:  # what was put there is no leftover of the next task

@@ -12,7 +12,7 @@ from auditor.analysis.conditions import After, Beside
 from auditor.analysis.evidence import Observation, Version, mask_of
 from auditor.analysis.target import Assessment, Target
 from auditor.running.lanes import Lane
-from auditor.search.hunt import Hunt, Trial
+from auditor.search.hunt import Hunt, Proposal
 from auditor.search.packing import Packing
 from auditor.search.recipes import waits, without_idle_wait
 
@@ -21,28 +21,28 @@ _MOST_SOURCES = 20
 
 
 class Offer(NamedTuple):
-    """The trials that would complete one stage for one target."""
+    """The proposals that would complete one stage for one target."""
 
     hunt: Hunt
-    trials: list[Trial]
+    proposals: list[Proposal]
 
     @property
     def cost(self) -> int:
-        return sum(1 + len(it.tasks) if isinstance(it, After) else 1 for _, it in self.trials)
+        return sum(1 + len(it.tasks) if isinstance(it, After) else 1 for _, it in self.proposals)
 
 
 def cheapest(offers: Iterable[Offer], allowance: float) -> list[Lane]:
     """Targets that cost the same are all taken or all left, since trying a chance few would show little."""
-    taken: dict[Hunt, list[Trial]] = {}
+    taken: dict[Hunt, list[Proposal]] = {}
     for _, group in groupby(sorted(offers, key=lambda it: it.cost), lambda it: it.cost):
         alike = list(group)
         allowance -= sum(it.cost for it in alike)
         if allowance < 0:
             break
         for offer in alike:
-            offer.hunt.asked.update(offer.trials)
-            taken.setdefault(offer.hunt, []).extend(offer.trials)
-    return [lane for hunt, trials in taken.items() for lane in hunt.lanes(trials)]
+            offer.hunt.asked.update(offer.proposals)
+            taken.setdefault(offer.hunt, []).extend(offer.proposals)
+    return [lane for hunt, proposals in taken.items() for lane in hunt.lanes(proposals)]
 
 
 class _View:
@@ -105,8 +105,8 @@ class _View:
     def offer(self, conditions: Iterable[After | Beside]) -> Offer:
         if self.target.is_flaky:  # one attempt under each condition would say nothing
             return Offer(self.hunt, [])
-        trials: list[Trial] = [(self.target.id, it) for it in conditions if it not in self._tried]
-        return Offer(self.hunt, [it for it in trials if it not in self.hunt.asked])
+        proposals: list[Proposal] = [(self.target.id, it) for it in conditions if it not in self._tried]
+        return Offer(self.hunt, [it for it in proposals if it not in self.hunt.asked])
 
 
 def _single_sources(hunt: Hunt, now: Assessment, target: Target) -> Offer:

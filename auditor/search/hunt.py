@@ -29,7 +29,7 @@ _MISSES_UNTIL_REAL, _MISSES_UNTIL_GIVING_UP = 2, 4
 _PATIENCE_WITH_FLAKY = 4
 """Times the tries that a coin toss needs."""
 
-Trial = tuple[str, Condition]
+Proposal = tuple[str, Condition]
 """A target, and what it is to meet."""
 
 
@@ -39,11 +39,11 @@ class Hunt:
     ) -> None:
         self.machine, self.evidence, self.investigations = machine, evidence, investigations
         self.asked: set[tuple[str, object]] = set()
-        """Trials that are proposed only once, whatever comes of them."""
+        """Proposals that are made only once, whatever comes of them."""
         self._random = random.Random(seed)
         self._count_when_asked: dict[tuple[str, GroupName | str], float] = {}
         self._misses: Counter[tuple[str, GroupName | str]] = Counter()
-        """How often a trial that was meant to meet an exposure gave no try of it."""
+        """How often a proposal that was meant to meet an exposure gave no try of it."""
         self._asked_alone: Counter[str] = Counter()
 
     def open_targets(self, now: Assessment) -> list[Target]:
@@ -80,7 +80,7 @@ class Hunt:
     def first_round(self, now: Assessment) -> list[Lane]:
         """Every target beside all that fits together, since some leaks need sources from both sides."""
         targets = [it for it in self.open_targets(now) if not any(seen.is_restored for seen in it.seen)]
-        return self.lanes(trial for it in targets for trial in self._all_together(now, it, 0))
+        return self.lanes(proposal for it in targets for proposal in self._all_together(now, it, 0))
 
     def round_without_known_harm(self, now: Assessment, allowance: float) -> list[Lane]:
         """A leftover that breaks tasks may have hidden a false pass behind a failure."""
@@ -88,16 +88,18 @@ class Hunt:
         failing = [it for it in self.open_targets(now) if max(it.alone) < 1 and it.open_versions & harm]
         due = [it for it in failing if not it.findings and (it.id, "harmless") not in self.asked]
         self.asked.update((it.id, "harmless") for it in due)
-        return self.lanes((trial for it in due for trial in self._all_together(now, it, harm)), allowance)
+        return self.lanes(
+            (proposal for it in due for proposal in self._all_together(now, it, harm)), allowance
+        )
 
     def first_tries(self, now: Assessment, allowance: float) -> list[Lane]:
         targets = [it for it in self.open_targets(now) if it.untried]
-        trials: list[Trial] = [(it.id, Alone()) for it in self.open_targets(now) if not it.probed]
+        proposals: list[Proposal] = [(it.id, Alone()) for it in self.open_targets(now) if not it.probed]
         for target in targets:
             needed = np.flatnonzero(target.tries.is_open & (target.tries.made == 0)).tolist()
             rounds = max(_LANES_WANTED // len(targets), 1)
-            trials += self._trials(now, target, needed, rounds, company=target.open_versions)
-        return self.lanes(trials, allowance)
+            proposals += self._proposals(now, target, needed, rounds, company=target.open_versions)
+        return self.lanes(proposals, allowance)
 
     def repeats(self, now: Assessment, allowance: float) -> list[Lane]:
         return self.lanes(
@@ -108,7 +110,7 @@ class Hunt:
         flaky = [it for it in self.open_targets(now) if it.is_flaky and it.tries.is_open.any()]
         return self.lanes((it for target in flaky for it in self._repeats(now, target)), allowance)
 
-    def _repeats(self, now: Assessment, target: Target) -> Iterator[Trial]:
+    def _repeats(self, now: Assessment, target: Target) -> Iterator[Proposal]:
         aim, tries, groups = now.plan.aim, target.tries, now.groups.groups
         most = _PATIENCE_WITH_FLAKY * tries_if_flaky(aim)
         needed = np.flatnonzero((tries.bound > aim) & (tries.made < most)).tolist()
@@ -125,9 +127,9 @@ class Hunt:
             self._asked_alone[target.id] += 1
             if self._asked_alone[target.id] <= most:
                 yield target.id, Alone()
-        yield from self._trials(now, target, needed, 1, company=0)
+        yield from self._proposals(now, target, needed, 1, company=0)
 
-    def _all_together(self, now: Assessment, target: Target, without: int) -> Iterator[Trial]:
+    def _all_together(self, now: Assessment, target: Target, without: int) -> Iterator[Proposal]:
         groups = now.groups.groups
         is_foreign = (target.tries.is_open & ~target.tries.is_own)[: len(groups)]
         places = sorted(np.flatnonzero(is_foreign).tolist(), key=lambda it: target.tries.made[it] > 0)
@@ -137,9 +139,9 @@ class Hunt:
         if state := self._pack(target, [it for it in samples if not mask_of(it) & forbidden], forbidden, 0):
             yield target.id, Beside(state)
 
-    def _trials(
+    def _proposals(
         self, now: Assessment, target: Target, needed: Sequence[int], rounds: int, company: int
-    ) -> Iterator[Trial]:
+    ) -> Iterator[Proposal]:
         """`needed` are places in the target's tries. Its own leftovers are tried apart from the others'."""
         groups, not_to_restore = now.groups.groups, self.investigations[target.id].not_to_restore()
         real: dict[After, None] = {}
@@ -206,11 +208,11 @@ class Hunt:
             if len(version.makers) > 1 or first.setdefault(maker.task, maker) is maker:
                 yield version
 
-    def lanes(self, trials: Iterable[Trial], allowance: float = float("inf")) -> list[Lane]:
+    def lanes(self, proposals: Iterable[Proposal], allowance: float = float("inf")) -> list[Lane]:
         """Targets that meet restored leftovers share a machine, which is put right between them."""
         lanes: list[Lane] = []
         shared: dict[tuple[tuple[str, ...], tuple[Keep, ...]], list[tuple[Hold, Run]]] = defaultdict(list)
-        for task, condition in trials:
+        for task, condition in proposals:
             if isinstance(condition, Beside):
                 hold = hold_for(self.evidence, self.evidence.unmask(condition.state), task, "hunt")
                 allowance -= 1 + len(hold.rerun) * ((hold.rerun, hold.keep) not in shared)

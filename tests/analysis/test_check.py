@@ -17,7 +17,7 @@ _IDS = count(1)
 
 
 def history(trace=None, **plan):
-    """Of `source`, which leaves the lock and looks at nothing, and `target`, whose attempts have this trace."""
+    """Of `source`, which leaves the lock and looks at nothing, and `target`, which has this trace."""
     made = History(OrderPlan({"source": 0, "target": 0}, **plan))
 
     def add(results, times=1, purpose="hunt", restored=(), suspect=None):

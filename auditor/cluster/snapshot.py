@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from auditor.cluster.bases import Base, difference
 from auditor.cluster.link import Line, RayFailure
 from auditor.cluster.nodes import Needs, Nodes, RemoteWorker, Unfit, short
-from auditor.cluster.shipping import Parcel
+from auditor.cluster.shipping import ByteRange
 from auditor.cluster.worker import Description
 from auditor.errors import MachineError, ProbeError
 from auditor.machines.contract import Machine
@@ -32,12 +32,12 @@ class ClusterSnapshot(Snapshot):
         self.kind, self.number, self._nodes, self.base, self._note = kind, number, nodes, base, note
         # A microVM takes nothing from the node that talks to it.
         self.needs = Needs() if kind == "runtime" else Needs.of(spec.limits)
-        self._layer: list[Parcel] | None = None
+        self._layer: list[ByteRange] | None = None
         self._first: Description | None = None
 
     def prepare_first(self, poll: Bench | None) -> None:
         self._portable = self.base.settle(self.spec, self.needs, poll)
-        with self.seat():
+        with self.reserved_worker():
             assert self._first is not None
         facts = self._first.facts
         self.kind, self.pinned_to, self.host, self.limits = (
@@ -51,7 +51,7 @@ class ClusterSnapshot(Snapshot):
         self.why_untraced, self.can_trace = self._first.why_untraced, not self._first.why_untraced
 
     @contextmanager
-    def seat(self) -> Iterator[tuple[Line, RemoteWorker]]:
+    def reserved_worker(self) -> Iterator[tuple[Line, RemoteWorker]]:
         """Reserved room on a node whose worker has this snapshot."""
         while True:
             with self._nodes.reserve(self.needs, self.base.refused) as (line, node):
@@ -117,12 +117,12 @@ class ClusterSnapshot(Snapshot):
 class ClusterOriginals(Originals):
     def __init__(self, snapshot: ClusterSnapshot, contents: Contents) -> None:
         super().__init__(snapshot, contents)
-        self._seat, self._number = snapshot.seat, snapshot.number
+        self._reserved_worker, self._number = snapshot.reserved_worker, snapshot.number
 
     def read(self, paths: Collection[str]) -> dict[str, bytes]:
         if not paths:
             return {}
-        with self._seat() as (line, worker):
+        with self._reserved_worker() as (line, worker):
             try:
                 return dict(worker.call_on(line, "originals", self._number, paths))
             except RayFailure as failure:

@@ -2,26 +2,26 @@
 
 from collections.abc import Iterable, Mapping
 
-from auditor.cluster.shipping import Cargo, Parcel
+from auditor.cluster.shipping import ByteRange, PackedFiles
 from auditor.running.watching import Contents
 from auditor.suites.model import Upload
 
 
-class Desk:
-    def __init__(self, cargo: Cargo, contents: Contents, values: Mapping[str, str]) -> None:
-        self._cargo, self._contents, self._values = cargo, contents, values
+class AuditRequests:
+    def __init__(self, packed: PackedFiles, contents: Contents, values: Mapping[str, str]) -> None:
+        self._packed, self._contents, self._values = packed, contents, values
 
     def values(self) -> Mapping[str, str]:
         return self._values
 
-    def pack(self, files: Upload) -> Parcel:
-        return self._cargo.pack(files)
+    def pack(self, files: Upload) -> ByteRange:
+        return self._packed.pack(files)
 
-    def keep(self, data: bytes) -> Parcel:
-        return self._cargo.keep(data)
+    def keep(self, data: bytes) -> ByteRange:
+        return self._packed.keep(data)
 
-    def read(self, parcel: Parcel) -> bytes:
-        return self._cargo.read(parcel)
+    def read(self, byte_range: ByteRange) -> bytes:
+        return self._packed.read(byte_range)
 
     def save(self, contents: Mapping[str, bytes]) -> None:
         self._contents.put({it: data for it, data in contents.items() if not self._contents.has(it)})
