@@ -6,13 +6,14 @@ from reports.cautions import unenforced_limits
 from reports.document import Channel, Report, Score, Sweep
 from reports.scores import Comparison, ScoreReport
 from reports.wording import (
+    claim,
     could_be_noise,
     gap,
     interval,
     listed,
     percent,
     plural,
-    sensitivity,
+    scope,
     signed_points,
     span,
 )
@@ -50,36 +51,25 @@ def run_answer(report: Report) -> Answer:
 
 
 def _order(report: Report, question: str) -> Answer:
-    scope = f" {_scope(report)}"
+    limits = f" {scope(report)}"
     if report.verdict == "contaminated":
         confirmed = [finding for finding in report.findings if finding.status == "confirmed"]
         targets = plural(len({finding.target for finding in confirmed}), "task")
         sentence = f"What ran before changes the result of {targets}. A new machine for every task "
         if any(finding.survives_fresh for finding in confirmed):
             return Answer(
-                question, "bad", "No", "contaminated", f"{sentence}is not enough to stop that.{scope}"
+                question, "bad", "No", "contaminated", f"{sentence}is not enough to stop that.{limits}"
             )
         sentence += "stops each confirmed leak"
         sentence += ", and that is this suite's protocol." if _is_fresh(report) else "."
-        return Answer(question, "bad", "Not on a reused machine", "contaminated", sentence + scope)
+        return Answer(question, "bad", "Not on a reused machine", "contaminated", sentence + limits)
     if report.verdict == "clean":
-        sentence = "No result was found to depend on what ran before it"
-        sentence += "." if report.sensitivity is None else f", at a sensitivity of {sensitivity(report)}."
-        sentence += _left_out(report) + scope
+        sentence = f"No result was found to depend on what ran before it.{_left_out(report)} {claim(report)}"
         if report.complete:
             return Answer(question, "good", "Yes, as far as tested", "clean", sentence)
         return Answer(question, "doubt", "Not yet known", "clean so far", sentence)
     sentence = "No leak is confirmed, but the audit could not rule one out."
-    return Answer(question, "doubt", "Not yet known", "inconclusive", sentence + scope)
-
-
-def _scope(report: Report) -> str:
-    kinds = sorted({it.kind for it in report.manifest.machines}) if report.manifest else []
-    where = f" on {listed(kinds)} machines" * bool(kinds)
-    return (
-        f"Audit's own runner ran the tasks{where}; overlapping tasks, state outside the machine "
-        "and your harness's memory were not audited."
-    )
+    return Answer(question, "doubt", "Not yet known", "inconclusive", sentence + limits)
 
 
 def _left_out(report: Report) -> str:
@@ -107,7 +97,7 @@ def _certificate(report: Report, question: str) -> Answer:
     if report.verdict == "certified":
         waivers = sum(len(check.waived) for check in report.checks)
         sentence = f"All {total} pass, with {plural(waivers, 'waiver')}." if waivers else f"All {total} pass."
-        return Answer(question, "good", "Yes, as far as tested", "certified", sentence)
+        return Answer(question, "good", "Yes, as far as tested", "certified", f"{sentence} {claim(report)}")
     if report.verdict == "refused":
         return Answer(question, "bad", "No", "refused", " ".join(parts))
     return Answer(question, "doubt", "Not yet known", "inconclusive", " ".join(["No check fails.", *parts]))

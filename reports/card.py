@@ -6,7 +6,7 @@ from pydantic import Field
 
 from reports import markdown
 from reports.document import Certificate, Channel, Check, MachineFacts, Model, Report, Verdict
-from reports.wording import limits, listed, plural, points
+from reports.wording import claim, limits, listed, plural, points, scope
 
 _MOST_MACHINES = 10
 
@@ -40,6 +40,10 @@ class Card(Model):
     blind_spots: list[str]
     notes: list[str]
     certificate: Certificate
+    sensitivity: float | None = None
+    """Of the order audit, as in report.json."""
+    claim: str = ""
+    """The scope as a sentence and, if it is certified, the sensitivity. Empty on older cards."""
 
 
 def card_of(report: Report) -> Card | None:
@@ -72,6 +76,8 @@ def card_of(report: Report) -> Card | None:
         blind_spots=report.blind_spots,
         notes=report.notes,
         certificate=report.certificate,
+        sensitivity=report.sensitivity,
+        claim=claim(report) if report.verdict == "certified" else scope(report),
     )
 
 
@@ -131,8 +137,9 @@ def _verdict(card: Card) -> str:
     whose = f" ({plural(len(at_risk), 'task')})" * bool(at_risk)
     return (
         f"**{card.verdict.capitalize()}.** {tally}. "
-        f"Points of score at risk: {points(card.certificate.points_at_risk)}{whose}."
-    )
+        f"Points of score at risk: {points(card.certificate.points_at_risk)}{whose}. "
+        f"{markdown.text(card.claim)}"
+    ).strip()
 
 
 def _checks(card: Card) -> str:

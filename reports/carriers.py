@@ -2,7 +2,7 @@
 
 from fnmatch import fnmatchcase
 
-from reports.document import Leftover, Report, Resource
+from reports.document import Finding, Leftover, Report, Resource
 
 
 def carrier_key(resource: Resource) -> str:
@@ -17,6 +17,18 @@ def carriers_by_leftover(report: Report) -> list[set[str]]:
         {carrier_key(carrier) for carrier in carriers.values() if _covers(leftover, carrier)}
         for leftover in report.leftovers
     ]
+
+
+def is_carried_by(finding: Finding, resource: Resource) -> bool:
+    """Whether it is one of the finding's carriers, or lies in a folder that is."""
+    return any(
+        it.kind == resource.kind
+        and (
+            f"{resource.name}/".startswith(it.name.rstrip("/") + "/")
+            or (it.pattern is not None and fnmatchcase(resource.name, it.pattern))
+        )
+        for it in finding.resources
+    )
 
 
 def _covers(leftover: Leftover, carrier: Resource) -> bool:

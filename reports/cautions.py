@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from reports.contacts import readings, readings_in_words
 from reports.document import Report
 from reports.wording import listed, plural, spaced
 
@@ -28,6 +29,8 @@ def cautions(report: Report) -> Iterator[Caution]:
     if hosts := refused_hosts(report):
         tasks = plural(len({task for asking in hosts.values() for task in asking}), "task")
         yield Caution("Refused hosts", f"{tasks} tried to reach {listed(hosts, _NAMES_SHOWN)}.", "refused")
+    if found := readings(report):
+        yield Caution("Read another task's leftover", readings_in_words(found), "readings")
     if tasks := _failed_with(report, AGENT_NOT_FOUND):
         text = f"the agent exited with 127 in {tasks}. `audit explain` shows its output."
         yield Caution("Command not found", text, "matrix")

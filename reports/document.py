@@ -74,6 +74,8 @@ class Finding(Model):
     """The sources in the order in which they ran. A task may stand twice."""
     resources: list[Resource]
     """The carriers. Empty where no probe sees what carries the leak."""
+    likely_carriers: list[Resource] = []
+    """Only where `resources` is empty: what traces show that a source and the target both used. Unproved."""
     survives_fresh: bool
     """Measured as: sources, new machine, target. False on a suspected finding, where it is not measured."""
     after_sources: Count
@@ -100,8 +102,12 @@ class Contact(Model):
     """Such as `read`, `exec`, `lookup`, `list`, `create`, `bind` or `connect`."""
     phase: str = ""
     """`setup`, `agent` or `test`."""
+    change: str = ""
+    """What the source did there, as in a leftover."""
+    indirect: bool = False
+    """The look was not at the leftover, but at its folder, a path beneath it, or the table of ports."""
     noise: bool = False
-    """With what looks like a log, bytecode or a cache. Folds the display only."""
+    """Harmless by its looks: bytecode, a tool's cache, or a log that was not read. Folds the display only."""
     leftovers: int = 1
     """How many of the source's leftovers this row stands for."""
     attempts: list[int] = []

@@ -8,9 +8,9 @@ from typing import Any
 
 import networkx as nx
 
-from reports import wording
+from reports import contacts, wording
 from reports.carriers import carrier_key, carriers_by_leftover
-from reports.document import Finding, Report
+from reports.document import Contact, Finding, Report
 from reports.text import printable, shorten
 
 # A command line can be wider than Graphviz will lay out.
@@ -28,6 +28,9 @@ def leakage_graph(report: Report) -> nx.DiGraph[str]:
     An edge has `findings`, the list of those whose leak runs along it: empty where a task only left
     something. So that every finding is a whole path, nodes of kind `stand_in` take the place of a
     missing source or an unseen carrier.
+
+    An edge may also have `contacts`, by their place in the report: the unproved looks that run along it.
+    Harmless ones make no edge, and the graph counts them as `harmless_contacts`.
     """
     graph: nx.DiGraph[str] = nx.DiGraph()
     for task in report.tasks:
@@ -42,7 +45,22 @@ def leakage_graph(report: Report) -> nx.DiGraph[str]:
                 left_by[node].add(task_node(source))
     for finding in report.findings:
         _add_finding(graph, finding, left_by)
+    graph.graph["harmless_contacts"] = sum(it.noise for it in report.contacts)
+    for place, proved in enumerate(contacts.findings_by_contact(report)):
+        if not (proved or report.contacts[place].noise):
+            _add_contact(graph, place, report.contacts[place])
     return graph
+
+
+def _add_contact(graph: nx.DiGraph[str], place: int, contact: Contact) -> None:
+    resource = contact.resource
+    if resource.key not in graph:
+        graph.add_node(resource.key, kind=resource.kind, label=resource.name, residue=True)
+    source, target = _add_task(graph, contact.source), _add_task(graph, contact.task)
+    for edge in ((source, resource.key), (resource.key, target)):
+        graph.add_edge(*edge)
+        graph.edges[edge].setdefault("findings", [])
+        graph.edges[edge].setdefault("contacts", {})[place] = contact
 
 
 def _add_task(graph: nx.DiGraph[str], task: str) -> str:
@@ -63,7 +81,8 @@ def _add_finding(graph: nx.DiGraph[str], finding: Finding, left_by: dict[str, se
         label = resource.pattern or resource.name
         graph.add_node(carrier_key(resource), kind=resource.kind, label=label, residue=False)
     carriers = list(dict.fromkeys(map(carrier_key, finding.resources)))
-    carriers = carriers or [_add_stand_in(graph, "carrier unseen", f" after {', '.join(sources)}")]
+    unseen = f"likely {finding.likely_carriers[0].key}" if finding.likely_carriers else "carrier unseen"
+    carriers = carriers or [_add_stand_in(graph, unseen, f" after {', '.join(sources)}")]
     target = _add_task(graph, finding.target)
     for edge in [*_who_left_what(sources, carriers, left_by), *product(carriers, [target])]:
         graph.add_edge(*edge)
@@ -92,14 +111,27 @@ def _evidence(findings: list[Finding]) -> dict[str, str]:
     return {name: printable(", ".join(values)) for name, values in columns.items() if values}
 
 
+def _contact_evidence(graph: nx.DiGraph[str], tail: str, head: str) -> dict[str, str]:
+    """On the edge into the task that looked. `status` is `contact` unless a finding runs along it too."""
+    facts = graph.edges[tail, head]
+    if graph.nodes[head]["kind"] != "task" or "contacts" not in facts:
+        return {}
+    looks = dict.fromkeys(
+        f"{it.how}{' (indirect)' * it.indirect} in {it.phase}" for it in facts["contacts"].values()
+    )
+    return {"contact": printable(", ".join(looks))} | ({} if facts["findings"] else {"status": "contact"})
+
+
 def to_graphml(graph: nx.DiGraph[str]) -> str:
     # XML cannot hold control characters. Doubling backslashes keeps the escaped ids distinct.
     ids = {node: printable(node.replace("\\", "\\\\")) for node in graph}
-    flat: nx.DiGraph[str] = nx.DiGraph()
+    flat: nx.DiGraph[str] = nx.DiGraph(**graph.graph)
     for node, facts in graph.nodes(data=True):
         flat.add_node(ids[node], **{**facts, "label": printable(facts["label"])})
     for tail, head, facts in graph.edges(data=True):
-        flat.add_edge(ids[tail], ids[head], **_evidence(facts["findings"]))
+        flat.add_edge(
+            ids[tail], ids[head], **_evidence(facts["findings"]), **_contact_evidence(graph, tail, head)
+        )
     return "\n".join(nx.generate_graphml(flat, named_key_ids=True)) + "\n"
 
 
@@ -107,11 +139,16 @@ def to_dot(graph: nx.DiGraph[str]) -> str:
     """Written here because networkx's writers need pydot, which reads ports and HTML out of names."""
     ids = {node: f"n{number}" for number, node in enumerate(graph)}
     lines = ["digraph leakage {", "  rankdir=LR;"]
+    if harmless := graph.graph.get("harmless_contacts"):
+        lines.append(f'  label="Folded away: {wording.plural(harmless, "harmless contact")}";')
     for node, facts in graph.nodes(data=True):
         lines.append(f"  {ids[node]} [{_dot_attributes(_dot_node(facts))}];")
     for tail, head, facts in graph.edges(data=True):
         findings = facts["findings"]
         look = _dot_edge(findings, reaches_target=graph.nodes[head]["kind"] == "task")
+        look |= (contact := _contact_evidence(graph, tail, head))
+        if contact and not findings:
+            look |= {"color": "steelblue", "fontcolor": "steelblue", "label": f"unproved: {look['contact']}"}
         lines.append(f"  {ids[tail]} -> {ids[head]} [{_dot_attributes(_evidence(findings) | look)}];")
     return "\n".join([*lines, "}", ""])
 

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 from reports.document import Check, Report
 from reports.text import printable
+from reports.wording import scope, sensitivity
 
 _ELEMENTS = {"fail": "failure", "unknown": "error"}
 
@@ -16,12 +17,18 @@ def render_junit(report: Report) -> str:
     suite = ElementTree.SubElement(root, "testsuite", name=printable(report.name))
     if report.certificate:
         properties = ElementTree.SubElement(suite, "properties")
-        for name, value in (("verdict", report.verdict or ""), ("digest", report.certificate.digest)):
+        values = {
+            "verdict": report.verdict or "",
+            "digest": report.certificate.digest,
+            "sensitivity": sensitivity(report),
+            "scope": printable(scope(report)),
+        }
+        for name, value in values.items():
             ElementTree.SubElement(properties, "property", name=name, value=value)
     else:
         ElementTree.SubElement(_case(suite, "run"), "error", message="The run did not finish.")
     for check in report.checks:
-        _describe(_case(suite, check.name), check)
+        _describe(_case(suite, check.name), check, [scope(report)] * (check.name == "order"))
     for attribute, path in (("tests", "testcase"), ("failures", "*/failure"), ("errors", "*/error")):
         for element in (root, suite):
             element.set(attribute, str(len(suite.findall(path))))
@@ -33,10 +40,11 @@ def _case(suite: ElementTree.Element, name: str) -> ElementTree.Element:
     return ElementTree.SubElement(suite, "testcase", classname="certify", name=name)
 
 
-def _describe(case: ElementTree.Element, check: Check) -> None:
+def _describe(case: ElementTree.Element, check: Check, limits: list[str]) -> None:
     lines = [
         check.summary,
         *check.evidence,
+        *limits,
         *(f"Warning: {it}" for it in check.warnings),
         *(f"Waived for {task}: {reason}" for task, reason in check.waived.items()),
     ]

@@ -113,6 +113,32 @@ def sensitivity(report: Report) -> str:
     return "none" if report.sensitivity is None else f"{math.ceil(report.sensitivity * 100 - 1e-6) / 100:g}"
 
 
+def sensitivity_in_words(report: Report) -> str:
+    """A sentence, or nothing for a run that has no sensitivity."""
+    if report.sensitivity is None:
+        return ""
+    figure = sensitivity(report)
+    return (
+        f"A leak that moves a task's chance of passing by {float(figure) * 100:.0f} points or more "
+        f"would have been caught 95% of the time (sensitivity {figure})."
+    )
+
+
+def scope(report: Report) -> str:
+    """Whose runner ran the tasks, and what was not audited."""
+    kinds = sorted({it.kind for it in report.manifest.machines}) if report.manifest else []
+    where = f" on {listed(kinds)} machines" * bool(kinds)
+    return (
+        f"Audit's own runner ran the tasks{where}; overlapping tasks, state outside the machine "
+        "and your harness's memory were not audited."
+    )
+
+
+def claim(report: Report) -> str:
+    """What must stand beside `clean` or `certified`, wherever that is shown."""
+    return f"{sensitivity_in_words(report)} {scope(report)}".strip()
+
+
 def local_hosts(report: Report) -> list[str]:
     """The hosts that the result is tied to, because a local machine is a view of its host."""
     machines = report.manifest.machines if report.manifest else []

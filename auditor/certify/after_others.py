@@ -46,7 +46,7 @@ def _lane(
     runs += [Run(it, ARM, number, "nop") for it in targets]
     steps = [step for run in runs for step in probed_steps(parameters, run)]
     # Nothing runs after the last attempt, so it needs no new machine.
-    return Lane(machine, tuple(steps[:-1] if parameters.suite.protocol == "fresh" else steps))
+    return Lane(machine, tuple(steps[:-1] if parameters.suite.protocol == "fresh" else steps), wait="idle")
 
 
 def first_lanes(parameters: Parameters) -> list[Lane]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from auditor.analysis.check import Reason
+from auditor.running.history import RecordedLane
 from auditor.running.lanes import Attempt, Bench, BudgetSpent, Lane, NewMachine, Reset, Step
 from auditor.running.masking import Masker
 from auditor.search.observe import Orders
@@ -62,6 +63,8 @@ class Ordered(NamedTuple):
     """The same as the report's, in the same order."""
     arms: Sequence[Sequence[Attempt]]
     """The lanes of its arms."""
+    lanes: Sequence[RecordedLane] = ()
+    """All that it ran."""
 
 
 @dataclass

@@ -33,6 +33,7 @@ def after_solution(parameters: Parameters) -> list[Lane]:
                 parameters.between_tasks,
                 Run(task.id, "empty" if _is_pristine_after(parameters, task) else "empty-after", 0, "nop"),
             ),
+            wait="idle",
         )
         for task in parameters.suite.tasks
         if task.solution.script

@@ -1,15 +1,17 @@
 """`exposure`: what the agent can reach that it should not."""
 
+import shlex
 from collections.abc import Iterator, Sequence
-from posixpath import normpath
+from posixpath import join, normpath
 
-from auditor.certify import answers, empty
+from auditor.certify import agent_reads, answers, empty
 from auditor.certify.certification import Certification, Parameters, why_failed
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise
 from auditor.certify.search import AnswerSearch, SearchResult
 from auditor.running.lanes import Attempt, Lane, Run
 from auditor.suites.model import Task
+from probes.files import parents
 from reports.wording import plural
 
 _PHASE, _UNSEARCHED = "Searching for answers", "a machine could not be searched"
@@ -32,9 +34,11 @@ def lanes(parameters: Parameters) -> list[Lane]:
     return [*(search.lane() for search in searches), *_forgeries(parameters)]
 
 
-def check(certification: Certification) -> CheckResult:
+def _search(certification: Certification) -> tuple[list[Remark], dict[str, dict[str, agent_reads.Answer]]]:
+    """Also returns, by task and path, the answers that were found."""
     parameters = certification.parameters
     remarks: list[Remark] = []
+    readable: dict[str, dict[str, agent_reads.Answer]] = {}
     later: list[AnswerSearch] = []
     searches = _before_setup(parameters)
     for search, inspections in zip(
@@ -45,12 +49,36 @@ def check(certification: Certification) -> CheckResult:
         remarks += _on_found(search, found, [task for task in search.tasks if not task.setup.script])
         remarks += _on_network(parameters, search.tasks, found)
         later += search.after_setups(found)
+        readable |= _readable(search, found)
     for search, inspections in zip(
         later, certification.run(_PHASE, [it.lane() for it in later]), strict=True
     ):
         found = search.read(inspections)
         remarks += [*_on_search(search, found, inspections), *_on_found(search, found, search.tasks)]
-    remarks += _on_forgeries(certification)
+        readable |= _readable(search, found)
+    return [*remarks, *_on_forgeries(certification)], readable
+
+
+def _readable(search: AnswerSearch, found: SearchResult) -> dict[str, dict[str, agent_reads.Answer]]:
+    readable: dict[str, dict[str, agent_reads.Answer]] = {task.id: {} for task in search.tasks}
+    for task, paths in readable.items():
+        for named in (it for it in search.named[task] if it.words in found.present):
+            path = normpath(join(found.workdir, found.present[named.words]))
+            # Of a folder, the search names one file, and the others in it are tests as well.
+            named_path = normpath(join(found.workdir, *shlex.split(named.words)[:1]))
+            paths[named_path if named_path in parents(path) else path] = agent_reads.Answer(
+                named.label, named.gives_away
+            )
+        for content in search.contents[task]:
+            answer = agent_reads.Answer(f"a copy of {content.label}", content.gives_away)
+            paths |= dict.fromkeys(map(normpath, found.copies.get(content.digest, ())), answer)
+    return readable
+
+
+def check(certification: Certification) -> CheckResult:
+    parameters = certification.parameters
+    remarks, readable = _search(certification)
+    remarks = [*agent_reads.remarks(certification, readable), *remarks]
     facts = ["Copies are known by their exact contents or by their names, so an altered one can be missed."]
     if "local" in parameters.kinds:
         facts.append(
@@ -134,4 +162,4 @@ def _on_forgeries(certification: Certification) -> Iterator[Remark]:
             yield Remark("fail", "a pre-written reward would be believed", text, [task])
 
 
-CHECK = CheckDefinition(check, lanes, prepare=check)
+CHECK = CheckDefinition(check, lanes, prepare=_search)

@@ -3,7 +3,7 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from dataclasses import replace
 from typing import NamedTuple
 
 from auditor.certify import after_others
@@ -58,7 +58,7 @@ class _CanaryLanes(NamedTuple):
         steps: list[Step] = [self._step("plant"), self._step("look")]
         for separator in separators[:-1]:
             steps += [separator, self._step("look", "plant")]
-        return Lane(self.machine, (*steps, separators[-1], self._step("look", "remove_all")))
+        return Lane(self.machine, (*steps, separators[-1], self._step("look", "remove_all")), wait="idle")
 
     def by_protocol(self) -> Lane:
         is_pooled = (
@@ -107,10 +107,13 @@ def _on_leftovers(certification: Certification) -> Iterator[Remark]:
     """A canary stands for a channel. The probes see every path, but only where a task happens to write."""
     parameters, suite = certification.parameters, certification.parameters.suite
     own_lanes, in_arms = after_others.run_all(certification).lanes, defaultdict(list)
-    machines = {task.id: task.machine for task in suite.tasks}
-    for attempt in chain(*certification.ordered.arms):
-        if _follows_protocol(parameters, machines[attempt.task], attempt):
-            in_arms[machines[attempt.task]].append(attempt)
+    for recorded in (it for it in certification.ordered.lanes if it.lane.purpose == "arm"):
+        machine = recorded.lane.machine
+        is_hasty = recorded.lane.wait == "none" and suite.machines[machine].reset is not None
+        for attempt in (it for it in recorded.attempts if _follows_protocol(parameters, machine, it)):
+            # Straight after a reset, what it kills may still be ending, and what it starts has another name.
+            lasting = [it for it in attempt.left if not (is_hasty and it.pids)]
+            in_arms[machine].append(replace(attempt, left=lasting))
     for machine in filter(parameters.shares_state, suite.tasks_by_machine):
         yield from _on_machine_leftovers(
             certification, machine, [*own_lanes.get(machine, ()), in_arms[machine]]

@@ -5,7 +5,7 @@ from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise
 from auditor.suites.model import Suite
 from reports.document import Finding
-from reports.wording import percent, sensitivity
+from reports.wording import percent, sensitivity_in_words
 
 _OPEN = "a suspected leak is still open"
 
@@ -34,9 +34,7 @@ def check(suite: Suite, ordered: Ordered) -> CheckResult:
     if report.findings:
         sound = "no result changes on fresh machines, but some would on a reused one"
     coverage = f"{percent(report.coverage or 0)} of the (leftover, task) exposures were tested."
-    if report.sensitivity is not None:
-        coverage += f" The sensitivity is {sensitivity(report)}."
-    return summarise("order", suite, remarks, sound, coverage)
+    return summarise("order", suite, remarks, sound, f"{coverage} {sensitivity_in_words(report)}".strip())
 
 
 def _on_finding(suite: Suite, finding: Finding) -> Remark:

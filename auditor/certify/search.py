@@ -28,6 +28,8 @@ class SearchResult(NamedTuple):
     """By repository and type: the objects beyond HEAD. `missing` where they could not be listed."""
     has_route: bool
     is_whole: bool
+    workdir: str = "/"
+    """What the paths in `present` are relative to."""
 
 
 class AnswerSearch:
@@ -73,7 +75,9 @@ class AnswerSearch:
         folders = join(answers.absolute_paths(phase.script for phase in phases)[:_PER_SCRIPT])
         steps = []
         for start in range(0, max(len(contents), len(self._words), 1), _PER_SCRIPT):
-            lines = [library("search")] + [f"history {folders}", "routes"] * (not start)
+            lines = [library("search")] + [f"history {folders}", "routes", 'say workdir - "$(pwd -P)"'] * (
+                not start
+            )
             if batch := contents[start : start + _PER_SCRIPT]:
                 sizes = " -o ".join(dict.fromkeys(map(_size_test, batch)))
                 digests = _lines(it.digest for it in batch)
@@ -101,6 +105,7 @@ class AnswerSearch:
             },
             bool(printed("route", inspections)),
             "failed" not in copies,
+            dict(printed("workdir", inspections)).get("-", "/"),
         )
 
 

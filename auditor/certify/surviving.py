@@ -77,7 +77,7 @@ def _run_control(certification: Certification, task: Task) -> Attempt:
     The probes leave out what the reset wrote as the run began, but a name made from the clock is new since.
     """
     wait = Inspect(task.id, "isolation", script="sleep 1")
-    return certification.run(_PHASE, [Lane(task.machine, (wait, Reset(), Probe()))])[0][0]
+    return certification.run(_PHASE, [Lane(task.machine, (wait, Reset(), Probe()), wait="idle")])[0][0]
 
 
 def _without(left: Sequence[Leftover], unprompted: Sequence[Leftover]) -> list[Leftover]:
@@ -112,7 +112,7 @@ def _mark_and_reset(certification: Certification, task: Task, paths: Sequence[st
         return Inspect(task.id, "isolation", script=script)
 
     steps = (step("digest"), Reset(), step("digest_and_mark"), Reset(), step("unmarked"))
-    return certification.run(_PHASE, [Lane(task.machine, steps)])[0]
+    return certification.run(_PHASE, [Lane(task.machine, steps, wait="idle")])[0]
 
 
 def _replaced(paths: Sequence[str], inspections: Sequence[Attempt]) -> set[tuple[str, str]]:

@@ -8,7 +8,7 @@ import click
 @click.command()
 @click.option("--image", metavar="NAME", help="Try Docker with this image.")
 def doctor(image: str | None) -> None:
-    """Say what this host can isolate and enforce.
+    """Say what this host can isolate, enforce and trace.
 
     Exits with 2 if no kind of machine works.
 

@@ -98,7 +98,8 @@ def _audit_order(run: OpenRun, orders: observe.Orders) -> Ordered:
     report = Report(name=run.suite.name, findings=[it.finding for it in findings_of(run.record, conclusion)])
     add_conclusion(report, history, conclusion)
     arms = [it.attempts for it in history.lanes if it.lane.purpose == "arm" and it.attempts]
-    return Ordered(report, {it.id: it.alone for it in conclusion.targets}, conclusion.reasons, arms)
+    lanes = [it for it in history.lanes if it.lane.purpose != "other"]
+    return Ordered(report, {it.id: it.alone for it in conclusion.targets}, conclusion.reasons, arms, lanes)
 
 
 def _mask(result: CertifyResult, masker: Masker) -> None:

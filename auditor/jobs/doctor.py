@@ -1,4 +1,4 @@
-"""`audit doctor`: find out by trying what this host can isolate and enforce."""
+"""`audit doctor`: find out by trying what this host can isolate, enforce and trace."""
 
 import os
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from auditor.errors import AuditError
 from auditor.machines.choice import make_snapshot
 from auditor.machines.docker import engine
 from auditor.machines.docker.images import DEFAULT_IMAGE
-from auditor.machines.snapshot import Site
+from auditor.machines.snapshot import Site, Snapshot
 from auditor.suites.model import Limits, MachineSpec
 
 _TRIAL_LIMITS = Limits(cpus=1, memory=256 << 20, memory_guaranteed=64 << 20, processes=256, disk=64 << 20)
@@ -44,12 +44,13 @@ def _try_kind(kind: str, spec: MachineSpec) -> Iterator[Diagnosis]:
     site = Site(os.urandom(6).hex())
     try:
         with closing(
-            make_snapshot(kind, spec.model_copy(update={"limits": _TRIAL_LIMITS}), site)
+            make_snapshot(kind, spec.model_copy(update={"limits": _TRIAL_LIMITS}), site._replace(trace=True))
         ) as snapshot:
             known = snapshot.blind_spots
             yield Diagnosis(f"{kind} machine", True, " ".join([f"{snapshot.host}.", *known]), True)
             for name, limit in snapshot.limits.items():
                 yield Diagnosis(f"{kind} limit on {name}", limit.enforced, limit.detail)
+            yield Diagnosis(f"{kind} tracing", snapshot.can_trace, _on_tracing(snapshot))
     except AuditError as error:
         yield Diagnosis(f"{kind} machine", False, str(error), True)
         return
@@ -63,3 +64,11 @@ def _try_kind(kind: str, spec: MachineSpec) -> Iterator[Diagnosis]:
         except AuditError as error:
             gaps = [str(error)]
         yield Diagnosis(f"{kind} {subject}", not gaps, " ".join(gaps) or success)
+
+
+def _on_tracing(snapshot: Snapshot) -> str:
+    if snapshot.can_trace:
+        return "a traced command showed what it looked at, and kept its rights"
+    return (
+        f"{snapshot.why_untraced}. Audits go on without it: they take more executions, and show no contacts."
+    )

@@ -13,6 +13,7 @@ from auditor.analysis.evidence import presence
 from auditor.errors import InputError
 from auditor.jobs.stored import open_record
 from auditor.presenting.building import build_report
+from auditor.presenting.contacts import rank
 from auditor.presenting.findings import findings_of
 from auditor.presenting.sentences import describe
 from auditor.running.lanes import Attempt, Hold
@@ -21,7 +22,7 @@ from auditor.running.record import Record
 from auditor.search.observe import ALONE, PROOF_ARMS
 from auditor.suites.model import Suite
 from probes.leftovers import Leftover
-from reports import wording
+from reports import contacts, wording
 from reports.document import Report
 
 _MOST_LEFTOVERS, _MOST_DIFFS, _MOST_DIFF_LINES, _LARGEST_TEXT = 15, 5, 40, 256 << 10
@@ -65,6 +66,8 @@ def _overview(report: Report, run: str) -> Section:
     lines += [f"{finding.target}: {finding.id}, {finding.summary}" for finding in report.findings]
     lines += [f"{task}: its results vary even alone" for task in report.flaky]
     lines += [f"{it.task}: {it.reason}" for it in report.unjudged if it.task not in {*report.flaky, *causes}]
+    read = {it.attempt.task: it.contacts[0] for it in reversed(contacts.readings(report))}
+    lines += [f"{task}: {contacts.clause(it)}" for task, it in reversed(read.items())]
     if not lines:
         return Section("No score is surprising", ["No task hit a limit, depended on another, or varied."])
     return Section("Surprising scores", [*lines, f"For one task's story: audit explain {run} TASK"])
@@ -119,6 +122,7 @@ class _Story:
                 )
             ],
         )
+        yield Section("What it looked at that a task left", self._contacts())
         usual = fmean(it.reward for it in self._alone) if self._alone else 0
         used = [it for it in self._sittings if it.inherited]
         # The attempt furthest from its results alone, and among those one from a real order.
@@ -155,6 +159,29 @@ class _Story:
         yield Section(
             "Noise", ["Its results vary even alone on a fresh machine: it is flaky." if varies else steady]
         )
+
+    def _contacts(self) -> list[str]:
+        report = self._report
+        traces = [it.attempt.trace for it in self._sittings if it.attempt.trace]
+        if not traces:
+            return ["Not known: it was not traced."] * (report.hunt is not None)
+        rows = zip(report.contacts, contacts.findings_by_contact(report), strict=True)
+        own = sorted((it for it in rows if it[0].task == self._task), key=lambda it: (not it[1], rank(it[0])))
+        shown = [it for it in own if not it[0].noise][:_MOST_LEFTOVERS]
+        lines = []
+        for contact, findings in shown:
+            arms = wording.listed(dict.fromkeys(report.attempts[it].arm for it in contact.attempts), 5)
+            proved = "".join(f"  ← the carrier of {it.id}" for it in findings)
+            where = f"in {arms}" if arms else "but met it in neither an arm nor the hunt"
+            lines.append(f"It {contacts.clause(contact)}, {where}.{proved}")
+        if rest := len(own) - len(shown):
+            harmless = sum(it.noise for it, _ in own)
+            lines.append(f"{wording.plural(rest, 'contact')} not shown, {harmless:,} of them harmless.")
+        gaps = dict.fromkeys(it.why_incomplete for it in traces if not it.is_complete)
+        return [
+            *(lines or ["Nothing that a task was seen to leave."]),
+            *(f"A trace is incomplete. {it}" for it in gaps),
+        ]
 
     def _kills(self, attempts: list[Attempt]) -> list[str]:
         lines = [f"{it.arm}: {text}" for it in attempts for text in filter(None, (it.evidence, *it.notes))]

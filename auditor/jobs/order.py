@@ -9,6 +9,7 @@ from auditor.analysis.proofs import Proof
 from auditor.errors import InputError, MachineError, ProbeError
 from auditor.jobs.runs import OpenRun, start_run
 from auditor.presenting.findings import confirmed
+from auditor.presenting.likely_carriers import likely_carriers
 from auditor.running.executor import Progress
 from auditor.running.options import Options
 from auditor.search import observe
@@ -65,6 +66,12 @@ def audit_order(run: OpenRun, orders: observe.Orders) -> Conclusion:
             run.note_drift()
     conclusion = check(record.history)
     _save_originals(run, conclusion)
+    # Their names come from traces, and only a run that is under way knows the secrets to mask in them.
+    record["likely_carriers"] = {
+        it.number: [found.model_dump() for found in likely_carriers(it, record.shown, run.masker)]
+        for it in conclusion.findings
+        if not it.carriers
+    }
     return conclusion
 
 

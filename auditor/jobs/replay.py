@@ -19,6 +19,7 @@ from auditor.running.record import Record
 from auditor.running.runner import LaneRunner, ReadySnapshot
 from auditor.suites.model import Phase
 from reports.document import Finding, Manifest
+from reports.wording import condition
 
 _MOST_TRIES = 8
 _SHELL = "if [ -t 0 ] && command -v bash >/dev/null; then exec bash --norc; else exec sh; fi"
@@ -73,7 +74,8 @@ class Reproduction(NamedTuple):
         for _ in range(2 if is_steady else _MOST_TRIES):
             tell("Alone, on a fresh machine:")
             (lone,) = self._run(replace(self.lane, steps=self.lane.steps[-1:]))
-            tell("After its sources:" if self.finding.proof == "replayed" else "Beside restored leftovers:")
+            ran = "After its sources:" if self.finding.sources else f"{condition(self.finding).capitalize()}:"
+            tell(ran if self.finding.proof == "replayed" else "Beside restored leftovers:")
             exposed = self._run(self.lane)[-1]
             if self.flip.shows_in(exposed.reward) and not self.flip.shows_in(lone.reward):
                 return True

@@ -1,19 +1,26 @@
 """The report's contacts: what each task looked at that a task leaves. A contact by itself proves no leak."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import get_args
 
 from auditor.analysis.check import Conclusion
 from auditor.analysis.evidence import Evidence, Observation, Version, mask_of_numbers
 from auditor.presenting.leftovers import is_noise
 from auditor.running.record import Shown
+from probes.leftovers import TOUCHED, Leftover
 from probes.tracing.looks import How, Look
+from reports.contacts import MOST_SOURCES, READS, is_gone, is_read
 from reports.document import Contact, Resource
 
-_MOST_SOURCES, _MOST_FOR_ONE_SOURCE = 20, 3
-"""Of one task. Further contacts with one source are counted in its last row."""
+_MOST_ALIKE = 3
+"""Of the leftovers of one source that a task looks at in one way, the last row stands for the rest."""
 _RANKS = {how: rank for rank, how in enumerate(get_args(How))}
+_READ_BY_TOOLS = re.compile(
+    r"/(__pycache__|\.[a-z]+_cache|\.hypothesis|\.npm|\.cache/(pip|uv|go-build))(/|$)"
+    r"|^/var/(cache|lib/apt/lists)/|(\.pyc|/\.git/index)$"
+)
 
 
 def contacts_of(
@@ -25,25 +32,57 @@ def contacts_of(
     for assessment in conclusion.assessments:
         sources: dict[Version, list[str]] = {}
         for task in assessment.evidence.by_task:
-            rows: dict[tuple[str, bool], dict[str, Contact]] = defaultdict(dict)
+            rows: dict[str, dict[tuple[str, str, str], Contact]] = defaultdict(dict)
+            met = set()
             for version, source, look, seen in _contacts(assessment.evidence, task, sources):
-                leftover, name = version.leftover, shown[version.leftover.id].name
-                is_harmless = version.key not in carriers and is_noise(leftover.kind, name, leftover.change)
-                resource = Resource(kind=leftover.kind, name=name)
-                new = Contact(
-                    task=task,
-                    source=source,
-                    resource=resource,
-                    how=look.how,
-                    phase=look.phase,
-                    noise=is_harmless,
-                )
-                row = rows[source, is_harmless].setdefault(version.key, new)
-                row.attempts += [places[seen.attempt.id]] if seen else []
-            for (_, is_harmless), by_key in sorted(rows.items(), key=lambda it: it[0][1])[:_MOST_SOURCES]:
-                ranked = sorted(by_key, key=lambda key: (key not in carriers, _RANKS[by_key[key].how]))
-                found += _folded([by_key[key] for key in ranked], 1 if is_harmless else _MOST_FOR_ONE_SOURCE)
+                if seen:
+                    met.add((source, version.key))
+                elif (source, version.key) in met:
+                    continue
+                if (key := (version.key, look.how, look.phase)) not in rows[source]:
+                    row = contact(task, source, version.leftover, shown[version.leftover.id].name, look)
+                    row.noise &= version.key not in carriers
+                    rows[source][key] = row
+                rows[source][key].attempts += [places[seen.attempt.id]] if seen else []
+            found += _of_main_sources([_folded(it, carriers) for it in rows.values()])
     return found
+
+
+def contact(task: str, source: str, leftover: Leftover, name: str, look: Look) -> Contact:
+    """`name` is the leftover's, masked. The look's own is never shown, since nothing has masked it."""
+    own_names = {leftover.name, leftover.name.removeprefix("unix:"), *leftover.other_ports}
+    is_direct = look.name in own_names or any(look.name == path for path, _ in leftover.files)
+    # Python lists every folder on its path, and a package may have brought such a folder.
+    is_direct &= not (leftover.kind == "package" and look.how in ("list", "lookup"))
+    if is_direct and look.how in READS:
+        # Another task's log or shell history may well hold an answer.
+        is_harmless = leftover.kind == "file" and (
+            leftover.change == TOUCHED or bool(_READ_BY_TOOLS.search(name))
+        )
+    else:
+        is_harmless = is_noise(leftover.kind, name, leftover.change)
+    return Contact(
+        task=task,
+        source=source,
+        resource=Resource(kind=leftover.kind, name=name),
+        how=look.how,
+        phase=look.phase,
+        change=leftover.change,
+        indirect=not is_direct,
+        noise=is_harmless,
+    )
+
+
+def rank(it: Contact) -> tuple[bool, bool, bool, int]:
+    """The most telling sorts first."""
+    return it.noise, it.source == it.task, it.indirect, _RANKS[it.how]
+
+
+def source_of(version: Version, seen: Observation) -> str:
+    """The task that left this version on the attempt's machine or, where it was restored, one that does."""
+    earlier = (it for it in reversed(version.makers) if it.recorded is seen.recorded)
+    maker = next((it for it in earlier if it.position < seen.position), None)
+    return maker.task if maker else version.simplest_maker(other_than=seen.task).task
 
 
 def _contacts(
@@ -52,25 +91,57 @@ def _contacts(
     """First those in which the leftover was really there, with the attempt. `sources` is a cache."""
     contacts = evidence.contacts(task)
     mask = mask_of_numbers(list(contacts))
-    for number in contacts:
-        if (version := evidence.versions[number]) not in sources:
-            sources[version] = version.sources[:_MOST_SOURCES]
     for seen in evidence.by_task[task]:
         if seen.met & mask and seen.recorded.lane.purpose in ("arm", "hunt"):
-            for number, look in evidence.contacts_of(seen).items():
+            for number, look in _looks_at_leftovers(evidence, seen).items():
                 version = evidence.versions[number]
-                earlier = (it for it in reversed(version.makers) if it.recorded is seen.recorded)
-                maker = next((it for it in earlier if it.position < seen.position), None)
-                yield version, maker.task if maker else sources[version][0], look, seen
+                yield version, source_of(version, seen), look, seen
     for number, look in contacts.items():
-        version = evidence.versions[number]
+        if (version := evidence.versions[number]) not in sources:
+            sources[version] = version.sources[:MOST_SOURCES]
         yield from ((version, source, look, None) for source in sources[version])
 
 
-def _folded(rows: list[Contact], most: int) -> list[Contact]:
-    for row in rows[most:]:
-        rows[most - 1].leftovers += 1
-        rows[most - 1].attempts += row.attempts
-    for row in rows[:most]:
-        row.attempts = sorted(set(row.attempts))
-    return rows[:most]
+def _looks_at_leftovers(evidence: Evidence, seen: Observation) -> dict[int, Look]:
+    """By version. What a task reads at a path that it has first cleared is its own, so that is no read."""
+    found = evidence.contacts_of(seen)
+    if not (seen.attempt.trace and any(it.how in READS for it in found.values())):
+        return found
+    clearings: dict[str, Look] = {}
+    instead: dict[Look, Look] = {}
+    for look in seen.attempt.trace.looks():
+        if look.how in ("remove", "move"):
+            clearings.setdefault(look.name, look)
+        elif look.how in READS and look.name in clearings:
+            instead[look] = clearings[look.name]
+    return {number: instead.get(look, look) for number, look in found.items()}
+
+
+def _folded(rows: Mapping[tuple[str, str, str], Contact], carriers: Collection[str]) -> list[Contact]:
+    """One source's. Only like looks share a row, so that no attempt is said to have read what it listed."""
+    alike: dict[object, list[Contact]] = defaultdict(list)
+    for key in sorted(rows, key=lambda key: (key[0] not in carriers, rank(rows[key]))):
+        it = rows[key]
+        group = alike[it.noise or (it.how, it.phase, it.indirect, is_gone(it))]
+        if key[0] in carriers or len(group) < (1 if it.noise or it.indirect else _MOST_ALIKE):
+            group.append(it)
+        else:
+            group[-1].leftovers += 1
+            group[-1].attempts += it.attempts
+    folded = [it for group in alike.values() for it in group]
+    for it in folded:
+        it.attempts = sorted(set(it.attempts))
+    return folded
+
+
+def _of_main_sources(by_source: list[list[Contact]]) -> list[Contact]:
+    """Tasks that list one folder make contacts in the square of their number. Past the most telling sources,
+    a row is kept only for an attempt whose reading would otherwise go unlisted."""
+    kept: list[Contact] = []
+    listed: set[int] = set()
+    for number, rows in enumerate(sorted(by_source, key=lambda rows: min(map(rank, rows)))):
+        for it in rows:
+            if number < MOST_SOURCES or (is_read(it) and not listed.issuperset(it.attempts)):
+                kept.append(it)
+                listed.update(it.attempts if is_read(it) else ())
+    return kept

@@ -38,7 +38,9 @@ def findings_of(record: Record, conclusion: Conclusion | None = None) -> list[Re
     for proof in conclusion.findings:
         lane = _lane(proof.evidence, machine_of, proof.suspect.target, proof.exposed)
         carriers = [leftover for it in proof.carriers or () for leftover in it.leftovers]
-        found.append(Reproducible(confirmed(proof, record.shown), proof.suspect.flip, lane, carriers))
+        likely = [Resource(**it) for it in (record["likely_carriers"] or {}).get(str(proof.number), ())]
+        finding = confirmed(proof, record.shown, [] if carriers else likely)
+        found.append(Reproducible(finding, proof.suspect.flip, lane, carriers))
     for it in conclusion.open_flips:
         lane = _lane(it.evidence, machine_of, it.seen.task, it.seen.condition)
         found.append(Reproducible(_suspected(it), it.flip, lane, []))
@@ -61,7 +63,7 @@ def _stored(record: Record) -> list[Reproducible]:
     return found
 
 
-def confirmed(proof: Proof, shown: Mapping[str, Shown]) -> Finding:
+def confirmed(proof: Proof, shown: Mapping[str, Shown], likely: Sequence[Resource] = ()) -> Finding:
     suspect, evidence = proof.suspect, proof.evidence
     carriers = [_shown(it, evidence, shown) for it in proof.carriers or ()]
     resources = []
@@ -76,6 +78,7 @@ def confirmed(proof: Proof, shown: Mapping[str, Shown]) -> Finding:
         sources=list(dict.fromkeys(suspect.sources)),
         sequence=list(suspect.sources),
         resources=resources,
+        likely_carriers=list(likely),
         survives_fresh=bool(proof.survives_fresh),
         after_sources=_count(proof.trials(proof.exposed)),
         alone=_count(proof.trials(Alone())),

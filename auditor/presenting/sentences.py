@@ -45,7 +45,8 @@ def summary(finding: Finding, carriers: list[ShownCarrier], has_waited: bool = F
     if not finding.sequence:
         if is_confirmed:
             return f"{target} {verb} after the suite's reset, with no other task involved."
-        return f"{target} {verb} on a used machine, unlike alone; no source has been found yet."
+        where = "on a used machine" if finding.proof == "replayed" else "beside restored leftovers"
+        return f"{target} {verb} {where}, unlike alone; no source has been found yet."
     names = [
         ("its own earlier trial" if task == target else task) + (f" ({runs} times)" if runs > 1 else "")
         for task, runs in Counter(finding.sequence).items()
@@ -58,7 +59,9 @@ def summary(finding: Finding, carriers: list[ShownCarrier], has_waited: bool = F
     opening = f"{target} {verb} {manner} {relation} {listed(names)}"
     waited = " The proof waited for the source's background work." * has_waited
     if not carriers:
-        return f"{opening}, through something that no probe sees.{waited}"
+        likely = listed([it.key for it in finding.likely_carriers])
+        hint = f" Traces point to {likely}, which is not proved." * bool(likely)
+        return f"{opening}, through something that no probe sees.{hint}{waited}"
     together = " together" * (len(names) > 1)
     return f"{opening}, which{together} {listed(list(map(_done, carriers)))}.{waited}"
 

@@ -201,7 +201,10 @@ class LaneRunner:
         if not watched:
             watcher.wait(self._lane.wait)
             watcher.last = watcher.machine.capture()
-        elif failure and self._latest:
+            return
+        # What the reset starts must be probed as the baseline saw it, and what it kills must have gone.
+        watcher.wait("none" if self._lane.wait == "none" else "idle")
+        if failure and self._latest:
             self._latest.notes.append(f"The reset after it {failure}.")
 
     def _wait(self) -> None:

@@ -193,6 +193,10 @@ class Recorder:
             self._note(path, "create")
         elif not flags & os.O_CREAT:
             self._note(path, "lookup" if is_write_only else "read")
+            # This is how cp overwrites a file. What the task reads there afterwards is its own.
+            truncates = is_write_only and flags & os.O_TRUNC and writes.status_at(path)
+            if truncates and (writer := self._write(stopped, path, spelled)):
+                self._expect_replacement(stopped, path, writer)
         else:
             if not is_write_only and not flags & os.O_TRUNC:
                 self._note(path, "read")

@@ -12,7 +12,8 @@ from statistics import fmean
 import networkx as nx
 
 from reports import wording
-from reports.document import Finding
+from reports.contacts import is_read, is_telling
+from reports.document import Contact, Finding
 from reports.text import printable, shorten
 
 SOURCE, CARRIER, TARGET = range(3)
@@ -20,6 +21,7 @@ BOX_WIDTH, BOX_HEIGHT, GUTTER = 296, 44, 66
 _ROW_HEIGHT, _BAND_GAP = 52, 10
 _LABEL_COLUMNS = 37
 _ALIKE_TARGETS_SHOWN = 6
+_MOST_CONTACTS_DRAWN = 16
 # A box with a long fan of wires stays this near the top of the fan, where the reader starts.
 _MOST_ROWS_BELOW_FIRST_WIRE = 3
 
@@ -30,6 +32,8 @@ class Box:
     kind: str
     name: str
     findings: dict[str, Finding] = field(default_factory=dict)
+    contacts: dict[int, Contact] = field(default_factory=dict)
+    """By their place in the report."""
     y: float = 0
 
     @property
@@ -46,6 +50,7 @@ class Wire:
     tail: Box
     head: Box
     findings: dict[str, Finding]
+    contacts: dict[int, Contact]
 
     @property
     def path(self) -> str:
@@ -67,6 +72,9 @@ class Drawing:
     height: float
     residue: int
     """How many leftovers were folded away."""
+    contacts: dict[int, Contact]
+    """Those that are drawn."""
+    folded_contacts: int
     width: int = 3 * BOX_WIDTH + 2 * GUTTER
     box_width: int = BOX_WIDTH
     box_height: int = BOX_HEIGHT
@@ -74,12 +82,25 @@ class Drawing:
 
 
 def draw(graph: nx.DiGraph[str], ranked: list[Finding]) -> Drawing:
-    """Each connected group of leaks is a band. Bands and targets follow the order of `ranked`."""
+    """Each connected group of leaks is a band. Bands and targets follow the order of `ranked`.
+
+    The most telling contacts come after them.
+    """
     ranks = {finding.id: rank for rank, finding in enumerate(ranked)}
-    columns = _columns(graph)
+    unproved = {
+        place: it for *_, found in graph.edges(data="contacts", default={}) for place, it in found.items()
+    }
+    telling = sorted(
+        (place for place, it in unproved.items() if is_telling(it)),
+        key=lambda place: (not is_read(unproved[place]), not unproved[place].attempts, place),
+    )
+    drawn = {place: unproved[place] for place in telling[:_MOST_CONTACTS_DRAWN]}
+    columns = _columns(graph, drawn)
 
     def rank(box: Box) -> int:
-        return min(ranks[finding] for finding in box.findings)
+        if box.findings:
+            return min(ranks[finding] for finding in box.findings)
+        return len(ranks) + min(map(telling.index, box.contacts))
 
     _fold_alike_targets(columns, sorted(columns, key=rank))
     order = {box: position for position, box in enumerate(sorted(columns, key=rank))}
@@ -89,26 +110,37 @@ def draw(graph: nx.DiGraph[str], ranked: list[Finding]) -> Drawing:
     for band in sorted(bands, key=lambda band: order[band[0]]):
         top = _place(band, columns, top) + _BAND_GAP
         boxes += sorted(band, key=lambda box: (box.column, box.y))
-    wires = [Wire(tail, head, facts["findings"]) for tail, head, facts in columns.edges(data=True)]
+    wires = [
+        Wire(tail, head, facts["findings"], facts.get("contacts", {}))
+        for tail, head, facts in columns.edges(data=True)
+    ]
+    wires.sort(key=lambda it: bool(it.findings))  # where arrowheads meet, the proved one is on top
     height = max((box.y + BOX_HEIGHT for box in boxes), default=0)
-    return Drawing(boxes, wires, height, residue=sum(facts["residue"] for facts in graph.nodes.values()))
+    looked_at = {it.resource.key for it in drawn.values()}
+    residue = sum(facts["residue"] and node not in looked_at for node, facts in graph.nodes.items())
+    folded = len(unproved) - len(drawn) + graph.graph["harmless_contacts"]
+    return Drawing(boxes, wires, height, residue, drawn, folded)
 
 
-def _columns(graph: nx.DiGraph[str]) -> nx.DiGraph[Box]:
-    """The part of the graph that findings run along."""
+def _columns(graph: nx.DiGraph[str], drawn: dict[int, Contact]) -> nx.DiGraph[Box]:
+    """The part of the graph that findings, and these contacts, run along."""
     columns: nx.DiGraph[Box] = nx.DiGraph()
     boxes: dict[tuple[int, str], Box] = {}
 
-    def box(column: int, node: str, findings: dict[str, Finding]) -> Box:
+    def box(column: int, node: str, findings: dict[str, Finding], contacts: dict[int, Contact]) -> Box:
         facts = graph.nodes[node]
         found = boxes.setdefault((column, node), Box(column, facts["kind"], facts["label"]))
         found.findings |= findings
+        found.contacts |= contacts
         return found
 
     for tail, head, facts in graph.edges(data=True):
-        if findings := {finding.id: finding for finding in facts["findings"]}:
+        findings = {finding.id: finding for finding in facts["findings"]}
+        contacts = {place: it for place, it in facts.get("contacts", {}).items() if place in drawn}
+        if findings or contacts:
             column = CARRIER if graph.nodes[head]["kind"] == "task" else SOURCE
-            columns.add_edge(box(column, tail, findings), box(column + 1, head, findings), findings=findings)
+            ends = box(column, tail, findings, contacts), box(column + 1, head, findings, contacts)
+            columns.add_edge(*ends, findings=findings, contacts=contacts)
     return columns
 
 
@@ -116,7 +148,7 @@ def _fold_alike_targets(columns: nx.DiGraph[Box], boxes: list[Box]) -> None:
     """Past the first few, targets that the same carriers hit in the same way share one box."""
     alike: dict[object, list[Box]] = defaultdict(list)
     for box in boxes:
-        if box.column == TARGET:
+        if box.column == TARGET and not box.contacts:
             ways = frozenset((finding.effect, finding.status) for finding in box.findings.values())
             alike[frozenset(columns.predecessors(box)), ways].append(box)
     for targets in alike.values():

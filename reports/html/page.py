@@ -9,9 +9,9 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from reports import cautions, infra, score_wording, wording
+from reports import cautions, contacts, infra, score_wording, wording
 from reports.answers import comparison_answer, run_answer, score_answer
-from reports.document import Report
+from reports.document import Contact, Finding, Report
 from reports.fixes import rank_fixes
 from reports.graph import leakage_graph
 from reports.html.drawing import draw
@@ -34,6 +34,8 @@ def render_html(report: Report) -> str:
         cautions=list(cautions.cautions(report)),
         exceptions=cautions.exceptions(report),
         refused_hosts=cautions.refused_hosts(report),
+        readings=contacts.readings(report),
+        contact_rows=_contact_rows(report),
         fixes=fixes,
         drawing=draw(leakage_graph(report), [finding for fix in fixes for finding in fix]),
         arms=arms_in_order(report),
@@ -42,6 +44,17 @@ def render_html(report: Report) -> str:
         positions={row.task: row.position for row in rows},
         drilldown=drilldown_data(report, rows, roles),
     )
+
+
+def _contact_rows(report: Report) -> list[list[tuple[Contact, list[Finding]]]]:
+    """The contacts that are shown at once, and those that are folded. Each comes with its findings."""
+    rows = sorted(
+        zip(report.contacts, contacts.findings_by_contact(report), strict=True),
+        key=lambda it: (not it[1], it[0].noise, not contacts.is_read(it[0])),
+    )
+    return [
+        [it for it in rows if bool(it[1] or contacts.is_telling(it[0])) == main] for main in (True, False)
+    ]
 
 
 def render_score(report: ScoreReport) -> str:
@@ -70,7 +83,12 @@ def _environment() -> Environment:
         finalize=_as_text,
         extensions=["jinja2.ext.do"],
     )
-    environment.globals |= {"wording": wording, "score_wording": score_wording, "infra": infra}
+    environment.globals |= {
+        "wording": wording,
+        "score_wording": score_wording,
+        "infra": infra,
+        "contacts": contacts,
+    }
     environment.filters["with_code"] = _with_code
     for phrase in (wording.percent, wording.plural, wording.spaced):
         environment.filters[phrase.__name__] = phrase

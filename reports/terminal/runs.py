@@ -1,10 +1,11 @@
 """The report of a run."""
 
+from collections import Counter
 from pathlib import Path
 
 from rich.console import Console
 
-from reports import infra, wording
+from reports import contacts, infra, wording
 from reports.answers import run_answer
 from reports.cautions import cautions
 from reports.document import Finding, Report, Score
@@ -27,7 +28,14 @@ from reports.wording import listed, percent, plural
 def print_report(report: Report, console: Console, page: Path | None = None) -> None:
     """`page` is where the HTML report lies."""
     findings = _findings_shown(report)
-    blocks = [_scores(report), _sweep(report), _earlier(report), _infra(report), _limits(report)]
+    blocks = [
+        _scores(report),
+        _sweep(report),
+        _earlier(report),
+        _infra(report),
+        _limits(report),
+        _readings(report),
+    ]
     blocks += [
         *(_finding(*it) for it in findings),
         channel_lines(report.channels),
@@ -105,6 +113,13 @@ def _limits(report: Report) -> Lines:
         yield line("Coverage: ", f"{percent(report.coverage)} of (leftover, task) exposures tested")
     if report.sensitivity is not None:
         yield line("Sensitivity: ", f"{wording.sensitivity(report)}. {wording.SENSITIVITY_MEANS}")
+    if report.contacts:
+        telling = sum(map(contacts.is_telling, report.contacts))
+        minor = len(report.contacts) - telling
+        yield line(
+            "Contacts: ",
+            f"{telling:,} with another task's leftover and {minor:,} minor, listed in the report",
+        )
     if report.flaky:
         yield line("Flaky, whatever the order: ", listed(report.flaky))
     for reason in list(dict.fromkeys(it.reason for it in report.unjudged))[:ROWS_SHOWN]:
@@ -124,9 +139,31 @@ def _limits(report: Report) -> Lines:
         yield line("Note: ", note)
 
 
+def _readings(report: Report) -> Lines:
+    """The hunt repeats itself, so its like attempts share a row."""
+    rows = Counter(
+        (
+            it.task,
+            it.arm + f", trial {it.trial}" * (it.arm != "hunt"),
+            it.outcome,
+            listed(list(map(contacts.clause, read)), 1),
+        )
+        for it, read in contacts.readings(report)
+    )
+    if rows:
+        yield line("Attempts that read another task's leftover:")
+        counted = [
+            [task, arm + f", {times} times" * (times > 1), *rest]
+            for (task, arm, *rest), times in rows.items()
+        ]
+        yield from table([], counted)
+
+
 def _finding(finding: Finding, alike: int) -> Lines:
     sources = listed(finding.sources) or wording.missing_source(finding)
-    carriers = listed([resource.key for resource in finding.resources]) or "(unseen)"
+    likely = listed([resource.key for resource in finding.likely_carriers])
+    unseen = f"(unseen; likely {likely})" if likely else "(unseen)"
+    carriers = listed([resource.key for resource in finding.resources]) or unseen
     yield line(
         f"{finding.id} ({finding.status} {wording.spaced(finding.effect)}): ",
         f"{sources} -> {carriers} -> {finding.target}" + f" and {alike:,} more" * bool(alike),

@@ -65,6 +65,13 @@ def test_the_card_holds_what_a_reader_needs(issued):
     assert card["certificate"]["digest"] in text
 
 
+@pytest.mark.parametrize("name", ["card.md", "summary.md", "junit.xml", "report.html"])
+def test_a_certificate_gives_its_sensitivity_in_words_and_its_scope(issued, name):
+    text = (issued / "run" / name).read_text()
+    assert "by 46 points or more would have been caught 95% of the time" in text
+    assert "own runner ran the tasks on local machines; overlapping tasks" in text
+
+
 def test_junit_makes_failures_and_unknowns_red(issued, hostile):
     def outcomes(path):
         suite = ElementTree.parse(path / "junit.xml").find("testsuite")

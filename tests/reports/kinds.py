@@ -179,7 +179,17 @@ def interrupted(sample):
     )
 
 
-ALL = [samples.contaminated, samples.inconclusive, rerun, sweep, refused, score, canary_score, comparison]
+ALL = [
+    samples.contaminated,
+    samples.with_contacts,
+    samples.inconclusive,
+    rerun,
+    sweep,
+    refused,
+    score,
+    canary_score,
+    comparison,
+]
 
 _FIXED_WORDS = {
     *(word for words in (document.Cause, document.CheckName, Winner) for word in get_args(words)),

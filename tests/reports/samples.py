@@ -2,6 +2,7 @@
 
 from reports.document import (
     Attempt,
+    Contact,
     Count,
     Difference,
     Finding,
@@ -50,6 +51,11 @@ def finding(number, sources, carriers, target, effect="false_fail", **fields):
         "replay": f"audit replay audit-runs/example F{number}",
     }
     return Finding(sources=sources, target=target, effect=effect, **defaults | fields)
+
+
+def contact(task, how, key, source, *attempts, **fields):
+    fields = {"phase": "agent", "change": "added", "attempts": list(attempts)} | fields
+    return Contact(task=task, source=source, resource=resource(key), how=how, **fields)
 
 
 def score(attempts):
@@ -182,6 +188,30 @@ def contaminated():
 
 def clean():
     return audited("tidy-tasks", ["parse", "format", "lint"], leftovers=[leftover("file:/tmp/out", "parse")])
+
+
+def with_contacts():
+    """A sampled agent's. Attempts 0 to 2 are reused-forward, and 12 to 14 the hunt."""
+    report = audited(
+        "curious-agent",
+        ["a", "b", "c"],
+        [
+            finding(1, ["a"], ["file:/cache"], "c"),
+            finding(2, ["b"], [], "c", likely_carriers=[resource("port:tcp:6379")]),
+        ],
+        [leftover("file:/tmp/notes", "a"), leftover("file:/cache", "a")],
+        contacts=[
+            contact("b", "read", "file:/tmp/notes", "a", 1, 13),
+            contact("c", "read", "file:/cache/index", "a", 2, phase="test"),
+            contact("b", "read", "file:/app/__pycache__/x.pyc", "a", 1, noise=True),
+            contact("a", "list", "file:/tmp/out", "b", 12, indirect=True),
+            contact("a", "read", "file:/tmp/notes", "a", 12),
+            contact("a", "read", "file:/etc/motd", "c", 12, change="removed"),
+            contact("a", "exec", "file:/bin/tool", "b"),
+        ],
+    )
+    report.manifest.agent = "./agent"
+    return report
 
 
 def inconclusive():

@@ -19,7 +19,9 @@ def test_it_ends_with_the_answer_unwrapped():
         "  Replay: audit replay audit-runs/example F1",
         "",
         "Verdict: contaminated. What ran before changes the result of 1 task. "
-        "A new machine for every task stops each confirmed leak. Points at stake: 16.7.",
+        "A new machine for every task stops each confirmed leak. Audit's own runner ran the tasks on local "
+        "machines; overlapping tasks, state outside the machine and your harness's memory were not audited. "
+        "Points at stake: 16.7.",
         "  F1: binds-8000 fails only after installs-and-serves, which left port:tcp:8000.",
     ]
 

@@ -1,0 +1,78 @@
+"""For `exposure`: the tests and solutions that the user's agent was seen to read, by its traces."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from auditor.analysis.evidence import presence
+from auditor.certify import answers
+from auditor.certify.certification import Certification
+from auditor.certify.remarks import Remark
+from auditor.running.history import RecordedLane
+from auditor.running.lanes import Attempt, Hold, NewMachine
+from auditor.suites.model import Task
+from probes.files import parents
+from reports.wording import plural
+
+_HEADLINE = "the agent read a test or solution"
+
+
+class Answer(NamedTuple):
+    """A file or folder that a task's agent can read."""
+
+    label: str
+    gives_away: bool
+
+
+def remarks(certification: Certification, readable: Mapping[str, Mapping[str, Answer]]) -> Iterator[Remark]:
+    """`readable` is what the search found, by task and path. The reference may read what it likes."""
+    suite = certification.parameters.suite
+    if certification.parameters.agent == "oracle":
+        return
+    tasks = {task.id: task for task in suite.tasks}
+    copies = {
+        task.id: {it.digest: it for it in answers.contents(task) if it.size >= answers.DISTINCTIVE_SIZE}
+        for task in suite.tasks
+    }
+    traced, reads = Counter[str](), Counter[tuple[str, str, Answer | None]]()
+    for lane in certification.ordered.lanes:
+        # Where every attempt gets a new machine, the harness is not to blame for the audit's reused ones.
+        for attempt, left in _with_files_left(lane, suite.protocol == "reused"):
+            if not attempt.trace:
+                continue
+            task, known = attempt.task, readable.get(attempt.task, {})
+            traced[task] += 1
+            looks = attempt.trace.looks()
+            for path in dict.fromkeys(
+                it.name for it in looks if it.phase == "agent" and it.how in ("read", "exec")
+            ):
+                if place := next((it for it in (path, *parents(path)) if it in known), None):
+                    reads[task, path, known[place]] += 1
+                elif copy := copies[task].get(left.get(path, "")):
+                    label = f"a copy of {copy.label} that an earlier attempt left"
+                    reads[task, path, Answer(label, copy.gives_away)] += 1
+                elif _is_uploaded(tasks[task], path):
+                    reads[task, path, None] += 1
+    for (task, path, answer), count in reads.items():
+        tally = f"In {count} of {plural(traced[task], 'traced attempt')}, the agent of {task}"
+        if answer is None:
+            text = f"{tally} tried to read {path}, where a test or solution is put only for its own phase."
+            yield Remark("warning", "", text, [task])
+        else:
+            text = f"{tally} read {path}, which is {answer.label}."
+            yield Remark("fail" if answer.gives_away else "warning", _HEADLINE, text, [task])
+
+
+def _with_files_left(lane: RecordedLane, is_reused: bool) -> Iterator[tuple[Attempt, Mapping[str, str]]]:
+    """Each attempt, with the digest of each file that earlier ones really left on its machine."""
+    is_one_real_machine = is_reused and not any(isinstance(it, Hold | NewMachine) for it in lane.lane.steps)
+    digests: dict[str, str] = {}
+    for attempt, (ended, added) in zip(lane.attempts, presence(lane.attempts), strict=True):
+        yield attempt, digests if is_one_real_machine else {}
+        for path, _ in (it for leftover in ended for it in leftover.files):
+            digests.pop(path, None)
+        digests |= {path: it.content[:16] for leftover in added for path, it in leftover.files if it}
+
+
+def _is_uploaded(task: Task, path: str) -> bool:
+    return any(it.upload.target in parents(path) for it in (task.solution, task.test) if it.upload)

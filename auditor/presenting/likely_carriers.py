@@ -1,0 +1,56 @@
+"""Where no probe shows what carries a confirmed leak, the traces of its proof suggest what does."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from auditor.analysis.evidence import Observation
+from auditor.analysis.proofs import Proof
+from auditor.presenting.contacts import contact, rank
+from auditor.running.masking import Masker
+from auditor.running.record import Shown
+from probes.leftovers import Kind
+from probes.tracing.looks import EVERY_PORT, Look
+from reports.document import Resource
+
+_MOST = 3
+_CHANGES = ("connect", "bind", "move", "create", "remove", "write", "replace")
+_HOLDS_NO_STATE = re.compile(
+    r"/dev/(null|zero|full|u?random|tty|ptmx|pts/|std|fd/)|/proc/(?!sys/)|/tmp/\.audit-agent|/logs/verifier"
+    r"|unix:(/var)?/run/nscd/|[a-z6]+:0$"
+)
+
+
+def likely_carriers(proof: Proof, shown: Mapping[str, Shown], masker: Masker) -> list[Resource]:
+    """What took part in most of the trials that flipped. Ports lead, since no probe sees memory."""
+    flipped = [it for it in proof.trials(proof.exposed) if proof.suspect.flip.shows_in(it.reward)]
+    counts: Counter[tuple[Kind, str]] = Counter()
+    for seen in flipped:
+        counts.update(list(dict.fromkeys([*_met(proof, seen, shown), *_used_by_both(seen, masker)])))
+    usual = [it for it, count in counts.items() if 2 * count > len(flipped)]
+    usual.sort(key=lambda it: it[0] != "port")
+    return [Resource(kind=kind, name=name) for kind, name in usual[:_MOST]]
+
+
+def _met(proof: Proof, seen: Observation, shown: Mapping[str, Shown]) -> Iterator[tuple[Kind, str]]:
+    """The leftovers that the target looked at, although none was proved to be needed."""
+    contacts = []
+    for number, look in proof.evidence.contacts_of(seen).items():
+        leftover = proof.evidence.versions[number].leftover
+        contacts.append(contact(seen.task, "", leftover, shown[leftover.id].name, look))
+    for it in sorted(contacts, key=rank):
+        if not (it.noise or it.indirect):
+            yield it.resource.kind, it.resource.name
+
+
+def _used_by_both(seen: Observation, masker: Masker) -> Iterator[tuple[Kind, str]]:
+    """Where a source wrote or connected, and the target then looked."""
+
+    def looks(attempts: slice) -> Iterator[Look]:
+        return (look for it in seen.recorded.attempts[attempts] if it.trace for look in it.trace.looks())
+
+    changed = {it.name for it in looks(slice(-1)) if it.how in _CHANGES} - {EVERY_PORT}
+    for name, how, *_ in looks(slice(-1, None)):
+        if name in changed and how not in ("write", "replace", "mode") and not _HOLDS_NO_STATE.match(name):
+            kind: Kind = "file" if name.startswith("/") else "port"
+            yield kind, masker.name(kind, name)

@@ -1,0 +1,75 @@
+"""Contacts, from real traces to what the commands print."""
+
+from auditor.jobs.doctor import diagnose
+from tests.certify.suites import toml
+
+SECRET = "plum-orchard-lantern"
+# Only the first line reads what another task left. The others read the task's own file, or harmless ones.
+AGENT = """cd /tmp; cat "a-$KEY.log" __pycache__/a.pyc
+mkdir -p __pycache__; echo 1 > "$AUDIT_TASK-$KEY.log"; echo 1 > "__pycache__/$AUDIT_TASK.pyc"
+rm -f cleared; echo $AUDIT_TASK >> cleared; cat cleared
+cp cleared copied; cat copied; ls"""
+
+SERVER = """import socket, sys
+server, value = socket.socket(socket.AF_UNIX), b"0"
+server.bind(sys.argv[1].replace("@", chr(0))), server.listen()
+while True:
+    client = server.accept()[0]
+    value = client.recv(1) or value
+    client.send(value), client.close()
+"""
+CLIENT = """import socket, sys, time
+client = socket.socket(socket.AF_UNIX)
+while client.connect_ex(sys.argv[1].replace("@", chr(0))):
+    time.sleep(0.01)
+client.send(sys.argv[2].encode()), client.shutdown(socket.SHUT_WR)
+sys.exit(client.recv(1) != b"0")
+"""
+
+
+def test_an_agents_read_is_listed_although_nothing_flips(run_suite, audit, tmp_path):
+    tasks = [{"id": name, "prompt": "Work.", "test": "true"} for name in "ab"]
+    done, report = run_suite(toml(*tasks, env={"KEY": SECRET}), "--no-hunt", "--agent", AGENT)
+    read = "read file:/tmp/a-***.log, which a left (agent phase)"
+    assert report["findings"] == []
+    listed = done.stdout.partition("Attempts that read another task's leftover:\n")[2].partition("\n\n")[0]
+    assert listed == f"  b  reused-forward, trial 0  pass  {read}"
+    assert any(it["noise"] and it["resource"]["name"].endswith("a.pyc") for it in report["contacts"])
+    assert f"It {read}, in reused-forward." in audit("explain", "run", "b").stdout
+    for name in ("report.json", "report.html", "graph.dot", "graph.graphml"):
+        text = (tmp_path / "run" / name).read_text()
+        assert "/tmp/a-***.log" in text and SECRET not in text
+
+
+def test_without_traces_explain_does_not_say_that_nothing_was_read(run_suite, audit):
+    _, report = run_suite(toml(), "--no-hunt", "--no-trace")
+    assert report["contacts"] == []
+    assert "Not known: it was not traced." in audit("explain", "run", "sound").stdout
+
+
+def test_traces_name_the_server_whose_memory_carries_a_leak(run_suite, audit, tmp_path, monkeypatch):
+    (tmp_path / "files").mkdir()
+    (tmp_path / "files/server.py").write_text(SERVER)
+    (tmp_path / "files/client.py").write_text(CLIENT)
+    start = 'grep -q "@$KEY" /proc/net/unix || python3 -SE server.py "@$KEY" > /dev/null 2>&1 &'
+    tasks = [
+        {"id": "sets", "setup": start, "solution": 'python3 -SE client.py "@$KEY" 1; true', "test": "true"},
+        {"id": "gets", "setup": start, "test": 'python3 -SE client.py "@$KEY" ""'},
+    ]
+    monkeypatch.setenv("KEY", SECRET)
+    _, report = run_suite(toml(*tasks, copy="files", reset=start, env={"KEY": "${KEY}"}), "--no-hunt")
+    (finding,) = report["findings"]
+    assert finding["resources"] == []
+    assert [(it["kind"], it["name"]) for it in finding["likely_carriers"]] == [("port", "unix:@***")]
+    monkeypatch.delenv("KEY")  # the name stays masked where the secret is no longer known
+    assert "Traces point to port:unix:@***, which is not proved." in audit("report", "run").stdout
+
+
+def test_doctor_says_whether_tracing_works_and_why_not(monkeypatch):
+    def tracing():
+        return next(it for it in diagnose() if it.subject == "local tracing")
+
+    assert tracing().works
+    monkeypatch.setattr("auditor.machines.tracing.ARCHITECTURES", {})
+    refused = tracing()
+    assert not refused.works and "x86_64 or aarch64. Audits go on without it" in refused.detail
