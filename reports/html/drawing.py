@@ -87,9 +87,9 @@ def draw(graph: nx.DiGraph[str], ranked: list[Finding]) -> Drawing:
     The most telling contacts come after them.
     """
     ranks = {finding.id: rank for rank, finding in enumerate(ranked)}
-    unproved = {
-        place: it for *_, found in graph.edges(data="contacts", default={}) for place, it in found.items()
-    }
+    unproved: dict[int, Contact] = {}
+    for facts in graph.edges.values():
+        unproved |= facts.get("contacts", {})
     telling = sorted(
         (place for place, it in unproved.items() if is_telling(it)),
         key=lambda place: (not is_read(unproved[place]), not unproved[place].attempts, place),
