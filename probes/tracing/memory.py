@@ -9,7 +9,8 @@ _LONGEST_PATH, _USUAL_PATH = 4096, 256
 # These calls take a microsecond, which is less than it costs to give up the interpreter's lock.
 _libc = ctypes.PyDLL(None, use_errno=True)
 _read, _write = _libc.process_vm_readv, _libc.process_vm_writev
-_ONE, _NO_FLAGS = ctypes.c_ulong(1), ctypes.c_ulong(0)
+# Converted once, as ctypes would do it for each call.
+_ONE, _NO_FLAGS = ctypes.c_ulong.from_param(1), ctypes.c_ulong.from_param(0)
 
 
 class BadAddress(Exception):
@@ -23,6 +24,7 @@ class Memory:
         self._buffer = ctypes.create_string_buffer(1 << 15)
         self._ours = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), len(self._buffer))
         self._theirs = (ctypes.c_size_t * 2)()
+        self._ours_at, self._theirs_at = ctypes.byref(self._ours), ctypes.byref(self._theirs)
         self._view = memoryview(self._buffer)
 
     def read(self, thread: int, address: int, size: int) -> bytes:
@@ -43,11 +45,13 @@ class Memory:
         """Empty for a null pointer, which some calls take in the place of an empty path."""
         if not address:
             return b""
-        path, ended, _ = self.read(thread, address, _USUAL_PATH).partition(b"\0")
+        self._theirs[0], self._theirs[1] = address, _USUAL_PATH
+        count = _read(thread, self._ours_at, _ONE, self._theirs_at, _ONE, _NO_FLAGS)
+        if len(path := self._buffer.value) < count:  # it ends at the first null byte
+            return path
+        path, ended, _ = self.read(thread, address, _LONGEST_PATH).partition(b"\0")
         if not ended:
-            path, ended, _ = self.read(thread, address, _LONGEST_PATH).partition(b"\0")
-            if not ended:
-                raise BadAddress
+            raise BadAddress
         return path
 
     def write(self, thread: int, address: int, data: bytes) -> None:

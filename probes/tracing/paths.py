@@ -31,14 +31,19 @@ class Resolver:
         self._changing: dict[int, float] = {}
         """Threads whose last call may yet change where a path leads, and when they made it."""
         self.has_other_roots = False
+        self.known_calls: set[object] = set()
+        """The caller's names for calls whose paths it has followed. They are forgotten with the folders."""
+        self.is_repeatable = False
+        """Whether the latest path leads to the same place for any thread, until folders are forgotten."""
 
     def forget(self) -> None:
         self._folders.clear()
+        self.known_calls.clear()
 
     def expect_change(self, thread: int) -> None:
         """The kernel makes the change after we have answered, so nothing is remembered until the thread
         calls again, or has had ample time."""
-        self._folders.clear()
+        self.forget()
         self._changing[thread] = time.monotonic()
 
     def of_descriptor(self, thread: int, descriptor: int) -> bytes | None:
@@ -56,6 +61,7 @@ class Resolver:
         self, thread: int, folder: int, path: bytes, follows_link: bool, root: bytes = b""
     ) -> bytes | None:
         """An empty path stands for the descriptor itself. None if the call can reach no file."""
+        self.is_repeatable = False
         if self._changing:
             long_ago = time.monotonic() - _CHANGE_SECONDS
             self._changing = {it: at for it, at in self._changing.items() if it != thread and at > long_ago}
@@ -72,11 +78,16 @@ class Resolver:
         if root:
             return self._walk(thread, root, start, path, follows_link)[0] or b"/"
         spelled = b"%b/%b" % (start, above)
+        is_personal = False
         if (real := self._folders.get(spelled)) is None:
             real, is_personal = self._walk(thread, root, start, above, True)
             if not is_personal and not self._changing and len(self._folders) < _MOST_FOLDERS:
                 self._folders[spelled] = real
-        return self._walk(thread, root, real, name, follows_link)[0] or b"/"
+        real, ends_personal = self._walk(thread, root, real, name, follows_link)
+        self.is_repeatable = path[:1] == b"/" and not (
+            is_personal or ends_personal or self._changing or self.has_other_roots
+        )
+        return real or b"/"
 
     def _walk(
         self, thread: int, root: bytes, at: bytes, path: bytes, follows_link: bool

@@ -17,6 +17,7 @@ from probes.tracing.memory import BadAddress, Memory
 from probes.tracing.paths import AT_FDCWD, Resolver
 
 MOST_LOOKS = 500_000
+_MOST_KNOWN_CALLS = 50_000
 
 _AT_SYMLINK_NOFOLLOW, _AT_REMOVEDIR, _AT_SYMLINK_FOLLOW = 0x100, 0x200, 0x400
 _RENAME_NOREPLACE, _RESOLVE_IN_ROOT, _SA_RESTART = 1, 0x10, 0x10000000
@@ -68,6 +69,14 @@ class Recorder:
             number: (call, getattr(self, f"_on_{call.meaning}"))
             for number, call in calls_by_number(seccomp.NATIVE).items()
         }
+        self._plain_calls = {
+            number: (call.arguments.find("p"), call.arguments.find("f"), call.meaning)
+            for number, (call, _) in self._handlers.items()
+            if call.meaning in ("lookup", "stat", "open")
+        }
+        """Those whose looks follow from a path and flags: the positions of the two, and the meaning."""
+        self._path_read: bytes | None = None
+        """The one path of the present call, if it is such a call."""
         self._looks: dict[tuple[bytes, How, int], None] = {}
         self._replacing: dict[bytes, tuple[os.stat_result | None, int]] = {}
         """What each path held when a call set out to replace it, and the caller's uid."""
@@ -82,11 +91,26 @@ class Recorder:
             raise Opaque("It made 32-bit system calls, which are not traced.")
         if number not in self._handlers:
             raise Opaque(f"It made system call {number}, which is not traced.")
-        call, handler = self._handlers[number]
+        key = self._path_read = None
         try:
+            # A compiler or an interpreter asks the same few hundred questions many thousand times.
+            if plain := self._plain_calls.get(number):
+                path_at, flags_at, meaning = plain
+                path = self._path_read = self._memory.read_path(thread, values[path_at])
+                flags = values[flags_at] if flags_at >= 0 else 0
+                if not (meaning == "open" and flags & os.O_CREAT):
+                    key = (number, flags, path)
+                    if key in self._paths.known_calls:
+                        return
+                    if not path and meaning == "stat" and not self._written_into and values[0] < 1 << 31:
+                        return  # this is how the C library makes fstat, which then tells nothing new
+            call, handler = self._handlers[number]
+            self._paths.is_repeatable = False
             handler(Stopped(thread, call, values, is_of_latest_command))
         except BadAddress:
             return
+        if key and self._paths.is_repeatable and len(self._paths.known_calls) < _MOST_KNOWN_CALLS:
+            self._paths.known_calls.add(key)
 
     def forget_paths(self) -> None:
         """After untraced changes to the machine's files."""
@@ -126,6 +150,8 @@ class Recorder:
             self._note(path, "replace", user)
 
     def _spelled(self, stopped: Stopped, role: str = "p") -> bytes:
+        if self._path_read is not None:
+            return self._path_read
         return self._memory.read_path(stopped.thread, stopped.argument(role))
 
     def _resolve(self, stopped: Stopped, spelled: bytes, follows_link: bool, role: str = "d") -> bytes | None:
@@ -285,6 +311,7 @@ class Recorder:
     def _on_chroot(self, stopped: Stopped) -> None:
         self._on_lookup(stopped)
         self._paths.has_other_roots = True
+        self._paths.forget()
 
     def _on_bind(self, stopped: Stopped) -> None:
         self._address(stopped, "bind", stopped.values[1], stopped.values[2])

@@ -17,6 +17,7 @@ from probes.tracing.recorder import MOST_LOOKS, Conflict, Interruptible, Opaque,
 
 _CONTINUE, _WAKE_ON_THIS_CPU = 1, 1
 _SKIPPED_CALL = -1
+_BLANK = bytes(seccomp.NOTIFICATION.size)
 _HANDLED_SIGNALS = (signal.SIGCHLD, signal.SIGINT)
 _PATIENCE_FOR_CALLERS = 0.02
 _INTERRUPTED = Disturbance("A signal interrupted a call that was waiting to be traced.", False)
@@ -151,9 +152,9 @@ class Supervisor:
             os._exit(1)  # a machine that is seen to die is better than one whose tasks hang
 
     def _answer(self, descriptor: int) -> None:
-        received, listener = bytearray(seccomp.NOTIFICATION.size), self._listeners[descriptor]
+        listener = self._listeners[descriptor]
         try:
-            fcntl.ioctl(descriptor, seccomp.RECEIVE, received)
+            received = fcntl.ioctl(descriptor, seccomp.RECEIVE, _BLANK)
         except (FileNotFoundError, InterruptedError):  # the caller has been signalled, or we have
             return
         id_, thread, _, number, architecture, _, *values = seccomp.NOTIFICATION.unpack(received)

@@ -16,8 +16,8 @@ from tests.tracing.driving import looks_of, run_traced
 from tests.tracing.ways import FOLDERS, NO_LOOKS, PYTHON_WAYS, SHELL_WAYS
 
 BREAK = "next-way"
-# The first two must meet remembered paths, the third looks at every port, and the last ends all remembering.
-ALONE = ("link made meanwhile", "link changed meanwhile", "table of sockets", "chroot")
+# These must meet remembered paths, look at every port, or end all remembering.
+ALONE = (*(it for it in SHELL_WAYS if it.endswith("meanwhile")), "table of sockets", "chroot")
 
 
 def try_ways(snapshot, ways):

@@ -63,6 +63,7 @@ SHELL_WAYS = {
     "link as a folder": Way("ln -s . f", "cat f/given"),
     "link made meanwhile": Way(IN_SUB, "cat new/f; ln -s sub new; cat new/f", "sub/f"),
     "link changed meanwhile": Way(FILE, "cat sub-link/f; ln -sfn . sub-link; cat sub-link/f"),
+    "absolute link changed meanwhile": Way(FILE, 'cat "$PWD/new"; ln -s f new; cat "$PWD/new"'),
     "readlink": Way("ln -s x f", "readlink f"),
     "dot-dot": Way(FILE, "cat sub/../f"),
     "dot-dot after a link": Way(FILE, 'mkdir -p a/b; ln -s "$PWD/sub" a/b/c; cat a/b/c/../f'),
