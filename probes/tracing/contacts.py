@@ -57,10 +57,10 @@ class LeftoverIndex:
         self._in_folder: dict[str, list[int]] = defaultdict(list)
         self._subfolders: dict[str, set[str]] = defaultdict(set)
         self._blocking_passage: dict[str, list[int]] = defaultdict(list)
-        """Those that change what is found beneath their path."""
+        """Those that change what is found beneath their path, other than the plain files."""
         self._blocking_writes: dict[str, list[int]] = defaultdict(list)
-        self._plain_files: dict[str, dict[tuple[int, bool], list[int]]] = defaultdict(dict)
-        """Those that their owner can overwrite, by owner and by whether they have a new file's mode."""
+        self._plain_files: dict[tuple[int, bool], dict[str, list[int]]] = defaultdict(dict)
+        """Those that their owner can overwrite: by owner and whether the mode is a new file's, and path."""
 
     def add(self, number: int, leftover: Leftover) -> None:
         if leftover.kind == "port":
@@ -81,13 +81,13 @@ class LeftoverIndex:
     def _add_path(self, number: int, path: str, entry: Entry | None) -> None:
         """Without an entry, the leftover makes contact with every look at the path or beneath it."""
         self._at[path].append(number)
-        if not (entry and _can_be_passed(entry)):
-            self._blocking_passage[path].append(number)
         if entry and _can_be_overwritten(entry):
             group = (entry.uid, entry.mode == NEW_FILE_MODE)
-            self._plain_files[path].setdefault(group, []).append(number)
+            self._plain_files[group].setdefault(path, []).append(number)
         else:
             self._blocking_writes[path].append(number)
+            if not (entry and _can_be_passed(entry)):
+                self._blocking_passage[path].append(number)
         folder = _folder_of(path)
         self._in_folder[folder].append(number)
         while folder != "/" and folder not in (siblings := self._subfolders[_folder_of(folder)]):
@@ -114,9 +114,9 @@ class LeftoverIndex:
             path = path.removeprefix("unix:")
         if how in ("write", "replace", "mode"):
             yield from self._blocking_writes.get(path, ())
-            for (owner, has_new_mode), numbers in self._plain_files.get(path, {}).items():
+            for (owner, has_new_mode), by_path in self._plain_files.items():
                 if owner != look.user or (how == "mode" and not has_new_mode):
-                    yield from numbers
+                    yield from by_path.get(path, ())
         else:
             yield from self._at.get(path, ())
         if how == "list":
@@ -130,6 +130,8 @@ class LeftoverIndex:
         while folder not in passed:
             passed.add(folder)
             yield from self._blocking_passage.get(folder, ())
+            for by_path in self._plain_files.values():
+                yield from by_path.get(folder, ())
             folder = _folder_of(folder)
 
     def _beneath(self, path: str) -> Iterator[int]:

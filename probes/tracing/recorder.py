@@ -98,7 +98,7 @@ class Recorder:
                 path_at, flags_at, meaning = plain
                 path = self._path_read = self._memory.read_path(thread, values[path_at])
                 flags = values[flags_at] if flags_at >= 0 else 0
-                if not (meaning == "open" and flags & os.O_CREAT):
+                if not (meaning == "open" and flags & (os.O_CREAT | os.O_TRUNC)):
                     key = (number, flags, path)
                     if key in self._paths.known_calls:
                         return
