@@ -9,7 +9,7 @@ from typing import NamedTuple
 import psutil
 
 from auditor.machines.contract import Counters
-from auditor.running.attempt import Agent, Execution
+from auditor.running.attempt import Agent, AttemptRunner
 from auditor.running.lanes import Run
 from auditor.suites.model import Phase, Task
 from probes.files import Entry
@@ -94,7 +94,9 @@ def many_looks(count):
     task = Task(id="looks", solution=Phase(script=script, timeout=600), test=Phase(script="true"))
     with opened("local", trace=True) as snapshot, Driver(snapshot) as driver:
         init, began, index = _newest_init(), time.perf_counter(), LeftoverIndex()
-        attempt = Execution(snapshot, driver.machine, Counters(), task, Agent()).perform(Run(task.id, "arm"))
+        attempt = AttemptRunner(snapshot, driver.machine, Counters(), task, Agent()).perform(
+            Run(task.id, "arm")
+        )
         for number in range(0, count, 6):
             path = f"/tmp/{number // 100}/{number}"
             index.add(number, Leftover("file", path, "added", files=((path, Entry("file", 0o644)),)))
