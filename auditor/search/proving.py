@@ -6,10 +6,10 @@ from math import log
 from auditor.analysis.conditions import After, Condition
 from auditor.analysis.proofs import Proof
 from auditor.analysis.sensitivity import tries_if_flaky
-from auditor.running.history import Suspect
+from auditor.running.history import Carrier, Suspect
 from auditor.search.carriers import find_carriers
 from auditor.search.odds import Flips, log_odds
-from auditor.search.recipes import MOST_SOURCES
+from auditor.search.recipes import MOST_SOURCES, waits
 from auditor.search.reduce import TooMany, shrink
 from auditor.search.trials import CAREFUL, QUICK, STRICT, Bar, OutOfTries, Trials
 
@@ -91,16 +91,27 @@ def complete(trials: Trials, proof: Proof, clues: str) -> None:
     if proof.survives_fresh is None:
         _try_on_new_machine(trials, proof)
     if proof.carriers is None:
-        flipped = next(it for it in proof.trials(proof.exposed) if trials.flip.shows_in(it.reward))
         try:
-            carriers = (
-                find_carriers(trials, proof.exposed, flipped.met, clues) if proof.suspect.sources else []
-            )
+            carriers = _carriers(trials, proof, clues) if proof.suspect.sources else []
         except OutOfTries:
             carriers = []
         context.writer.add_carriers(proof.number, carriers)
     if (whole := context.proofs()[proof.number]).is_confirmed:
         context.tell(whole)
+
+
+def _carriers(trials: Trials, proof: Proof, clues: str) -> list[Carrier]:
+    exposed = proof.exposed
+    if (
+        isinstance(exposed, After)
+        and exposed.wait == "none"
+        and len(waits(trials.evidence, exposed.tasks)) > 1
+    ):
+        # A process that is caught as it starts has a name that it will not keep, and no port yet.
+        settled = replace(exposed, wait="idle")
+        exposed = settled if trials.flips(settled, QUICK) else exposed
+    flipped = [it for it in trials.results[exposed] if trials.flip.shows_in(it.reward)]
+    return find_carriers(trials, exposed, flipped[0].met, clues) if flipped else []
 
 
 def _try_on_new_machine(trials: Trials, proof: Proof) -> None:
