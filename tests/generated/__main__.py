@@ -27,6 +27,7 @@ ROWS = {
     "  with no true finding": lambda it: len(it.missed),
     "Executions": lambda it: it.executions,
 }
+ROWS_OF_MISSES = ("Flippable tasks", "  with no true finding")
 
 
 def seed_range(text):
@@ -34,7 +35,7 @@ def seed_range(text):
     return range(int(first), int(end or int(first) + 1))
 
 
-def print_table(results):
+def print_table(results, count_misses):
     columns = [[it for it in results if it.flippable], [it for it in results if not it.flippable], results]
 
     def row(label, cells):
@@ -42,13 +43,14 @@ def print_table(results):
 
     row("One or two sources flip", ["a task", "none", "all"])
     for label, count in ROWS.items():
-        row(label, [sum(map(count, column)) for column in columns])
+        if count_misses or label not in ROWS_OF_MISSES:
+            row(label, [sum(map(count, column)) for column in columns])
     for label, pick in {"  median for a suite": statistics.median_low, "  most for a suite": max}.items():
         row(label, [pick([it.executions for it in column] or [0]) for column in columns])
 
 
-def audit_each_way(path, ways):
-    return [audit_and_judge(path, trace) for trace in ways]
+def audit_each_way(path, ways, count_misses):
+    return [audit_and_judge(path, trace, count_misses) for trace in ways]
 
 
 def print_agreement(pairs):
@@ -75,12 +77,16 @@ def main():
     parser.add_argument(
         "--also-untraced", action="store_true", help="audit again with --no-trace, and compare"
     )
+    parser.add_argument(
+        "--count-misses", action="store_true", help="try every order even after a true finding"
+    )
     arguments = parser.parse_args()
     paths = {seed: write_suite(seed, CACHE) for seed in arguments.seeds}
     ways = {True: "traced", False: "untraced"} if arguments.also_untraced else {True: "traced"}
     results, wrong = {}, []
     with ProcessPoolExecutor(arguments.jobs) as pool:
-        for seed, future in [(seed, pool.submit(audit_each_way, it, ways)) for seed, it in paths.items()]:
+        futures = [pool.submit(audit_each_way, it, ways, arguments.count_misses) for it in paths.values()]
+        for seed, future in zip(paths, futures, strict=True):
             if error := future.exception():
                 faults = ["".join(traceback.format_exception(error))]
                 print(f"{seed:>4} error: {error!r}", flush=True)
@@ -95,7 +101,7 @@ def main():
                 wrong.append("\n    ".join([f"Seed {seed}: {paths[seed]}", *faults]))
     for place, way in enumerate(ways.values()):
         print(f"\n{way.capitalize()}")
-        print_table([it[place] for it in results.values()])
+        print_table([it[place] for it in results.values()], arguments.count_misses)
     if arguments.also_untraced:
         print_agreement(results)
     print(f"\n{len(wrong)} of {len(paths)} suites wrong", *wrong, sep="\n")

@@ -44,20 +44,21 @@ def write_suite(seed, cache):
     return path
 
 
-def audit_and_judge(path, trace=True):
+def audit_and_judge(path, trace=True, count_misses=True):
     """The run folder and the truth stay beside the suite file."""
     suite, out = auditor.load_suite(path), path.with_name("run" if trace else "run-untraced")
     shutil.rmtree(out, ignore_errors=True)
     report = auditor.order(suite, auditor.Options(machine="local", jobs=1, trace=trace), out=out)
     with Truth(suite, path.with_name("truth.json")) as truth:
-        return judge(report, truth)
+        return judge(report, truth, count_misses)
 
 
-def judge(report, truth):
-    flips = truth.flips()
+def judge(report, truth, count_misses=True):
+    """Once a finding is true, the other orders can show only what was missed, and they cost the most."""
     confirmed = [it for it in report.findings if it.status == "confirmed"]
     objections = [(it, _objection(it, truth)) for it in confirmed]
     found = {it.target for it, objection in objections if not objection}
+    flips = truth.flips() if count_misses or not found else dict.fromkeys(found)
     return Judged(
         report.verdict,
         report.executions,
