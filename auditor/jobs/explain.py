@@ -66,6 +66,11 @@ def _overview(report: Report, run: str) -> Section:
     lines += [f"{finding.target}: {finding.id}, {finding.summary}" for finding in report.findings]
     lines += [f"{task}: its results vary even alone" for task in report.flaky]
     lines += [f"{it.task}: {it.reason}" for it in report.unjudged if it.task not in {*report.flaky, *causes}]
+    if report.hunt and report.complete and report.manifest and report.manifest.agent == "oracle":
+        rest = {*causes, *report.flaky, *(it.task for it in report.unjudged)}
+        rest |= {it.task for it in report.attempts if it.outcome == "pass"}
+        ran = dict.fromkeys(it.task for it in report.attempts)
+        lines += [f"{task}: Its reference passes nowhere." for task in ran if task not in rest]
     read = {it.attempt.task: it.contacts[0] for it in reversed(contacts.readings(report))}
     lines += [f"{task}: {contacts.clause(it)}" for task, it in reversed(read.items())]
     if not lines:

@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import chain
+from posixpath import dirname
 
 from auditor.analysis.evidence import Observation
 from auditor.analysis.proofs import Proof
@@ -10,11 +12,12 @@ from auditor.presenting.contacts import contact, rank
 from auditor.running.masking import Masker
 from auditor.running.record import Shown
 from probes.leftovers import Kind
-from probes.tracing.looks import EVERY_PORT, Look
+from probes.tracing.looks import EVERY_PORT
 from reports.document import Resource
 
 _MOST = 3
 _CHANGES = ("connect", "bind", "move", "create", "remove", "write", "replace")
+_WRITES = ("write", "replace", "mode")
 _HOLDS_NO_STATE = re.compile(
     r"/dev/(null|zero|full|u?random|tty|ptmx|pts/|std|fd/)|/proc/(?!sys/)|/tmp/\.audit-agent|/logs/verifier"
     r"|unix:(/var)?/run/nscd/|[a-z6]+:0$"
@@ -44,13 +47,14 @@ def _met(proof: Proof, seen: Observation, shown: Mapping[str, Shown]) -> Iterato
 
 
 def _used_by_both(seen: Observation, masker: Masker) -> Iterator[tuple[Kind, str]]:
-    """Where a source wrote or connected, and the target then looked."""
+    """Where a source wrote or connected, and the target then looked.
 
-    def looks(attempts: slice) -> Iterator[Look]:
-        return (look for it in seen.recorded.attempts[attempts] if it.trace for look in it.trace.looks())
-
-    changed = {it.name for it in looks(slice(-1)) if it.how in _CHANGES} - {EVERY_PORT}
-    for name, how, *_ in looks(slice(-1, None)):
-        if name in changed and how not in ("write", "replace", "mode") and not _HOLDS_NO_STATE.match(name):
-            kind: Kind = "file" if name.startswith("/") else "port"
-            yield kind, masker.name(kind, name)
+    Failing that, a folder in which a source removed something. That gave it a time which no probe keeps.
+    """
+    *earlier, own = [it.trace.looks() if it.trace else [] for it in seen.recorded.attempts]
+    changed = {it.name for it in chain(*earlier) if it.how in _CHANGES} - {EVERY_PORT}
+    folders = {dirname(it.name) for it in chain(*earlier) if it.how in ("remove", "move")}
+    asked = [it.name for it in own if it.how not in _WRITES and not _HOLDS_NO_STATE.match(it.name)]
+    for name in [it for it in asked if it in changed] or [it for it in asked if it in folders]:
+        kind: Kind = "file" if name.startswith("/") else "port"
+        yield kind, masker.name(kind, name)

@@ -65,6 +65,16 @@ def test_traces_name_the_server_whose_memory_carries_a_leak(run_suite, audit, tm
     assert "Traces point to port:unix:@***, which is not proved." in audit("report", "run").stdout
 
 
+def test_traces_name_a_folder_whose_time_carries_a_leak(run_suite):
+    tasks = [
+        {"id": "passes-through", "solution": "touch /opt/spool/job; rm /opt/spool/job", "test": "true"},
+        {"id": "compares", "test": "[ /opt/spool -ot /opt/stamp ]"},
+    ]
+    setup = "mkdir /opt/spool; touch -d 2020-01-01 /opt/spool; touch -d 2021-01-01 /opt/stamp"
+    done, _ = run_suite(toml(*tasks, setup=setup), "--no-hunt")
+    assert "passes-through -> (unseen; likely file:/opt/spool) -> compares" in done.stdout
+
+
 def test_doctor_says_whether_tracing_works_and_why_not(monkeypatch):
     def tracing():
         return next(it for it in diagnose() if it.subject == "local tracing")

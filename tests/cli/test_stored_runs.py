@@ -109,8 +109,8 @@ def test_a_zero_that_a_typo_caused_is_pointed_out(audit, run_suite, tmp_path):
 def test_a_clean_verdict_says_what_it_leaves_out(audit, run_suite):
     tasks = [f'{{ id = "t{n}", test = "test {n} != 0" }}' for n in range(5)]
     done, report = run_suite(f'machine.image = "unused"\ntask = [{", ".join(tasks)}]', "--machine=local")
-    assert done.stdout.endswith("That leaves out 1 task that could not be judged or run.\n")
-    assert "Could not be judged: t0. Its reference passes nowhere" in done.stdout
+    assert done.stdout.endswith("your harness's memory were not audited.\n")
+    assert "The reference of t0 passed nowhere, so only a leak that makes it pass" in done.stdout
     assert "t0: Its reference passes nowhere" in audit("explain", "run").stdout
     assert "The suite's image was not used" in done.stdout
     assert report["manifest"]["machines"][0]["image"] is None
