@@ -26,6 +26,14 @@ test-engines: tools bytecode
 	sh tests/engines/setup.sh
 	$(WITH_ENGINE) pytest --numprocesses 2 --dist loadgroup tests/engines $(ARGS)
 
+# These tests share one boot of the guest.
+test-guest: tools .venv/installed-dev
+	sh tests/guest/setup.sh
+	"$(BIN)/pytest" tests/guest $(ARGS)
+
+test-pythons: tools .venv/installed-dev
+	"$(BIN)/pytest" tests/pythons $(ARGS)
+
 # An audit uses little of pydantic, PyYAML, pathspec and SciPy, so quick tests that use more of them run too.
 # The packages are installed without bytecode, so the few modules that are used may write theirs.
 test-floors: tools .venv/floors/installed

@@ -1,4 +1,4 @@
-"""Run a command as an ordinary user: python -m tests.ordinary_user HOME COMMAND...
+"""Run a command as an ordinary user: python -m tests.ordinary_user HOME[:FOLDER...] COMMAND...
 
 Root's Python and checkout often lie in folders that nobody else may enter. A private mount namespace
 opens the way to them, and the host's folders keep their modes.
@@ -14,9 +14,9 @@ from auditor.machines.local import syscalls
 NOBODY = 65534
 
 
-def prefix(home):
-    """Words to put before a command. `home` is given to that user."""
-    return [] if os.geteuid() else [sys.executable, __file__, str(home)]
+def prefix(home, *readable):
+    """Words to put before a command. `home` is given to that user, who can also reach the other folders."""
+    return [] if os.geteuid() else [sys.executable, __file__, ":".join(map(str, (home, *readable)))]
 
 
 def _open_the_way(paths):
@@ -30,13 +30,14 @@ def _open_the_way(paths):
             syscalls.mount(f"/proc/self/fd/{handle}", str(path), flags=syscalls.MS_BIND | syscalls.MS_REC)
 
 
-def main(home, command):
+def main(folders, command):
+    home, *readable = folders.split(":")
     here = os.getcwd()
     os.umask(0o022)
     os.chown(home, NOBODY, NOBODY)
     syscalls.unshare(syscalls.CLONE_NEWNS)
     syscalls.mount("", "/", flags=syscalls.MS_REC | syscalls.MS_PRIVATE)
-    needed = (sys.base_prefix, sys.prefix, Path(__file__).parents[1], home)
+    needed = (sys.base_prefix, sys.prefix, Path(__file__).parents[1], home, *readable)
     _open_the_way({Path(path).resolve() for path in needed})
     os.setgroups([])
     os.setgid(NOBODY)

@@ -1,0 +1,102 @@
+"""A real host with systemd and cgroup v2. One boot serves every test; inside/main.py lists the callers."""
+
+import re
+import shutil
+
+import pytest
+
+from tests.guest import booting
+from tests.needs import require
+
+MIB = 1 << 20
+CGROUP_OF = {
+    "root-service": r"/system\.slice/.*\.service",
+    "root-login": r"/user\.slice/user-0\.slice/session-\w+\.scope",
+    "user-login": r"/user\.slice/user-1000\.slice/session-\w+\.scope",
+    "user-scope": r"/user\.slice/user-1000\.slice/user@1000\.service/.*\.scope",
+}
+WITH_LIMITS = [*CGROUP_OF, "api-in-delegated-scope", "container-command", "container-with-room"]
+WITHOUT_LIMITS = ["user-without-systemd", "container-api", "container-shell"]
+
+
+@pytest.fixture(scope="module")
+def guest(tmp_path_factory):
+    require((booting.IMAGE / "recipe").exists() and shutil.which(booting.QEMU), "run tests/guest/setup.sh")
+    folder = tmp_path_factory.mktemp("guest")
+    yield booting.boot(booting.install_project(folder), folder)
+    shutil.rmtree(folder)
+
+
+def report_of(guest, caller, name="limits"):
+    assert name in guest[caller], guest[caller]["output"]
+    return guest[caller][name]
+
+
+def on_one_machine(report):
+    return {it["task"]: it for it in report["attempts"] if it["arm"] == "reused-forward"}
+
+
+def check_limits(report):
+    assert {name for name, it in report["limits"].items() if it["enforced"]} == {
+        *("cpus", "memory", "memory_guaranteed", "processes")
+    }
+    attempts = on_one_machine(report)
+    endings = {task: it["cause"] or it["outcome"] for task, it in attempts.items()}
+    assert endings == {"hungry": "oom", "small": "pass", "spins": "pass", "forks": "pid_limit"}
+    assert attempts["spins"]["usage"]["throttled_seconds"] > 0
+    assert 60 * MIB < attempts["hungry"]["usage"]["peak_memory_bytes"] < 70 * MIB
+    return attempts
+
+
+@pytest.mark.parametrize("caller", CGROUP_OF)
+def test_the_demo_names_both_leaks(guest, caller):
+    findings = report_of(guest, caller, "demo")["findings"]
+    assert re.fullmatch(CGROUP_OF[caller], guest[caller]["before"]["path"])
+    assert guest[caller]["uid"] == (0 if caller.startswith("root") else 1000)
+    assert {(it["target"], it["status"], it["resources"][0]["name"]) for it in findings} == {
+        ("needs-package", "confirmed", "pip:greeter"),
+        ("binds-8000", "confirmed", "tcp:8000"),
+    }
+
+
+@pytest.mark.parametrize("caller", CGROUP_OF)
+def test_tracing_works_on_the_guests_older_kernel(guest, caller):
+    contacts = report_of(guest, caller, "demo")["contacts"]
+    assert {(it["task"], it["how"], it["resource"]["name"]) for it in contacts} >= {
+        ("needs-package", "read", "pip:greeter"),
+        ("binds-8000", "bind", "tcp:8000"),
+    }
+
+
+@pytest.mark.parametrize("caller", WITH_LIMITS)
+def test_every_limit_is_enforced_and_no_peak_is_inherited(guest, caller):
+    attempts = check_limits(report_of(guest, caller))
+    assert attempts["small"]["usage"]["peak_memory_bytes"] < 10 * MIB
+
+
+def test_the_docker_machine_has_its_limits(guest):
+    attempts = check_limits(report_of(guest, "docker-machine", "docker"))
+    assert attempts["small"]["usage"]["peak_memory_bytes"] is None
+
+
+@pytest.mark.parametrize("caller", WITHOUT_LIMITS)
+def test_without_a_cgroup_tasks_run_and_the_report_says_what_is_not_enforced(guest, caller):
+    report = report_of(guest, caller)
+    assert {it["outcome"] for it in report["attempts"]} == {"pass"}
+    assert [(it["enforced"], "local-machine.md" in it["detail"]) for it in report["limits"].values()] == [
+        (False, True)
+    ] * 4
+
+
+def test_the_callers_own_limit_still_binds_its_tasks(guest):
+    assert [it["cause"] for it in report_of(guest, "limited-service", "unlimited")["attempts"]] == ["oom"]
+
+
+@pytest.mark.parametrize("caller", sorted({*WITH_LIMITS, *WITHOUT_LIMITS} - {"container-command"}))
+def test_the_callers_cgroup_is_unchanged(guest, caller):
+    assert guest[caller]["after"] == guest[caller]["before"]
+    assert guest[caller]["after"]["cgroup.type"] == "domain"
+
+
+def test_no_cgroup_or_scratch_folder_is_left(guest):
+    assert guest["left"] == []
