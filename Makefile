@@ -3,7 +3,7 @@ BIN := $(CURDIR)/.venv/bin
 INSTALL := "$(BIN)/pip" install --quiet --disable-pip-version-check --editable
 # Runs a command beside a private Docker engine, where this host can start one.
 WITH_ENGINE := PATH="$(BIN):$(CURDIR)/.cache/harbor/bin:$$PATH" "$(BIN)/python" -m tests.engine
-# The folders under tests/ that are too slow for `make test`. Each has a target, test-FOLDER, that .ci/run calls.
+# The folders under tests/ that are too slow for `make test`. Each has a target, test-FOLDER.
 SLOW := cluster harbor guest pythons floors engines
 
 .PHONY: demo test $(SLOW:%=test-%) lint bench tools harbor bytecode
