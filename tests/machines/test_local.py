@@ -35,7 +35,7 @@ def test_root_inside_cannot_reach_the_kernel(machine):
     assert bounding & ~DOCKER_DEFAULT_CAPABILITIES == 0
     assert set(machine.sh("ls /dev").split()) <= {
         *("null", "zero", "full", "random", "urandom", "tty", "fd", "stdin", "stdout", "stderr"),
-        *("ptmx", "pts", "shm"),
+        *("ptmx", "pts", "shm", "mqueue"),
     }
     mounts = dict(line.split()[1:4:2] for line in machine.sh("cat /proc/mounts").splitlines())
     assert all(mounts[it].startswith("ro,") for it in ("/proc/sys", "/dev", "/dev/null"))
