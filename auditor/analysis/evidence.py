@@ -19,6 +19,9 @@ from probes.leftovers import Leftover
 from probes.tracing.contacts import SMALLEST_ROOM, LeftoverIndex, acts_unasked
 from probes.tracing.looks import Look
 
+_BLOCK = 4096
+"""The least space that a file with any content takes."""
+
 
 @dataclass(eq=False)
 class Version:
@@ -134,6 +137,28 @@ class _State:
         self.mask |= mask_of(self.by_key[version.key] for version in left)
 
 
+class _Space:
+    """Small files act unasked too, once together they could fill a quarter of a limited place."""
+
+    def __init__(self, room: int | None) -> None:
+        self._room = room
+        self._sizes: dict[str, int] = {}
+        self._filled: dict[int, int] = defaultdict(int)
+        self._below_limit: dict[int, list[Version]] = defaultdict(list)
+
+    def add(self, version: Version) -> int:
+        """Returns the versions that act unasked from now on."""
+        is_in_memory = version.key.startswith("file:/dev/shm/")
+        room = min(self._room or SMALLEST_ROOM, SMALLEST_ROOM) if is_in_memory else self._room
+        if not (room and version.size):
+            return 0
+        earlier = self._sizes.get(version.key, 0)
+        self._sizes[version.key] = max(earlier, version.size, _BLOCK)
+        self._filled[room] += self._sizes[version.key] - earlier
+        self._below_limit[room].append(version)
+        return mask_of(self._below_limit.pop(room)) if self._filled[room] > room // 4 else 0
+
+
 class Evidence:
     def __init__(self, tasks: Iterable[str], traits: MachineTraits) -> None:
         self.traits = traits
@@ -145,7 +170,7 @@ class Evidence:
         self.by_attempt: dict[int, Observation] = {}
         self.unsaved = self.acting_unasked = 0
         self._by_identity: dict[tuple[str, str], Version] = {}
-        self._index = LeftoverIndex()
+        self._index, self._space = LeftoverIndex(), _Space(traits.room)
         self._looks: dict[Look, int] = {}
         self._looks_of: dict[str, int] = defaultdict(int)
         self._contacts: dict[str, tuple[tuple[int, int], dict[int, Look]]] = {}
@@ -212,6 +237,7 @@ class Evidence:
                 self.unsaved |= 1 << version.number
             if acts_unasked(leftover, min(self.traits.room or SMALLEST_ROOM, SMALLEST_ROOM)):
                 self.acting_unasked |= 1 << version.number
+            self.acting_unasked |= self._space.add(version)
         elif version.makers[-1] is not maker:
             version.makers.append(maker)
         return version

@@ -21,7 +21,8 @@ class Assessment:
 
     def __init__(self, evidence: Evidence, proofs: Sequence[Proof], plan: OrderPlan) -> None:
         self.evidence, self.plan = evidence, plan
-        self.findings = [it for it in proofs if it.evidence is evidence and it.is_confirmed]
+        confirmed = [it for it in proofs if it.evidence is evidence and it.is_confirmed]
+        self.findings = list({it.suspect.cause: it for it in reversed(confirmed)}.values())[::-1]
         self._targets: dict[str, Target] = {}
 
     @cached_property
@@ -137,7 +138,9 @@ class Target:
             version
             for it in self.seen
             for version in it.left
-            if not version.is_folder and (version.key in keys or len(version.makers) == 1)
+            if version.key in keys or len(version.makers) == 1
+            # What other tasks put in a folder that they make too cannot be restored without it.
+            if not version.is_folder or all(maker.task == self.id for maker in version.makers)
         )
         return mask_of(own) & self.open_versions
 

@@ -78,6 +78,11 @@ class Suspect:
     restored_from: int | None = None
     """For a sampled agent: the attempt of the source whose whole machine is restored in its place."""
 
+    @property
+    def cause(self) -> tuple[str, Effect, frozenset[str], bool]:
+        """Suspects that share it make one finding."""
+        return self.target, self.flip.effect, frozenset(self.sources), self.fresh
+
 
 class Carrier(NamedTuple):
     """What takes a leak from its sources to its target."""

@@ -72,17 +72,23 @@ def run_reset(snapshot: Snapshot, machine: Machine) -> tuple[Counters, str | Non
 def make_ready(
     snapshot: Snapshot, tasks: Mapping[str, Task], agent: Agent, contents: Contents
 ) -> ReadySnapshot:
-    originals, resets = Originals(snapshot, contents), []
-    for repeats in (2, 1) if snapshot.spec.reset and not isinstance(snapshot, UnavailableSnapshot) else ():
+    originals = Originals(snapshot, contents)
+
+    def try_reset(times: int) -> list[list[Leftover]]:
+        resets = []
         with closing(snapshot.start({})) as machine:
             watcher = Watcher(machine, contents, originals, has_history=False)
-            for _ in range(repeats):
+            for _ in range(times):
                 _, failure = run_reset(snapshot, machine)
+                note = f"The suite's `reset` {failure} on an untouched machine."
+                if failure and times == 1 and note not in snapshot.notes:
+                    snapshot.notes.append(note)
                 watcher.wait("idle")
                 resets.append(watcher.probe(ResetBaseline()).left)
-        if failure and repeats == 1:
-            snapshot.notes.append(f"The suite's `reset` {failure} on an untouched machine.")
-    baseline = ResetBaseline.learn(resets) if resets else ResetBaseline()
+        return resets
+
+    has_reset = snapshot.spec.reset and not isinstance(snapshot, UnavailableSnapshot)
+    baseline = ResetBaseline(try_reset) if has_reset else ResetBaseline()
     return ReadySnapshot(snapshot, tasks, agent, contents, originals, baseline)
 
 

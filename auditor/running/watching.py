@@ -2,9 +2,9 @@
 
 import threading
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from posixpath import dirname
 from typing import Protocol
 
@@ -54,35 +54,40 @@ class Originals:
         return {path: data for path, data in saved.items() if data is not None}
 
 
-@dataclass
 class ResetBaseline:
     """What the suite's reset writes on an untouched machine, which is nobody's leftover."""
 
-    versions: dict[str, set[str]] = field(default_factory=dict)
-    """By key."""
-    random_folders: set[str] = field(default_factory=set)
-    """Where it makes a file with a new name each time."""
+    def __init__(self, try_reset: Callable[[int], list[list[Leftover]]] = lambda times: [[]]) -> None:
+        """`try_reset` runs it so many times on one untouched machine, and gives the leftovers of each."""
+        self._try_reset, self._lock = try_reset, threading.Lock()
+        self._versions: dict[str, set[str]] = {}
+        self._looked_into: set[str] = set()
+        self._learn(try_reset(2))
+        keys = set(self._versions)
+        (last,) = self._learn(try_reset(1))
+        self._random_folders = {dirname(it.name) for it in last if it.kind == "file" and it.key not in keys}
+        """Where it makes a file with a new name each time."""
 
-    @classmethod
-    def learn(cls, resets: list[list[Leftover]]) -> "ResetBaseline":
-        """From the leftovers of several resets, each the first on its machine or following one that was."""
-        baseline = cls()
+    def _learn(self, resets: list[list[Leftover]]) -> list[list[Leftover]]:
         for leftover in (it for left in resets for it in left):
-            baseline.versions.setdefault(leftover.key, set()).add(leftover.version)
-        for leftover in resets[-1]:
-            if leftover.kind == "file" and all(
-                leftover.key not in {it.key for it in left} for left in resets[:-1]
-            ):
-                baseline.random_folders.add(dirname(leftover.name))
-        return baseline
+            self._versions.setdefault(leftover.key, set()).add(leftover.version)
+        return resets
 
     def explains(self, leftover: Leftover, touched_by_task: bool) -> bool:
-        if touched_by_task:
-            return leftover.version in self.versions.get(leftover.key, ())
-        in_random_folder = leftover.kind == "file" and not self.random_folders.isdisjoint(
-            parents(leftover.name)
-        )
-        return leftover.key in self.versions or in_random_folder
+        versions = self._versions.get(leftover.key, set())
+        if touched_by_task or leftover.version in versions:
+            return leftover.version in versions
+        if leftover.kind != "file":
+            return bool(versions)
+        if len(versions) != 1:
+            return bool(versions) or not self._random_folders.isdisjoint(parents(leftover.name))
+        # It has always written the same here. Either it copied what a task left, or it writes the time, and
+        # then it now writes something new on an untouched machine too.
+        with self._lock:
+            if leftover.id not in self._looked_into:
+                self._looked_into.add(leftover.id)
+                self._learn(self._try_reset(1))
+        return len(versions) > 1
 
 
 class Watcher:

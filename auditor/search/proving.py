@@ -29,6 +29,8 @@ def prove_sequence(trials: Trials, sequence: After) -> Proof | None:
         needed = _needed(trials, sequence, bar)
         if needed and trials.flips(needed, CAREFUL if needed != sequence else bar):
             suspect = Suspect(trials.target, trials.flip, needed.tasks, needed.fresh, needed.wait)
+            if any(it.suspect.cause == suspect.cause and it.is_confirmed for it in trials.context.proofs()):
+                break
             if proof := confirm(trials, suspect):
                 return proof
         if not trials.screen(sequence, CAREFUL):

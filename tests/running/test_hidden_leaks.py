@@ -1,0 +1,48 @@
+"""Leaks that a trace or the reset could hide. `--quick` runs no orders, so only the hunt can find them."""
+
+import os
+
+import pytest
+
+import auditor
+from tests.needs import require
+
+LEAKS = {
+    "the reset copies what the source edited": (
+        'setup = "echo good > seed; cp seed conf"\nreset = "cp seed conf"',
+        "echo bad > seed",
+        "grep good conf",
+    ),
+    "small files fill the disk": (
+        'disk = "64M"',
+        "for i in $(seq 25); do head -c 2000000 /dev/zero > p$i; done",
+        "head -c 30000000 /dev/zero > big; s=$?; rm big; exit $s",
+    ),
+    "the target's own folder changes where it moves another": (
+        'setup = "mkdir -p d/e"',
+        "echo x > d/e/f",
+        "mv d m; ! test -e m/e/f",
+    ),
+}
+
+
+def audit_quickly(folder, machine, solution, test):
+    (folder / "audit.toml").write_text(
+        f'[machine]\n{machine}\n[[task]]\nid = "source"\nsolution = "{solution}"\ntest = "true"\n'
+        f'[[task]]\nid = "target"\ntest = "{test}"'
+    )
+    suite = auditor.load_suite(folder / "audit.toml")
+    return auditor.order(suite, auditor.Options(quick=True), out=folder / "run")
+
+
+@pytest.mark.parametrize("name", LEAKS)
+def test_it_is_one_finding(name, tmp_path):
+    require(os.geteuid() == 0 or "disk" not in name, "a limit on disk needs root")
+    report = audit_quickly(tmp_path, *LEAKS[name])
+    found = [(it.sources, it.status) for it in report.findings if it.target == "target"]
+    assert found == [(["source"], "confirmed")]
+
+
+def test_the_time_that_a_reset_writes_is_nobodys_leftover(tmp_path):
+    report = audit_quickly(tmp_path, 'reset = "date +%s > /tmp/stamp"', "sleep 1.1", "true")
+    assert (report.verdict, report.leftovers) == ("clean", [])
