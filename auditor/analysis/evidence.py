@@ -19,6 +19,8 @@ from probes.leftovers import Leftover
 from probes.tracing.contacts import SMALLEST_ROOM, LeftoverIndex, acts_unasked
 from probes.tracing.looks import Look
 
+_RESET = ""
+"""Stands for the reset where looks are kept by task. No task has an empty id."""
 _BLOCK = 4096
 """The least space that a file with any content takes."""
 
@@ -173,6 +175,7 @@ class Evidence:
         self._index, self._space = LeftoverIndex(), _Space(traits.room)
         self._looks: dict[Look, int] = {}
         self._looks_of: dict[str, int] = defaultdict(int)
+        self._has_lost_reset = False
         self._contacts: dict[str, tuple[tuple[int, int], dict[int, Look]]] = {}
 
     def add(self, recorded: RecordedLane) -> list[Observation]:
@@ -218,9 +221,12 @@ class Evidence:
         seen.replaced = {it: state.by_key[it.key] for it in seen.left if it.key in state.by_key}
         state.change(seen.attempt.cleared, seen.left)
         seen.afterwards = state.mask
-        if trace := seen.attempt.trace:
-            numbers = [self._looks.setdefault(look, len(self._looks)) for look in trace.looks()]
-            self._looks_of[seen.task] |= mask_of_numbers(numbers)
+        for whose, trace in ((seen.task, seen.attempt.trace), (_RESET, seen.attempt.reset_trace)):
+            if trace:
+                numbers = [self._looks.setdefault(look, len(self._looks)) for look in trace.looks()]
+                self._looks_of[whose] |= mask_of_numbers(numbers)
+        if trace := seen.attempt.reset_trace:
+            self._has_lost_reset |= not trace.is_complete
         self.by_attempt[seen.attempt.id] = seen
         self.by_task[seen.task].append(seen)
 
@@ -257,15 +263,23 @@ class Evidence:
 
     def traced_attempts(self, task: str) -> int:
         """None count if one lost events, since the task may do so just where it meets a leftover."""
+        if self.traits.has_reset and (self._has_lost_reset or _RESET not in self._looks_of):
+            return 0
         traces = [it.attempt.trace for it in self.by_task[task] if it.attempt.trace]
         return len(traces) if all(it.is_complete for it in traces) else 0
 
+    def looks(self, task: str) -> list[Look]:
+        """Of all its attempts."""
+        if not (mask := self._looks_of.get(task)):
+            return []
+        looks = list(self._looks)
+        return [looks[it] for it in numbers_in(mask)]
+
     def contacts(self, task: str) -> dict[int, Look]:
         """By version: the look, in any of the task's attempts, whose answer that version could change."""
-        stamp = (self._looks_of[task], len(self.versions))
+        stamp = (self._looks_of.get(task, 0), len(self.versions))
         if task not in self._contacts or self._contacts[task][0] != stamp:
-            looks = list(self._looks) if stamp[0] else []
-            self._contacts[task] = stamp, self._index.contacts(looks[it] for it in numbers_in(stamp[0]))
+            self._contacts[task] = stamp, self._index.contacts(self.looks(task))
         return self._contacts[task][1]
 
     def contacts_of(self, seen: Observation) -> dict[int, Look]:
@@ -276,10 +290,13 @@ class Evidence:
         return {number: look for number, look in found.items() if seen.met >> number & 1}
 
     def uncleared(self, task: str) -> int:
-        """The versions that the task's traces do not clear. Without traces, that is all."""
+        """The versions that the task's traces do not clear. Without traces, that is all.
+
+        What the reset looks at can change what it hands to any task, or what it lets that task leave.
+        """
         if not self.traced_attempts(task):
             return (1 << len(self.versions)) - 1
-        return mask_of_numbers(list(self.contacts(task))) | self.acting_unasked
+        return mask_of_numbers([*self.contacts(task), *self.contacts(_RESET)]) | self.acting_unasked
 
 
 def index(history: History) -> list[Evidence]:

@@ -14,8 +14,7 @@ BLIND_SPOTS = (
     "Tasks ran one at a time on a machine, in our runner. Tasks that overlap, and the memory of your own "
     "harness, were not audited.",
     "State outside the machine, such as a remote database, is neither probed nor reset.",
-    "What no probe sees, such as the memory of a running server, is tried only by real orders.",
-    "A folder's own time is neither probed nor traced, and nor is what the reset reads.",
+    "What no probe sees, such as a server's memory or a folder's own time, is tried only by real orders.",
     "A leak that changes a task's chance of passing by less than the sensitivity can pass unseen.",
     "Single sources and pairs of sources are tried apart from the rest only as far as the budget allows. "
     "Beyond that, leftovers that cancel each other can hide a leak.",

@@ -17,7 +17,7 @@ Find = Callable[[Any], Leftover]
 _STEPS: dict[str, type[Step]] = {it.__name__: it for it in (Run, Inspect, Reset, Probe, NewMachine)}
 PROBED_FIELDS = ("probed", "cleared", "beside_processes", "left_brief_process", "notes")
 """Those of an attempt that the probe after it fills in, beside its leftovers."""
-_STORED_APART = ("output", "left", "id", "usage", "trace")
+_STORED_APART = ("output", "left", "id", "usage", "trace", "reset_trace")
 
 
 def _made(kind: Callable[..., Made], data: dict[str, Any], **decoded: object) -> Made:

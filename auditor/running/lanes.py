@@ -159,6 +159,8 @@ class Attempt:
     id: int = 0
     trace: Trace | None = None
     """What it looked at in its setup, agent and test phases. None where it was not traced."""
+    reset_trace: Trace | None = None
+    """What the reset after it looked at."""
 
 
 class LaneResult(NamedTuple):

@@ -37,7 +37,7 @@ create table lanes (id integer primary key, key text not null, occurrence intege
                     data blob not null);
 create table attempts (id integer primary key, lane integer not null, data text not null,
                        output blob not null, trace blob);
-create table probes (id integer primary key, attempt integer not null, data text not null);
+create table probes (id integer primary key, attempt integer not null, data text not null, reset_trace blob);
 create table faults (id integer primary key, lane integer not null, text text not null);
 create table ended_lanes (lane integer primary key);
 create table suspects (id integer primary key, data text not null);
@@ -121,8 +121,8 @@ class Record:
             attempt.trace = trace and Trace.from_bytes(trace)
             attempt.output = self.output(number)[-OUTPUT_KEPT_IN_MEMORY:]
             lanes[place].attempts.append(attempt)
-        for number, data in rows("select attempt, data from probes order by id"):
-            self._note_probe(number, json.loads(data))
+        for number, data, trace in rows("select attempt, data, reset_trace from probes order by id"):
+            self._note_probe(number, json.loads(data), trace and Trace.from_bytes(trace))
         for place, text in rows("select lane, text from faults order by id"):
             lanes[place].faults.append(text)
         for (place,) in rows("select lane from ended_lanes"):
@@ -257,11 +257,13 @@ class Record:
         data["notes"] = list(map(self._masker.text, attempt.notes))
         with self._writing() as db:
             data["left"] = list(map(self._number, attempt.left))
-            db.execute("insert into probes (attempt, data) values (?, ?)", (attempt.id, json.dumps(data)))
-        self._note_probe(attempt.id, data)
+            row = (attempt.id, json.dumps(data), attempt.reset_trace and attempt.reset_trace.to_bytes())
+            db.execute("insert into probes values (null, ?, ?, ?)", row)
+        self._note_probe(attempt.id, data, attempt.reset_trace)
 
-    def _note_probe(self, attempt: int, data: dict[str, Any]) -> None:
-        vars(self._attempts[attempt]).update(data, left=[self._leftovers[it] for it in data["left"]])
+    def _note_probe(self, attempt: int, data: dict[str, Any], reset_trace: Trace | None) -> None:
+        left = [self._leftovers[it] for it in data["left"]]
+        vars(self._attempts[attempt]).update(data, left=left, reset_trace=reset_trace)
 
     def add_suspect(self, suspect: Suspect) -> int:
         """Returns its place among the history's suspects."""

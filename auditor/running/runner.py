@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from typing import NamedTuple, Protocol
 
 from auditor.errors import ImageError, MachineError, ProbeError
-from auditor.machines.contract import Command, Counters, Machine
+from auditor.machines.contract import Command, Completed, Counters, Machine
 from auditor.machines.snapshot import Snapshot
 from auditor.machines.unavailable import UnavailableSnapshot
 from auditor.running.attempt import Agent, AttemptRunner
@@ -56,17 +56,25 @@ class ResetHung(MachineError):
     """What such a machine holds is not known, so it is given up."""
 
 
-def run_reset(snapshot: Snapshot, machine: Machine) -> tuple[Counters, str | None]:
+_RESET = ""
+"""Stands for the reset among the tasks that are not traced. No task has an empty id."""
+
+
+def run_reset(snapshot: Snapshot, machine: Machine) -> tuple[Completed, str | None]:
     """Also returns how it ended, if badly. Raises ResetHung."""
-    spec = snapshot.spec
+    spec, is_traced = snapshot.spec, snapshot.can_trace and _RESET not in snapshot.untraced_tasks
     assert spec.reset is not None
-    done = machine.run(Command(spec.reset, snapshot.env, snapshot.workdir, spec.reset_timeout))
+    done = machine.run(
+        Command(spec.reset, snapshot.env, snapshot.workdir, spec.reset_timeout, trace=is_traced)
+    )
+    if done.disturbance:
+        snapshot.untraced_tasks.add(_RESET)
     if done.timed_out:
         raise ResetHung(
             f"The suite's `reset` was still running after {spec.reset_timeout:g} s. "
             "Make it end, or raise `reset_timeout` under [machine]."
         )
-    return done.counters, f"exited with {done.exit_status}" if done.exit_status else None
+    return done, f"exited with {done.exit_status}" if done.exit_status else None
 
 
 def make_ready(
@@ -202,14 +210,18 @@ class LaneRunner:
         if watched:
             self._wait()
             watcher.before_reset()
-        self._counters, failure = run_reset(self._ready.snapshot, watcher.machine)
-        self._reset_failure = failure
+        done, failure = run_reset(self._ready.snapshot, watcher.machine)
+        if done.disturbance:
+            raise MachineError(f"Tracing disturbed the reset, so use --no-trace. {done.disturbance}")
+        self._counters, self._reset_failure = done.counters, failure
         if not watched:
             watcher.wait(self._lane.wait)
             watcher.last = watcher.machine.capture()
             return
         # What the reset starts must be probed as the baseline saw it, and what it kills must have gone.
         watcher.wait("none" if self._lane.wait == "none" else "idle")
+        if self._latest:
+            self._latest.reset_trace = done.trace
         if failure and self._latest:
             self._latest.notes.append(f"The reset after it {failure}.")
 

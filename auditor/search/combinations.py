@@ -115,7 +115,12 @@ def _single_sources(hunt: Hunt, now: Assessment, target: Target) -> Offer:
 
 
 def _real_pairs(hunt: Hunt, now: Assessment, target: Target) -> Offer:
-    """A trace leaves few sources to a target, so that their pairs can really be run."""
+    """A trace leaves few sources to a target, so that their pairs can really be run.
+
+    They are the dearest stage and seldom add a finding, so they serve only to make `clean` sure.
+    """
+    if now.findings:
+        return Offer(hunt, [])
     view = _View(hunt, now, target)
     pairs = (pair for pair, state in view.pairs() if target.traced and not state & target.explained)
     return view.offer(it for pair in pairs for it in view.really(pair))
@@ -129,7 +134,10 @@ def _restored_pairs(hunt: Hunt, now: Assessment, target: Target) -> Offer:
     for pair, state in view.pairs():
         if not state & target.explained and view.signature(state) not in met:
             met.add(view.signature(state))
-            conditions += view.really(pair) if state & not_to_restore else [Beside(state)]
+            if not state & not_to_restore:
+                conditions.append(Beside(state))
+            elif not (now.findings and state & hunt.evidence.unsaved):
+                conditions += view.really(pair)
     return view.offer(conditions)
 
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from operator import or_
+from posixpath import dirname
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from auditor.search.investigation import Investigation
 from auditor.search.packing import Packing
 from auditor.search.recipes import recipe
 from auditor.search.steps import hold_for, lane_for
+from probes.tracing.contacts import CHANGES_ITS_FOLDER
 
 _TARGETS_PER_RERUN = 8
 """A lane runs the live sources again before its targets, so it should have this many for each."""
@@ -26,6 +28,8 @@ _MOST_TARGETS_PER_LANE = 25
 _LANES_WANTED = 4
 """Work is cut into at least this many lanes where it can be, to run side by side."""
 _MISSES_UNTIL_REAL, _MISSES_UNTIL_GIVING_UP = 2, 4
+_MOST_FOLDERS = 2
+_MOST_GROWERS, _TRIALS_PILED_UP = 2, 5
 _PATIENCE_WITH_FLAKY = 4
 """Times the tries that a coin toss needs."""
 
@@ -56,7 +60,10 @@ class Hunt:
         return self.lanes((task, After((task,), wait="idle")) for task in due)
 
     def piles(self, now: Assessment) -> list[Lane]:
-        """Tasks that write one file run once without any that empties it, to show what they pile up."""
+        """Tasks that write one file run once without any that empties it, to show what they pile up.
+
+        Where only a few add to it, they run as often as a harness's trials would have them.
+        """
         wanted = reduce(or_, (it.open_versions for it in self.open_targets(now)), 0)
         keys = {it.key for it in self.evidence.unmask(wanted) if it.leftover.kind == "file" and it.size}
         emptiers: dict[str, set[str]] = defaultdict(set)
@@ -72,10 +79,55 @@ class Hunt:
             sizes = {it.task: version.size for it in makers for version in it.left if version.key == key}
             writers = [task for task, size in sizes.items() if task not in skipped or size]
             groups.add(tuple(sorted(writers, key=places.__getitem__)))
+        for growers in self._growers(keys):
+            if len(growers) <= _MOST_GROWERS or now.plan.is_quick:
+                times = _TRIALS_PILED_UP if len(growers) <= _MOST_GROWERS else 1
+                groups.add(tuple(sorted(growers, key=places.__getitem__)) * times)
         had = {
             (*it.before, it.task) for task in {it[-1] for it in groups if it} for it in now.target(task).seen
         }
         return self.lanes((it[-1], After(it[:-1])) for it in sorted(groups - had) if len(it) > 2)
+
+    def _growers(self, keys: set[str]) -> Iterable[set[str]]:
+        """For each of these files that grows: the tasks that append to it, or make it larger each time."""
+        growers: dict[str, set[str]] = defaultdict(set)
+        for task, attempts in self.evidence.by_task.items():
+            grown = {
+                new.key
+                for seen in attempts
+                if seen.position == 1 and seen.order[0] == task
+                for new, old in seen.replaced.items()
+                if new.size > old.size
+            }
+            left = {it.key for seen in attempts for it in seen.left} & keys
+            looks = self.evidence.looks(task) if left else ()
+            for key in left & (grown | {f"file:{it.name}" for it in looks if it.how == "write"}):
+                growers[key].add(task)
+        return growers.values()
+
+    def folder_times(self, now: Assessment, allowance: float) -> list[Lane]:
+        """No probe sees a folder's own time. So a task that asks about a folder really follows one that
+        changed its entries. Every shell asks about its working folder, which therefore tells nothing."""
+        changers: dict[str, list[str]] = defaultdict(list)
+        asked: dict[str, set[str]] = {}
+        for task in self.evidence.by_task:
+            looks = self.evidence.looks(task)
+            asked[task] = {it.name for it in looks if it.how == "lookup"}
+            for folder in {dirname(it.name) for it in looks if it.how in CHANGES_ITS_FOLDER}:
+                changers[folder].append(task)
+        folders = changers.keys() - set.intersection(*asked.values()) if asked else set()
+        proposals: list[Proposal] = []
+        for target in (it for it in self.open_targets(now) if not (it.is_flaky or it.findings)):
+            others = (
+                next((it for it in changers[folder] if it != target.id), None)
+                for folder in sorted(folders & asked[target.id], key=lambda it: (len(changers[it]), it))
+            )
+            for source in list(dict.fromkeys(filter(None, others)))[:_MOST_FOLDERS]:
+                if not any(it.before == (source,) and not it.is_restored for it in target.seen):
+                    proposals.append((target.id, After((source,))))
+        proposals = [it for it in proposals if it not in self.asked]
+        self.asked.update(proposals)
+        return self.lanes(proposals, allowance)
 
     def first_round(self, now: Assessment) -> list[Lane]:
         """Every target beside all that fits together, since some leaks need sources from both sides."""

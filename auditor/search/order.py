@@ -143,9 +143,9 @@ class OrderSearch:
             offers = [propose(*it) for it in hunted]
             if lanes := combinations.cheapest(offers, for_more - reserve):
                 return lanes, True
-        if self._plan.is_quick and not is_asked:
-            return within(for_more, Hunt.repeats_of_flaky), False
-        return within(float("inf") if is_asked else for_more, Hunt.repeats), False
+        repeats = Hunt.repeats_of_flaky if self._plan.is_quick and not is_asked else Hunt.repeats
+        lanes = within(float("inf") if is_asked else for_more, repeats)
+        return lanes or within(for_more, Hunt.folder_times), False
 
     def _allowances(self, is_contaminated: bool) -> tuple[int, int]:
         context = self._context

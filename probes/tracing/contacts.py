@@ -16,7 +16,7 @@ SMALLEST_ROOM = 64 << 20
 """Docker's /dev/shm, the smallest place that a machine has unless its suite sets a limit."""
 
 _RANKS = {how: rank for rank, how in enumerate(get_args(How))}
-_NEEDS_ITS_FOLDER = ("create", "remove", "move", "bind", "write", "replace")
+CHANGES_ITS_FOLDER = ("create", "remove", "move", "bind", "write", "replace")
 
 
 def acts_unasked(leftover: Leftover, room: int = SMALLEST_ROOM) -> bool:
@@ -124,7 +124,7 @@ class LeftoverIndex:
         elif how == "move":
             yield from self._beneath(path)
         folder = _folder_of(path)
-        if how in _NEEDS_ITS_FOLDER and folder not in written_in:
+        if how in CHANGES_ITS_FOLDER and folder not in written_in:
             written_in.add(folder)
             yield from self._at.get(folder, ())
         while folder not in passed:

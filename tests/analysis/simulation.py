@@ -123,6 +123,7 @@ class SimulatedBench:
         attempt.left = [
             leftover(it, state[it]) for it in sorted(changed & state.keys()) if "unseen:" not in it
         ]
+        attempt.reset_trace = attempt.trace and trace_of(())
         attempt.cleared, attempt.probed = sorted(before.keys() - state.keys()), True
 
     def hold(self, hold, attempts):

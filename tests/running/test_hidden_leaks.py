@@ -13,6 +13,12 @@ LEAKS = {
         "echo bad > seed",
         "grep good conf",
     ),
+    "the reset copies it beside the time": (
+        'setup = "echo good > seed; cp seed conf"\nreset = "(date +%N; cat seed) > conf"',
+        "echo bad > seed",
+        "grep good conf",
+    ),
+    "a file grows with each trial": ("", "echo x >> /tmp/count", "! test $(wc -l < /tmp/count) -ge 4"),
     "small files fill the disk": (
         'disk = "64M"',
         "for i in $(seq 25); do head -c 2000000 /dev/zero > p$i; done",
@@ -41,6 +47,12 @@ def test_it_is_one_finding(name, tmp_path):
     report = audit_quickly(tmp_path, *LEAKS[name])
     found = [(it.sources, it.status) for it in report.findings if it.target == "target"]
     assert found == [(["source"], "confirmed")]
+
+
+def test_a_folders_own_time_carries_a_leak(tmp_path):
+    machine = 'setup = "mkdir d; sleep 0.05; touch stamp"'
+    report = audit_quickly(tmp_path, machine, "touch d/t; rm d/t", "! test d -nt stamp")
+    assert [(it.sources, it.status) for it in report.findings] == [(["source"], "confirmed")]
 
 
 def test_the_time_that_a_reset_writes_is_nobodys_leftover(tmp_path):
