@@ -1,10 +1,9 @@
 import json
 import signal
-import subprocess
-import sys
-from typing import NamedTuple
 
 import pytest
+
+from tests.command import run_audit
 
 pytest_plugins = ["tests.engine_fixtures"]
 
@@ -12,23 +11,14 @@ pytest_plugins = ["tests.engine_fixtures"]
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-class Finished(NamedTuple):
-    status: int
-    stdout: str
-    stderr: str
-
-
 @pytest.fixture
 def audit(tmp_path):
     """Run the real command in a scratch folder."""
 
-    def run(*arguments, **options):
-        done = subprocess.run(
-            [sys.executable, "-m", "auditor", *map(str, arguments)],
-            **{"cwd": tmp_path, "capture_output": True, "text": True, "timeout": 600, **options},
-        )
+    def run(*arguments, cwd=tmp_path, env=None):
+        done = run_audit(arguments, cwd, env)
         assert "Traceback" not in done.stderr, done.stderr
-        return Finished(done.returncode, done.stdout, done.stderr)
+        return done
 
     return run
 

@@ -7,13 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
 
 from auditor.analysis.conditions import After, Alone, Beside, Condition
 from auditor.running.history import History, MachineTraits, RecordedLane
-from auditor.running.lanes import Attempt, Hold, NewMachine, Reset, Run
+from auditor.running.lanes import Attempt, Hold, NewMachine, Probe, Reset, Run
 from probes.files import parents
 from probes.leftovers import Leftover
 from probes.tracing.contacts import SMALLEST_ROOM, LeftoverIndex, acts_unasked
@@ -184,13 +185,13 @@ class Evidence:
         state, ran, reruns = _State(), list[str](), dict[str, Version]()
         is_restored = is_fresh = is_used = False
 
-        def observe(attempt: Attempt) -> Observation:
+        def observe(attempt: Attempt, is_before_reset: bool = False) -> Observation:
             is_alone = not (is_used or is_restored)
             seen = Observation(attempt, recorded, ran, len(ran), is_restored, is_fresh, is_alone, state.mask)
-            self._note(seen, state)
+            self._note(seen, state, is_before_reset)
             return seen
 
-        for step in recorded.lane.steps:
+        for step, following in zip_longest(recorded.lane.steps, recorded.lane.steps[1:]):
             if isinstance(step, Hold):
                 is_restored, is_fresh = True, False
                 if attempts and attempts[-1].is_rerun:
@@ -208,7 +209,7 @@ class Evidence:
             elif isinstance(step, Reset):
                 is_used |= self.traits.has_reset
             elif isinstance(step, Run) and attempts and not (attempt := attempts.pop()).void:
-                found.append(observe(attempt))
+                found.append(observe(attempt, self.traits.has_reset and isinstance(following, Probe)))
                 is_used = True
                 if not is_restored:
                     ran.append(attempt.task)
@@ -216,8 +217,11 @@ class Evidence:
             self.trials[recorded.lane.suspect].append(found[-1])
         return found
 
-    def _note(self, seen: Observation, state: _State) -> None:
-        seen.left = [self._version(it, seen) for it in seen.attempt.left if not it.is_listed_only]
+    def _note(self, seen: Observation, state: _State, is_before_reset: bool) -> None:
+        left = [it for it in seen.attempt.left if not it.is_listed_only]
+        if is_before_reset:  # a new machine follows in the reset's place, so only the mounts reach any task
+            left = list(filter(self._is_in_a_mount, left))
+        seen.left = [self._version(it, seen) for it in left]
         seen.replaced = {it: state.by_key[it.key] for it in seen.left if it.key in state.by_key}
         state.change(seen.attempt.cleared, seen.left)
         seen.afterwards = state.mask
@@ -252,8 +256,11 @@ class Evidence:
         return [self.versions[number] for number in numbers_in(mask)]
 
     def is_mounted(self, version: Version) -> bool:
+        return self._is_in_a_mount(version.leftover)
+
+    def _is_in_a_mount(self, leftover: Leftover) -> bool:
         mounts = set(self.traits.mounts)
-        return any(not mounts.isdisjoint((path, *parents(path))) for path, _ in version.leftover.files)
+        return any(not mounts.isdisjoint((path, *parents(path))) for path, _ in leftover.files)
 
     def rewards_alone(self, task: str) -> list[float]:
         return [it.reward for it in self.by_task[task] if it.is_alone]

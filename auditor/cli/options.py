@@ -27,6 +27,12 @@ def _all_of(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]
 out = click.option(
     "--out", type=click.Path(), metavar="DIR", help="The run folder. Default: a new one under audit-runs/."
 )
+quick = click.option(
+    "--quick",
+    is_flag=True,
+    default=None,
+    help="No orders: run each task once alone, then only against the leftovers that it looks at.",
+)
 include_output = click.option(
     "--include-output",
     is_flag=True,

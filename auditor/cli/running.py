@@ -13,12 +13,7 @@ from auditor.cli import options
 @click.option(
     "--reverse", is_flag=True, expose_value=False, help="Run forward and reversed. This is the default."
 )
-@click.option(
-    "--quick",
-    is_flag=True,
-    default=None,
-    help="No orders: run each task once alone, then only against the leftovers that it looks at.",
-)
+@options.quick
 @options.search
 @options.run
 def order(out: str | None, dry_run: bool, **given: Any) -> None:
@@ -49,6 +44,7 @@ def order(out: str | None, dry_run: bool, **given: Any) -> None:
 @click.command()
 @options.out
 @options.include_output
+@options.quick
 def demo(out: str | None, **given: Any) -> None:
     """Audit a bundled leaky suite. Needs no Docker, network, key or root.
 

@@ -28,6 +28,9 @@ _MOST_TARGETS_PER_LANE = 25
 _LANES_WANTED = 4
 """Work is cut into at least this many lanes where it can be, to run side by side."""
 _MISSES_UNTIL_REAL, _MISSES_UNTIL_GIVING_UP = 2, 4
+_MARGIN = 0.85
+"""A target that looks at a leftover, or is flaky, is tried a little beyond the aim. It can be misjudged both
+alone and beside the leftover, and the two chances add up."""
 _MOST_FOLDERS = 2
 _MOST_GROWERS, _TRIALS_PILED_UP = 2, 5
 _PATIENCE_WITH_FLAKY = 4
@@ -164,6 +167,8 @@ class Hunt:
 
     def _repeats(self, now: Assessment, target: Target) -> Iterator[Proposal]:
         aim, tries, groups = now.plan.aim, target.tries, now.groups.groups
+        if tries.is_open.any() and (target.traced or target.is_flaky):
+            aim *= _MARGIN
         most = _PATIENCE_WITH_FLAKY * tries_if_flaky(aim)
         needed = np.flatnonzero((tries.bound > aim) & (tries.made < most)).tolist()
         if target.is_flaky:
@@ -175,7 +180,7 @@ class Hunt:
             ranked = sorted(sources, key=lambda it: (sources[it], self._random.random()))
             left_out = set(ranked[(len(ranked) + 1) // 2 :])
             needed = [it for it in needed if it >= len(groups) or groups[it].name.source not in left_out]
-        if lacks_alone or min(target.probed, target.traced or len(target.alone)) < tries_for(aim):
+        if lacks_alone or min(target.probed, target.traced or len(target.alone)) < tries_for(now.plan.aim):
             self._asked_alone[target.id] += 1
             if self._asked_alone[target.id] <= most:
                 yield target.id, Alone()

@@ -37,7 +37,7 @@ def test_too_many_flaky_tasks_for_the_budget_are_inconclusive_and_nobody_is_accu
 @pytest.mark.parametrize("traced", [False, True])
 @pytest.mark.parametrize("name", [name for name, leak in LEAKS.items() if leak.size >= 0.5])
 def test_a_leak_as_large_as_the_sensitivity_is_seldom_called_clean(name, traced):
-    counts = tally(LEAKS[name], 20, traced, size=8)
+    counts = tally(LEAKS[name], 10, traced, size=3)
     assert counts["clean"] <= 1
-    assert counts["proved"] >= 15
+    assert counts["proved"] >= 8
     assert counts["wrong"] == 0

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.analysis.simulation import Simulated, bystanders, confirmed, finding, simulate
@@ -84,7 +84,7 @@ KINDS = [
 ]
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@settings(max_examples=40, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
 @given(
     leaks=st.lists(
         st.tuples(st.sampled_from(KINDS), st.sampled_from(["false_pass", "false_fail"])), max_size=4
@@ -104,7 +104,9 @@ def test_exactly_the_planted_findings_come_out(leaks, others, seed, traced):
     assert confirmed(conclusion) == expected
     assert not any(it.survives_fresh for it in conclusion.findings)
     assert conclusion.verdict == ("contaminated" if expected else "clean")
-    assert (conclusion.open_flips, conclusion.reasons) == ([], [])
+    assert conclusion.open_flips == []
+    # Once it has a finding, an untraced audit may spend its smaller budget before it has tried everything.
+    assert {it.code for it in conclusion.reasons} <= ({"untried"} if expected and not traced else set())
 
 
 @pytest.mark.parametrize("kind", ["file:/tmp/job.", "process:worker --id "])

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests import ordinary_user
+from tests.command import Finished, run_audit
 
 HERE = Path(__file__).parent
 ANSWERS = tomllib.loads((HERE / "expected.toml").read_text())
@@ -23,13 +24,17 @@ def check(name, folder, prefix=(), options=()):
     shutil.copytree(HERE, folder / "cases")
     answer = ANSWERS[name]
     words = [*answer.get("command", "order --reverse").split(), f"cases/suites/{name}.toml", "--out", "run"]
-    command = [*prefix, sys.executable, "-m", "auditor", *words, *options]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if prefix:
+        command = [*prefix, sys.executable, "-m", "auditor", *words, *options]
+        ended = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        done = Finished(ended.returncode, ended.stdout, ended.stderr)
+    else:
+        done = run_audit([*words, *options], folder)
     assert (folder / "run/report.json").exists(), done.stderr
     report = json.loads((folder / "run/report.json").read_text())
     verdicts = answer.get("verdicts", ["contaminated" if answer["findings"] else "clean"])
     assert report["verdict"] in verdicts, done.stdout
-    assert done.returncode == EXIT_STATUS[report["verdict"]]
+    assert done.status == EXIT_STATUS[report["verdict"]]
     failing = {it["name"] for it in report["checks"] if it["status"] == "fail"}
     assert failing >= set(answer.get("failing_checks", ()))
     check_findings(report["findings"], answer["findings"])
@@ -68,7 +73,7 @@ def test_the_remedy_for_a_file_that_grows_depends_on_whether_a_new_machine_has_i
     tasks = [f'id = "{it}"\nsolution = "echo {it} >> log"\ntest = "true"' for it in ("tea", "milk")]
     tasks.append('id = "counts"\ntest = "! (grep tea log && grep milk log)"')
     (tmp_path / "audit.toml").write_text("\n[[task]]\n".join([f'[machine]\nsetup = "{setup}"', *tasks]))
-    subprocess.run([sys.executable, "-m", "auditor", "order", "audit.toml", "--out=run"], cwd=tmp_path)
+    run_audit(["order", "audit.toml", "--out=run"], tmp_path)
     (finding,) = json.loads((tmp_path / "run/report.json").read_text())["findings"]
     assert f"{remedy} /workspace/log" in finding["remedy"]
 

@@ -10,22 +10,6 @@ mkdir -p __pycache__; echo 1 > "$AUDIT_TASK-$KEY.log"; echo 1 > "__pycache__/$AU
 rm -f cleared; echo $AUDIT_TASK >> cleared; cat cleared
 cp cleared copied; cat copied; ls"""
 
-SERVER = """import socket, sys
-server, value = socket.socket(socket.AF_UNIX), b"0"
-server.bind(sys.argv[1].replace("@", chr(0))), server.listen()
-while True:
-    client = server.accept()[0]
-    value = client.recv(1) or value
-    client.send(value), client.close()
-"""
-CLIENT = """import socket, sys, time
-client = socket.socket(socket.AF_UNIX)
-while client.connect_ex(sys.argv[1].replace("@", chr(0))):
-    time.sleep(0.01)
-client.send(sys.argv[2].encode()), client.shutdown(socket.SHUT_WR)
-sys.exit(client.recv(1) != b"0")
-"""
-
 
 def test_an_agents_read_is_listed_although_nothing_flips(run_suite, audit, tmp_path):
     tasks = [{"id": name, "prompt": "Work.", "test": "true"} for name in "ab"]
@@ -47,22 +31,16 @@ def test_without_traces_explain_does_not_say_that_nothing_was_read(run_suite, au
     assert "Not known: it was not traced." in audit("explain", "run", "sound").stdout
 
 
-def test_traces_name_the_server_whose_memory_carries_a_leak(run_suite, audit, tmp_path, monkeypatch):
-    (tmp_path / "files").mkdir()
-    (tmp_path / "files/server.py").write_text(SERVER)
-    (tmp_path / "files/client.py").write_text(CLIENT)
-    start = 'grep -q "@$KEY" /proc/net/unix || python3 -SE server.py "@$KEY" > /dev/null 2>&1 &'
+def test_a_likely_carrier_stays_masked_where_its_secret_is_no_longer_known(run_suite, audit, monkeypatch):
     tasks = [
-        {"id": "sets", "setup": start, "solution": 'python3 -SE client.py "@$KEY" 1; true', "test": "true"},
-        {"id": "gets", "setup": start, "test": 'python3 -SE client.py "@$KEY" ""'},
+        {"id": "passes-through", "solution": "touch /opt/$KEY/job; rm /opt/$KEY/job", "test": "true"},
+        {"id": "compares", "test": "[ /opt/$KEY -ot /opt/stamp ]"},
     ]
     monkeypatch.setenv("KEY", SECRET)
-    _, report = run_suite(toml(*tasks, copy="files", reset=start, env={"KEY": "${KEY}"}), "--no-hunt")
-    (finding,) = report["findings"]
-    assert finding["resources"] == []
-    assert [(it["kind"], it["name"]) for it in finding["likely_carriers"]] == [("port", "unix:@***")]
-    monkeypatch.delenv("KEY")  # the name stays masked where the secret is no longer known
-    assert "Traces point to port:unix:@***, which is not proved." in audit("report", "run").stdout
+    setup = "mkdir /opt/$KEY; sleep 0.05; touch /opt/stamp"
+    run_suite(toml(*tasks, setup=setup, env={"KEY": "${KEY}"}), "--no-hunt")
+    monkeypatch.delenv("KEY")
+    assert "Traces point to file:/opt/***, which is not proved." in audit("report", "run").stdout
 
 
 def test_traces_name_a_folder_whose_time_carries_a_leak(run_suite):

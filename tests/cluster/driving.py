@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from tests.cluster.island import ADDRESS, wait_for
-from tests.conftest import Finished
+from tests.command import Finished
 
 GATE = ("sleep", "86401")
 AT_THE_GATE = f"{' '.join(GATE)} || true"

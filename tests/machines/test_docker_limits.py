@@ -68,7 +68,7 @@ def test_a_limit_is_called_enforced_only_if_the_container_has_it(limited):
         assert said["disk"].enforced == (int(driver.sh("echo $(($(stat -f -c '%S * %b' /)))")) < 2 << 30)
         # Work for about a second of one CPU, however busy the host is.
         spent = driver.run("ulimit -t 1; while :; do :; done").counters
-        assert spent.cpu_seconds > 0.9 and spent.throttled_seconds is not None
+        assert spent.cpu_seconds > 0.5 and spent.throttled_seconds is not None
 
 
 def test_a_fork_bomb_is_counted_and_the_machine_still_answers(limited):

@@ -2,11 +2,11 @@
 
 import json
 import os
-import subprocess
-import sys
 
 import pytest
 from playwright.sync_api import expect
+
+from tests.command import run_audit
 
 # Neither looks like a token, so no pattern can hide them by luck.
 PASSED_IN, WRITTEN = "plum orchard lantern", "quiet-harbour-otter"
@@ -47,14 +47,8 @@ def folder(tmp_path_factory):
     (folder / "audit.toml").write_text(SUITE)
     for page, (status, command, *arguments) in COMMANDS.items():
         where = ["--out", command] if "/" in page else ["--html", page]
-        done = subprocess.run(
-            [sys.executable, "-m", "auditor", command, *arguments, *where],
-            cwd=folder,
-            env=os.environ | {"PASSED_IN": PASSED_IN},
-            capture_output=True,
-            text=True,
-        )
-        assert done.returncode == status, done.stdout + done.stderr
+        done = run_audit([command, *arguments, *where], folder, os.environ | {"PASSED_IN": PASSED_IN})
+        assert done.status == status, done.stdout + done.stderr
         (folder / f"{command}.log").write_text(done.stdout + done.stderr)
     return folder
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 SUITE = str(Path(__file__).with_name("limits.toml"))
 COMMANDS = {
-    "demo": ["demo"],
+    "demo": ["demo", "--quick"],
     "limits": ["order", SUITE, "--no-hunt"],
     "unlimited": ["rerun", str(Path(__file__).with_name("unlimited.toml")), "--trials=1"],
     "docker": ["order", SUITE, "--no-hunt", "--image=busybox"],
