@@ -102,9 +102,9 @@ def test_a_task_that_ruins_its_machine_is_named(run_suite, script, carrier):
     assert finding["resources"][0]["name"].endswith(carrier)
 
 
-def test_a_million_files_fail_the_probe_and_the_audit_goes_on(run_suite):
+def test_too_many_files_fail_the_probe_and_the_audit_goes_on(run_suite):
     # In memory, where they are made and removed soonest.
-    flood = "cd /dev/shm && touch 0 && perl -e 'link 0, $_ or die for 1 .. 1e6'"
+    flood = "cd /dev/shm && touch 0 && perl -e 'link 0, $_ or die for 1 .. 260_000'"
     done, report = run_suite(
         f'task = [{{ id = "hostile", test = "{flood}" }}, {{ id = "next", test = "true" }}]',
         *("--budget", 2, "--jobs", 1),

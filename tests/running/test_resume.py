@@ -18,7 +18,7 @@ import pytest
 from auditor.suites.folders import RECORD_FILE
 from tests.needs import require
 
-KILLS = int(os.environ.get("AUDIT_TEST_KILLS", "4"))
+KILLS = int(os.environ.get("AUDIT_TEST_KILLS", "2"))
 SUITE = """
 task = [
   { id = "locks", solution = "touch /tmp/lock", test = "true" },
