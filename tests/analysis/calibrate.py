@@ -51,7 +51,7 @@ def flaky_suite(seed, size=100):
     return tasks
 
 
-def leaking_suite(seed, leak, size=30):
+def leaking_suite(seed, leak, size):
     def test(state, rng):
         return not (CARRIER in state and rng.random() < leak.bites) and rng.random() >= leak.fails_anyway
 
@@ -64,7 +64,7 @@ def leaking_suite(seed, leak, size=30):
     return tasks
 
 
-def tally(leak, audits, traced, size=30):
+def tally(leak, audits, traced, size=24):
     counts = Counter()
     for seed in range(audits):
         conclusion, _ = simulate(leaking_suite(seed, leak, size), seed, agent=leak.agent, traced=traced)
@@ -96,9 +96,9 @@ def main(audits):
             for column in ("proved", "inconclusive", "clean", "wrong")
         ]
         print("|", " | ".join([name, f"{leak.size:.2f}", *cells]), "|", flush=True)
-    accused = " / ".join(str(accusations_of_flaky_tasks(audits // 2, traced)) for traced in (True, False))
-    print(f"100 flaky tasks: {accused} of {audits // 2} audits confirmed something")
+    accused = " / ".join(str(accusations_of_flaky_tasks(audits // 10, traced)) for traced in (True, False))
+    print(f"100 flaky tasks: {accused} of {audits // 10} audits confirmed something")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 400)
+    main(int(sys.argv[1]) if sys.argv[1:] else 200)
