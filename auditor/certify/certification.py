@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from auditor.analysis.check import Reason
 from auditor.running.history import RecordedLane
-from auditor.running.lanes import Attempt, Bench, BudgetSpent, Lane, NewMachine, Reset, Step
+from auditor.running.lanes import Attempt, BudgetSpent, Lane, NewMachine, Reset, Scheduler, Step
 from auditor.running.masking import Masker
 from auditor.search.observe import Orders
 from auditor.suites.model import Suite, Task
@@ -71,7 +71,7 @@ class Ordered(NamedTuple):
 class Certification:
     parameters: Parameters
     machines: Sequence[MachineFacts]
-    bench: Bench
+    scheduler: Scheduler
     masker: Masker
     max_infra: float
     audit_order: Callable[[], Ordered]
@@ -89,14 +89,14 @@ class Certification:
     def run(self, phase: str, lanes: Sequence[Lane]) -> list[list[Attempt]]:
         """An attempt for each run of each lane, void where there was none. No lane runs twice."""
         if new := [lane for lane in dict.fromkeys(lanes) if lane not in self._attempts]:
-            self.bench.announce(phase, sum(lane.least_executions for lane in new))
-            self._attempts.update(zip(new, self.bench.each(self._carry_out, new), strict=True))
+            self.scheduler.announce(phase, sum(lane.least_executions for lane in new))
+            self._attempts.update(zip(new, self.scheduler.each(self._carry_out, new), strict=True))
         return [self._attempts[lane] for lane in lanes]
 
     def _carry_out(self, lane: Lane) -> list[Attempt]:
         attempts, why = [], "The budget ended first; raise --budget."
         with suppress(BudgetSpent):
-            result = self.bench.run(lane)
+            result = self.scheduler.run(lane)
             attempts, why = result.attempts, next(iter(result.problems), why)
         attempts += [
             Attempt(run.task, run.arm, run.trial, "infra", 0.0, "missing", void=True)

@@ -11,7 +11,7 @@ from auditor.cluster.link import ClusterError, Line, RayFailure
 from auditor.cluster.nodes import Needs, Nodes, RemoteWorker, Unfit, short
 from auditor.cluster.worker import Description
 from auditor.errors import ImageError, MachineError
-from auditor.running.lanes import Bench
+from auditor.running.lanes import Scheduler
 from auditor.suites.model import MachineSpec
 
 _MOST_LOSSES = 2
@@ -49,7 +49,7 @@ class Base:
         self._failure: ImageError | None = None
         self._losses: Counter[str] = Counter()
 
-    def settle(self, spec: MachineSpec, needs: Needs, poll: Bench | None) -> MachineSpec:
+    def settle(self, spec: MachineSpec, needs: Needs, poll: Scheduler | None) -> MachineSpec:
         """Choose the host or image, once, and return the spec that gives it on every node.
 
         With `poll`, all nodes are asked side by side. Without, the first that has room decides.
@@ -72,7 +72,7 @@ class Base:
                     self._failure = next(iter(self._image_errors.values()))
         return spec.model_copy(update={"image": self.pin, "dockerfile": None}) if self._is_built else spec
 
-    def _vote(self, spec: MachineSpec, needs: Needs, poll: Bench | None) -> None:
+    def _vote(self, spec: MachineSpec, needs: Needs, poll: Scheduler | None) -> None:
         """What most nodes have, so that one odd node cannot shut out the rest."""
         found: dict[str, Description] = {}
 

@@ -81,8 +81,8 @@ def open_cluster(suite: Suite, options: Options, site: Site, record: Record) -> 
 
         # With the drift, since a machine that died keeps an audit from being clean just as that does.
         dispatcher = Dispatcher(snapshots, partial(remarks.add, "drift"))
-        bench = Executor(record, dispatcher.run, _room(nodes, snapshots), None, Silent(), nodes.close)
-        poll = bench if len(bases) <= _MOST_BASES_ASKED_OF_ALL else None
+        scheduler = Executor(record, dispatcher.run, _room(nodes, snapshots), None, Silent(), nodes.close)
+        poll = scheduler if len(bases) <= _MOST_BASES_ASKED_OF_ALL else None
         tasks = {task.id: task for task in suite.tasks}
 
         def prepare(snapshot: ClusterSnapshot) -> ReadySnapshot:
@@ -100,7 +100,7 @@ def open_cluster(suite: Suite, options: Options, site: Site, record: Record) -> 
                 return LaneRunner(ready, lane, witness).run()
             return dispatcher.run(lane, witness)
 
-        ready_snapshots = bench.each(prepare, snapshots)
+        ready_snapshots = scheduler.each(prepare, snapshots)
         require_one([it.snapshot for it in ready_snapshots])
         usable = [it.snapshot for it in ready_snapshots if isinstance(it.snapshot, ClusterSnapshot)]
         yield Cluster(ready_snapshots, run_lane, _room(nodes, usable))

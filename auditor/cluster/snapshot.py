@@ -11,7 +11,7 @@ from auditor.cluster.worker import Description
 from auditor.errors import MachineError, ProbeError
 from auditor.machines.contract import Machine
 from auditor.machines.snapshot import Snapshot
-from auditor.running.lanes import Bench
+from auditor.running.lanes import Scheduler
 from auditor.running.watching import Contents, Originals
 from auditor.suites.model import MachineSpec
 from reports.document import MachineFacts
@@ -35,7 +35,7 @@ class ClusterSnapshot(Snapshot):
         self._layer: list[ByteRange] | None = None
         self._first: Description | None = None
 
-    def prepare_first(self, poll: Bench | None) -> None:
+    def prepare_first(self, poll: Scheduler | None) -> None:
         self._portable = self.base.settle(self.spec, self.needs, poll)
         with self.reserved_worker():
             assert self._first is not None

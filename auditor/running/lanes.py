@@ -182,7 +182,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Bench(Protocol):
+class Scheduler(Protocol):
     """Where lanes are sent."""
 
     jobs: int

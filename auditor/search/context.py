@@ -9,10 +9,10 @@ from auditor.analysis.evidence import Observation, index
 from auditor.analysis.proofs import Proof, proofs_in
 from auditor.analysis.target import Assessment
 from auditor.running.history import Carrier, History, RecordedLane, Suspect
-from auditor.running.lanes import Bench, BudgetSpent, Lane
+from auditor.running.lanes import BudgetSpent, Lane, Scheduler
 
 
-class RecordingBench(Bench, Protocol):
+class RecordingScheduler(Scheduler, Protocol):
     def run_anew(self, lane: Lane) -> RecordedLane:
         """Raises BudgetSpent."""
 
@@ -28,10 +28,12 @@ class HistoryWriter(Protocol):
 class Context:
     """It begins with all that the history holds, so a resumed search goes on where it stood."""
 
-    def __init__(self, bench: RecordingBench, writer: HistoryWriter, tell: Callable[[Proof], None]) -> None:
+    def __init__(
+        self, scheduler: RecordingScheduler, writer: HistoryWriter, tell: Callable[[Proof], None]
+    ) -> None:
         """`tell` hears of each finding as soon as it is whole."""
         assert writer.history.plan is not None
-        self.bench, self.writer, self.tell = bench, writer, tell
+        self.scheduler, self.writer, self.tell = scheduler, writer, tell
         self.history, self.plan = writer.history, writer.history.plan
         self.machines = index(self.history)
         self.lock = threading.RLock()
@@ -40,7 +42,7 @@ class Context:
 
     def run(self, lane: Lane) -> list[Observation]:
         """Raises BudgetSpent."""
-        recorded = self.bench.run_anew(lane)
+        recorded = self.scheduler.run_anew(lane)
         with self.lock:
             self._indexed.add(recorded.id)
             return self.machines[lane.machine].add(recorded)
@@ -50,13 +52,15 @@ class Context:
 
         def run(lane: Lane) -> bool:
             with suppress(BudgetSpent):
-                attempts = (self.bench.run if lane.purpose == "arm" else self.bench.run_anew)(lane).attempts
+                attempts = (self.scheduler.run if lane.purpose == "arm" else self.scheduler.run_anew)(
+                    lane
+                ).attempts
                 return sum(not it.is_rerun for it in attempts) == len(lane.runs)
             return False
 
         if lanes:
-            self.bench.announce(phase, sum(lane.least_executions for lane in lanes))
-            if not all(self.bench.each(run, lanes)) and are_needed:
+            self.scheduler.announce(phase, sum(lane.least_executions for lane in lanes))
+            if not all(self.scheduler.each(run, lanes)) and are_needed:
                 self.writer.note_end_of_budget()
         for recorded in self.history.lanes:
             if recorded.id not in self._indexed and recorded.lane.purpose != "other":

@@ -8,7 +8,7 @@ from auditor.analysis.target import Assessment
 from auditor.running.history import MachineTraits, OrderPlan
 from auditor.running.lanes import Lane
 from auditor.search import combinations, observe
-from auditor.search.context import Context, HistoryWriter, RecordingBench
+from auditor.search.context import Context, HistoryWriter, RecordingScheduler
 from auditor.search.hunt import Hunt
 from auditor.search.investigation import Investigation
 from auditor.suites.model import Suite
@@ -52,11 +52,11 @@ class OrderSearch:
         self,
         suite: Suite,
         orders: observe.Orders,
-        bench: RecordingBench,
+        scheduler: RecordingScheduler,
         writer: HistoryWriter,
         tell: Callable[[Proof], None] = lambda proof: None,
     ) -> None:
-        self._context = context = Context(bench, writer, tell)
+        self._context = context = Context(scheduler, writer, tell)
         self._plan, self._arms = context.plan, observe.lanes(suite, orders)
         self._investigations = {
             task.id: Investigation(
@@ -81,9 +81,9 @@ class OrderSearch:
         self._investigate()
         while not context.history.budget_ended:
             lanes, are_needed = self._next_lanes()
-            before = context.bench.executions
+            before = context.scheduler.executions
             context.run_all("Hunting", lanes, are_needed=are_needed)
-            if context.bench.executions == before:
+            if context.scheduler.executions == before:
                 break
             self._investigate()
 
@@ -115,8 +115,8 @@ class OrderSearch:
         # Steady targets first: if the budget ends, it has gone to the likeliest leaks.
         targets.sort(key=lambda it: it.is_flaky)
         if due := [it for target in targets if (it := self._investigations[target.id]).has_work(target)]:
-            self._context.bench.announce("Proving")
-            self._context.bench.each(Investigation.run, due)
+            self._context.scheduler.announce("Proving")
+            self._context.scheduler.each(Investigation.run, due)
             self._assessments.clear()
 
     def _next_lanes(self) -> tuple[list[Lane], bool]:
@@ -152,5 +152,5 @@ class OrderSearch:
         spent = sum(len(it.attempts) for it in context.history.lanes if it.lane.purpose in ("arm", "hunt"))
         budgets = default_budgets(self._plan, SMALL_AUDIT // 2 if is_contaminated else SMALL_AUDIT)
         # A smaller budget of the user's does not shorten the plan. It cuts it off, and the verdict says so.
-        given = (context.bench.budget or 0) - context.bench.executions
+        given = (context.scheduler.budget or 0) - context.scheduler.executions
         return max(budgets[0] - spent, given), max(budgets[1] - spent, given)

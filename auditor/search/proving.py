@@ -70,8 +70,8 @@ def confirm(trials: Trials, suspect: Suspect) -> Proof | None:
             for condition in sides[:: -1 if round_number % 2 else 1]:
                 trials.sample(condition, "confirm", number)
 
-        due = min(*proof.rounds_to_win.values(), context.bench.jobs, _MOST_ROUNDS_AT_ONCE)
-        context.bench.each(play, range(played, played + due))
+        due = min(*proof.rounds_to_win.values(), context.scheduler.jobs, _MOST_ROUNDS_AT_ONCE)
+        context.scheduler.each(play, range(played, played + due))
         played += due
     trials.flipping.add(proof.exposed)
     return proof

@@ -67,7 +67,7 @@ class Trials:
             observations = self.context.run(lane)
             if len(observations) == len(lane.runs):
                 return observations[-1]
-            if self.context.bench.executions == self.context.bench.budget:
+            if self.context.scheduler.executions == self.context.scheduler.budget:
                 raise BudgetSpent
         raise Untestable
 

@@ -1,4 +1,4 @@
-"""A simulated bench: the real search and analysis run on it, and a machine is a dict of keys and contents."""
+"""The real search and analysis on simulated machines, each a dict of keys and contents."""
 
 import random
 from collections.abc import Callable
@@ -75,7 +75,7 @@ def leftover(key, content):
     return Leftover("file", name, "added", files=((name, entry),), saved=True)
 
 
-class SimulatedBench:
+class SimulatedScheduler:
     """Also stands in for the record."""
 
     jobs = 1
@@ -192,10 +192,10 @@ def simulate(
         machines=(spec,),
         tasks=tuple(Task(id=task.id, test=Phase(script="true")) for task in tasks),
     )
-    bench, orders = SimulatedBench(tasks, seed, budget, reset, traced), Orders(is_quick=quick)
-    bench.history.plan = plan_for(suite, orders, agent, sensitivity, hunt)
-    OrderSearch(suite, orders, bench, bench).run()
-    return check(bench.history), bench.executions
+    scheduler, orders = SimulatedScheduler(tasks, seed, budget, reset, traced), Orders(is_quick=quick)
+    scheduler.history.plan = plan_for(suite, orders, agent, sensitivity, hunt)
+    OrderSearch(suite, orders, scheduler, scheduler).run()
+    return check(scheduler.history), scheduler.executions
 
 
 def confirmed(conclusion):
