@@ -6,6 +6,7 @@ Imports and templates take two seconds, which is most of a small audit, and the 
 import atexit
 import multiprocessing
 import os
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -22,7 +23,12 @@ class Finished(NamedTuple):
     stderr: str
 
 
-def run_audit(arguments, folder, env=None):
+def run_audit(arguments, folder, env=None, new_python=False):
+    """`new_python` is for a test of what Python reads as it starts, such as its path or its encoding."""
+    if new_python:
+        command = [sys.executable, "-m", "auditor", *map(str, arguments)]
+        done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+        return Finished(done.returncode, done.stdout, done.stderr)
     with tempfile.TemporaryDirectory() as scratch:
         logs = [Path(scratch, "stdout"), Path(scratch, "stderr")]
         given = (list(map(str, arguments)), folder, dict(env or os.environ), logs)

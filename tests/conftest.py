@@ -15,8 +15,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def audit(tmp_path):
     """Run the real command in a scratch folder."""
 
-    def run(*arguments, cwd=tmp_path, env=None):
-        done = run_audit(arguments, cwd, env)
+    def run(*arguments, cwd=tmp_path, **options):
+        done = run_audit(arguments, cwd, **options)
         assert "Traceback" not in done.stderr, done.stderr
         return done
 

@@ -200,7 +200,7 @@ def test_a_new_check_is_one_module_and_one_line_and_old_cards_still_match(audit,
 
     def verified(card, **changes):
         write(tmp_path, {"card.json": json.dumps(card | changes)})
-        return audit("certify", issued, "--verify", "card.json")
+        return audit("certify", issued, "--verify", "card.json", new_python=True)
 
     old = json.loads((issued / "run/card.json").read_text())
     released = old | {"certificate": old["certificate"] | {"checks_digest": None}}
@@ -209,7 +209,7 @@ def test_a_new_check_is_one_module_and_one_line_and_old_cards_still_match(audit,
         assert done.status == 0 and "does not cover them: eighth." in done.stdout
     assert "was edited" in verified(released, checks=old["checks"][1:]).stdout
 
-    assert audit("certify", issued, "--trials", 1, "--out", "run").status == 0
+    assert audit("certify", issued, "--trials", 1, "--out", "run", new_python=True).status == 0
     new = json.loads((tmp_path / "run/card.json").read_text())
     assert new["checks"][-1]["summary"] == "All is well."
     assert "was edited" in verified(new, checks=new["checks"][:-1]).stdout

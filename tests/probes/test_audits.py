@@ -44,6 +44,6 @@ def test_a_zombie_is_listed_and_costs_nothing(run_suite):
 
 
 def test_1200_nested_folders_are_hunted_and_shown_as_one_row(run_suite):
-    _, report = run_suite(SUITE.format(solution="mkdir -p " + "d/" * 1200, test="true"))
+    _, report = run_suite(SUITE.format(solution="mkdir -p " + "d/" * 1200, test="true"), "--quick")
     assert report["verdict"] == "clean"
     assert [(it["name"], it["files"]) for it in report["leftovers"]] == [("/workspace/d", 1200)]

@@ -102,6 +102,8 @@ def test_a_checksum_follows_contents_and_not_place(tmp_path):
 
 
 def test_a_terminal_that_cannot_show_an_id_gets_an_escape(run_suite):
-    done, report = run_suite('name = "café"\n' + tasks("é"), env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    done, report = run_suite(
+        'name = "café"\n' + tasks("é"), env=os.environ | {"PYTHONIOENCODING": "ascii"}, new_python=True
+    )
     assert (done.status, report["verdict"]) == (0, "clean")
     assert "caf\\xe9" in done.stdout
