@@ -8,7 +8,7 @@ SLOW := cases certify generated machines stored cluster harbor guest pythons flo
 # Otherwise each import of NumPy starts threads that spin, and nothing here has work for them.
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo test $(SLOW:%=test-%) lint bench tools harbor bytecode
+.PHONY: demo test $(SLOW:%=test-%) lint bench tools harbor bytecode images
 
 # The demo suite leaks, so exit status 1 is its right answer.
 demo: .venv/installed
@@ -57,6 +57,10 @@ lint: .venv/installed-dev
 # As an installed package has it, even where PYTHONDONTWRITEBYTECODE is set.
 bytecode: .venv/installed-dev
 	"$(BIN)/python" -m compileall -q -x auditor/demo auditor probes reports
+
+# The tests' images are made when the engine first starts, and kept under .cache.
+images: tools .venv/installed-dev
+	$(WITH_ENGINE) true
 
 tools:
 	sh tests/setup.sh
