@@ -1,6 +1,7 @@
 """Suites whose dependencies were established by running their tasks in real orders."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -29,7 +30,9 @@ def check(name, folder, prefix=(), options=()):
         ended = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         done = Finished(ended.returncode, ended.stdout, ended.stderr)
     else:
-        done = run_audit([*words, *options], folder)
+        # This suite's reset empties /tmp and /var/tmp, where the checkout's virtualenv on our PATH may lie.
+        path = os.defpath if name == "passes-idle" else os.environ["PATH"]
+        done = run_audit([*words, *options], folder, os.environ | {"PATH": path})
     assert (folder / "run/report.json").exists(), done.stderr
     report = json.loads((folder / "run/report.json").read_text())
     verdicts = answer.get("verdicts", ["contaminated" if answer["findings"] else "clean"])
