@@ -14,14 +14,12 @@ from numpy.typing import NDArray
 
 from auditor.analysis.conditions import After, Alone, Beside, Condition
 from auditor.running.history import History, MachineTraits, RecordedLane
-from auditor.running.lanes import Attempt, Hold, NewMachine, Probe, Reset, Run
+from auditor.running.lanes import RESET_ID, Attempt, Hold, NewMachine, Probe, Reset, Run
 from probes.files import parents
 from probes.leftovers import Leftover
 from probes.tracing.contacts import SMALLEST_ROOM, LeftoverIndex, acts_unasked
 from probes.tracing.looks import Look
 
-_RESET = ""
-"""Stands for the reset where looks are kept by task. No task has an empty id."""
 _BLOCK = 4096
 """The least space that a file with any content takes."""
 
@@ -225,7 +223,7 @@ class Evidence:
         seen.replaced = {it: state.by_key[it.key] for it in seen.left if it.key in state.by_key}
         state.change(seen.attempt.cleared, seen.left)
         seen.afterwards = state.mask
-        for whose, trace in ((seen.task, seen.attempt.trace), (_RESET, seen.attempt.reset_trace)):
+        for whose, trace in ((seen.task, seen.attempt.trace), (RESET_ID, seen.attempt.reset_trace)):
             if trace:
                 numbers = [self._looks.setdefault(look, len(self._looks)) for look in trace.looks()]
                 self._looks_of[whose] |= mask_of_numbers(numbers)
@@ -270,7 +268,7 @@ class Evidence:
 
     def traced_attempts(self, task: str) -> int:
         """None count if one lost events, since the task may do so just where it meets a leftover."""
-        if self.traits.has_reset and (self._has_lost_reset or _RESET not in self._looks_of):
+        if self.traits.has_reset and (self._has_lost_reset or RESET_ID not in self._looks_of):
             return 0
         traces = [it.attempt.trace for it in self.by_task[task] if it.attempt.trace]
         return len(traces) if all(it.is_complete for it in traces) else 0
@@ -303,7 +301,7 @@ class Evidence:
         """
         if not self.traced_attempts(task):
             return (1 << len(self.versions)) - 1
-        return mask_of_numbers([*self.contacts(task), *self.contacts(_RESET)]) | self.acting_unasked
+        return mask_of_numbers([*self.contacts(task), *self.contacts(RESET_ID)]) | self.acting_unasked
 
 
 def index(history: History) -> list[Evidence]:

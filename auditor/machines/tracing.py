@@ -54,8 +54,8 @@ def _failure_of_trial(snapshot: Snapshot) -> str:
 
 
 class UntracedProcesses:
-    """A service that a reset or an entrypoint started reads files on a task's behalf, out of our sight.
-    So no trace is complete while it may be running."""
+    """A service that an entrypoint or an untraced command started reads files on a task's behalf, out of
+    our sight. So no trace is complete while it may be running."""
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine

@@ -13,6 +13,9 @@ from reports.document import Cause, Outcome, Usage
 RERUN_TRIES = 4
 """How often a Hold runs a source that does not leave what is wanted of it."""
 
+RESET_ID = ""
+"""Stands for the reset wherever things are kept by task id. No task has an empty id."""
+
 StandIn = Literal["oracle", "nop", "forger", "inspector"]
 """Takes the place of the run's agent. The forger only writes a full reward, which is left for the test."""
 

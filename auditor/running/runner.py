@@ -12,6 +12,7 @@ from auditor.machines.unavailable import UnavailableSnapshot
 from auditor.running.attempt import Agent, AttemptRunner
 from auditor.running.holding import Holder
 from auditor.running.lanes import (
+    RESET_ID,
     Attempt,
     BudgetSpent,
     Hold,
@@ -56,19 +57,15 @@ class ResetHung(MachineError):
     """What such a machine holds is not known, so it is given up."""
 
 
-_RESET = ""
-"""Stands for the reset among the tasks that are not traced. No task has an empty id."""
-
-
 def run_reset(snapshot: Snapshot, machine: Machine) -> tuple[Completed, str | None]:
     """Also returns how it ended, if badly. Raises ResetHung."""
-    spec, is_traced = snapshot.spec, snapshot.can_trace and _RESET not in snapshot.untraced_tasks
+    spec, is_traced = snapshot.spec, snapshot.can_trace and RESET_ID not in snapshot.untraced_tasks
     assert spec.reset is not None
     done = machine.run(
         Command(spec.reset, snapshot.env, snapshot.workdir, spec.reset_timeout, trace=is_traced)
     )
     if done.disturbance:
-        snapshot.untraced_tasks.add(_RESET)
+        snapshot.untraced_tasks.add(RESET_ID)
     if done.timed_out:
         raise ResetHung(
             f"The suite's `reset` was still running after {spec.reset_timeout:g} s. "
