@@ -1,11 +1,44 @@
 import json
 import signal
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
 from tests.command import run_audit
 
 pytest_plugins = ["tests.engine_fixtures"]
+
+TESTS = Path(__file__).parent
+# The folders and files of `make test-slow`. They start in this order, so the longest stand first.
+SLOW = (
+    "guest",
+    "cluster",
+    "machines/test_conformance.py",
+    "certify",
+    "harnesses",
+    "machines",
+    "datasets",
+    "running",
+    "cli",
+    "stored",
+    "analysis/test_noise.py",
+    "tracing/test_contacts.py",
+    "probes/test_audits.py",
+    "reports/test_firefox.py",
+    "reports/test_real_runs.py",
+    "suites/test_manual.py",
+    "suites/test_pytest.py",
+    "test_extending.py",
+    # These are handed out test by test, so they fill the gaps at the end.
+    "harbor",
+    "cases",
+    "generated",
+)
+HOSTS = ("engines", "floors", "pythons")
+# The tests of a file run in one process, since they often share a costly fixture. These are the exceptions.
+FOLDERS_IN_ONE_PROCESS = ("cluster",)
+SPREAD_OVER_PROCESSES = ("harbor", "cases", "generated/test_seeded_suites.py")
 
 # A shell's background job ignores Ctrl-C, and so would the audits that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -36,9 +69,42 @@ def run_suite(audit, tmp_path):
     return run
 
 
+def _position(item, places):
+    """The index of the first folder or file that holds the test, or None."""
+    for index, place in enumerate(places):
+        if item.path.is_relative_to(TESTS / place):
+            return index
+    return None
+
+
+def _is_in(item, places):
+    return _position(item, places) is not None
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share a costly fixture go to one worker. Whole audits are slow, so they go first."""
-    items.sort(key=lambda it: it.path.parent.name not in ("cli", "running", "tracing"))
+    """This comes first, because `-m` and xdist both read the markers in the same hook."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(item.path.stem))
+        if _is_in(item, SLOW):
+            item.add_marker(pytest.mark.slow)
+        if _is_in(item, HOSTS):
+            item.add_marker(pytest.mark.hosts)
+        if _is_in(item, FOLDERS_IN_ONE_PROCESS):
+            item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+        elif not _is_in(item, SPREAD_OVER_PROCESSES):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
+    items.sort(key=lambda item: _position(item, SLOW) if _is_in(item, SLOW) else len(SLOW))
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    """`--durations N` also lists the N slowest files, which is what the order of SLOW goes by."""
+    if not config.option.durations:
+        return
+    seconds = Counter()
+    for reports in terminalreporter.stats.values():
+        for report in reports:
+            if isinstance(report, pytest.TestReport):
+                seconds[report.location[0]] += report.duration
+    terminalreporter.section(f"slowest files, of {seconds.total():.0f}s in all")
+    for path, total in seconds.most_common(config.option.durations):
+        terminalreporter.line(f"{total:8.1f}s {path}")

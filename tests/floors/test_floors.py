@@ -1,6 +1,6 @@
 """With the lowest declared version of every dependency, each kind of machine finds a leak.
 
-`make test-floors` installs those versions in a virtual environment of their own, and runs this in it.
+`make test-hosts` installs those versions in a virtual environment of their own, and runs this in it.
 """
 
 import os
@@ -24,7 +24,7 @@ from tests.machines.runtime_stand_in import stand_in
 @pytest.fixture(scope="module", autouse=True)
 def _lowest_versions_are_installed():
     declared = {name: Version(it) for name, it in floors().items()}
-    assert {name: Version(version(name)) for name in declared} == declared, "run `make test-floors`"
+    assert {name: Version(version(name)) for name in declared} == declared, "run `make test-hosts`"
 
 
 @pytest.mark.parametrize("kind", ["local", "docker", "command", "runtime"])

@@ -15,14 +15,20 @@ CGROUP_OF = {
     "user-login": r"/user\.slice/user-1000\.slice/session-\w+\.scope",
     "user-scope": r"/user\.slice/user-1000\.slice/user@1000\.service/.*\.scope",
 }
-# Under emulation a demo takes five minutes, so .ci/run has time for one as root and one as a user.
-DEMOS = [pytest.param(it, marks=[pytest.mark.rare_host] * it.endswith("login")) for it in CGROUP_OF]
+# Under emulation a demo takes minutes, so the gate has one as root and one as a user.
+DEMOS = [
+    "root-service",
+    "user-scope",
+    pytest.param("root-login", marks=pytest.mark.hosts),
+    pytest.param("user-login", marks=pytest.mark.hosts),
+]
 WITH_LIMITS = [*CGROUP_OF, "api-in-delegated-scope", "container-command", "container-with-room"]
 WITHOUT_LIMITS = ["user-without-systemd", "container-api", "container-shell"]
 
 
 def each_of(callers):
-    marked = [pytest.param(it, marks=[pytest.mark.rare_host] * (it not in CGROUP_OF)) for it in callers]
+    """The rarer callers are left to `make test-hosts`."""
+    marked = [name if name in CGROUP_OF else pytest.param(name, marks=pytest.mark.hosts) for name in callers]
     return pytest.mark.parametrize("caller", marked)
 
 
@@ -30,9 +36,9 @@ def each_of(callers):
 def guest(request, tmp_path_factory):
     """Only the callers that the selected tests ask about are tried, since each takes up to two minutes."""
     require((booting.IMAGE / "recipe").exists() and shutil.which(booting.QEMU), "run tests/guest/setup.sh")
-    tests = [it for it in request.session.items if "caller" in it.fixturenames]
-    callers = {it.callspec.params["caller"] for it in tests}
-    with_demo = {it.callspec.params["caller"] for it in tests if it.name.startswith("test_the_demo")}
+    tests = [test for test in request.session.items if {"guest", "caller"} <= set(test.fixturenames)]
+    callers = {test.callspec.params["caller"] for test in tests}
+    with_demo = {test.callspec.params["caller"] for test in tests if test.name.startswith("test_the_demo")}
     folder = tmp_path_factory.mktemp("guest")
     yield booting.boot(booting.install_project(folder), folder, {it: it in with_demo for it in callers})
     shutil.rmtree(folder)
@@ -116,5 +122,7 @@ def test_the_callers_cgroup_is_unchanged(guest, caller):
     assert guest[caller]["after"]["cgroup.type"] == "domain"
 
 
-def test_no_cgroup_or_scratch_folder_is_left(guest):
+@pytest.mark.parametrize("callers", ["common", pytest.param("rarer", marks=pytest.mark.hosts)])
+def test_no_cgroup_or_scratch_folder_is_left(guest, callers):
+    """Each of the two targets boots the guest for its own callers, and each boot must end clean."""
     assert guest["left"] == []
