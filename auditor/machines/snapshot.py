@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from auditor.errors import MachineError
@@ -56,6 +57,9 @@ class Snapshot(ABC):
     @abstractmethod
     def close(self) -> None:
         """Remove all that was made, machines included. Safe to call twice, and from another thread."""
+
+    def keep_notes_in(self, run_folder: Path) -> None:  # noqa: B027 - most kinds have nothing to keep
+        """A snapshot that learns from its machines keeps that there, and takes up what it kept before."""
 
     def drift(self) -> list[str]:
         """What has changed underneath the machines since this snapshot was made."""

@@ -29,6 +29,7 @@ from auditor.running.lanes import (
     Step,
 )
 from auditor.running.overlapping import busy_loops, overlap
+from auditor.running.record import Record
 from auditor.running.shared import SharedState
 from auditor.running.watching import Contents, Originals, ResetBaseline, Watcher
 from auditor.suites.model import Task
@@ -92,6 +93,8 @@ def make_ready(
 ) -> ReadySnapshot:
     """`shared` and `harbor` are given where all the snapshots of a run use the same one."""
     originals = Originals(snapshot, contents)
+    if isinstance(contents, Record):  # A replay has no record of its own, and leaves the run as it is.
+        snapshot.keep_notes_in(contents.folder)
 
     def try_reset(times: int) -> list[list[Leftover]]:
         resets = []

@@ -30,6 +30,9 @@ _SIGNALS_THAT_END_WORK = {
     for name in ("HUP", "INT", "QUIT", "TERM", "PIPE", "ABRT", "SEGV", "BUS", "ILL", "FPE", "TRAP", "SYS")
 }
 
+OnLook = Callable[[bytes, How], None]
+"""Hears of each new look while its call is still stopped."""
+
 
 class Opaque(Exception):
     """The call may lead to looks that we cannot see. The message is a sentence that says why."""
@@ -66,8 +69,8 @@ def _opens_to_read(flags: int) -> bool:
 
 
 class Recorder:
-    def __init__(self, proc: bytes) -> None:
-        self._proc, self._memory = proc, Memory()
+    def __init__(self, proc: bytes, on_look: OnLook | None = None) -> None:
+        self._proc, self._memory, self._on_look = proc, Memory(), on_look
         self._paths = Resolver(proc, lambda path: self._note(path, "lookup"))
         self._handlers: dict[int, tuple[Call, Callable[[StoppedCall], None]]] = {
             number: (call, getattr(self, f"_on_{call.meaning}"))
@@ -154,7 +157,10 @@ class Recorder:
             name, how = EVERY_PORT.encode(), "list"
         elif name in self._replacing:
             self._settle_replacement(name)
+        is_new = (name, how, user) not in self._looks
         self._looks[name, how, user] = None
+        if is_new and self._on_look:
+            self._on_look(name, how)
 
     def _settle_replacement(self, path: bytes) -> None:
         before, user = self._replacing[path]

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from probes.tracing import seccomp
 from probes.tracing.looks import Disturbance, Trace
-from probes.tracing.recorder import MOST_LOOKS, Conflict, Interruptible, Opaque, Recorder
+from probes.tracing.recorder import MOST_LOOKS, Conflict, Interruptible, OnLook, Opaque, Recorder
 
 _CONTINUE, _WAKE_ON_THIS_CPU = 1, 1
 _SKIPPED_CALL = -1
@@ -38,8 +38,8 @@ class Supervisor:
     This process's root must be the machine's, and `proc` a /proc of this process's pid namespace.
     """
 
-    def __init__(self, proc: str = "/proc") -> None:
-        self._proc, self._recorder = proc, Recorder(os.fsencode(proc))
+    def __init__(self, proc: str = "/proc", on_look: OnLook | None = None) -> None:
+        self._proc, self._recorder = proc, Recorder(os.fsencode(proc), on_look)
         self._listeners: dict[int, _Listener] = {}
         self._latest: _Listener | None = None
         self._why_incomplete = ""

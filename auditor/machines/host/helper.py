@@ -14,6 +14,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from auditor.machines.contract import Command
+from auditor.machines.host.look_log import LookLog
 from probes.tracing.looks import Disturbance, Trace
 
 _PR_SET_NO_NEW_PRIVS = 38
@@ -22,13 +23,14 @@ _PR_SET_NO_NEW_PRIVS = 38
 def main(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
-    command: Command = connection.recv()
+    command, log_path = connection.recv()
+    log = LookLog(log_path) if log_path else None
     group = _start_group(connection)
     supervisor = None
     if command.trace:
         from probes.tracing.supervisor import Supervisor  # only Linux has it
 
-        supervisor = Supervisor()
+        supervisor = Supervisor(on_look=log.add if log else None)
     try:
         shell = supervisor.fork(_give_up_new_rights) if supervisor else os.fork()
         if shell == 0:
@@ -54,6 +56,8 @@ def main(descriptor: int) -> None:
         os.waitpid(group, 0)
         while supervisor.has_traced_processes:
             time.sleep(0.05)
+    if log:
+        log.end()
 
 
 def _start_group(connection: Connection) -> int:

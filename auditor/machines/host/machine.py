@@ -16,7 +16,8 @@ import psutil
 
 from auditor.errors import MachineError, ProbeError
 from auditor.machines.contract import OUTPUT_LIMIT, Command, Completed, Machine, clip
-from auditor.machines.host.outside import Outside
+from auditor.machines.host.notes import HostNotes
+from auditor.machines.host.outside import LaneStart
 from probes.files import Placement
 from probes.leftovers import Activity, Capture
 
@@ -30,23 +31,27 @@ _SECONDS_TO_END = 5
 class HostMachine(Machine):
     """It shows no files and no processes, and writes only in its own folder."""
 
-    def __init__(self, outside: Outside | None) -> None:
-        """Without `outside`, nothing is traced."""
-        self.name, self.outside = f"host-{os.urandom(3).hex()}", outside
+    def __init__(self, notes: HostNotes | None = None, start: LaneStart | None = None) -> None:
+        """Without `notes`, a trace is only returned. `start` is given where the lane has already begun."""
+        self.name, self._notes = f"host-{os.urandom(3).hex()}", notes
+        self.start = start or (notes.lane_start() if notes else LaneStart([], []))
+        self._logs: list[Path] = []
         self._folder = os.path.realpath(tempfile.mkdtemp(prefix="audit-"))
         self.invocation_folder = f"{self._folder}/invocation"
         self._helpers: list[tuple[Connection, subprocess.Popen[bytes]]] = []
         self._is_closed = False
 
     def run(self, command: Command) -> Completed:
-        command = command._replace(
-            env=os.environ | dict(command.env), trace=command.trace and bool(self.outside)
-        )
+        command = command._replace(env=os.environ | dict(command.env))
         with tempfile.TemporaryFile() as output:
             connection = self._start_helper(output)
             began = self._now_on_disk()
+            log = None
+            if self._notes and command.trace:
+                log = self._notes.open_log(self.start, began, self._folder)
+                self._logs.append(log)
             try:
-                connection.send(command)
+                connection.send((command, log and str(log)))
                 if not connection.poll(command.timeout):
                     _let_go(connection)
                     return Completed(137, True, _clipped(output))
@@ -54,7 +59,9 @@ class HostMachine(Machine):
             except (EOFError, OSError) as error:
                 said = _clipped(output)[-300:].decode(errors="replace").strip().rpartition("\n")[2]
                 raise MachineError(f"The helper that ran the command on the host died. {said}") from error
-            used = self.outside.used_by(trace, began, self._folder) if self.outside and trace else ()
+            used = (
+                self._notes.used_by(trace, self.start, began, self._folder) if self._notes and trace else ()
+            )
             return Completed(
                 status, False, _clipped(output), trace=trace, disturbance=disturbance, outside=used
             )
@@ -125,6 +132,8 @@ class HostMachine(Machine):
             _let_go(connection)
             with suppress(subprocess.TimeoutExpired):  # it stays for as long as a traced daemon does
                 process.wait(0.2)
+        if self._notes:
+            self._notes.close_logs(self._logs)
         shutil.rmtree(self._folder, ignore_errors=True)
 
 

@@ -6,6 +6,7 @@ import stat
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple, Self
 
 import psutil
 
@@ -30,32 +31,53 @@ def _signature(path: str) -> tuple[int, int, int] | None:
     return None
 
 
+class LaneStart(NamedTuple):
+    """What a lane finds on the host. It is taken after the shared resets, so it lacks what they put right."""
+
+    kept: list[str]
+    """The files that are still as an earlier lane wrote them."""
+    listeners: list[str]
+
+    @classmethod
+    def now(cls, written: Written) -> Self:
+        kept = [path for path, signature in written.items() if _signature(path) == signature]
+        connections = psutil.net_connections("tcp")
+        addresses = [each.laddr for each in connections if each.status == psutil.CONN_LISTEN]
+        return cls(kept, [f"tcp:{address.port}" for address in addresses if address])
+
+
 class Outside:
-    """For one lane. It is made after the shared resets, so what those put right is not held against it."""
+    """Judges the looks of one command, and adds the files that it wrote to `written`."""
 
-    def __init__(self, written: Written, suite_folder: str) -> None:
+    def __init__(
+        self,
+        written: Written,
+        start: LaneStart,
+        suite_folder: str,
+        began_ns: int,
+        ended_ns: int | None = None,
+    ) -> None:
         self._written, self._suite_folder = written, os.path.join(os.path.realpath(suite_folder), "")
-        self._kept = {path for path, it in written.items() if _signature(path) == it}
-        listening = (it.laddr for it in psutil.net_connections("tcp") if it.status == psutil.CONN_LISTEN)
-        self._listeners = {f"tcp:{it.port}" for it in listening if it}
+        self._kept, self._listeners = set(start.kept), set(start.listeners)
+        self._began_ns, self._ended_ns = began_ns, ended_ns
 
-    def used_by(self, trace: Trace, began_ns: int, own_folder: str) -> tuple[str, ...]:
+    def used_by(self, trace: Trace, own_folder: str) -> tuple[str, ...]:
         """Addresses as HOST:PORT or unix:PATH, and paths, which are relative beside the suite file."""
         by_name: dict[str, list[Look]] = defaultdict(list)
         for look in trace.looks():
             if not (_HOLDS_NO_RESULTS.search(look.name) or look.name.startswith(f"{own_folder}/")):
                 by_name[look.name].append(look)
-        used = (it.replace(self._suite_folder, "./", 1) for it in self._used(by_name, began_ns))
+        used = (it.replace(self._suite_folder, "./", 1) for it in self._used(by_name))
         return (*used, *[UNTRACED] * (not trace.is_complete))
 
-    def _used(self, by_name: dict[str, list[Look]], began_ns: int) -> Iterator[str]:
+    def _used(self, by_name: dict[str, list[Look]]) -> Iterator[str]:
         for name, looks in by_name.items():
             hows = [it.how for it in looks]
             if not name.startswith("/"):
                 if "connect" in hows and "bind" not in hows and self._is_listener(name):
                     yield name.replace("tcp:", "localhost:", 1) if name.startswith("tcp:") else name
             elif signature := _signature(name):
-                is_written = signature[2] >= began_ns
+                is_written = self._began_ns <= signature[2] <= (self._ended_ns or signature[2])
                 if is_written:
                     self._written[name] = signature
                 if _depends_on_it(hows) and (name in self._kept or self._is_old_cache(name, is_written)):

@@ -4,12 +4,13 @@ import platform
 import sys
 from collections.abc import Mapping
 from contextlib import closing
+from pathlib import Path
 from weakref import WeakSet
 
 from auditor.errors import MachineError
 from auditor.machines.contract import Command, Machine
 from auditor.machines.host.machine import HostMachine
-from auditor.machines.host.outside import Outside, Written
+from auditor.machines.host.notes import HostNotes
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.suites.model import MachineSpec
 
@@ -22,7 +23,7 @@ class HostSnapshot(Snapshot):
         assert spec.harness is not None
         self.workdir, self.host = spec.harness.folder, f"{platform.system()} {platform.release()}"
         self._machines: WeakSet[HostMachine] = WeakSet()
-        self._written: Written = {}
+        self._notes: HostNotes | None = None
         self._is_closed = False
         self.why_untraced = self._failure_of_trial() if site.trace else "tracing is turned off"
         self.can_trace = not self.why_untraced
@@ -31,7 +32,6 @@ class HostSnapshot(Snapshot):
     def _failure_of_trial(self) -> str:
         if sys.platform != "linux":
             return "tracing needs Linux"
-        self.can_trace = True
         try:
             with closing(self.start({})) as machine:
                 done = machine.run(Command("true", {}, "/", 60, trace=True))
@@ -39,14 +39,18 @@ class HostSnapshot(Snapshot):
             return f"a trial of tracing failed ({str(error).rstrip('.')})"
         return "" if done.trace and done.trace.is_complete else "a trial of tracing saw nothing"
 
+    def keep_notes_in(self, run_folder: Path) -> None:
+        if self.can_trace:
+            self._notes = HostNotes(run_folder.resolve() / "host-notes", self.workdir)
+
     def start(self, labels: Mapping[str, str], replacing: Machine | None = None) -> HostMachine:
         if self._is_closed:
             raise MachineError("The host's commands have been ended.")
         if isinstance(replacing, HostMachine):
             replacing.close()
-            machine = HostMachine(replacing.outside)
+            machine = HostMachine(self._notes, replacing.start)
         else:
-            machine = HostMachine(Outside(self._written, self.workdir) if self.can_trace else None)
+            machine = HostMachine(self._notes)
         self._machines.add(machine)
         return machine
 
