@@ -13,7 +13,6 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
-import docker
 import pytest
 
 from auditor.suites.folders import RECORD_FILE
@@ -23,12 +22,6 @@ CERTIFIED = Path(__file__).with_name("format-1-certified")
 INTERRUPTED = Path(__file__).with_name("format-1-interrupted")
 FRESH_ARMS = ("fresh-forward", "fresh-reversed", "fresh")
 LEAK = ("confirmed", "reads", ["writes"], ["/tmp/flag"])
-
-
-@pytest.fixture
-def image_id(busybox_image):
-    with closing(docker.from_env()) as client:
-        return client.api.inspect_image(busybox_image)["Id"]
 
 
 def unpack(dump, folder, image_id=None):
