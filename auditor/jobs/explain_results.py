@@ -78,9 +78,8 @@ def _story(trial: ReportedTrial, results: Results) -> Iterator[str]:
         doubt = " The harness took it for a wrong answer." * trial.is_suspected
         yield f"Reward {trial.reward:g}. {endings.LABELS[trial.loss]}: {evidence}.{doubt}"
     if trial.retries:
-        yield (
-            f"It was retried, and then {'failed again' if trial.reward is None else f'got {trial.reward:g}'}."
-        )
+        last = trial.last_reward
+        yield f"It was retried, and then {'failed again' if last is None else f'got {last:g}'}."
     yield from (f"  | {mask(it)}" for it in (diagnosis.lines if diagnosis else ()))
     yield f"Log: {(diagnosis and diagnosis.log) or trial.source or results.path}"
     yield f"Next: {endings.REMEDIES[trial.loss]}"

@@ -37,7 +37,7 @@ class ReportedTrial:
     task: str
     name: str = ""
     reward: float | None = None
-    """Of the last try. None unless that was graded."""
+    """Of the first try or, if that was an infra failure, of the last. None unless that was graded."""
     failure: Failure | None = None
     """Of the first try. A trial without a reward has one."""
     retries: int = 0
@@ -52,6 +52,12 @@ class ReportedTrial:
     worker: str = ""
     source: str = ""
     """The folder or the log that holds what its agent did."""
+    retry_reward: float | None = None
+    """Of the last try, where the first was graded and the harness still tried again."""
+
+    @property
+    def last_reward(self) -> float | None:
+        return self.reward if self.retry_reward is None else self.retry_reward
 
     @property
     def loss(self) -> Ending | None:

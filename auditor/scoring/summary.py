@@ -31,7 +31,7 @@ def summarise(results: Results) -> ScoreReport:
     tallies = tally_by_task(trials)
     tokens = _spending(trial.tokens for trial in trials if not trial.cause)
     retries = sum(trial.retries for trial in results.trials)
-    last_rewards = math.fsum(trial.reward or 0 for trial in results.trials)
+    last_rewards = math.fsum(trial.last_reward or 0 for trial in results.trials)
     return ScoreReport(
         **dict(strict),
         source=str(results.path),
@@ -67,7 +67,7 @@ def _infra_trial(trial: ReportedTrial) -> InfraTrial:
         cause=trial.loss,
         evidence=reason.evidence if reason else "",
         retries=trial.retries,
-        reward_after_retries=trial.reward if trial.retries else None,
+        reward_after_retries=trial.last_reward if trial.retries else None,
         harness_reward=trial.harness_reward,
     )
 

@@ -36,6 +36,21 @@ def test_a_junit_error_is_an_infra_failure_and_a_failure_is_not():
     assert (report.reward_sum, report.trials, report.infra) == (1, 3, 1)
 
 
+@pytest.mark.parametrize(
+    ("name", "passes", "trials", "after_retries", "infra"),
+    [
+        ("junit-subtests.xml", 2, 2, None, {}),
+        ("junit-reruns.xml", 0, 2, 0.5, {}),
+        ("junit-flaky.xml", 0, 1, 1, {}),
+        ("junit-not-run.xml", 0, 2, None, {"missing": 1}),
+    ],
+)
+def test_each_dialect_of_junit_gives_its_figures(name, passes, trials, after_retries, infra):
+    report = score_results(MINIATURES / name)
+    assert (report.reward_sum, report.trials) == (passes, trials)
+    assert (report.pass_rate_after_retries, report.infra_by_cause) == (after_retries, infra)
+
+
 def test_the_user_names_the_planned_tasks(audit, tmp_path):
     subset = MINIATURES / "swe-subset.json"
     (tmp_path / "ids.txt").write_bytes(b"\xef\xbb\xbfa\r\n\r\nb\r\n")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from auditor.errors import InputError
 from auditor.scoring.causes import AGENT_ENDINGS, Failure, recognise
 from auditor.scoring.channels import LOOK_TASK, PLANT_TASK, SEEN, UNUSABLE, channel_table
+from auditor.scoring.readers.bounds import beginnings_of_lines
 from auditor.scoring.readers.files import ENCODING, load
 from auditor.scoring.readers.harbor_files import (
     Arm,
@@ -31,6 +32,7 @@ from reports.wording import listed
 LONG_ARRAYS: Slimmers = {"trial_results": None}
 
 # A retry deletes the failed try's folder, so these lines of job.log are all that is left of it.
+_LOG_LINE_READ = 1 << 16
 _FAILED = re.compile(r"Trial (\S+) failed(?:: (.*)| with exception (\w+)\. Retrying)")
 _DROPS = "Harbor drops trials without a valid reward, and counts the last retry."
 _COUNTS = "Harbor counts a trial without a reward as 0, drops missing ones, and counts the last retry."
@@ -196,8 +198,8 @@ def _restore_first_tries(results: Results, stated_retries: int) -> None:
     first_messages: dict[str, str] = {}
     log = results.path / "job.log"
     if log.is_file():
-        with log.open(encoding=ENCODING, errors="replace") as lines:
-            for match in filter(None, map(_FAILED.search, lines)):
+        with log.open(encoding=ENCODING, errors="replace") as text:
+            for match in filter(None, map(_FAILED.search, beginnings_of_lines(text, _LOG_LINE_READ))):
                 name, message, retried_error = match.groups()
                 if retried_error:
                     errors[name].append(retried_error)

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from auditor.errors import InputError
 from auditor.scoring import logs
 from auditor.scoring.causes import AGENT_ENDINGS, Failure, recognise, recognise_class
+from auditor.scoring.readers.bounds import LONGEST_ROW
 from auditor.scoring.readers.cells import moment
 from auditor.scoring.readers.files import checked_reward, load
 from auditor.scoring.readers.harbor_files import TrialResult
@@ -24,10 +25,10 @@ _LATER_ERROR = re.compile(
 
 def load_trial(path: Path) -> TrialResult:
     """There may be 100,000 of these, so the slower loader is left to explain the ones that fail."""
-    try:
-        return TrialResult.model_validate_json(path.read_bytes())
-    except ValidationError:
-        return load(TrialResult, path)
+    if path.stat().st_size <= LONGEST_ROW:
+        with suppress(ValidationError):
+            return TrialResult.model_validate_json(path.read_bytes())
+    return load(TrialResult, path)
 
 
 def reported(result: TrialResult, scorer: str | None, folder: Path) -> ReportedTrial:

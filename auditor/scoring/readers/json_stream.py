@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import IO, Any
 
 from auditor.errors import InputError
+from auditor.scoring.readers.bounds import LONGEST_JSON_VALUE, too_long
 
 Slimmers = Mapping[str, Callable[[Any], Any] | None]
 """For each long array, by key: what to keep of an item, or None to keep nothing."""
@@ -134,8 +135,11 @@ class JsonStream:
         return len(self._text) - position <= _LONGEST_TOKEN
 
     def _read_more(self) -> bool:
+        held = len(self._text) - self._position
+        if held >= LONGEST_JSON_VALUE:
+            raise too_long(f"{self._place}, line {self.line()}", "a value", LONGEST_JSON_VALUE)
         # Doubling keeps the repeated decoding of one large value linear in its size.
-        more = self._file.read(max(_CHUNK, len(self._text) - self._position))
+        more = self._file.read(min(max(_CHUNK, held), LONGEST_JSON_VALUE - held))
         if more:
             self.line()
             self._text = self._text[self._position :] + more
