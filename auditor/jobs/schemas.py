@@ -17,9 +17,9 @@ def schema_text(name: str) -> str:
 
 def _suite() -> dict[str, Any]:
     schema = SuiteFile.model_json_schema()
-    # The reader checks for tasks after the model does, to say how to add one.
-    schema["properties"]["task"] |= {"minItems": 1}
-    return schema | {"title": "audit.toml", "required": ["task"]}
+    # The reader checks this after the model does, to say how to add a task.
+    has_tasks = {"required": ["task"], "properties": {"task": {"minItems": 1}}}
+    return schema | {"title": "audit.toml", "oneOf": [has_tasks, {"required": ["harness"]}]}
 
 
 def _report() -> dict[str, Any]:

@@ -1,4 +1,5 @@
 import json
+import re
 import tomllib
 from pathlib import Path
 
@@ -26,9 +27,27 @@ def test_the_published_copy_is_current(audit, name):
 
 
 def test_real_suite_files_validate():
-    bundled = [ROOT / "auditor/demo/audit.toml", ROOT / "auditor/suites/starter.toml"]
+    bundled = [ROOT / "auditor/demo/audit.toml", *ROOT.glob("auditor/suites/*.toml")]
     for text in (EVERY_KEY, *(path.read_text() for path in bundled)):
         assert errors("suite", tomllib.loads(text)) == []
+
+
+def suites_in(page):
+    """A `toml` block may show one table of a suite. It is given a task, to make it whole."""
+    text = page.read_text()
+    for _, written in re.findall(r"(?ms)^cat > \S*audit\.toml <<'(\w+)'\n(.*?)^\1$", text):
+        yield tomllib.loads(written)
+    for block in re.findall(r"(?ms)^```toml\n(.*?)^```", text):
+        document = tomllib.loads(block)
+        yield document if document.keys() & {"task", "harness", "dataset"} else document | tomllib.loads(TASK)
+
+
+def test_every_suite_in_the_docs_validates():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    examples = [(page.name, document) for page in pages for document in suites_in(page)]
+    assert {"task", "harness", "shared", "dataset"} <= {key for _, document in examples for key in document}
+    for page, document in examples:
+        assert errors("settings" if "dataset" in document else "suite", document) == [], page
 
 
 @pytest.mark.parametrize(
@@ -36,6 +55,8 @@ def test_real_suite_files_validate():
     [
         "",
         "task = []",
+        '[harness]\nrun = "true"',
+        f'harness = {{ run = "true", tasks = ["a"] }}\n{TASK}',
         f"{TASK}tset = 1",
         '[[task]]\nid = "a"',
         f'machine.memory = "4"\n{TASK}',
