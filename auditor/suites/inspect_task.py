@@ -31,7 +31,9 @@ def read_inspect(task: str, arguments: Sequence[str], list_tasks: ListTasks) -> 
         machines=(MachineSpec(harness=harness),),
         tasks=(),
     )
-    concurrency, *ids = list_tasks(suite, f"AUDIT_LIST=1 {command}").splitlines() or ["1"]
+    concurrency, digest, *ids = list_tasks(suite, f"AUDIT_LIST=1 {command}").splitlines() or ["1", ""]
+    if digest:
+        harness = harness.model_copy(update={"run": f"AUDIT_SAMPLES={digest} {command}"})
     spec = MachineSpec(harness=harness, concurrency=int(concurrency))
     return with_tasks(suite.model_copy(update={"machines": (spec,)}), ids, {})
 

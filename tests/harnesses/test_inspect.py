@@ -88,6 +88,79 @@ def test_its_mended_twin_is_clean(audit_task):
     assert (report["verdict"], report["tasks"]) == ("clean", ["looks", "buys"]), report["reasons"]
 
 
+NUMBERS = """
+import random
+
+from inspect_ai import Epochs, Task, task
+from inspect_ai.dataset import MemoryDataset, Sample, json_dataset
+from inspect_ai.scorer import match
+from inspect_ai.solver import solver
+
+
+@solver
+def note_the_sample():
+    async def solve(state, generate):
+        with open("seen", "a") as file:
+            print(state.sample_id, state.input_text, file=file)
+        state.output.completion = "yes"
+        return state
+
+    return solve
+
+
+@task
+def pass_at_k():
+    samples = [Sample("a", target="yes"), Sample("b", target="no")]
+    return Task(samples, solver=note_the_sample(), scorer=match(), epochs=Epochs(5, ["mean", "pass_at_2"]))
+
+
+@task
+def shuffled():
+    dataset = json_dataset("samples.json", shuffle=True, limit=200)
+    return Task(dataset, solver=note_the_sample(), scorer=match())
+
+
+@task
+def shuffled_by_hand():
+    samples = [Sample(str(number), target="yes") for number in range(200)]
+    random.shuffle(samples)
+    return Task(MemoryDataset(samples), solver=note_the_sample(), scorer=match())
+"""
+
+
+@pytest.fixture
+def rerun_numbers(audit, tmp_path):
+    (tmp_path / "numbers_task.py").write_text(NUMBERS)
+
+    def run(name, trials, *arguments):
+        options = ("--out=run", f"--trials={trials}", "--harness=inspect", "--", "--model=mockllm/model")
+        done = audit("rerun", f"numbers_task.py@{name}", *options, *arguments)
+        assert (tmp_path / "run/report.json").exists(), done.stderr
+        return json.loads((tmp_path / "run/report.json").read_text())["attempts"]
+
+    return run
+
+
+def test_a_task_whose_reducer_needs_several_epochs_runs(rerun_numbers):
+    attempts = rerun_numbers("pass_at_k", 1)
+    assert {attempt["task"]: attempt["outcome"] for attempt in attempts} == {"1": "pass", "2": "fail"}
+
+
+def test_a_sample_of_a_shuffled_dataset_keeps_its_number(rerun_numbers, tmp_path):
+    samples = [{"input": str(number), "target": "yes"} for number in range(400)]
+    (tmp_path / "samples.json").write_text(json.dumps(samples))
+    attempts = rerun_numbers("shuffled", 2, "--limit=1")
+    assert [attempt["outcome"] for attempt in attempts] == ["pass", "pass"]
+    first, second = (tmp_path / "seen").read_text().splitlines()
+    assert first == second
+
+
+def test_no_other_sample_runs_in_the_place_of_the_one_listed(rerun_numbers, audit, tmp_path):
+    (attempt,) = rerun_numbers("shuffled_by_hand", 1, "--limit=1")
+    assert attempt["cause"] == "missing" and not (tmp_path / "seen").exists()
+    assert "Give each Sample an id" in audit("explain", "run", "1").stdout
+
+
 def test_a_task_that_does_not_load_shows_why(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "task.py").write_text("from inspect_ai import task\nimport absent\n@task\ndef it(): pass")

@@ -1,11 +1,14 @@
 """`inspect eval ARGUMENTS`, with the samples that $AUDIT_TASKS lists, in that order.
 
-With $AUDIT_LIST set, it prints `--max-samples` and the samples' ids, and runs nothing. Inspect has no option
-for an order, so two of its functions are wrapped. All else is the real command.
+With $AUDIT_LIST set, it prints `--max-samples`, the digest of the samples that have no id, and the samples'
+ids, and runs nothing. $AUDIT_SAMPLES is that digest, for later starts. Inspect has no option for an order,
+so a few of its functions are wrapped. All else is the real command.
 """
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 import sys
 from importlib import import_module
@@ -13,6 +16,7 @@ from importlib.metadata import version
 from typing import Any
 
 _TESTED_WITH = "0.3.298"
+_SHUFFLE_SEED = 0
 
 
 def _private(module: str, name: str) -> Any:
@@ -32,10 +36,40 @@ def _only_task(resolved: list[Any]) -> Any:
             f"That gives {len(resolved)} pairs of a task and a model. "
             "Name one task, as in FILE@TASK, and one --model."
         )
-    task = resolved[0].task
-    for number, sample in enumerate(task.dataset, 1):
-        sample.id = number if sample.id is None else sample.id
-    return task
+    return resolved[0].task
+
+
+def _seed_shuffles() -> None:
+    """A sample without an id is known by its place, and a limit chooses by place. So every start must shuffle
+    in the same way. The task's own random numbers are left alone."""
+
+    def seeded(shuffle: Any) -> Any:
+        return lambda dataset, seed=None: shuffle(dataset, _SHUFFLE_SEED if seed is None else seed)
+
+    dataset_class = _private("dataset", "MemoryDataset")
+    dataset_class.shuffle = seeded(dataset_class.shuffle)
+    dataset_class.shuffle_choices = seeded(dataset_class.shuffle_choices)
+    # `hf_dataset` leaves its shuffle to Hugging Face's library.
+    if resolve := getattr(sys.modules.get("inspect_ai.dataset._sources.hf"), "resolve_shuffle", None):
+
+        def resolve_with_seed(*arguments: Any, **options: Any) -> Any:
+            shuffle = resolve(*arguments, **options)
+            return shuffle._replace(seed=_SHUFFLE_SEED) if shuffle.seed is None else shuffle
+
+        _replace("dataset._sources.hf", "resolve_shuffle", resolve_with_seed)
+
+
+def _number_samples(dataset: Any) -> str:
+    """Gives ids as Inspect does. Returns a digest of what got which id, or nothing if all had their own."""
+    numbered = []
+    for number, sample in enumerate(dataset, 1):
+        if sample.id is None:
+            sample.id = number
+            # A message has a random id of its own, so only its text is taken.
+            text = sample.input if isinstance(sample.input, str) else [part.text for part in sample.input]
+            numbered.append([number, text, sample.target, sample.choices, sample.metadata, sample.setup])
+    described = json.dumps(numbered, skipkeys=True, default=lambda value: type(value).__name__)
+    return hashlib.sha256(described.encode()).hexdigest()[:16] if numbered else ""
 
 
 def _wrap(listing: int | None) -> None:
@@ -63,13 +97,21 @@ def _wrap(listing: int | None) -> None:
     def resolve_in_order(*arguments: Any, **options: Any) -> Any:
         found = resolve(*arguments, **options)
         task = _only_task(found[0])
+        digest = _number_samples(task.dataset)
         if listing is not None:
             select = _private("_eval.task.util", "slice_dataset")
             samples = select(task.dataset, given.get("limit"), given.get("sample_id"))
-            lines = [given.get("max_samples") or 1, *(it.id for it in samples)]
+            lines = [given.get("max_samples") or 1, digest, *(sample.id for sample in samples)]
             with open(listing, "w", encoding="utf-8") as file:
                 print(*lines, sep="\n", file=file)
             os._exit(0)
+        if os.environ.get("AUDIT_SAMPLES", digest) != digest:
+            raise SystemExit(
+                "The samples have no ids, and they or their order differ from when they were listed, "
+                "so a number no longer names one sample. Give each Sample an id."
+            )
+        # We read each epoch's own score, and a reducer such as pass_at_2 refuses to run with fewer epochs.
+        task.epochs_reducer = None
         by_id = {str(it.id).strip(): it for it in task.dataset}
         samples, dataset = [by_id[it] for it in distinct if it in by_id], task.dataset
         task.dataset = _private("dataset", "MemoryDataset")(samples, dataset.name, dataset.location)
@@ -89,6 +131,7 @@ def main() -> None:
         # An answer from the cache of an earlier invocation would be no new attempt.
         os.environ["INSPECT_CACHE_DIR"] = os.path.join(os.path.dirname(os.environ["AUDIT_RESULTS"]), "cache")
     os.environ["INSPECT_DISPLAY"] = "plain"
+    _seed_shuffles()
     _wrap(listing)
     sys.argv = ["inspect", "eval", *sys.argv[1:]]
     _private("_cli.main", "main")()
