@@ -1,7 +1,9 @@
 """Audit generated suites and hold each report to the truth: python -m tests.generated --seeds 0:300 --jobs 2
 
 Exits with 1 after a false accusation, a false clean or an error. Each suite, its truth and its latest run
-stay under .cache/generated, so a second run only audits.
+stay under .cache/generated, so a second run only audits. The last line is the summary.
+
+A flaky suite may be wrong by chance, at the rates in docs/proofs.md. Run its seed again to tell.
 """
 
 import argparse
@@ -12,6 +14,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from tests.generated.judging import audit_and_judge, write_suite
+from tests.generated.suites import FAMILIES, family_of
 
 CACHE = Path(__file__).parents[2] / ".cache/generated"
 
@@ -41,12 +44,23 @@ def print_table(results, count_misses):
     def row(label, cells):
         print(f"{label:<26}", *(f"{it:>10}" for it in cells))
 
-    row("One or two sources flip", ["a task", "none", "all"])
+    row("Real orders flip", ["a task", "none", "all"])
     for label, count in ROWS.items():
         if count_misses or label not in ROWS_OF_MISSES:
             row(label, [sum(map(count, column)) for column in columns])
     for label, pick in {"  median for a suite": statistics.median_low, "  most for a suite": max}.items():
         row(label, [pick([it.executions for it in column] or [0]) for column in columns])
+
+
+def summary(results):
+    executions = [judged.executions for judged in results] or [0]
+    return (
+        f"{len(results)} suites, "
+        f"{sum(len(judged.false_accusations) for judged in results)} false accusations, "
+        f"{sum(judged.is_false_clean for judged in results)} false cleans, "
+        f"{sum(judged.verdict == 'inconclusive' for judged in results)} inconclusive, "
+        f"{sum(executions)} executions (median {statistics.median_low(executions)}, most {max(executions)})"
+    )
 
 
 def audit_each_way(path, ways, count_misses):
@@ -80,8 +94,10 @@ def main():
     parser.add_argument(
         "--count-misses", action="store_true", help="try every order even after a true finding"
     )
+    parser.add_argument("--family", choices=sorted(set(FAMILIES)), help="only the seeds of this family")
     arguments = parser.parse_args()
-    paths = {seed: write_suite(seed, CACHE) for seed in arguments.seeds}
+    seeds = [seed for seed in arguments.seeds if arguments.family in (None, family_of(seed))]
+    paths = {seed: write_suite(seed, CACHE) for seed in seeds}
     ways = {True: "traced", False: "untraced"} if arguments.also_untraced else {True: "traced"}
     results, wrong = {}, []
     with ProcessPoolExecutor(arguments.jobs) as pool:
@@ -95,7 +111,8 @@ def main():
                 for way, judged in zip(ways.values(), results[seed], strict=True):
                     faults += [f"{way}: {it}" for it in judged.faults]
                     missed = "".join(f"; missed: {it}" for it in judged.missed)
-                    line = f"{way:<8} {judged.verdict:<12} {judged.executions:>5} executions{missed}"
+                    line = f"{family_of(seed):<9} {way:<8} {judged.verdict:<12} "
+                    line += f"{judged.executions:>5} executions{missed}"
                     print(f"{seed:>4} {'WRONG' if judged.faults else 'right'} {line}", flush=True)
             if faults:
                 wrong.append("\n    ".join([f"Seed {seed}: {paths[seed]}", *faults]))
@@ -105,6 +122,10 @@ def main():
     if arguments.also_untraced:
         print_agreement(results)
     print(f"\n{len(wrong)} of {len(paths)} suites wrong", *wrong, sep="\n")
+    print()
+    for place, way in enumerate(ways.values()):
+        judged = [each_way[place] for each_way in results.values()]
+        print(f"{way.capitalize()}: {summary(judged)}, {len(paths) - len(results)} errors")
     return bool(wrong)
 
 

@@ -15,7 +15,7 @@ class Judged(NamedTuple):
     verdict: str
     executions: int
     flippable: list[str]
-    """The tasks that up to two sources can flip."""
+    """The tasks that up to two sources can flip, or the whole suite in either order."""
     confirmed: int
     false_accusations: list[str]
     missed: list[str]
@@ -35,9 +35,9 @@ class Judged(NamedTuple):
         ]
 
 
-def write_suite(seed, cache):
+def write_suite(seed, cache, family=None):
     """Its folder is named by its digest, so a change to the generator never meets an older suite's truth."""
-    text = suite_text(seed)
+    text = suite_text(seed, family)
     path = Path(cache, hashlib.sha256(text.encode()).hexdigest()[:16], "audit.toml")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
@@ -49,7 +49,7 @@ def audit_and_judge(path, trace=True, count_misses=True):
     suite, out = auditor.load_suite(path), path.with_name("run" if trace else "run-untraced")
     shutil.rmtree(out, ignore_errors=True)
     report = auditor.order(suite, auditor.Options(machine="local", jobs=1, trace=trace), out=out)
-    with Truth(suite, path.with_name("truth.json")) as truth:
+    with Truth(path, path.with_name("truth.json")) as truth:
         return judge(report, truth, count_misses)
 
 

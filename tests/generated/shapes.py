@@ -4,7 +4,7 @@ Each shape works in a folder of its own, and gives roles for the suite to hand t
 suite leaks is never read from here: cleaners, resets and other shapes change that, so it is measured.
 
 No result may depend on timing. A background process holds its lock or port before its task ends, whoever
-stops one waits until it is gone, and two times are compared only if years lie between them.
+stops one waits until it is gone, and two times are compared only if no load could change their order.
 """
 
 from typing import NamedTuple
@@ -23,21 +23,23 @@ class Shape(NamedTuple):
     roles: list[Role]
     setup: str = ""
     """Makes what a new machine has in the folder."""
+    each_task: Role | None = None
+    """A role that every task takes."""
 
 
-def _sometimes(rng, role):
-    return [role] * (rng.random() < 0.5)
+def sometimes(rng, role):
+    return [role] if rng.random() < 0.5 else []
 
 
-def _minds(rng, condition):
+def minds(rng, condition):
     """A false fail for a task that needs the condition not to hold, or a false pass for one that needs it."""
     return Role(check=f"! {{ {condition}; }}" if rng.random() < 0.65 else condition)
 
 
 def stray_file(rng, folder):
     content = rng.choice(["echo done", VARYING])
-    cleaner = _sometimes(rng, Role(f"rm -f {folder}/stray"))
-    return Shape([Role(f"{content} > {folder}/stray"), _minds(rng, f"test -e {folder}/stray"), *cleaner])
+    cleaner = sometimes(rng, Role(f"rm -f {folder}/stray"))
+    return Shape([Role(f"{content} > {folder}/stray"), minds(rng, f"test -e {folder}/stray"), *cleaner])
 
 
 def overwritten_setting(rng, folder):
@@ -45,20 +47,20 @@ def overwritten_setting(rng, folder):
     stamp = rng.choice(["", f" $({VARYING})"])
     writers = [Role(f"echo {it}{stamp} > {folder}/rc") for it in values]
     setup = rng.choice(["", f"echo default > {folder}/rc"])
-    return Shape([_minds(rng, f"grep -qs strict {folder}/rc"), *writers], setup)
+    return Shape([minds(rng, f"grep -qs strict {folder}/rc"), *writers], setup)
 
 
 def appended_rows(rng, folder):
     writers = [Role(f"echo {it} >> {folder}/rows") for it in ("tea", "milk", "jam")[: rng.randint(1, 3)]]
-    return Shape([_minds(rng, f"test $(cat {folder}/rows | wc -l) -ge {rng.randint(2, 3)}"), *writers])
+    return Shape([minds(rng, f"test $(cat {folder}/rows | wc -l) -ge {rng.randint(2, 3)}"), *writers])
 
 
 def counter(rng, folder):
     steps = [rng.randint(1, 2) for _ in range(rng.randint(1, 2))]
     writers = [Role(f"echo $(($(cat {folder}/count) + {it})) > {folder}/count") for it in steps]
-    reader = _minds(rng, f"test $(cat {folder}/count) -ge {rng.randint(2, 4)}")
+    reader = minds(rng, f"test $(cat {folder}/count) -ge {rng.randint(2, 4)}")
     return Shape(
-        [reader, *writers, *_sometimes(rng, Role(f"echo 0 > {folder}/count"))], f"echo 0 > {folder}/count"
+        [reader, *writers, *sometimes(rng, Role(f"echo 0 > {folder}/count"))], f"echo 0 > {folder}/count"
     )
 
 
@@ -66,42 +68,42 @@ def chain(rng, folder):
     length, verb = rng.choice([2, 2, 3]), rng.choice(["cp", "mv"])
     links = [Role(f"{verb} {folder}/stage-{it} {folder}/stage-{it + 1}") for it in range(1, length)]
     first = Role(f"{rng.choice(['echo raw', VARYING])} > {folder}/stage-1")
-    return Shape([first, *links, _minds(rng, f"test -e {folder}/stage-{length}")])
+    return Shape([first, *links, minds(rng, f"test -e {folder}/stage-{length}")])
 
 
 def two_needed(rng, folder):
-    both = _minds(rng, f"test -e {folder}/key && test -e {folder}/cert")
-    cleaner = _sometimes(rng, Role(f"rm -f {folder}/key"))
+    both = minds(rng, f"test -e {folder}/key && test -e {folder}/cert")
+    cleaner = sometimes(rng, Role(f"rm -f {folder}/key"))
     return Shape([Role(f"touch {folder}/key"), Role(f"touch {folder}/cert"), both, *cleaner])
 
 
 def cancelling_files(rng, folder):
-    reader = _minds(rng, f"test -e {folder}/deny && test ! -e {folder}/allow")
+    reader = minds(rng, f"test -e {folder}/deny && test ! -e {folder}/allow")
     return Shape([Role(f"touch {folder}/deny"), Role(f"touch {folder}/allow"), reader])
 
 
 def toggle(rng, folder):
     flip = Role(f"rm {folder}/on || touch {folder}/on")
-    return Shape([flip, _minds(rng, f"test -e {folder}/on"), *_sometimes(rng, flip)])
+    return Shape([flip, minds(rng, f"test -e {folder}/on"), *sometimes(rng, flip)])
 
 
 def removed_fixture(rng, folder):
     make = f"mkdir -p {folder}/data && echo fixture > {folder}/data/input"
     remove = rng.choice([f"rm -f {folder}/data/input", f"rm -rf {folder}/data", f": > {folder}/data/input"])
     reader = Role(check=f"grep -q fixture {folder}/data/input")
-    return Shape([Role(remove), reader, *_sometimes(rng, Role(make))], make)
+    return Shape([Role(remove), reader, *sometimes(rng, Role(make))], make)
 
 
 def changed_mode(rng, folder):
     tool = f"{folder}/tool"
-    roles = [Role(f"chmod -x {tool}"), Role(check=tool), *_sometimes(rng, Role(f"chmod +x {tool}"))]
+    roles = [Role(f"chmod -x {tool}"), Role(check=tool), *sometimes(rng, Role(f"chmod +x {tool}"))]
     return Shape(roles, f"echo '#!/bin/sh' > {tool} && chmod +x {tool}")
 
 
 def changed_time(rng, folder):
     source, built = f"{folder}/source", f"{folder}/built"
     age = f"touch -d 2020-01-01 {source}"
-    roles = [Role(f"touch {source}"), _minds(rng, f"test {source} -nt {built}"), *_sometimes(rng, Role(age))]
+    roles = [Role(f"touch {source}"), minds(rng, f"test {source} -nt {built}"), *sometimes(rng, Role(age))]
     return Shape(roles, f"{age} && touch -d 2021-01-01 {built}")
 
 
@@ -109,21 +111,21 @@ def changed_link(rng, folder):
     """The bytes at both paths stay the same, and only whether they are one file changes."""
     first, second = f"{folder}/first", f"{folder}/second"
     joins, parts = f"ln -f {first} {second}", f"rm -f {second} && cp -p {first} {second}"
-    reader = _minds(rng, f"test {first} -ef {second}")
-    return Shape([Role(joins), reader, *_sometimes(rng, Role(parts))], f"echo same > {first} && {parts}")
+    reader = minds(rng, f"test {first} -ef {second}")
+    return Shape([Role(joins), reader, *sometimes(rng, Role(parts))], f"echo same > {first} && {parts}")
 
 
 def moved_symlink(rng, folder):
     old, new = (f"ln -sfn {it} {folder}/current" for it in ("v1", "v2"))
-    reader = _minds(rng, f"grep -q two {folder}/current")
+    reader = minds(rng, f"grep -q two {folder}/current")
     setup = f"echo one > {folder}/v1 && echo two > {folder}/v2 && {old}"
-    return Shape([Role(new), reader, *_sometimes(rng, Role(old))], setup)
+    return Shape([Role(new), reader, *sometimes(rng, Role(old))], setup)
 
 
 def random_names(rng, folder):
     writer = Role(f"mktemp {rng.choice(['', '-d '])}{folder}/job.XXXXXXXX")
-    reader = _minds(rng, f"test $(ls {folder} | wc -l) -ge {rng.randint(1, 2)}")
-    return Shape([writer, reader, *_sometimes(rng, Role(f"rm -rf {folder}/job.*"))])
+    reader = minds(rng, f"test $(ls {folder} | wc -l) -ge {rng.randint(1, 2)}")
+    return Shape([writer, reader, *sometimes(rng, Role(f"rm -rf {folder}/job.*"))])
 
 
 def _in_repository(folder, script):
@@ -142,8 +144,8 @@ def changed_repository(rng, folder):
             (f"{VARYING} > app && git add app && {COMMIT}", "git rev-parse -q --verify HEAD~1"),
         ]
     )
-    cleaner = _sometimes(rng, Role(_in_repository(folder, "git reset -q --hard")))
-    roles = [Role(_in_repository(folder, change)), _minds(rng, _in_repository(folder, condition)), *cleaner]
+    cleaner = sometimes(rng, Role(_in_repository(folder, "git reset -q --hard")))
+    roles = [Role(_in_repository(folder, change)), minds(rng, _in_repository(folder, condition)), *cleaner]
     return Shape(roles, _new_repository(folder))
 
 
@@ -158,7 +160,7 @@ def _store_is_sound(folder):
 def corrupted_store(rng, folder):
     careless = Role(f"test ! -e {folder}/a.blob || echo more >> {folder}/a.blob")
     roles = [Role(_add_to_store(folder, "a")), careless, Role(check=_store_is_sound(folder))]
-    return Shape([*roles, *_sometimes(rng, Role(_add_to_store(folder, "b")))])
+    return Shape([*roles, *sometimes(rng, Role(_add_to_store(folder, "b")))])
 
 
 def _start_worker(folder):
@@ -175,8 +177,8 @@ def _worker_runs(folder):
 
 
 def background_worker(rng, folder):
-    stopper = _sometimes(rng, Role(_stop_worker(folder)))
-    return Shape([Role(_start_worker(folder)), _minds(rng, _worker_runs(folder)), *stopper])
+    stopper = sometimes(rng, Role(_stop_worker(folder)))
+    return Shape([Role(_start_worker(folder)), minds(rng, _worker_runs(folder)), *stopper])
 
 
 def _with_socket(port, script):
@@ -202,7 +204,7 @@ def second_trial(rng, folder):
             Role(f"cp {folder}/notes {folder}/answer; echo 42 > {folder}/notes", f"test -e {folder}/answer"),
         ]
     )
-    return Shape([role, *_sometimes(rng, Role(f"rm -rf {folder}"))])
+    return Shape([role, *sometimes(rng, Role(f"rm -rf {folder}"))])
 
 
 LEAKING = [
@@ -241,7 +243,7 @@ def sound_repository(rng, folder):
     commit = _in_repository(folder, f"{VARYING} > app && git add app && {COMMIT}")
     # Unlike `git diff`, this trusts the inodes and times in the index.
     reader = Role(ensure, _in_repository(folder, "git diff-index --quiet HEAD"))
-    return Shape([reader, Role(ensure), *_sometimes(rng, Role(f"{ensure}; {commit}"))])
+    return Shape([reader, Role(ensure), *sometimes(rng, Role(f"{ensure}; {commit}"))])
 
 
 def sound_link(rng, folder):
@@ -249,7 +251,7 @@ def sound_link(rng, folder):
         f"test -e {folder}/first || {{ echo start > {folder}/first && ln {folder}/first {folder}/second; }}"
     )
     writer = Role(f"{ensure}; echo more >> {folder}/first", f"cmp -s {folder}/first {folder}/second")
-    return Shape([writer, *_sometimes(rng, Role(ensure, f"test {folder}/first -ef {folder}/second"))])
+    return Shape([writer, *sometimes(rng, Role(ensure, f"test {folder}/first -ef {folder}/second"))])
 
 
 def sound_times(rng, folder):
@@ -261,13 +263,13 @@ def sound_times(rng, folder):
 def matching_copies(rng, folder):
     writer = Role(f"{VARYING} | tee {folder}/token > {folder}/backup")
     reader = Role(check=f'test "$(cat {folder}/token)" = "$(cat {folder}/backup)"')
-    return Shape([writer, reader, *_sometimes(rng, writer)])
+    return Shape([writer, reader, *sometimes(rng, writer)])
 
 
 def counted_rows(rng, folder):
     writer = Role(f"mktemp {folder}/row.XXXXXXXX >> {folder}/index")
     reader = Role(check=f"test $(ls {folder} | grep -c row) = $(cat {folder}/index | wc -l)")
-    return Shape([writer, reader, *_sometimes(rng, writer)])
+    return Shape([writer, reader, *sometimes(rng, writer)])
 
 
 def own_setting(rng, folder):
@@ -277,7 +279,7 @@ def own_setting(rng, folder):
 
 def shared_worker(rng, folder):
     user = Role(_start_worker(folder), _worker_runs(folder))
-    return Shape([user, *_sometimes(rng, user)])
+    return Shape([user, *sometimes(rng, user)])
 
 
 def residue(rng, folder):

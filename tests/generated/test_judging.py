@@ -1,13 +1,16 @@
 """The judge of generated suites must itself be right: these reports are made up, and the runs are real."""
 
+import json
+import random
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
 
 import auditor
+from tests.generated import memory_shapes, shapes, sign_shapes
 from tests.generated.judging import judge, write_suite
-from tests.generated.shapes import HARMLESS, LEAKING
-from tests.generated.suites import suite_text
+from tests.generated.suites import NO_CHANCE, suite_text
 from tests.generated.truth import Truth, Unsteady
 
 SUITE = """
@@ -21,7 +24,7 @@ task = [
 
 def truth_of(folder, text):
     (folder / "audit.toml").write_text(text)
-    return Truth(auditor.load_suite(folder / "audit.toml"), folder / "truth.json")
+    return Truth(folder / "audit.toml", folder / "truth.json")
 
 
 @pytest.fixture(scope="module")
@@ -89,9 +92,51 @@ def test_a_suite_whose_results_vary_is_refused(tmp_path):
         truth.flips()
 
 
-def test_the_first_300_seeds_give_different_suites_of_every_shape_and_size(tmp_path):
+def test_a_flaky_task_tosses_no_coin_for_the_truth(tmp_path):
+    text = f"""
+    task = [{{ id = "locks", solution = "touch lock", test = "true" }},
+            {{ id = "flaky", solution = "true", test = "test ! -e lock && test x${NO_CHANCE} != x" }}]
+    """
+    with truth_of(tmp_path, text) as truth:
+        assert truth.flips() == {"flaky": ["locks"]}
+
+
+def test_a_black_box_is_run_in_whole_orders_too(tmp_path):
+    text = """
+    [harness]
+    tasks = ["a", "b", "c", "d"]
+    run = '''
+    echo task,pass > $AUDIT_RESULTS/results.csv
+    while read -r task; do
+        used=$((used + 1)); echo $task,$((used <= 3)) >> $AUDIT_RESULTS/results.csv
+    done < $AUDIT_TASKS
+    '''
+    """
+    with truth_of(tmp_path, text) as truth:
+        assert truth.flips() == {"d": ["a", "b", "c"], "a": ["d", "c", "b"]}
+
+
+@pytest.mark.parametrize(
+    "maker", sign_shapes.LEAKING + sign_shapes.HARMLESS, ids=lambda maker: maker.__name__
+)
+def test_a_shape_of_a_sign_leaks_if_it_is_listed_as_leaking(maker, tmp_path):
+    """A slip in a shape's shell would make it harmless, and no audit could then be wrong about it."""
+    shape = maker(random.Random(0), "/workspace")
+    text = f"machine.setup = {json.dumps(shape.setup or 'true')}\n"
+    for number, role in enumerate(shape.roles[:3]):
+        solution, test = json.dumps(role.action or "true"), json.dumps(role.check or "true")
+        text += f'[[task]]\nid = "{number}"\nsolution = {solution}\ntest = {test}\n'
+    with truth_of(tmp_path, text) as truth:
+        assert bool(truth.flips()) == (maker in sign_shapes.LEAKING)
+        if maker in sign_shapes.HARMLESS:
+            assert truth.passes_alone("0")
+
+
+def test_the_first_300_seeds_give_suites_of_every_shape_and_size(tmp_path):
     suites = [auditor.load_suite(write_suite(seed, tmp_path)) for seed in range(300)]
-    assert len({repr(it.tasks) for it in suites}) == 300
-    assert {len(it.tasks) for it in suites} == {3, 4, 5, 6}
-    headings = "".join(suite_text(seed).partition("\n")[0] for seed in range(300))
-    assert [it for it in (*LEAKING, *HARMLESS) if headings.count(f" {it.__name__}") < 5] == []
+    assert {len(suite.tasks) for suite in suites} == {3, 4, 5, 6}
+    headings, bodies = zip(*(suite_text(seed).split("\n", 1) for seed in range(300)), strict=True)
+    assert len(set(bodies)) == 300
+    used = Counter(name for heading in headings for name in heading.partition(": ")[2].split(", "))
+    for module in (shapes, sign_shapes, memory_shapes):
+        assert [maker for maker in module.LEAKING + module.HARMLESS if used[maker.__name__] < 5] == []

@@ -19,7 +19,7 @@ from tests.generated.judging import audit_and_judge, write_suite
     ],
 )
 def test_no_false_accusation_and_no_false_clean(seed, leaks, tmp_path):
-    judged = audit_and_judge(write_suite(seed, tmp_path))
+    judged = audit_and_judge(write_suite(seed, tmp_path, "files"))
     assert bool(judged.flippable) == leaks
     assert judged.faults == []
     assert judged.verdict == ("contaminated" if leaks else "clean")
