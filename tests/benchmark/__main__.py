@@ -5,7 +5,7 @@ import platform
 import sys
 from statistics import median
 
-from tests.benchmark import audits, peers, probing, tracing
+from tests.benchmark import audits, peers, probing, tracing, unpacking
 from tests.engine import BUSYBOX_IMAGE
 
 
@@ -96,6 +96,18 @@ def leftovers():
     growth_of_audits("leftover files", audits.suite_leaving, 5000, 50_000)
 
 
+def mess():
+    before, audited, after = unpacking.seconds_each(), audits.audit(unpacking.SUITE), unpacking.seconds_each()
+    bare = (before + after) / 2 * audited.executions
+    row(
+        f"Ten tasks of 10,000 files: {audited.executions} executions, against unprobed and untraced ones",
+        f"{audited.seconds:.0f} s against {bare:.0f} s, {audited.seconds / bare:.1f}×",
+        "2× or less",
+        audited.seconds <= 2 * bare,
+    )
+    row("Peak memory", f"{audited.peak_bytes / 1e6:.0f} MB", "300 MB or less", audited.peak_bytes <= 300e6)
+
+
 def traced():
     for name, seconds, ours, peer in tracing.workloads(repeats=5):
         has_target = "find" not in name
@@ -131,7 +143,8 @@ def start():
 
 
 PARTS = {
-    part.__name__: part for part in (local, docker, traced, looks, probes, lane, leftovers, scale, start)
+    part.__name__: part
+    for part in (local, docker, traced, looks, probes, lane, leftovers, mess, scale, start)
 }
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():
