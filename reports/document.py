@@ -1,11 +1,16 @@
 """The report document: what report.json holds, and all that a renderer may know.
 
-Secrets are masked before a string gets here. Every string is still untrusted text.
+Before it is published, secrets are masked in every string but those whose type is a Literal or `OwnText`.
+Every string is still untrusted text.
 """
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+OwnText = Annotated[str, "never masked"]
+"""A word of our own or a digest, which programs and renderers go by. It holds no text of a user or a task."""
+ShellCommand = Annotated[str, "masked word by word"]
 
 Outcome = Literal["pass", "fail", "infra"]
 Cause = Literal[
@@ -25,7 +30,7 @@ Cause = Literal[
 Ending = Literal[Cause, "wrong_answer", "agent_timeout", "agent_crashed", "agent_killed", "agent_limit"]
 """Why a trial did not pass."""
 Effect = Literal["false_pass", "false_fail"]
-Kind = str
+Kind = OwnText
 """The probe that saw a leftover, such as `file`, `port`, `process` or `package`. A new probe adds a kind."""
 Verdict = Literal["clean", "contaminated", "inconclusive", "certified", "refused"]
 
@@ -51,7 +56,7 @@ class Resource(Model):
 
 
 class Leftover(Resource):
-    change: str
+    change: OwnText
     """Such as `added`, `removed`, `content, mode`, `listening`, `running` or `installed`."""
     detail: str = ""
     """A port's owner, or a package's version."""
@@ -72,7 +77,7 @@ class Count(Model):
 
 
 class Finding(Model):
-    id: str
+    id: OwnText
     status: Literal["confirmed", "suspected"]
     effect: Effect
     target: str
@@ -99,7 +104,7 @@ class Finding(Model):
     summary: str
     """The finding as one sentence."""
     remedy: str
-    replay: str
+    replay: ShellCommand
     """A shell command that reproduces it."""
 
 
@@ -109,11 +114,11 @@ class Contact(Model):
     task: str
     source: str
     resource: Resource
-    how: str
+    how: OwnText
     """Such as `read`, `exec`, `lookup`, `list`, `create`, `bind` or `connect`."""
-    phase: str = ""
+    phase: OwnText = ""
     """`setup`, `agent` or `test`."""
-    change: str = ""
+    change: OwnText = ""
     """What the source did there, as in a leftover."""
     indirect: bool = False
     """The look was not at the leftover, but at its folder, a path beneath it, or the table of ports."""
@@ -152,7 +157,7 @@ class Usage(Model):
 
 class Attempt(Model):
     task: str
-    arm: str
+    arm: OwnText
     """One of the four arms, `reused-shuffle-N`, `alone` or `fresh`; or `hunt`, `reduce` or `confirm`."""
     trial: int
     circumstance: str = ""
@@ -189,7 +194,7 @@ class Stay(Model):
 
 class Timeline(Model):
     machine: str
-    arm: str
+    arm: OwnText
     trial: int
     attempts: list[int]
     """Indexes into the report's `attempts`, in the order they ran."""
@@ -227,17 +232,17 @@ class Limit(Model):
 
 
 class MachineFacts(Model):
-    kind: str
+    kind: OwnText
     """`local`, `docker`, `command`, `runtime`, `harbor`, or `host` for a harness that runs on the host."""
-    pinned_to: str
+    pinned_to: OwnText
     """The image id, or the host's fingerprint."""
     image: str | None = None
     host: str | None = None
     """For a local machine: the system and kernel that the result holds for."""
     tasks: list[str] = []
-    network: str = "none"
+    network: OwnText = "none"
     allowed_hosts: list[str] = []
-    limits: dict[str, Limit] = {}
+    limits: dict[OwnText, Limit] = {}
     mounts: list[str] = []
     env_names: list[str] = []
     has_reset: bool = False
@@ -245,8 +250,8 @@ class MachineFacts(Model):
 
 class TaskFacts(Model):
     id: str
-    checksum: str
-    timeouts: dict[str, float | None]
+    checksum: OwnText
+    timeouts: dict[OwnText, float | None]
     """Seconds, by phase."""
 
 
@@ -254,12 +259,12 @@ class Manifest(Model):
     """What manifest.json holds: all that is fixed before the first attempt."""
 
     schema_version: Literal[1] = Field(1, alias="schema")
-    run: str
-    command: str
-    version: str
-    date: str
+    run: OwnText
+    command: OwnText
+    version: OwnText
+    date: OwnText
     suite: str
-    suite_checksum: str
+    suite_checksum: OwnText
     protocol: Literal["fresh", "reused"]
     agent: str
     model: str | None = None
@@ -273,7 +278,7 @@ class Manifest(Model):
     """Tasks that cannot be run faithfully, each with the reason."""
     excluded: dict[str, str] = {}
     """Tasks that the suite leaves out, each with its reason."""
-    waivers: dict[str, dict[str, str]] = {}
+    waivers: dict[str, dict[OwnText, str]] = {}
     """By task, then by check: the suite's reason."""
     agent_timeouts: Literal["grade", "fail"] = "grade"
     harness: Literal["command", "pytest", "inspect", "harbor"] | None = None
@@ -287,11 +292,11 @@ class Manifest(Model):
 class Earlier(Model):
     """The run that a rerun repeats."""
 
-    run: str
-    date: str
-    scores: dict[str, Score]
+    run: OwnText
+    date: OwnText
+    scores: dict[OwnText, Score]
     """By arm."""
-    compared_arm: str
+    compared_arm: OwnText
     fresh_minus_earlier: Difference
     drift: list[str]
     """What differs now, as sentences."""
@@ -312,11 +317,11 @@ class Replay(Model):
 
 
 class SweepLevel(Model):
-    arm: str
+    arm: OwnText
     """Such as `1x`, `3x` or `uncapped`. Its score is in the report's `scores`."""
     headroom: float | None
     """Its memory, or else its CPUs, as a multiple of the first level's. Null if uncapped."""
-    limits: dict[str, Limit]
+    limits: dict[OwnText, Limit]
     infra_rate: float
     minus_first: Difference | None
     """Null for the first level."""
@@ -324,7 +329,7 @@ class SweepLevel(Model):
 
 class SweepFlip(Model):
     task: str
-    pass_rates: dict[str, float]
+    pass_rates: dict[OwnText, float]
     """By arm."""
 
 
@@ -389,7 +394,7 @@ class TaskVerdict(Model):
     runner: Literal["audit", "harbor", "harness"] | None
     """Who ran it: our own runner, real Harbor, or the user's harness. Null if it was not run."""
     problems: list[Problem] = []
-    waivers: dict[str, str] = {}
+    waivers: dict[OwnText, str] = {}
     """Those that excused something, each with its reason."""
 
 
@@ -411,17 +416,17 @@ class Channel(Model):
 
 
 class Certificate(Model):
-    digest: str
+    digest: OwnText
     """`sha256:...` over `parts`. `audit certify --verify` computes it again."""
-    parts: dict[str, str]
+    parts: dict[OwnText, OwnText]
     """The digests of `suite`, `image` and `settings`."""
-    settings: dict[str, str | int | float | bool | None] = {}
+    settings: dict[OwnText, str | int | float | bool | None] = {}
     """The options that bear on the verdict, by name. An agent's command is given as its digest."""
-    task_checksums: dict[str, str] = {}
+    task_checksums: dict[str, OwnText] = {}
     """By task, so that `--verify` can name those that changed."""
-    checks_digest: str | None = None
+    checks_digest: OwnText | None = None
     """Over the name and status of each check that was run. None on the cards of version 0.1.0."""
-    task_verdicts_digest: str | None = None
+    task_verdicts_digest: OwnText | None = None
     reference_trials: int
     tasks_at_risk: list[str] = []
     """Those whose score a check that failed or is unknown puts in doubt."""
@@ -438,7 +443,7 @@ class Report(Model):
     verdict: Verdict | None = None
     reasons: list[str] = []
     """Why the verdict is inconclusive, or what else is open beside the findings."""
-    reason_codes: list[str] = []
+    reason_codes: list[OwnText] = []
     """The order audit's reasons, for programs. docs/proofs.md lists them."""
     sensitivity: float | None = None
     """The smallest change in a task's chance of passing that the runs would have caught 95% of the time,
@@ -457,7 +462,7 @@ class Report(Model):
     """The share of exposures tested. Each is one task meeting something that a task leaves."""
     hunt: Hunt | None = None
     tasks: list[str] = []
-    scores: dict[str, Score] = {}
+    scores: dict[OwnText, Score] = {}
     """By arm."""
     fresh_score: Score | None = None
     """The strict pass rate with a new machine and pristine mounts for every attempt."""
@@ -473,9 +478,9 @@ class Report(Model):
     """As `fresh_score`, over the tasks that pass every check. Null if none does."""
     certificate: Certificate | None = None
     """With the four fields above, from `audit certify` only."""
-    verify: str = ""
+    verify: ShellCommand = ""
     """A shell command that tells whether the certificate still matches."""
-    explain: str = ""
+    explain: ShellCommand = ""
     """A shell command that shows the attempts and the output of the first task that a check blames."""
     attempts: list[Attempt] = []
     leftovers: list[Leftover] = []

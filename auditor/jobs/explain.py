@@ -4,7 +4,7 @@ It shows file contents and task output, so it goes to the terminal only.
 """
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple, get_args
@@ -13,9 +13,11 @@ from auditor.analysis.evidence import presence
 from auditor.errors import InputError
 from auditor.jobs.explain_results import Section, overview
 from auditor.jobs.stored import open_record
+from auditor.presenting.boundary import Boundary
 from auditor.presenting.building import build_report
 from auditor.presenting.contacts import rank
 from auditor.presenting.findings import findings_of
+from auditor.presenting.task_names import task_named
 from auditor.running.lanes import Attempt, Hold
 from auditor.running.masking import Masker
 from auditor.running.record import Record
@@ -42,27 +44,34 @@ class _Sitting(NamedTuple):
 
 def explain(run: str | Path, task: str | None) -> list[Section]:
     with open_record(run) as record:
-        report = build_report(record)
-        if task is None:
-            is_scored = report.kind == "rerun" and (record.folder / "report.json").exists()
-            return [
-                *(overview(read_results(record.folder, Selection())) if is_scored else ()),
-                _overview(report, str(run)),
-            ]
-        if task not in report.tasks:
-            task = next((it.target for it in report.findings if it.id == task), task)
-        if task not in report.tasks:
-            near = difflib.get_close_matches(task, report.tasks, n=1) or [
-                it for it in report.tasks if task in it
-            ]
-            hint = (
-                f"Did you mean {near[0]!r}?" if near else f"`audit explain {run}` lists the surprising ones."
-            )
-            raise InputError(f"{run} has no task {task!r}. {hint}")
-        return [section for section in _Story(record, report, task).sections() if section.lines]
+        mask = Boundary.of_record(record).text
+        sections = _sections(record, str(run), task, mask)
+    return [Section(mask(title), list(map(mask, lines))) for title, lines in sections]
 
 
-def _overview(report: Report, run: str) -> Section:
+def _sections(record: Record, run: str, task: str | None, mask: Callable[[str], str]) -> list[Section]:
+    report = build_report(record)
+    if task is None:
+        is_scored = report.kind == "rerun" and (record.folder / "report.json").exists()
+        return [
+            *(overview(read_results(record.folder, Selection())) if is_scored else ()),
+            _overview(report, run, mask),
+        ]
+    task = task_named(task, report.tasks)
+    if task not in report.tasks:
+        task = next((it.target for it in report.findings if it.id == task), task)
+    if task not in report.tasks:
+        near = difflib.get_close_matches(task, report.tasks, n=1) or [it for it in report.tasks if task in it]
+        hint = (
+            f"Did you mean {mask(near[0])!r}?"
+            if near
+            else f"`audit explain {run}` lists the surprising ones."
+        )
+        raise InputError(f"{run} has no task {task!r}. {hint}")
+    return [section for section in _Story(record, report, task).sections() if section.lines]
+
+
+def _overview(report: Report, run: str, mask: Callable[[str], str]) -> Section:
     lines = []
     causes = {it.task: it.cause for it in report.attempts if it.cause and it.arm not in PROOF_ARMS}
     lines += [f"{task}: an infrastructure failure ({cause})" for task, cause in causes.items()]
@@ -88,7 +97,7 @@ def _overview(report: Report, run: str) -> Section:
         return Section("No score is surprising", ["No task hit a limit, depended on another, or varied."])
     tasks = set(report.tasks)
     named = [it for line in lines if (it := line.partition(": ")[0]) in tasks]
-    command = wording.explain_command(run, (named or report.tasks)[0])
+    command = wording.explain_command(run, mask((named or report.tasks)[0]))
     return Section("Surprising scores", [*lines, f"For one task's attempts and output: {command}"])
 
 

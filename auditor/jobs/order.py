@@ -134,7 +134,8 @@ def audit_order(run: OpenRun, orders: observe.Orders, found: Separation) -> Conc
 
     def tell(proof: Proof) -> None:
         likely = likely_carriers(proof, record.shown, run.masker) if proof.carriers else []
-        run.executor.progress.tell(f"Confirmed: {confirmed(proof, record, likely).summary}")
+        summary = run.masker.published(confirmed(proof, record, likely).summary)
+        run.executor.progress.tell(f"Confirmed: {summary}")
 
     try:
         if not record["used_channels"]:

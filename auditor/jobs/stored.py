@@ -5,8 +5,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from auditor.errors import InputError
-from auditor.presenting.building import build_report
-from auditor.presenting.publishing import publish
+from auditor.presenting.publishing import public_report, publish
 from auditor.running.masking import Masker
 from auditor.running.record import Record
 from reports.document import Report
@@ -26,7 +25,7 @@ def open_record(run: str | Path, masker: Masker | None = None) -> Iterator[Recor
 def load_run(run: str | Path, *, include_output: bool | None = None) -> Report:
     """The report of a run folder, built from its record. Writes nothing."""
     with open_record(run) as record:
-        return build_report(record, include_output)
+        return public_report(record, include_output)
 
 
 def render_again(run: str | Path, *, include_output: bool | None = None) -> Report:

@@ -14,6 +14,9 @@ from auditor.errors import InputError
 from auditor.jobs.runnable import with_agent
 from auditor.machines.choice import make_snapshot
 from auditor.machines.snapshot import Site
+from auditor.presenting.boundary import Boundary
+from auditor.presenting.task_names import task_named
+from auditor.running.masking import Masker
 from auditor.running.options import Options
 from auditor.suites.checksums import checksum, suite_checksum
 from auditor.suites.model import CHECK_NAMES, Limits, MachineSpec, Suite
@@ -58,19 +61,28 @@ def verify(suite: Suite, path: Path, given: Mapping[str, Any], max_infra: float 
             issued, ["The certificate was edited: its digest does not fit its tasks' verdicts."]
         )
     suite, options = with_agent(suite, Options(**given))
-    if not_run := {it.task for it in issued.task_verdicts if it.runner is None} - suite.not_audited.keys():
+    ids = {*(task.id for task in suite.tasks), *suite.not_audited}
+    mask = Boundary(Masker.for_suite(suite), ids).text
+    not_run = {task_named(verdict.task, ids) for verdict in issued.task_verdicts if verdict.runner is None}
+    if not_run := not_run - suite.not_audited.keys():
         suite = suite.with_tasks(it for it in suite.tasks if it.id not in not_run)
         suite = suite.model_copy(update={"not_audited": suite.not_audited | dict.fromkeys(not_run, "")})
     asked = digests.settings_of(options, max_infra or 0)
     named = {*given, *["max_infra"] * (max_infra is not None)}
-    settings = then.settings | {name: value for name, value in asked.items() if name in named}
+    settings = dict(then.settings)
+    for name in named & asked.keys():
+        value = asked[name]
+        # The card holds a setting as it was published, which is masked if there was a secret in it.
+        if not (isinstance(value, str) and mask(value) == settings.get(name)):
+            settings[name] = value
     kind = str(settings["machine"]) if settings.get("machine") else None
     images = [_image(kind, spec, suite) for spec in suite.machines]
     checksums = {task.id: checksum(task) for task in suite.tasks}
     now = digests.parts(suite, suite_checksum(suite, list(checksums.values())), images, settings)
     changed = [name for name, value in settings.items() if value != then.settings.get(name)]
+    issued_checksums = {task_named(name, ids): value for name, value in then.task_checksums.items()}
     sentences = {
-        "suite": f"The suite differs: {_suite_change(then.task_checksums, checksums)}.",
+        "suite": f"The suite differs: {mask(_suite_change(issued_checksums, checksums))}.",
         "image": f"The image differs. It is now {', '.join(pinned for _, pinned in images)}.",
         "settings": f"The settings differ: {', '.join(changed)}.",
     }

@@ -65,6 +65,7 @@ def conclusions_of(record: Record) -> dict[str, Any] | None:
 
 
 def build_report(record: Record, include_output: bool | None = None) -> Report:
+    """With the tasks' own ids, and so not yet fit to publish: `public_report` is."""
     manifest = Manifest.model_validate(record["manifest"])
     conclusions, history = conclusions_of(record), record.history
     report = Report(kind=manifest.command, name=manifest.suite, **(conclusions or {}))

@@ -1,10 +1,12 @@
 """Write the publishable files of a run folder."""
 
+from contextlib import closing
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from auditor.errors import AuditError
+from auditor.presenting.boundary import Boundary
 from auditor.presenting.building import build_report
 from auditor.running.record import Record
 from reports.document import Manifest, Report
@@ -27,16 +29,23 @@ def write_json(path: Path, document: BaseModel) -> None:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    write_json(folder / "manifest.json", manifest)
+    """Before the first attempt. The folder's record says what is secret."""
+    with closing(Record(folder)) as record:
+        write_json(folder / "manifest.json", Boundary.of_record(record).document(manifest))
+
+
+def public_report(record: Record, include_output: bool | None = None) -> Report:
+    """All that is rendered, written or returned to a program is made from this."""
+    return Boundary.of_record(record).report(build_report(record, include_output))
 
 
 def publish(record: Record, include_output: bool | None = None) -> Report:
     from reports.graph import leakage_graph, to_dot, to_graphml
     from reports.html import render_html
 
-    report = build_report(record, include_output)
+    report = public_report(record, include_output)
     assert report.manifest is not None
-    write_manifest(record.folder, report.manifest)
+    write_json(record.folder / "manifest.json", report.manifest)
     write_json(record.folder / "report.json", report)
     write_file(record.folder / "report.html", render_html(report))
     if report.hunt:

@@ -1,28 +1,38 @@
-"""Where secrets stand: inside a URL or a connection string, and on the command lines of common clients."""
+"""Tell a secret that we were never given, by its shape or by where it stands in a URL or a command line."""
 
 import re
-from urllib.parse import quote, unquote, unquote_plus
+from collections.abc import Iterator
+
+from auditor.running.known_values import Span
 
 MASK = "***"
 SECRET_WORD = r"(?:key|token|secret|passw(?:or)?d|passphrase|pass|pwd|credentials?|auth)"
+_PASSWORD_WORD = r"(?:passw(?:or)?d|passphrase|secret|(?:api|access|account|secret|private)[_-]?key)"
 
-_PARTS = [
+# Each syntax of a query, a connection string or JSON ends a bare value otherwise.
+_PARAMETER_VALUES = (r"'([^']+)'", r'"([^"]+)"', r"\{([^}]+)\}", r"([^\s&;,]+)", r"([^;]+)", r"(\S+)")
+_PASSWORD_PARTS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         # A password may hold an @ or a / that nobody encoded, so it is read both to the first @ and the last.
         r"://[^\s/:@]*:([^\s@]+)@",
         r"://[^\s/:@]*:(\S+)@",
-        # Without a scheme: Go's user:password@tcp(host), and Oracle's user/password@host.
+        # Go's user:password@tcp(host) has no scheme.
+        r"^[\w.-]+:(?!/)(\S+)@(?!sha256:)",
+        r"^(?:Bearer|Basic|Token) (\S+)$",
+        *(rf'(?:{_PASSWORD_WORD}|\bpwd|[?&](?:token|key|sig))(?:=|": ?){end}' for end in _PARAMETER_VALUES),
+    )
+]
+_POSSIBLE_PARTS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        # Oracle's user/password@host.
         r"(?:^|:thin:)[\w.-]+[:/](?!/)(\S+)@(?!sha256:)",
         # A token in place of the user, or in the path of a webhook. Short ones are ordinary names.
         r"://([^\s/:@]{12,})(?::\S*)?@",
         r"/(?=[a-z_-]*\d)([\w-]{20,})(?=[/?#]|$)",
         r"^(?:Bearer|Basic|Token) (\S+)",
-        # A parameter of a query, of a connection string or of JSON. Each syntax ends a bare value otherwise.
-        *(
-            rf"(?:{SECRET_WORD}|\bsig|signature)\"?\s*[=:]\s*{value}"
-            for value in (r"'([^']+)'", r'"([^"]+)"', r"\{([^}]+)\}", r"([^\s&;,]+)", r"([^;]+)", r"(\S+)")
-        ),
+        *(rf"(?:{SECRET_WORD}|\bsig|signature)\"?\s*[=:]\s*{value}" for value in _PARAMETER_VALUES),
     )
 ]
 
@@ -50,14 +60,50 @@ _SECRET_OPTIONS = {
 # Neither another option nor the ports of `docker run --name mysql -p3306:3306`.
 _VALUE = r"""(?!(?<= )-|[\d.]+:[\d:]+(?!\S))(?:'[^']*'|"[^"]*"|\S)+"""
 _RULES = [
-    (re.compile(rf"(?<![\w.-])(?:{program})(?= )"), re.compile(rf"({option}){_VALUE}"))
+    (re.compile(rf"(?<![\w.-])(?:{program})(?= )"), re.compile(rf"(?:{option})({_VALUE})"))
     for program, option in _SECRET_OPTIONS.items()
 ]
-_END_OF_COMMAND = re.compile(r"(;\s|\s(?:&&?|\|\|?)\s|\n)")
+_END_OF_COMMAND = re.compile(r";\s|\s(?:&&?|\|\|?)\s|\n|\Z")
 # For any other program, -pVALUE counts unless it reads as a word (-print), a port, a path or a setting.
 _ATTACHED_PASSWORD = re.compile(
-    r"(?<!\S)-p(?![a-z_.:-]+(?!\S)|[\d.:,-]+(?:/\w+)?(?!\S)|[./~]|[a-z_-]*=)\S{6,}",
+    r"(?<!\S)-p(?![a-z_.:-]+(?!\S)|[\d.:,-]+(?:/\w+)?(?!\S)|[./~]|[a-z_-]*=)(\S{6,})",
 )
+
+# In each of these patterns, the only group is the secret.
+_WORD_OR_QUOTED = r"""((?:'[^'\n]*'|"[^"\n]*"|\S)+)"""
+_PREFIX = r"(?:[spr]k|gh[pousr]|github_pat|hf|npm|glpat|gsk|xai|xox[a-z])[-_]"
+_SURE = [
+    re.compile(r"://[^\s/:@]{0,200}:([^\s/]{1,500})(?=@)"),
+    re.compile(r"%3A%2F%2F[\w.~-]{0,200}%3A((?:(?!%2F)[\w.~%+-]){1,500})(?=%40)", re.IGNORECASE),
+    re.compile(rf"--[\w-]{{0,40}}(?:{_PASSWORD_WORD}|token)(?:=| (?!-)){_WORD_OR_QUOTED}", re.IGNORECASE),
+    re.compile(rf"""{_PASSWORD_WORD}(?:=["']?|["']: ?["'])([^\s"'&;,\]]{{6,}})""", re.IGNORECASE),
+    # A tokenizer's tests have ids such as pad_token=eos_token.
+    re.compile(r"""token(?:=["']?|["']: ?["'])(?=[a-z_-]{0,200}\d)([^\s"'&;,\]]{8,})""", re.IGNORECASE),
+    re.compile(r"(?:Bearer|Authorization: ?(?:Token|Basic|ApiKey)) (?=[A-Za-z]{0,200}\d)([\w.~+/=-]{12,})"),
+    re.compile(
+        # A task may be called hf-model-inference-server, so there must be a long run that is no word.
+        rf"(?<![A-Za-z0-9])({_PREFIX}(?=[\w-]{{0,80}}?(?=[a-z]{{0,40}}[A-Z\d])[A-Za-z\d]{{16}})[\w-]{{16,}}"
+        r"|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
+    ),
+]
+_LIKELY_TOKEN = re.compile(
+    rf"(?<![A-Za-z0-9])({_PREFIX}[\w-]{{16,}}|xox[a-z]-[\w-]{{10,}}"
+    r"|(?=[A-Za-z0-9]{0,200}[a-z])(?=[A-Za-z0-9]{0,200}[A-Z])(?=[A-Za-z]{0,200}\d)[A-Za-z0-9]{32,})"
+)
+_LIKELY = [
+    _LIKELY_TOKEN,
+    re.compile(r"\b([0-9a-fA-F]{32,})\b"),
+    re.compile(
+        rf"(?:--[\w-]{{0,40}}{SECRET_WORD}(?:=| (?!-))|(?<!\S)-(?:store|key)?pass(?:w(?:or)?d)? (?!-))"
+        + _WORD_OR_QUOTED,
+        re.IGNORECASE,
+    ),
+    re.compile(
+        rf"(?:{SECRET_WORD}[\"']?(?:=|: ?)[\"']?(?:Bearer )?"
+        r"|Authorization: ?(?:Token|Basic|ApiKey) |Bearer |Basic (?=\S{12}))([^\s\"'&]+)",
+        re.IGNORECASE,
+    ),
+]
 
 
 def password_of(secret: str) -> set[str]:
@@ -65,22 +111,42 @@ def password_of(secret: str) -> set[str]:
     return set(re.findall(r"^[\w.@-]+:(?!//|\d+$)(\S+)$", secret))
 
 
+def passwords_inside(value: str) -> set[str]:
+    """Those of a URL or a connection string, which a task may take out and use alone."""
+    return {part for pattern in _PASSWORD_PARTS for part in pattern.findall(value)}
+
+
 def secret_parts(value: str) -> set[str]:
-    """The passwords and tokens inside a value, which a task may take out and use alone."""
-    return {part for pattern in _PARTS for part in pattern.findall(value)}
+    """The same, and every other part that might be a password or a token."""
+    return passwords_inside(value) | {part for pattern in _POSSIBLE_PARTS for part in pattern.findall(value)}
 
 
-def spellings(secret: str) -> set[str]:
-    """As it is, percent-decoded and percent-encoded."""
-    return {secret, unquote(secret), unquote_plus(secret), quote(secret, safe="", errors="surrogateescape")}
+def sure_secrets(text: str) -> Iterator[Span]:
+    """Those that no digest, task id or sentence is mistaken for, so that they can be masked in any text."""
+    for pattern in (*_SURE, _ATTACHED_PASSWORD):
+        yield from (match.span(1) for match in pattern.finditer(text))
+    if " " in text:
+        yield from _secret_options(text)
 
 
-def mask_options(text: str) -> str:
-    """Masks the values of the short options that hold a secret, in every command of a text."""
-    rules = [rule for rule in _RULES if rule[0].search(text)]
-    commands = _END_OF_COMMAND.split(text) if rules else [text]
-    for program, option in rules:
-        for number, command in enumerate(commands):
-            if found := program.search(command):
-                commands[number] = command[: found.end()] + option.sub(rf"\1{MASK}", command[found.end() :])
-    return _ATTACHED_PASSWORD.sub(f"-p{MASK}", "".join(commands))
+def likely_tokens(text: str) -> Iterator[Span]:
+    """For a name that a task made, where masking too much costs little."""
+    return (match.span(1) for match in _LIKELY_TOKEN.finditer(text))
+
+
+def likely_secrets(text: str) -> Iterator[Span]:
+    """The same for a task's output or command line."""
+    for pattern in _LIKELY:
+        yield from (match.span(1) for match in pattern.finditer(text))
+
+
+def _secret_options(text: str) -> Iterator[Span]:
+    """The values of the short options that hold a secret, in every command of a text."""
+    for program, option in _RULES:
+        end = 0
+        while found := program.search(text, end):
+            start, ending = found.end(), _END_OF_COMMAND.search(text, found.end())
+            assert ending is not None
+            end = ending.start()
+            for match in option.finditer(text[start:end]):
+                yield start + match.start(1), start + match.end(1)

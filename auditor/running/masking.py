@@ -1,72 +1,90 @@
-"""Keep secrets and scripts out of whatever may be published. Applied as things are recorded."""
+"""Replace secrets by ***.
 
-import re
-from collections.abc import Iterable
+`Masker.published` is what every published string goes through. It leaves ids, digests and sentences readable.
+The other methods are for text that a task made, as it is recorded, and mask whatever might be a secret.
+"""
 
-from auditor.running.credentials import MASK, SECRET_WORD, mask_options, password_of, secret_parts, spellings
-from auditor.suites.environment import passed_in, tables, with_defaults
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+from auditor.running.credentials import MASK, likely_secrets, likely_tokens, sure_secrets
+from auditor.running.known_values import KnownValues, Span
+from auditor.running.secret_sources import Sensitive
 from auditor.suites.model import Suite
 from reports.text import printable
 
 _LONGEST_NAME = 400
-_SECRET_NAME = re.compile(SECRET_WORD, re.IGNORECASE)
-_KNOWN_TOKEN = re.compile(
-    r"(?<![A-Za-z0-9])(?:(?:sk|pk|rk)[-_][\w-]{16,}|(?:gh[pousr]|github_pat|hf|npm|glpat|gsk|xai)[-_][\w-]{16,}"
-    r"|xox[a-z]-[\w-]{10,}|(?:AKIA|ASIA)[A-Z0-9]{16}|AIza[\w-]{30,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)"
-    r"|(?<![A-Za-z0-9])(?=[A-Za-z0-9]{0,200}[a-z])(?=[A-Za-z0-9]{0,200}[A-Z])"
-    r"(?=[A-Za-z]{0,200}\d)[A-Za-z0-9]{32,}"
-)
-_LONG_HEX = re.compile(r"\b[0-9a-fA-F]{32,}\b")
-_LABELLED_VALUE = re.compile(
-    rf"({SECRET_WORD}[\"']?(?:=|: ?)[\"']?(?:Bearer )?"
-    r"|Authorization: ?(?:Token|Basic|ApiKey) |Bearer |Basic (?=\S{12}))[^\s\"'&]+",
-    re.IGNORECASE,
-)
-_LONG_OPTION = re.compile(
-    rf"(--[\w-]{{0,40}}{SECRET_WORD}(?:=| (?!-))|(?<!\S)-(?:store|key)?pass(?:w(?:or)?d)? (?!-))"
-    r"""(?:'[^'\n]*'|"[^"\n]*"|\S)+""",
-    re.IGNORECASE,
-)
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,200}:)[^\s/]{1,500}(?=@)")
 
 
 class Masker:
-    def __init__(self, secrets: Iterable[str] = (), scripts: dict[str, str] | None = None) -> None:
-        self._secrets = sorted(set(secrets), key=len, reverse=True)
+    def __init__(self, sensitive: Sensitive | None = None, scripts: dict[str, str] | None = None) -> None:
+        self._sensitive = sensitive or Sensitive()
         self._scripts = {f"sh -c {text}".strip(): label for text, label in (scripts or {}).items() if text}
+        self._index()
+
+    def _index(self) -> None:
+        self._secrets = KnownValues(self._sensitive.secrets, in_fragments=True)
+        self._distinct = KnownValues(self._sensitive.distinct)
+        self._given = KnownValues(self._sensitive.given)
+        self._inherited = KnownValues(self._sensitive.inherited)
 
     @classmethod
     def for_suite(cls, suite: Suite) -> "Masker":
-        secrets = passed_in(suite)
-        written = {pair for env in tables(suite) for pair in env.items()}
-        secrets |= {value for name, value in written if _SECRET_NAME.search(name) and "${" not in value}
-        given = (it.partition("=") for it in (suite.harbor.arguments if suite.harbor else ()))
-        secrets |= {value for name, _, value in given if _SECRET_NAME.search(name) and "${" not in value}
-        values = secrets | {with_defaults(value) for _, value in written}
-        secrets |= {part for value in secrets for part in password_of(value)}
-        secrets |= {part for value in values for part in secret_parts(value)}
-        secrets |= {
-            line.strip() for value in secrets for line in value.splitlines() if len(line.strip()) >= 8
-        }
-        # Masking a value such as "1" or "ci" would garble every name, and hide nothing.
-        secrets = {it for value in secrets if len(value) >= 5 for it in spellings(value) if len(it) >= 5}
+        sensitive = Sensitive()
+        sensitive.add_suite(suite)
         scripts = {machine.reset or "": "the reset" for machine in suite.machines}
         for task in suite.tasks:
             for name, phase in (("setup", task.setup), ("solution", task.solution), ("test", task.test)):
                 scripts.setdefault(phase.script, f"the {name} of {task.id}")
-        scripts |= {it.harness.run: "the harness" for it in suite.machines if it.harness}
-        return cls(secrets, scripts)
+        scripts |= {machine.harness.run: "the harness" for machine in suite.machines if machine.harness}
+        return cls(sensitive, scripts)
+
+    @classmethod
+    def for_results(cls, tasks: Iterable[str]) -> "Masker":
+        """For another harness's results, which come with no suite."""
+        sensitive = Sensitive()
+        sensitive.add_host(is_inherited=False)
+        sensitive.add_texts(tasks)
+        return cls(sensitive)
+
+    def learn(self, options: Mapping[str, Any], noted: Iterable[str]) -> None:
+        """Adds what a record knows besides its suite: the run's options, and the secrets that it noted."""
+        self._sensitive.add_command(options.get("agent", ""))
+        # The model and the commit are given in order to be published, even if tasks are given them too.
+        announced = f"{options.get('model') or ''}\n{options.get('harness_commit') or ''}"
+        self._sensitive.add_texts([announced])
+        self._sensitive.distinct = {value for value in self._sensitive.distinct if value not in announced}
+        self._sensitive.distinct.update(noted)
+        self._index()
+
+    def found_in(self, data: object) -> set[str]:
+        """The known secrets in the strings of some JSON data, as they are spelled there."""
+        if not (self._secrets or self._distinct):
+            return set()
+        text = "\0".join(_strings(data))
+        return {text[start:end] for start, end in self._known(text)}
+
+    def _known(self, text: str) -> Iterator[Span]:
+        return chain(self._secrets.spans(text), self._distinct.spans(text))
+
+    def published(self, text: str) -> str:
+        return _masked(text, self._known(text), sure_secrets(text))
 
     def path(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, MASK)
-        return _KNOWN_TOKEN.sub(MASK, text)
+        return _masked(
+            text, self._known(text), self._given.spans(text), sure_secrets(text), likely_tokens(text)
+        )
 
     def text(self, text: str) -> str:
-        text = mask_options(_LONG_HEX.sub(MASK, self.path(text)))
-        for labelled in (_URL_PASSWORD, _LONG_OPTION, _LABELLED_VALUE):
-            text = labelled.sub(rf"\1{MASK}", text)
-        return text
+        return _masked(text, self._in_text(text))
+
+    def output(self, text: str) -> str:
+        """For what a command said. One on the host may quote any value of its environment."""
+        return _masked(text, self._in_text(text), self._inherited.spans(text))
+
+    def _in_text(self, text: str) -> Iterator[Span]:
+        return chain(self._known(text), self._given.spans(text), sure_secrets(text), likely_secrets(text))
 
     def command(self, command: str) -> str:
         # A subshell keeps the command line of the shell that forked it: the whole script.
@@ -77,3 +95,26 @@ class Masker:
         masked = printable(self.command(name) if kind == "process" else self.path(name))
         half = _LONGEST_NAME // 2
         return masked if len(masked) <= _LONGEST_NAME else f"{masked[:half]} … {masked[-half:]}"
+
+
+def _masked(text: str, *found: Iterable[Span]) -> str:
+    """All spans are found in the text as it came, so that masking one secret cannot disguise another."""
+    parts: list[str] = []
+    position = 0
+    for start, end in sorted(chain(*found)):
+        if text.startswith(MASK, start):  # masked earlier, and what follows is the text around it
+            continue
+        if start > position or not parts:
+            parts += [text[position:start], MASK]
+        position = max(position, end)
+    return "".join([*parts, text[position:]])
+
+
+def _strings(data: object) -> Iterator[str]:
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, Mapping):
+        yield from _strings([*data.keys(), *data.values()])
+    elif isinstance(data, list | tuple):
+        for item in data:
+            yield from _strings(item)

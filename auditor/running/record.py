@@ -102,6 +102,7 @@ class Record:
                 if self._masker:
                     db.execute(f"pragma user_version = {FORMAT}")
             self._load()
+        self._teach_masker(self["options"])
 
     def _load(self) -> None:
         rows, history, find = self._db.execute, self.history, self._leftovers.__getitem__
@@ -156,7 +157,10 @@ class Record:
 
     def __setitem__(self, name: str, value: object) -> None:
         text = json.dumps(value)
+        if name == "options":
+            self._teach_masker(value)
         with self._writing() as db:
+            self._note_secrets(value)
             db.execute("replace into facts values (?, ?)", (name, text))
         self._facts[name] = text
         if name in ("order_plan", "drift", "budget_ended", "used_channels"):
@@ -165,6 +169,26 @@ class Record:
     def __getitem__(self, name: str) -> Any:
         """None if it was never set."""
         return json.loads(self._facts.get(name, "null"))
+
+    @property
+    def secrets(self) -> list[str]:
+        """Those that it holds unmasked, and those that the run which it repeats does."""
+        return [*(self["secrets"] or ()), *(self["earlier"] or {}).get("secrets", ())]
+
+    def _note_secrets(self, data: object) -> None:
+        """Call it while writing anything unmasked, such as a task's id or a path that must stay exact.
+
+        A later report can then mask the secrets in it without the run's environment. Only what the record
+        holds anyway is noted, so no other secret of the host reaches the disk.
+        """
+        if self._masker and (found := self._masker.found_in(data)):
+            text = json.dumps(sorted(found.union(self["secrets"] or ())))
+            self._db.execute("replace into facts values ('secrets', ?)", (text,))
+            self._facts["secrets"] = text
+
+    def _teach_masker(self, options: Any) -> None:
+        if self._masker and options:
+            self._masker.learn(options, self.secrets)
 
     def _note_facts(self) -> None:
         history, plan = self.history, self["order_plan"]
@@ -222,7 +246,7 @@ class Record:
 
     def add_fault(self, lane: RecordedLane, text: str) -> None:
         assert self._masker
-        if (text := self._masker.text(text)) not in lane.faults:
+        if (text := self._masker.output(text)) not in lane.faults:
             with self._writing() as db:
                 db.execute("insert into faults (lane, text) values (?, ?)", (lane.id, text))
             lane.faults.append(text)
@@ -230,24 +254,27 @@ class Record:
     def add_attempt(self, lane: RecordedLane, attempt: Attempt) -> None:
         """Gives it its id, and shortens its output."""
         assert self._masker
-        mask = self._masker.text
-        output = mask(attempt.output)
+        mask, mask_output = self._masker.text, self._masker.output
+        output = mask_output(attempt.output)
         attempt.output = output[-OUTPUT_KEPT_IN_MEMORY:]
         kept = replace(
             attempt,
-            notes=list(map(mask, attempt.notes)),
+            notes=list(map(mask_output, attempt.notes)),
             refused_hosts=list(map(mask, attempt.refused_hosts)),
             outside=list(map(mask, attempt.outside)),
             memory_changes=list(map(mask, attempt.memory_changes)),
-            evidence=attempt.evidence and mask(attempt.evidence),
+            evidence=attempt.evidence and mask_output(attempt.evidence),
+            ending_evidence=mask_output(attempt.ending_evidence),
         )
+        data = encoding.encode_attempt(kept)
         row = (
             lane.id,
-            json.dumps(encoding.encode_attempt(kept)),
+            json.dumps(data),
             zlib.compress(output.encode(errors="replace"), 1),
             attempt.trace and attempt.trace.to_bytes(),
         )
         with self._writing() as db:
+            self._note_secrets(data)
             number = db.execute("insert into attempts values (null, ?, ?, ?, ?)", row).lastrowid or 0
         kept.id = attempt.id = number
         self._attempts[number] = kept
@@ -257,7 +284,7 @@ class Record:
         """What the probes have credited to it so far. The latest such entry holds."""
         assert self._masker
         data = {name: getattr(attempt, name) for name in encoding.PROBED_FIELDS}
-        data["notes"] = list(map(self._masker.text, attempt.notes))
+        data["notes"] = list(map(self._masker.output, attempt.notes))
         with self._writing() as db:
             data["left"] = list(map(self._number, attempt.left))
             row = (attempt.id, json.dumps(data), attempt.reset_trace and attempt.reset_trace.to_bytes())
@@ -294,6 +321,7 @@ class Record:
             detail = self._masker.name("process", leftover.detail) if leftover.detail else ""
             ports = [self._masker.name("port", it) for it in leftover.other_ports]
             shown = Shown(self._masker.name(leftover.kind, leftover.name), detail, ports)
+            self._note_secrets([leftover.name, leftover.detail])
             row = (json.dumps(encode(leftover)), json.dumps(shown))
             number = self._db.execute("insert into leftovers (data, shown) values (?, ?)", row).lastrowid
             self._remember(number or 0, leftover, shown)

@@ -1,12 +1,20 @@
 """Secrets on command lines and inside passed-in values are masked, and ordinary words are not."""
 
+import html
 import json
 import os
+import random
+import reprlib
+import string
+from urllib.parse import quote, quote_plus
 
 import pytest
 
 import auditor
+from auditor.presenting.boundary import Boundary
+from auditor.presenting.task_names import masked_names, task_named
 from auditor.running.masking import Masker
+from reports.document import Report, Resource
 from tests.certify.suites import SOUND, toml, write
 
 
@@ -107,6 +115,50 @@ def test_the_secret_parts_of_a_value_are_masked_alone(tmp_path, monkeypatch, val
 @pytest.mark.parametrize("value", ["localhost:54321", "/usr/bin:/usr/local/bin", "python:3.12-slim"])
 def test_a_written_value_that_holds_no_secret_hides_nothing(tmp_path, value):
     assert masker_of(tmp_path, value).text(value) == value
+
+
+def test_no_eight_characters_of_a_secret_survive_in_any_spelling(monkeypatch):
+    randomness = random.Random(0)
+    ways = [str, quote, quote_plus, html.escape, json.dumps, repr, ascii]
+    for _ in range(200):
+        # Every other character is a digit, so that no part of it reads as an ordinary word.
+        others = randomness.choices(
+            f"{string.ascii_letters}{string.punctuation} é", k=randomness.randint(8, 30)
+        )
+        secret = "".join(f"{randomness.randrange(10)}{other}" for other in others)
+        monkeypatch.setenv("SERVICE_KEY", secret)
+        masker = Masker.for_results([])
+        assert set(masker.published(reprlib.repr(secret))) <= set("*.'\"")
+        for way in ways:
+            spelling = way(secret).strip("'\"")
+            start = randomness.randrange(len(spelling) - 9)
+            for part in (spelling, spelling[start:], spelling[: start + 9], spelling[start : start + 9]):
+                before = "x" * randomness.randrange(4)
+                shown = masker.published(f"{before}\n{part}\nand on")
+                assert shown.startswith(f"{before}\n") and shown.endswith("\nand on")
+                assert not any(part[place : place + 8] in shown for place in range(len(part) - 7)), part
+
+
+def test_a_field_that_is_added_later_is_masked(monkeypatch):
+    class Later(Report):
+        remark: str
+        by_name: dict[str, list[tuple[int, Resource | str]]] | None = None
+
+    monkeypatch.setenv("SERVICE_KEY", secret := "7c1e-lantern-90f2")
+    rows = [(1, secret), (2, Resource(kind="file", name=f"/tmp/{secret}"))]
+    report = Later(name="suite", remark=f"It said {secret}.", by_name={secret: rows})
+    masked = Boundary(Masker.for_results([]), []).document(report)
+    assert masked.remark == "It said ***."
+    assert masked.by_name == {"***": [(1, "***"), (2, Resource(kind="file", name="/tmp/***"))]}
+
+
+def test_many_ids_that_are_masked_alike_stay_distinct_and_can_be_looked_up():
+    tasks = [f"connects[redis://:pw{number}@cache]" for number in range(700)]
+    mask = Masker().published
+    names = masked_names(tasks, mask)
+    assert len({len(name) for name in names.values()}) > 1, "no two short tags were the same"
+    assert [task_named(names[task], tasks) for task in tasks] == tasks
+    assert masked_names(names.values(), mask) == {}
 
 
 def test_no_published_file_holds_a_secret(audit, tmp_path):
