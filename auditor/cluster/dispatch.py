@@ -81,6 +81,8 @@ class Dispatcher:
                 if event == "ended":
                     result: LaneResult = value
                     return result
+                if event == "disturbed":
+                    raise value
                 if event == "charge":
                     answer = _is_affordable(recorder)
                     charged += answer

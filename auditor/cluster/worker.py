@@ -25,7 +25,7 @@ from auditor.machines.docker import engine, images
 from auditor.machines.local.snapshot import scratch_parent
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.running.agents import Agent
-from auditor.running.lanes import Attempt, BudgetSpent, Lane
+from auditor.running.lanes import Attempt, BudgetSpent, Disturbed, Lane
 from auditor.running.runner import LaneRunner, ReadySnapshot, make_ready
 from auditor.suites.model import MachineSpec, Task
 
@@ -80,6 +80,8 @@ class _RunningLane:
         try:
             self.answers.get()
             self.events.put(("ended", LaneRunner(ready, lane, self).run()))
+        except Disturbed as disturbed:
+            self.events.put(("disturbed", disturbed))
         except Exception as error:
             self.events.put(("raised", error))
 
@@ -167,10 +169,10 @@ class Worker:
         return id(running)
 
     def advance(self, lane: int, answer: object) -> tuple[str, Any]:
-        """Answers the lane's last event, and returns its next. The last is "ended", with the result."""
+        """Answers the lane's last event, and returns its next. The last is "ended" or "disturbed"."""
         self._lanes[lane].answers.put(answer)
         event, value = self._lanes[lane].events.get()
-        if event in ("ended", "raised"):
+        if event in ("ended", "disturbed", "raised"):
             del self._lanes[lane]
         if event == "raised":
             raise value

@@ -6,7 +6,13 @@ from auditor.errors import MachineError
 from auditor.machines import orphans
 from auditor.machines.owners import Orphan
 
-_PLACES = {"local": "local machines", "command": "command machines", "docker": "Docker", "runtime": "Runtime"}
+_PLACES = {
+    "host": "temporary folders",
+    "local": "local machines",
+    "command": "command machines",
+    "docker": "Docker",
+    "runtime": "Runtime",
+}
 
 
 def remove_orphans(builds: bool, warn: Callable[[str], None]) -> Iterator[Orphan]:

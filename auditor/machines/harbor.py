@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Mapping
 from weakref import WeakSet
 
@@ -10,6 +9,7 @@ from auditor.errors import MachineError
 from auditor.machines.contract import Machine
 from auditor.machines.host.machine import HostMachine
 from auditor.machines.snapshot import Snapshot
+from auditor.machines.temporary import TemporaryFolder
 from auditor.suites.checksums import checksum
 from auditor.suites.model import MachineSpec
 from reports.document import Limit
@@ -17,16 +17,19 @@ from reports.document import Limit
 
 class HarborMachine(HostMachine):
     def __init__(self, spec: MachineSpec, replacing: Machine | None = None) -> None:
-        super().__init__(None)
+        super().__init__()
         self.name, self.spec = self.name.replace("host", "harbor"), spec
         self.mounts: dict[str, str] = {}
         """By target: the host's folder."""
+        self._copies: list[TemporaryFolder] = []
         if isinstance(replacing, HarborMachine):
+            self._copies, replacing._copies = replacing._copies, []
             self.mounts, replacing.mounts = replacing.mounts, {}
             replacing.close()
         for mount in (it for it in spec.mounts if it.target not in self.mounts):
             # The outer folder keeps other users out of one that any user of the machine may write.
-            copy = self.mounts[mount.target] = os.path.join(tempfile.mkdtemp(prefix="audit-"), "mount")
+            self._copies.append(TemporaryFolder())
+            copy = self.mounts[mount.target] = str(self._copies[-1].path / "mount")
             try:
                 if mount.source:
                     shutil.copytree(mount.source, copy, symlinks=True)
@@ -38,8 +41,8 @@ class HarborMachine(HostMachine):
                 raise MachineError(f"The mount {mount.target} cannot be copied: {error}") from error
 
     def close(self) -> None:
-        while self.mounts:
-            shutil.rmtree(os.path.dirname(self.mounts.popitem()[1]), ignore_errors=True)
+        while self._copies:
+            self._copies.pop().close()
         super().close()
 
 

@@ -1,4 +1,4 @@
-"""Notes of sandboxes that are not on this host, so that `audit clean` finds those of a killed audit."""
+"""Notes of sandboxes and temporary folders, so that `audit clean` finds those of a killed audit."""
 
 import json
 import os
@@ -20,7 +20,7 @@ def note(kind: str, **facts: object) -> Path:
         entry.write_text(json.dumps(facts | {"owner": owners.this_audit()}))
     except OSError as error:
         raise MachineError(
-            f"A sandbox cannot be noted in {entry.parent}: {error.strerror}. "
+            f"What this audit makes cannot be noted in {entry.parent}: {error.strerror}. "
             "Make room there, or set AUDIT_SCRATCH to another folder."
         ) from error
     return entry

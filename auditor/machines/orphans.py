@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from auditor.errors import MachineError
-from auditor.machines import journal, scratch
+from auditor.machines import journal, scratch, temporary
 from auditor.machines.command import sandbox
 from auditor.machines.owners import Orphan
 
@@ -14,6 +14,8 @@ def of_kind(kind: str, run: str | None = None, builds: bool = False) -> Iterator
     """Removes those of `run`, or else of every audit that has ended, and yields each."""
     if kind == "local":
         yield from scratch.remove_orphans(run)
+    elif kind in ("host", "harbor"):
+        yield from temporary.remove_orphans()
     elif kind == "command":
         yield from sandbox.remove_orphans(run)
     elif kind == "docker":

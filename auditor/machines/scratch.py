@@ -32,7 +32,7 @@ def remove_orphans(run: str | None = None) -> Iterator[Orphan]:
             yield Orphan(f"cgroup {name}", failure)
             if failure:
                 continue  # the folder is how the next clean finds them
-        yield Orphan(f"folder {folder}", _remove_folder(folder))
+        yield Orphan(f"folder {folder}", remove_folder(folder))
 
 
 def _find_cgroups(names: Collection[str]) -> dict[str, list[str]]:
@@ -54,7 +54,7 @@ def _remove_cgroups(paths: list[str]) -> str | None:
     return f"Processes still run under {paths[0]}. End them, and clean again."
 
 
-def _remove_folder(folder: Path) -> str | None:
+def remove_folder(folder: Path) -> str | None:
     """These tools cope with any depth and follow no link inside. Without root, a mode can keep us out."""
     for command in (["rm", "-rf"], ["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
         done = subprocess.run([*command, "--", folder], capture_output=True, check=False)

@@ -43,8 +43,6 @@ class Snapshot(ABC):
         self.limits: dict[str, Limit] = {}
         self.blind_spots: list[str] = []
         self.notes: list[str] = []
-        self.untraced_tasks: set[str] = set()
-        """Those that tracing has disturbed once, and which run without it from then on."""
 
     @abstractmethod
     def start(self, labels: Mapping[str, str], replacing: Machine | None = None) -> Machine:

@@ -9,7 +9,7 @@ from auditor.machines.uploads import upload
 from auditor.running import swebench_grading
 from auditor.running.agents import WROTE_AN_ERROR, Agent, recording_for, take_result
 from auditor.running.grading import REWARD_FILES, NoReward, note_ending, note_untested, reward_from
-from auditor.running.lanes import Attempt, Inspect, Run
+from auditor.running.lanes import Attempt, Disturbed, Inspect, Run
 from auditor.running.lending import Loan
 from auditor.running.outside import used_outside
 from auditor.running.watching import Originals
@@ -38,6 +38,12 @@ def command_for(snapshot: Snapshot, task: Task, phase: Phase) -> Command:
     return Command(phase.script, env, task.workdir or snapshot.workdir, phase.timeout, phase.user)
 
 
+def may_be_spoiled(attempts: list[Attempt], disturbance: Disturbance, is_idle: bool) -> bool:
+    """Many programs repeat an interrupted call, and one that did not would hardly solve its task. Where no
+    agent acts, neither result shows that all went well."""
+    return disturbance.is_certain or is_idle or any(attempt.outcome != "pass" for attempt in attempts)
+
+
 class AttemptRunner:
     """`counters` are the machine's as the attempt began, so that an earlier task's kill does not taint it."""
 
@@ -58,7 +64,7 @@ class AttemptRunner:
         self._tests_output = ""
         self._loan = Loan(machine, originals)
         self._refused_hosts: set[str] = set()
-        self._is_traced = snapshot.can_trace and task.id not in snapshot.untraced_tasks
+        self._is_traced = snapshot.can_trace
         self._agent_folder = _AGENT_FOLDER
         self._traces: list[tuple[str, Trace]] = []
         self._disturbances: list[Disturbance] = []
@@ -68,13 +74,14 @@ class AttemptRunner:
         self._is_traced, self._agent_folder = False, f"{_AGENT_FOLDER}-{number}"
         return self.perform(run)
 
-    def perform(self, run: Run) -> Attempt:
+    def perform(self, run: Run, is_traced: bool = True) -> Attempt:
+        """Raises Disturbed."""
         attempt = self._attempt = Attempt(
             run.task, run.arm, run.trial, "fail", 0.0, machine=self._machine.name, stand_in=run.stand_in
         )
         if run.stand_in:
             self._agent = self._agent._replace(command="oracle" if run.stand_in == "oracle" else "nop")
-        self._is_traced &= not isinstance(run, Inspect)
+        self._is_traced &= is_traced and not isinstance(run, Inspect)
         began, attempt.began_at = time.monotonic(), time.time()
         failure = None
         try:
@@ -104,12 +111,9 @@ class AttemptRunner:
             why = "The attempt did not run its course, so it may not have made all of its looks."
             self._traces.append(("", Trace.of([], why)))
         attempt.trace = join_phases(self._traces)
-        for why, is_certain in self._disturbances:
-            # Many programs repeat an interrupted call, and one that did not would hardly pass.
-            if is_certain or attempt.outcome != "pass":
-                self._snapshot.untraced_tasks.add(self._task.id)
-                attempt.outcome, attempt.reward, attempt.cause, attempt.void = "infra", 0.0, "unknown", True
-                attempt.evidence = f"{why} Its later attempts are not traced; --no-trace spares them all."
+        for disturbance in self._disturbances:
+            if may_be_spoiled([attempt], disturbance, is_idle=self._agent.command == "nop"):
+                raise Disturbed(self._task.id, disturbance.why, attempt.outside)
 
     def _conclude(self, failure: _Infra | None, usage: Usage) -> None:
         attempt = self._attempt

@@ -5,16 +5,19 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
 from auditor.errors import AuditError
 from auditor.running import format_1
+from auditor.running.disturbances import Disturbances
 from auditor.running.history import RecordedLane
 from auditor.running.lanes import (
     OUTPUT_SEARCH,
     Attempt,
     BudgetSpent,
+    Disturbed,
     Inspect,
     Item,
     Lane,
@@ -80,6 +83,8 @@ class Executor:
         """`abort` must end every running machine, so that threads come back."""
         self.jobs, self.budget = jobs, budget
         self.executions = sum(not it.carried for lane in record.history.lanes for it in lane.attempts)
+        self._disturbances = Disturbances(record)
+        self.executions += self._disturbances.executions
         self.record, self.progress = record, progress
         self._run_lane, self._abort, self._expect = run_lane, abort, expect
         self._lock, self._slots = threading.Lock(), threading.Semaphore(jobs)
@@ -147,18 +152,32 @@ class Executor:
 
     def run_anew(self, lane: Lane, key: str = "", occurrence: int = 0) -> RecordedLane:
         """Raises BudgetSpent."""
+        is_traced = True
         while True:
-            with suppress(LaneLost):
-                return self._try(lane, key, occurrence)
+            try:
+                return self._try(lane, key, occurrence, is_traced)
+            except LaneLost:
+                continue
+            except Disturbed:
+                # Nothing in the repeat is traced. Else a long lane could start again for each of its tasks.
+                is_traced = False
 
-    def _try(self, lane: Lane, key: str, occurrence: int) -> RecordedLane:
+    def _try(self, lane: Lane, key: str, occurrence: int, is_traced: bool) -> RecordedLane:
         with self._slots:
             self.check_running()
             self.spend(lane.least_executions, forced=any(it.arm == OUTPUT_SEARCH for it in lane.runs))
             recorded = self.record.begin_lane(lane, key, occurrence)
-            recorder = _Recorder(self, recorded, lane.least_executions)
+            recorder = _Recorder(
+                self, recorded, lane.least_executions, self._disturbances.outside(lane.machine)
+            )
             try:
-                result = self._run_lane(lane, recorder)
+                result = self._run_lane(
+                    replace(self._disturbances.sparing(lane), is_traced=is_traced), recorder
+                )
+            except Disturbed as disturbed:
+                self.check_running()
+                self._disturbances.add(lane.machine, disturbed, recorder.charged - len(recorded.attempts))
+                raise
             finally:
                 self.spend(-recorder.prepaid, forced=True)
             for problem in result.problems:
@@ -204,8 +223,10 @@ def _is_finished(recorded: RecordedLane, lane: Lane) -> bool:
 
 
 class _Recorder:
-    def __init__(self, executor: Executor, lane: RecordedLane, prepaid: int) -> None:
+    def __init__(self, executor: Executor, lane: RecordedLane, prepaid: int, outside: list[str]) -> None:
+        """`outside` is what discarded attempts used. The lane's first attempt takes it into the history."""
         self._executor, self._lane, self.prepaid = executor, lane, prepaid
+        self._outside, self.charged = outside, 0
 
     def charge(self) -> None:
         self._executor.check_running()
@@ -213,9 +234,12 @@ class _Recorder:
             self.prepaid -= 1
         else:
             self._executor.spend(1)
+        self.charged += 1
 
     def attempted(self, attempt: Attempt) -> None:
         self._executor.check_running()
+        if not self._lane.attempts:
+            attempt.outside = list(dict.fromkeys([*attempt.outside, *self._outside]))
         self._executor.record.add_attempt(self._lane, attempt)
         self._executor.progress.attempted(attempt)
         self._executor.count_death(attempt)

@@ -2,18 +2,18 @@
 
 import json
 import os
-import tempfile
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from pathlib import Path
+from contextlib import closing, suppress
 
 from auditor.errors import AuditError, InputError
 from auditor.machines.contract import Command, Completed, Counters, Machine
 from auditor.machines.snapshot import Snapshot
+from auditor.machines.temporary import TemporaryFolder, no_room
 from auditor.machines.uploads import upload
-from auditor.running.lanes import Attempt, Run
+from auditor.running.attempt import may_be_spoiled
+from auditor.running.lanes import HARNESS_ID, Attempt, Disturbed, Run
 from auditor.running.outside import used_outside
 from auditor.scoring.readers import read_all_in
 from auditor.scoring.results import NEVER_REPORTED, ReportedTrial, Selection
@@ -25,8 +25,6 @@ from reports.wording import listed, plural
 _MOST_SILENT = 5
 _OUTPUT_KEPT_IN_A_LIST = 4000
 _OPEN_FOLDER = Entry("folder", 0o777)
-_HARNESS_ID = ""
-"""Stands for the harness among the tasks that are not traced."""
 
 
 class Invoker:
@@ -39,17 +37,22 @@ class Invoker:
         """How many invocations gave no result at all. None once one has given any."""
 
     def invoke(
-        self, machine: Machine, before: Counters, runs: Sequence[Run], concurrency: int = 1
+        self,
+        machine: Machine,
+        before: Counters,
+        runs: Sequence[Run],
+        concurrency: int = 1,
+        is_traced: bool = True,
     ) -> tuple[list[Attempt], Counters]:
-        """In a list, a task with no result is void: nothing shows that it ran."""
+        """In a list, a task with no result is void: nothing shows that it ran. Raises Disturbed."""
         ids, began = [it.task for it in runs], time.time()
-        done, files = self._start(machine, ids, concurrency, is_idle=runs[0].stand_in == "nop")
+        is_idle = runs[0].stand_in == "nop"
+        done, files = self._start(machine, ids, concurrency, is_idle, is_traced)
         seconds = time.time() - began
         trials, problem = self._results(files, ids)
         if not problem and (lacking := [it for it in dict.fromkeys(ids) if it not in trials]):
             problem = f"It gave no result for {listed(lacking, 3)}."
         why = f"The harness {self._ending(done, len(ids))}. {problem}"
-        self._give_up_if_silent(bool(trials), why, done)
         attempts = []
         for run in runs:
             attempt = Attempt(run.task, run.arm, run.trial, "infra", 0.0, "missing", why, machine.name)
@@ -61,10 +64,13 @@ class Invoker:
             attempt.usage = Usage(wall_seconds=round(seconds / len(runs), 4))
             attempts.append(attempt)
         self._add_observations(attempts, done, before, files)
+        if done.disturbance and may_be_spoiled(attempts, done.disturbance, is_idle):
+            raise Disturbed(HARNESS_ID, done.disturbance.why, attempts[0].outside)
+        self._give_up_if_silent(bool(trials), why, done)
         return attempts, done.counters
 
     def _start(
-        self, machine: Machine, ids: list[str], concurrency: int, is_idle: bool
+        self, machine: Machine, ids: list[str], concurrency: int, is_idle: bool, is_traced: bool
     ) -> tuple[Completed, dict[str, bytes]]:
         snapshot, harness, folder = self._snapshot, self._harness, machine.invocation_folder
         listing = "".join(f"{it}\n" for it in ids).encode()
@@ -83,8 +89,11 @@ class Invoker:
             "AUDIT_CONCURRENCY": str(concurrency),
             "AUDIT_INVOCATION": os.urandom(6).hex(),
         }
+        # The host is never new, so it is always asked what the harness used. After a disturbance it
+        # changes its way of tracing by itself.
+        is_traced |= snapshot.spec.is_host
         # pytest's tests are traced one by one, where their looks can be told apart.
-        is_traced = snapshot.can_trace and harness.kind != "pytest" and not snapshot.untraced_tasks
+        is_traced &= snapshot.can_trace and harness.kind != "pytest"
         script = (harness.idle if is_idle else harness.run) or ""
         done = machine.run(
             Command(script, env, snapshot.workdir, harness.timeout * len(ids), trace=is_traced)
@@ -97,14 +106,17 @@ class Invoker:
         self, files: Mapping[str, bytes], ids: list[str]
     ) -> tuple[dict[str, list[ReportedTrial]], str]:
         """By task, where each time that it is listed has a result. Also what is wrong with the rest."""
-        with tempfile.TemporaryDirectory() as folder:
-            for name, data in files.items():
-                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-                Path(folder, name).write_bytes(data)
+        with closing(TemporaryFolder()) as copy:
             try:
-                reported = read_all_in(Path(folder), Selection(scorer=self._harness.scorer))
+                for name, data in files.items():
+                    (copy.path / name).parent.mkdir(parents=True, exist_ok=True)
+                    (copy.path / name).write_bytes(data)
+            except OSError as error:
+                raise no_room(f"The harness's results cannot be copied: {error.strerror}.") from error
+            try:
+                reported = read_all_in(copy.path, Selection(scorer=self._harness.scorer))
             except InputError as error:
-                return {}, f"Its results cannot be read. {error}".replace(folder, "$AUDIT_RESULTS")
+                return {}, f"Its results cannot be read. {error}".replace(str(copy.path), "$AUDIT_RESULTS")
         trials: dict[str, list[ReportedTrial]] = defaultdict(list)
         for trial in (it for it in reported if it.failure != NEVER_REPORTED):
             trials[trial.task].append(trial)
@@ -149,11 +161,6 @@ class Invoker:
                 attempt.cause, attempt.evidence = "oom", f"The kernel killed {kills} process(es) for memory."
         if done.trace and len(attempts) == 1 and not self._snapshot.spec.is_host:
             first.trace = join_phases([("harness", done.trace)])
-        if (it := done.disturbance) and (it.is_certain or any(one.outcome != "pass" for one in attempts)):
-            self._snapshot.untraced_tasks.add(_HARNESS_ID)
-            for attempt in attempts:
-                attempt.outcome, attempt.reward, attempt.cause, attempt.void = "infra", 0.0, "unknown", True
-                attempt.evidence = f"{it.why} Later invocations are not traced; --no-trace spares them all."
 
 
 def _take(attempt: Attempt, trial: ReportedTrial) -> None:

@@ -16,6 +16,9 @@ RERUN_TRIES = 4
 RESET_ID = ""
 """Stands for the reset wherever things are kept by task id. No task has an empty id."""
 
+HARNESS_ID = "\0"
+"""Stands for the user's harness in the same way."""
+
 OUTPUT_SEARCH = "output-search"
 """The arm of inspections that look for what passing attempts wrote. They can only come after the hunt, which
 takes all of a budget that is left. They run no task, so the budget does not stop them."""
@@ -110,6 +113,14 @@ class Lane:
     """If its runs overlap: the second at which each starts. A NewMachine gives each a machine of its own."""
     busy_loops: int = 0
     """How many take a share of the CPU beside its one run."""
+    disturbed: frozenset[str] = frozenset()
+    """The ids of all that tracing has disturbed on its machine. Only the executor sets this and the next,
+    for one try, and neither is recorded."""
+    is_traced: bool = True
+
+    def traces(self, subject: str) -> bool:
+        """Whether to trace this task, the reset or the harness, where the machine allows it."""
+        return self.is_traced and subject not in self.disturbed
 
     @property
     def key(self) -> str:
@@ -199,6 +210,15 @@ class LaneResult(NamedTuple):
     """One for each Run step, in order. Fewer only where the budget ended first."""
     problems: list[str]
     """Failures of a machine or a probe."""
+
+
+class Disturbed(Exception):
+    """Our tracing may have changed what a task, the reset or the harness did. That is no evidence, and it
+    has changed the machine, so the lane ends here and runs again on a new one."""
+
+    def __init__(self, subject: str, why: str, outside: Sequence[str] = ()) -> None:
+        super().__init__(subject, why, outside)
+        self.subject, self.why, self.outside = subject, why, outside
 
 
 class Setback(Exception):

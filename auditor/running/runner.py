@@ -15,9 +15,11 @@ from auditor.running.harbor.invoker import HarborInvoker
 from auditor.running.holding import Holder
 from auditor.running.invocation import Invoker
 from auditor.running.lanes import (
+    HARNESS_ID,
     RESET_ID,
     Attempt,
     BudgetSpent,
+    Disturbed,
     Hold,
     Inspect,
     Lane,
@@ -34,6 +36,10 @@ from auditor.running.shared import SharedState
 from auditor.running.watching import Contents, Originals, ResetBaseline, Watcher
 from auditor.suites.model import Task
 from probes.leftovers import Leftover
+from probes.tracing.looks import Trace
+
+_SPARED = Trace.of([], "Tracing disturbed it once, so it is no longer traced.")
+"""It keeps the earlier traces of a task or the reset from clearing anything."""
 
 
 class ReadySnapshot(NamedTuple):
@@ -66,15 +72,15 @@ class ResetHung(MachineError):
     """What such a machine holds is not known, so it is given up."""
 
 
-def run_reset(snapshot: Snapshot, machine: Machine) -> tuple[Completed, str | None]:
-    """Returns its result and, if it failed, a clause that says how. Raises ResetHung."""
-    spec, is_traced = snapshot.spec, snapshot.can_trace and RESET_ID not in snapshot.untraced_tasks
+def run_reset(snapshot: Snapshot, machine: Machine, is_traced: bool = False) -> tuple[Completed, str | None]:
+    """Returns its result and, if it failed, a clause that says how. Raises ResetHung and Disturbed."""
+    spec, is_traced = snapshot.spec, is_traced and snapshot.can_trace
     assert spec.reset is not None
     done = machine.run(
         Command(spec.reset, snapshot.env, snapshot.workdir, spec.reset_timeout, trace=is_traced)
     )
     if done.disturbance:
-        snapshot.untraced_tasks.add(RESET_ID)
+        raise Disturbed(RESET_ID, done.disturbance.why)
     if done.timed_out:
         raise ResetHung(
             f"The suite's `reset` was still running after {spec.reset_timeout:g} s. "
@@ -187,7 +193,9 @@ class LaneRunner:
 
     def _invoke(self, machine: Machine, runs: Sequence[Run], concurrency: int = 1) -> list[Attempt]:
         assert self._ready.invoker is not None
-        attempts, self._counters = self._ready.invoker.invoke(machine, self._counters, runs, concurrency)
+        attempts, self._counters = self._ready.invoker.invoke(
+            machine, self._counters, runs, concurrency, self._lane.traces(HARNESS_ID)
+        )
         return attempts
 
     def _perform_beside_others(self, machine: Machine, run: Run, number: int) -> Attempt:
@@ -250,7 +258,9 @@ class LaneRunner:
         runner = AttemptRunner(
             ready.snapshot, ready.originals, machine, self._counters, ready.tasks[run.task], ready.agent
         )
-        attempt = runner.perform(run)
+        attempt = runner.perform(run, self._lane.traces(run.task))
+        if run.task in self._lane.disturbed and not isinstance(run, Inspect):
+            attempt.trace = _SPARED
         self._counters = runner.counters
         return attempt
 
@@ -273,9 +283,7 @@ class LaneRunner:
         if watched:
             self._wait()
             watcher.before_reset()
-        done, failure = run_reset(self._ready.snapshot, watcher.machine)
-        if done.disturbance:
-            raise MachineError(f"Tracing disturbed the reset, so use --no-trace. {done.disturbance}")
+        done, failure = run_reset(self._ready.snapshot, watcher.machine, self._lane.traces(RESET_ID))
         self._counters, self._reset_failure = done.counters, failure
         if not watched:
             watcher.wait(self._lane.wait)
@@ -284,7 +292,7 @@ class LaneRunner:
         # What the reset starts must be probed as the baseline saw it, and what it kills must have gone.
         watcher.wait("none" if self._lane.wait == "none" else "idle")
         if self._latest:
-            self._latest.reset_trace = done.trace
+            self._latest.reset_trace = _SPARED if RESET_ID in self._lane.disturbed else done.trace
         if failure and self._latest:
             self._latest.notes.append(f"The reset after it {failure}.")
 

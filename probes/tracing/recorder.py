@@ -9,7 +9,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from probes.tracing import addresses, seccomp, writes
+from probes.tracing import addresses, rings, seccomp, writes
 from probes.tracing.calls import Call, calls_by_number
 from probes.tracing.interpreters import interpreter_of
 from probes.tracing.looks import EVERY_PORT, NEW_FILE_MODE, REMOTE, How, Look
@@ -399,6 +399,16 @@ class Recorder:
         size = min(length, 4096) * seccomp.INSTRUCTION.size
         if seccomp.asks_debugger(self._memory.read_exactly(stopped.thread, pointer, size)):
             raise Conflict("The task hands calls to a debugger through seccomp, which our filter overrides.")
+
+    def _on_ring_setup(self, stopped: StoppedCall) -> None:
+        (flags,) = struct.unpack("=8xI", self._memory.read_exactly(stopped.thread, stopped.values[1], 12))
+        if not rings.can_be_read(flags):
+            self._on_opaque(stopped)
+
+    def _on_ring_enter(self, stopped: StoppedCall) -> None:
+        folder = b"%b/%d" % (self._proc, stopped.thread)
+        if not rings.looks_at_nothing(folder, _as_int(stopped.values[0]), stopped.values[3]):
+            self._on_opaque(stopped)
 
     def _on_opaque(self, stopped: StoppedCall) -> None:
         raise Opaque(f"It called {stopped.call.name}, after which not every look can be seen.")

@@ -17,9 +17,11 @@ NOTIFICATION = struct.Struct("=QIIiIQ6Q")
 """Its id, the thread, flags, the call's number, its architecture and address, and the arguments."""
 RESPONSE = struct.Struct("=QqiI")
 INSTRUCTION = struct.Struct("=HBBI")
+PTRACE, CLONE = (101, 56) if NATIVE == X86_64 else (117, 220)
 
 _WAIT_KILLABLE_RECV = 1 << 5
-_LOAD, _IF_EQUAL, _IF_GREATER, _RETURN = 0x20, 0x15, 0x25, 0x06
+_CLONE_UNTRACED = 0x00800000
+_LOAD, _IF_EQUAL, _IF_GREATER, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x25, 0x45, 0x06
 _NUMBER, _ARCHITECTURE, _ARGUMENTS = 0, 4, 16
 _ALLOW, _NOTIFY = (_RETURN, 0, 0, 0x7FFF0000), (_RETURN, 0, 0, 0x7FC00000)
 _ASK_DEBUGGER = 0x7FF0
@@ -89,6 +91,21 @@ def start_tracing() -> int:
         if error.errno == errno.EINVAL:
             raise OSError("tracing needs Linux 5.19 or later, with seccomp") from error
         raise
+
+
+def stop_for_debugger() -> None:
+    """Hand the same calls to this process's debugger, and those with which it would start its own."""
+    stop = (_RETURN, 0, 0, _ASK_DEBUGGER << 16)
+    program = [
+        (_LOAD, 0, 0, _NUMBER),
+        (_IF_EQUAL, 3, 0, PTRACE),
+        (_IF_EQUAL, 0, 3, CLONE),
+        (_LOAD, 0, 0, _ARGUMENTS),
+        (_IF_ANY_BIT, 0, 1, _CLONE_UNTRACED),
+        stop,
+        *(stop if rule == _NOTIFY else rule for rule in INSTRUCTION.iter_unpack(_TRACING_PROGRAM)),
+    ]
+    install(b"".join(INSTRUCTION.pack(*rule) for rule in program))
 
 
 def take_descriptor(pid: int, descriptor: int) -> int:

@@ -159,7 +159,11 @@ class Supervisor:
         listener = self._listeners[descriptor]
         try:
             received = fcntl.ioctl(descriptor, seccomp.RECEIVE, _BLANK)
-        except (FileNotFoundError, InterruptedError):  # the caller has been signalled, or we have
+        except InterruptedError:
+            return
+        except FileNotFoundError:  # A signal has ended the call, and no later one may come to show the gap.
+            if listener.is_interruptible:
+                self._disturbance = self._disturbance or _INTERRUPTED
             return
         id_, thread, _, number, architecture, _, *values = seccomp.NOTIFICATION.unpack(received)
         # The kernel numbers a filter's calls in order, so a gap is a call that a signal ended first.

@@ -5,11 +5,13 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 
 import psutil
 import pytest
 
+from auditor.machines.temporary import TemporaryFolder
 from tests.command import run_audit
 from tests.harnesses.suites import shell_harness
 
@@ -88,3 +90,15 @@ def test_what_an_invocation_wrote_before_it_timed_out_is_remembered(order):
     tasks = {"hangs": "[ -e model ] || { echo weights > model; sleep 600; }"}
     report = order(shell_harness(tasks, keys='on = "host"\ntimeout = 2'), trials=2, hunt=False)
     assert "outside_state" in report.reason_codes and "./model" in report.reasons[0]
+
+
+@pytest.mark.parametrize("command", [["resume", "run"], ["clean"]])
+def test_the_temporary_folder_of_a_killed_run_is_removed_and_no_other(tmp_path, monkeypatch, command):
+    env = interrupt(tmp_path, {"waits": "hold"}, "kill")
+    (left,) = (tmp_path / "tmp").glob("audit-*")
+    monkeypatch.setenv("AUDIT_SCRATCH", env["AUDIT_SCRATCH"])
+    monkeypatch.setattr(tempfile, "tempdir", env["TMPDIR"])
+    in_use, not_ours = TemporaryFolder(), tmp_path / "tmp/audit-of-the-user"
+    not_ours.mkdir()
+    run_audit(command, tmp_path, env | {"DOCKER_HOST": f"unix://{tmp_path}/no-engine"})
+    assert set(left.parent.glob("audit-*")) == {in_use.path, not_ours}

@@ -1,6 +1,7 @@
 """A harness on the host has no new machine, so what it keeps there must be seen or declared."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -9,8 +10,11 @@ import tomllib
 import psutil
 import pytest
 
+import auditor
+from auditor.errors import AuditError
 from tests import ordinary_user
 from tests.harnesses.suites import found, shell_harness
+from tests.needs import require
 
 HOST = 'on = "host"'
 BANK = {"reads": "! test -e spent", "spends": "touch spent"}
@@ -93,3 +97,29 @@ def test_it_is_traced_without_root(tmp_path):
     ]
     assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 3
     assert "outside_state" in json.loads((tmp_path / "run/report.json").read_text())["reason_codes"]
+
+
+def test_its_output_takes_no_room_on_disk_and_its_start_and_end_are_kept(order):
+    script = 'echo first; head -c 50000000 /dev/zero | tr "\\0" x; echo last; test -p /dev/stdout'
+    report = order(shell_harness({"a": script}, keys=HOST), job=auditor.rerun, trials=1, include_output=True)
+    (attempt,) = report.attempts
+    assert attempt.outcome == "pass" and len(attempt.output) < 70_000
+    assert "first\nxxx" in attempt.output and attempt.output.endswith("xxxlast\n")
+
+
+def test_results_without_end_stop_the_run_with_their_cause(order):
+    script = 'truncate -s 2G "$AUDIT_RESULTS/trace.log"; sleep 600'
+    with pytest.raises(AuditError, match=r"wrote over .* into \$AUDIT_RESULTS"):
+        order(shell_harness({"a": script}, keys=HOST), quick=True)
+
+
+def test_a_full_disk_is_not_blamed_on_its_results(tmp_path):
+    require(os.geteuid() == 0, "only root may mount a small disk")
+    fills = 'cat /dev/zero > "$TMPDIR/filler"'
+    (tmp_path / "audit.toml").write_text(shell_harness({"a": fills}, keys=HOST))
+    (tmp_path / "small").mkdir()
+    script = 'mount -t tmpfs -o size=2m none small && TMPDIR=$PWD/small "$0" -m auditor rerun . --out=run'
+    command = ["unshare", "--mount", "sh", "-c", script, sys.executable]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2 and "results is full. Make room" in done.stderr
+    assert json.loads((tmp_path / "run/report.json").read_text())["executions"] == 0

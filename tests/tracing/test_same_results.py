@@ -1,6 +1,7 @@
 """Tracing changes no result, and says where it cannot see or may have got in the way."""
 
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,13 +11,15 @@ import pytest
 from auditor.machines.contract import Counters
 from auditor.running.agents import Agent
 from auditor.running.attempt import AttemptRunner
-from auditor.running.lanes import Run
+from auditor.running.lanes import Disturbed, Run
 from auditor.suites.model import Phase, Task
 from probes.files import Entry, Placement
 from tests.machines.kinds import Driver, opened
+from tests.needs import require
 from tests.tracing.driving import names_of, run_traced
 from tests.tracing.ways import python
 
+RING_POLLED, RING_OPENAT, RING_EPOLL_CTL = 2, 18, 29
 OWN_LISTENER = python(
     "code = ctypes.create_string_buffer(struct.pack('HBBI', 6, 0, 0, 0x7FFF0000));"
     "libc.prctl(38, 1, 0, 0, 0); call = 317 if os.uname().machine == 'x86_64' else 277;"
@@ -39,10 +42,10 @@ def driver(traced):
 with_python = pytest.mark.parametrize("traced", ["local", "docker_debian"], indirect=True)
 
 
-def perform(driver, test, solution="", task="task"):
-    task = Task(id=task, solution=Phase(script=solution), test=Phase(script=test))
+def perform(driver, test, solution="", is_traced=True):
+    task = Task(id="task", solution=Phase(script=solution), test=Phase(script=test))
     return AttemptRunner(driver.snapshot, None, driver.machine, Counters(), task, Agent()).perform(
-        Run(task.id, "arm")
+        Run(task.id, "arm"), is_traced
     )
 
 
@@ -128,29 +131,62 @@ def test_a_write_that_its_user_may_not_make_is_a_look(driver):
     }
 
 
-@with_python
-def test_io_uring_leaves_traces_incomplete_while_its_process_lives(driver):
-    done = run_traced(
-        driver, python("print(libc.syscall(425, 1, bytes(120)), flush=True); os.fork() or libc.pause()")
+def use_ring(driver, code, flags=0):
+    """`submit` hands the kernel one request with no arguments."""
+    setup = (
+        f"import mmap; params = ctypes.create_string_buffer(struct.pack('8xI', {flags}), 120)\n"
+        "ring = libc.syscall(425, 1, params); print(ring, flush=True)\n"
+        "def submit(operation):\n"
+        "  mmap.mmap(ring, 64, offset=0x10000000)[0] = operation\n"
+        "  mmap.mmap(ring, 64)[struct.unpack_from('I', params, 44)[0]] += 1\n"
+        "  assert libc.syscall(426, ring, 1, 0, 0, None, None) == 1\n"
     )
-    if done.output == b"-1\n":
+    done = run_traced(driver, python(setup + code))
+    if done.output.startswith(b"-1\n"):
         pytest.skip("the engine or the kernel refuses io_uring")
-    assert "io_uring" in done.trace.why_incomplete
+    assert done.exit_status == 0, done.output
+    return done.trace
+
+
+@with_python
+def test_a_ring_that_only_waits_for_events_leaves_the_trace_complete(driver):
+    assert use_ring(driver, f"submit({RING_EPOLL_CTL})").why_incomplete == ""
+
+
+@with_python
+def test_a_ring_that_the_kernel_polls_leaves_the_trace_incomplete(driver):
+    assert "io_uring" in use_ring(driver, "", RING_POLLED).why_incomplete
+
+
+@with_python
+def test_a_ring_that_opens_files_leaves_traces_incomplete_while_its_process_lives(driver):
+    assert "io_uring" in use_ring(driver, f"submit({RING_OPENAT}); os.fork() or libc.pause()").why_incomplete
     assert "io_uring" in run_traced(driver, "true").trace.why_incomplete
 
 
+@pytest.mark.parametrize("traced", ["local"], indirect=True)
+def test_nodes_trace_is_complete_and_shows_what_it_read(driver):
+    require(shutil.which("node"), "Node is not installed")
+    done = run_traced(driver, """node -e 'require("fs").readFile("/for-node", () => console.log("done"))'""")
+    assert done.output == b"done\n" and "/for-node" in names_of(done)
+
+
 @with_python
-def test_a_task_with_its_own_listener_is_no_evidence_once_and_then_untraced(driver):
-    first, second = (perform(driver, OWN_LISTENER, task="listens") for _ in range(2))
-    assert first.void and "seccomp listener" in first.evidence and not first.trace.is_complete
-    assert (second.outcome, second.trace) == ("pass", None)
+def test_a_task_with_its_own_listener_gives_no_attempt_and_passes_untraced(driver):
+    with pytest.raises(Disturbed, match="seccomp listener"):
+        perform(driver, OWN_LISTENER)
+    untraced = perform(driver, OWN_LISTENER, is_traced=False)
+    assert (untraced.outcome, untraced.trace) == ("pass", None)
 
 
 @with_python
 def test_a_task_that_fails_by_an_interrupted_call_is_never_blamed(driver):
-    first, second = (perform(driver, UNDER_A_TIMER, task="timed") for _ in range(2))
-    assert first.outcome == "pass" or (first.void and "A signal interrupted" in first.evidence)
-    assert second.outcome == "pass" or not first.void
+    try:
+        attempt = perform(driver, UNDER_A_TIMER)
+    except Disturbed as disturbed:
+        assert "A signal interrupted" in disturbed.why
+        attempt = perform(driver, UNDER_A_TIMER, is_traced=False)
+    assert attempt.outcome == "pass"
 
 
 def test_a_traced_command_has_the_rights_and_descriptors_of_an_untraced_one(driver):

@@ -12,52 +12,71 @@ import threading
 import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING, cast
 
 from auditor.machines.contract import Command
 from auditor.machines.host.look_log import LookLog
 from probes.tracing.looks import Disturbance, Trace
 
+if TYPE_CHECKING:
+    from probes.tracing.debugger import Debugger
+    from probes.tracing.supervisor import Supervisor
+
 _PR_SET_NO_NEW_PRIVS = 38
+_SECONDS_TO_REPORT = 3
 
 
 def main(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     connection = Connection(descriptor)
-    command, log_path = connection.recv()
+    command, method, log_path = connection.recv()
     log = LookLog(log_path) if log_path else None
     group = _start_group(connection)
-    supervisor = None
-    if command.trace:
-        from probes.tracing.supervisor import Supervisor  # only Linux has it
-
-        supervisor = Supervisor(on_look=log.add if log else None)
+    tracer = _make_tracer(method, log)
     try:
-        shell = supervisor.fork(_give_up_new_rights) if supervisor else os.fork()
+        shell = tracer.fork(_give_up_new_rights) if tracer else os.fork()
         if shell == 0:
             _become(command, group)
 
         def report() -> None:
-            status = os.waitstatus_to_exitcode(os.waitpid(shell, 0)[1])
-            trace, disturbance = supervisor.take() if supervisor else (None, None)
-            disturbance = disturbance or (_refused_rights(trace) if trace else None)
+            ending = cast("Debugger", tracer).wait() if method == "debugger" else os.waitpid(shell, 0)[1]
+            status = os.waitstatus_to_exitcode(ending)
+            trace, disturbance = tracer.take() if tracer else (None, None)
+            disturbance = (_refused_rights(trace) if trace else None) or disturbance
             with suppress(OSError):
                 connection.send((status if status >= 0 else 128 - status, trace, disturbance))
 
         with suppress(OSError):  # the child does the same, and either may come first
             os.setpgid(shell, group)
-        threading.Thread(target=report, daemon=True).start()
+        reporter = threading.Thread(target=report, daemon=True)
+        reporter.start()
         with suppress(EOFError, OSError):
             connection.recv()
     finally:
         os.killpg(group, signal.SIGKILL)
+    reporter.join(_SECONDS_TO_REPORT)  # A command that has timed out has a trace too.
     connection.close()
     # A daemon that has left the group still has our filter, and its calls would fail without us.
-    if supervisor:
+    if tracer:
         os.waitpid(group, 0)
-        while supervisor.has_traced_processes:
+        while tracer.has_traced_processes:
             time.sleep(0.05)
     if log:
         log.end()
+
+
+def _make_tracer(method: str, log: LookLog | None) -> "Supervisor | Debugger | None":
+    """They are imported late, since only Linux has them."""
+    on_look = log.add if log else None
+    if method == "supervisor":
+        from probes.tracing.supervisor import Supervisor
+
+        return Supervisor(on_look=on_look)
+    if method == "debugger":
+        from probes.tracing.debugger import Debugger
+
+        return Debugger(on_look)
+    return None
 
 
 def _start_group(connection: Connection) -> int:

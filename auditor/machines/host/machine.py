@@ -1,23 +1,25 @@
 """One lane's use of the host: the commands that it started, and a folder for their lists and results."""
 
+import math
 import os
 import shutil
 import socket
 import subprocess
 import sys
-import tempfile
+import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
-from typing import IO
 
 import psutil
 
-from auditor.errors import MachineError, ProbeError
-from auditor.machines.contract import OUTPUT_LIMIT, Command, Completed, Machine, clip
-from auditor.machines.host.notes import HostNotes
+from auditor.errors import AuditError, MachineError
+from auditor.machines.contract import Command, Completed, Machine
+from auditor.machines.host.notes import HostNotes, Method
+from auditor.machines.host.output import BoundedOutput
 from auditor.machines.host.outside import LaneStart
+from auditor.machines.temporary import TemporaryFolder, no_room
 from probes.files import Placement
 from probes.leftovers import Activity, Capture
 
@@ -26,6 +28,9 @@ _START_HELPER = (
     "from auditor.machines.host.helper import main; main(int(sys.argv[1]))"
 )
 _SECONDS_TO_END = 5
+_SECONDS_BETWEEN_SIZES = 0.2
+_MOST_RESULT_BYTES = 1 << 30
+_KILLED = 137
 
 
 class HostMachine(Machine):
@@ -36,42 +41,82 @@ class HostMachine(Machine):
         self.name, self._notes = f"host-{os.urandom(3).hex()}", notes
         self.start = start or (notes.lane_start() if notes else LaneStart([], []))
         self._logs: list[Path] = []
-        self._folder = os.path.realpath(tempfile.mkdtemp(prefix="audit-"))
+        self._temporary = TemporaryFolder()
+        self._folder = str(self._temporary.path)
         self.invocation_folder = f"{self._folder}/invocation"
         self._helpers: list[tuple[Connection, subprocess.Popen[bytes]]] = []
         self._is_closed = False
 
     def run(self, command: Command) -> Completed:
         command = command._replace(env=os.environ | dict(command.env))
-        with tempfile.TemporaryFile() as output:
-            connection = self._start_helper(output)
-            began = self._now_on_disk()
-            log = None
-            if self._notes and command.trace:
-                log = self._notes.open_log(self.start, began, self._folder)
-                self._logs.append(log)
-            try:
-                connection.send((command, log and str(log)))
-                if not connection.poll(command.timeout):
-                    _let_go(connection)
-                    return Completed(137, True, _clipped(output))
+        method: Method = "none"
+        if command.trace:
+            method = self._notes.method if self._notes else "supervisor"
+        began, log = self._now_on_disk(), None
+        if self._notes and method != "none":
+            log = self._notes.open_log(self.start, began, self._folder)
+            self._logs.append(log)
+        done = self._run_in_helper(command, method, log)
+        if not (self._notes and command.trace):
+            return done
+        done = done._replace(outside=self._notes.used_by(done.trace, self.start, began, self._folder))
+        if not done.disturbance:
+            return done
+        # Only a signal's disturbance is uncertain, and a debugger is safe from it. The look that the signal
+        # ended was not seen, so the command is repeated whatever its result.
+        self._notes.change_method("none" if done.disturbance.is_certain else "debugger")
+        return done._replace(disturbance=done.disturbance._replace(is_certain=True))
+
+    def _run_in_helper(self, command: Command, method: Method, log: Path | None) -> Completed:
+        output = BoundedOutput()
+        try:
+            connection = self._start_helper(output.sink)
+        finally:
+            os.close(output.sink)
+        status, trace, disturbance = _KILLED, None, None
+        try:
+            connection.send((command, method, log and str(log)))
+            if has_ended := self._wait(connection, command.timeout):
                 status, trace, disturbance = connection.recv()
-            except (EOFError, OSError) as error:
-                said = _clipped(output)[-300:].decode(errors="replace").strip().rpartition("\n")[2]
-                raise MachineError(f"The helper that ran the command on the host died. {said}") from error
-            used = (
-                self._notes.used_by(trace, self.start, began, self._folder) if self._notes and trace else ()
-            )
-            return Completed(
-                status, False, _clipped(output), trace=trace, disturbance=disturbance, outside=used
-            )
+            else:
+                connection.send(None)  # Any message makes the helper end the command.
+                with suppress(EOFError):
+                    if connection.poll(_SECONDS_TO_END):
+                        _, trace, disturbance = connection.recv()
+                _let_go(connection)
+        except (EOFError, OSError) as error:
+            said = output.so_far()[-300:].decode(errors="replace").strip().rpartition("\n")[2]
+            raise MachineError(f"The helper that ran the command on the host died. {said}") from error
+        return Completed(status, not has_ended, output.so_far(), trace=trace, disturbance=disturbance)
+
+    def _wait(self, connection: Connection, timeout: float | None) -> bool:
+        """False if the time ran out. Raises AuditError if the command writes results without end."""
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        # Results are read into memory and copied once, and the rest of the host needs room too.
+        limit = min(_MOST_RESULT_BYTES, shutil.disk_usage(self._folder).free // 3)
+        while True:
+            has_ended = connection.poll(min(max(deadline - time.monotonic(), 0), _SECONDS_BETWEEN_SIZES))
+            if has_ended and not shutil.disk_usage(self._folder).free:
+                raise no_room("The disk that takes the harness's results is full.")
+            if _size_of(self._folder) > limit:
+                _let_go(connection)
+                raise AuditError(
+                    f"The harness wrote over {limit >> 20:,} MiB into $AUDIT_RESULTS, and was ended. Results "
+                    f"may take {_MOST_RESULT_BYTES >> 30} GiB, and a third of the free room in "
+                    f"{os.path.dirname(self._folder)}. Keep other files elsewhere, and run again."
+                )
+            if has_ended or time.monotonic() >= deadline:
+                return has_ended
 
     def _now_on_disk(self) -> int:
         """Files are stamped by a coarser clock than ours."""
-        os.utime(self._folder)
-        return os.stat(self._folder).st_mtime_ns
+        try:
+            os.utime(self._folder)
+            return os.stat(self._folder).st_mtime_ns
+        except FileNotFoundError:
+            raise MachineError("The host's commands have been ended.") from None
 
-    def _start_helper(self, output: IO[bytes]) -> Connection:
+    def _start_helper(self, output: int) -> Connection:
         if self._is_closed:
             raise MachineError("The host's commands have been ended.")
         ours, theirs = Pipe()
@@ -120,7 +165,7 @@ class HostMachine(Machine):
                 else:
                     path.write_bytes(placement.data)
             except OSError as error:
-                raise ProbeError(f"{path} cannot be written: {error.strerror}.") from error
+                raise no_room(f"{path} cannot be written: {error.strerror}.") from error
 
     def kill(self, pids: Collection[int]) -> None:
         assert not pids
@@ -134,7 +179,7 @@ class HostMachine(Machine):
                 process.wait(0.2)
         if self._notes:
             self._notes.close_logs(self._logs)
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._temporary.close()
 
 
 def _let_go(connection: Connection) -> None:
@@ -146,7 +191,11 @@ def _let_go(connection: Connection) -> None:
             pass
 
 
-def _clipped(output: IO[bytes]) -> bytes:
-    size, half = os.fstat(output.fileno()).st_size, OUTPUT_LIMIT // 2
-    head, tail = (os.pread(output.fileno(), half, start) for start in (0, max(size - half, half)))
-    return clip(head, tail, size)
+def _size_of(folder: str) -> int:
+    """The bytes that reading its files would give."""
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):
+                size += os.stat(os.path.join(parent, name)).st_size
+    return size

@@ -10,11 +10,15 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 from auditor.errors import AuditError
 from auditor.machines.host import look_log
 from auditor.machines.host.outside import LaneStart, Outside, Written
-from probes.tracing.looks import Trace
+from probes.tracing.looks import UNTRACED, Trace
+
+Method = Literal["supervisor", "debugger", "none"]
+"""The ways to trace the harness. It moves on to a later one when it is disturbed, and never back."""
 
 
 class HostNotes:
@@ -27,9 +31,15 @@ class HostNotes:
             stored = json.loads(self._file.read_text()) if self._file.exists() else {}
         self._written: Written = {path: tuple(state) for path, state in stored.get("written", {}).items()}
         self._used: list[str] = stored.get("used", [])
+        self.method: Method = stored.get("method", "supervisor")
         self._reported: set[str] = set()
         self._ended_logs = sorted(folder.glob("*.looks"))
         self._read_ended_logs()
+
+    def change_method(self, method: Method) -> None:
+        with self._lock, self._using_disk():
+            self.method = method
+            self._save()
 
     def lane_start(self) -> LaneStart:
         with self._lock:
@@ -43,11 +53,13 @@ class HostNotes:
             look_log.create(log, {"start": start, "began_ns": began_ns, "own_folder": own_folder})
         return log
 
-    def used_by(self, trace: Trace, start: LaneStart, began_ns: int, own_folder: str) -> tuple[str, ...]:
+    def used_by(
+        self, trace: Trace | None, start: LaneStart, began_ns: int, own_folder: str
+    ) -> tuple[str, ...]:
         """What the command used, and what earlier ones used whose attempts may not have been recorded."""
         with self._lock:
             outside = Outside(self._written, start, self._suite_folder, began_ns)
-            used = outside.used_by(trace, own_folder)
+            used = outside.used_by(trace, own_folder) if trace else (UNTRACED,)
             unreported = [name for name in self._used if name not in self._reported]
             self._reported.update(unreported, used)
             return tuple(dict.fromkeys([*used, *unreported]))
@@ -78,7 +90,7 @@ class HostNotes:
     def _save(self) -> None:
         self._folder.mkdir(mode=0o700, exist_ok=True)
         draft = self._file.with_suffix(".new")
-        draft.write_text(json.dumps({"written": self._written, "used": self._used}))
+        draft.write_text(json.dumps({"written": self._written, "used": self._used, "method": self.method}))
         draft.replace(self._file)
 
     @contextmanager

@@ -24,7 +24,7 @@ class HostSnapshot(Snapshot):
         self.workdir, self.host = spec.harness.folder, f"{platform.system()} {platform.release()}"
         self._machines: WeakSet[HostMachine] = WeakSet()
         self._notes: HostNotes | None = None
-        self._is_closed = False
+        self._is_closed, self._is_asked_to_trace = False, site.trace
         self.why_untraced = self._failure_of_trial() if site.trace else "tracing is turned off"
         self.can_trace = not self.why_untraced
         self.blind_spots.append("The harness ran on this host, where nothing is isolated, pinned or probed.")
@@ -40,12 +40,14 @@ class HostSnapshot(Snapshot):
         return "" if done.trace and done.trace.is_complete else "a trial of tracing saw nothing"
 
     def keep_notes_in(self, run_folder: Path) -> None:
-        if self.can_trace:
+        if self._is_asked_to_trace:
             self._notes = HostNotes(run_folder.resolve() / "host-notes", self.workdir)
 
     def start(self, labels: Mapping[str, str], replacing: Machine | None = None) -> HostMachine:
         if self._is_closed:
             raise MachineError("The host's commands have been ended.")
+        if self._notes and not self.can_trace:
+            self._notes.change_method("none")  # If the run is resumed, traces cannot make up for this lane.
         if isinstance(replacing, HostMachine):
             replacing.close()
             machine = HostMachine(self._notes, replacing.start)

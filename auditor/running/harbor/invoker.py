@@ -63,7 +63,12 @@ class HarborInvoker:
         return is_canary and not spec.harbor.has_own_provider
 
     def invoke(
-        self, machine: Machine, before: Counters, runs: Sequence[Run], concurrency: int = 1
+        self,
+        machine: Machine,
+        before: Counters,
+        runs: Sequence[Run],
+        concurrency: int = 1,
+        is_traced: bool = False,
     ) -> tuple[list[Attempt], Counters]:
         assert isinstance(machine, HarborMachine)
         with self._lock:

@@ -5,20 +5,22 @@ import os
 import re
 import signal
 import subprocess
-import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import IO, Literal, NamedTuple
 
 import auditor.suites.drivers
 from auditor.errors import MachineError
+from auditor.machines.temporary import TemporaryFolder
 from auditor.suites.harbor.arguments import HOW_TO_GET_HARBOR, QUIET_ENV
 from auditor.suites.model import Harbor
 
 _SECONDS_TO_CLEAN_UP = 120
 _SECONDS_BETWEEN_LOOKS = 0.05
+_SECONDS_FOR_OUTPUT = 5
+_OUTPUT_BYTES = 2000
 
 
 class PlannedTrial(NamedTuple):
@@ -47,8 +49,8 @@ class Job:
             re.sub(r"[^a-z0-9]+", "-", Path(it.path).name.lower())[:32].strip("-") or "task" for it in trials
         )
         self.folder, self._names = folder, [f"{it}__{os.urandom(4).hex()}" for it in stems]
-        self._scratch = tempfile.TemporaryDirectory(prefix="audit-")
-        self._own = own = Path(self._scratch.name)
+        self._scratch = TemporaryFolder()
+        self._own = own = self._scratch.path
         planned = [
             it._asdict() | {"name": name, "after": None if it.after is None else self._names[it.after]}
             for name, it in zip(self._names, trials, strict=True)
@@ -69,7 +71,7 @@ class Job:
         paths = filter(None, [*auditor.suites.drivers.__path__, os.environ.get("PYTHONPATH")])
         ours = {"AUDIT_HARBOR_PLAN": str(own / "plan.json"), "PYTHONPATH": os.pathsep.join(paths)}
         try:
-            with open(own / "output", "wb") as output:
+            with self._keep_end_of_output() as output:
                 self._process = subprocess.Popen(
                     command,
                     cwd=harbor.folder,
@@ -80,10 +82,19 @@ class Job:
                     start_new_session=True,
                 )
         except OSError as error:
-            self._scratch.cleanup()
+            self._scratch.close()
             raise MachineError(
                 f"Harbor cannot be started in {harbor.folder}: {error.strerror}. {HOW_TO_GET_HARBOR}"
             ) from None
+
+    def _keep_end_of_output(self) -> IO[bytes]:
+        """A process of its own reads it, so that Harbor can go on printing and clean up if we are killed."""
+        with open(self._own / "output", "wb") as kept:
+            self._tail = subprocess.Popen(
+                ["tail", "-c", str(_OUTPUT_BYTES)], stdin=subprocess.PIPE, stdout=kept, start_new_session=True
+            )
+        assert self._tail.stdin
+        return self._tail.stdin
 
     def wait_for(self, place: int) -> Path | str:
         """The trial's folder, or else why Harbor would not make the trial. Raises MachineError."""
@@ -103,9 +114,15 @@ class Job:
 
     @property
     def output(self) -> str:
+        """Its end, once Harbor has ended."""
+        self._wait_for_output()
         with suppress(OSError):
-            return (self._own / "output").read_text(errors="replace")[-2000:].strip()
+            return (self._own / "output").read_text(errors="replace").strip()
         return ""
+
+    def _wait_for_output(self) -> None:
+        with suppress(subprocess.TimeoutExpired):  # Something that Harbor started may still hold the pipe.
+            self._tail.wait(_SECONDS_FOR_OUTPUT)
 
     def interrupt(self) -> None:
         """Harbor then cancels its trials, and removes their containers."""
@@ -118,4 +135,5 @@ class Job:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
-        self._scratch.cleanup()
+        self._wait_for_output()
+        self._scratch.close()
