@@ -1,6 +1,7 @@
 """Name the cause of another harness's infra failure from its error's class or message."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 from click import unstyle
@@ -79,9 +80,11 @@ def recognise(error_class: str, message: str, has_reward: bool = False) -> Failu
         return None
     if failure := recognise_class(error_class):
         return failure
+    # Text that was copied from a web page may have no-break spaces.
+    plain = unicodedata.normalize("NFKC", unstyle(message))
     # A kill for resources comes first, wherever it stands in the message.
     for cause, phrases in (*_PHRASES.items(), *(() if has_reward else _WEAKER_PHRASES.items())):
-        if match := re.search(rf"\b(?:{phrases})\b", unstyle(message), re.IGNORECASE):
+        if match := re.search(rf"\b(?:{phrases})\b", plain, re.IGNORECASE):
             return Failure(cause, f'{error_class or "the error"} says "{match[0]}"')
     return None
 

@@ -171,3 +171,14 @@ def test_an_arm_that_cannot_apply_is_refused(scored):
 
 def test_half_a_surrogate_pair_can_be_written_out(scored):
     assert "ud83d" in scored([{"task": "cut \ud83d", "pass": None}]).model_dump_json()
+
+
+def test_an_error_with_no_break_spaces_keeps_its_cause(scored):
+    report = scored("task,pass,error\na,1,out\u00a0of\u00a0memory\nb,1,\n")
+    assert (report.reward_sum, report.infra_by_cause) == (1, {"oom": 1})
+
+
+@pytest.mark.parametrize("typed", ["Café", "café.", "cafe\u0301", "\uff43afé"])
+def test_a_task_that_is_typed_in_two_ways_is_pointed_out(scored, typed):
+    (warning,) = scored(f"task,pass\ncafé,1\n{typed},0\n").warnings
+    assert "count as separate tasks" in warning and typed in warning

@@ -1,5 +1,6 @@
 """Tables with one row per trial, whether they come as CSV, JSON Lines or JSON."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -152,9 +153,9 @@ def _column_choices(columns: Columns) -> Iterator[str]:
 def _doubts(trials: list[ReportedTrial]) -> Iterator[str]:
     spellings: dict[str, set[str]] = defaultdict(set)
     for trial in trials:
-        spellings[trial.task.casefold()].add(trial.task)
+        spellings[unicodedata.normalize("NFKC", trial.task).casefold().rstrip(".")].add(trial.task)
     if alike := [" and ".join(sorted(tasks)) for tasks in spellings.values() if len(tasks) > 1]:
-        yield f"These differ only in letter case, and count as separate tasks: {listed(alike, 5)}."
+        yield f"These differ only in letter case or typing, and count as separate tasks: {listed(alike, 5)}."
     if trials and trials[-1].task.lower() in _SUMMARY_LABELS:
         yield f"The last row, {trials[-1].task}, counts as a trial. Remove it if it sums up the others."
     if any(trial.retries for trial in trials):
