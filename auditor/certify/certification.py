@@ -8,8 +8,9 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from auditor.analysis.check import Reason
+from auditor.running.executor import Executor
 from auditor.running.history import RecordedLane
-from auditor.running.lanes import Attempt, BudgetSpent, Lane, NewMachine, Reset, Scheduler, Step
+from auditor.running.lanes import Attempt, BudgetSpent, Lane, NewMachine, Reset, Step
 from auditor.running.masking import Masker
 from auditor.search.observe import Orders
 from auditor.suites.model import Suite, Task
@@ -90,7 +91,7 @@ class Ordered(NamedTuple):
 class Certification:
     parameters: Parameters
     machines: Sequence[MachineFacts]
-    scheduler: Scheduler
+    executor: Executor
     masker: Masker
     max_infra: float
     audit_order: Callable[[], Ordered]
@@ -108,7 +109,7 @@ class Certification:
     def run(self, phase: str, lanes: Sequence[Lane]) -> list[list[Attempt]]:
         """An attempt for each run of each lane, void where there was none. No lane runs twice."""
         if new := [lane for lane in dict.fromkeys(lanes) if lane not in self._attempts]:
-            self._attempts.update(zip(new, run_lanes(self.scheduler, phase, new), strict=True))
+            self._attempts.update(zip(new, run_lanes(self.executor, phase, new), strict=True))
         return [self._attempts[lane] for lane in lanes]
 
     def attempts_so_far(self) -> list[Attempt]:
@@ -116,25 +117,41 @@ class Certification:
         return [it for attempts in (*self._attempts.values(), *ordered) for it in attempts]
 
 
-def run_lanes(scheduler: Scheduler, phase: str, lanes: Sequence[Lane]) -> list[list[Attempt]]:
-    scheduler.announce(phase, sum(lane.least_executions for lane in lanes))
-    scheduler.expect(lanes)
-    return scheduler.each(partial(attempts_of, scheduler), lanes)
+def run_lanes(executor: Executor, phase: str, lanes: Sequence[Lane]) -> list[list[Attempt]]:
+    executor.announce(phase, sum(lane.least_executions for lane in lanes))
+    executor.expect(lanes)
+    return executor.each(partial(attempts_of, executor), lanes)
 
 
-def attempts_of(scheduler: Scheduler, lane: Lane) -> list[Attempt]:
+def attempts_of(executor: Executor, lane: Lane) -> list[Attempt]:
     attempts, why = [], "The budget ended first; raise --budget."
     with suppress(BudgetSpent):
-        result = scheduler.run(lane)
-        attempts, why = result.attempts, next(iter(result.problems), why)
+        result = executor.run(lane)
+        attempts, why = list(result.attempts), next(iter(result.problems), why)
     attempts += [
         Attempt(run.task, run.arm, run.trial, "infra", 0.0, "missing", void=True)
         for run in lane.runs[len(attempts) :]
     ]
+    # A lane runs again after its machine died or its run was interrupted, and only the last try comes back.
+    # What went wrong in an earlier try stands, or a retry could turn a failure into a pass.
+    for tried in executor.record.tries(lane.key, 0):
+        for place, earlier in enumerate(tried.attempts):
+            if _went_wrong(earlier) and not _went_wrong(attempts[place]):
+                attempts[place] = earlier
     for attempt in attempts:
         if attempt.void:
             attempt.evidence = attempt.evidence or why
     return attempts
+
+
+def _went_wrong(attempt: Attempt) -> bool:
+    if attempt.stand_in == "inspector":  # it only gathers evidence, and the last try has the most
+        return False
+    if attempt.void:
+        return attempt.cause == "machine_died"
+    if attempt.stand_in in ("nop", "forger"):
+        return attempt.reward > 0 or attempt.outcome == "infra"
+    return attempt.outcome != "pass"
 
 
 def why_failed(inspections: Sequence[Attempt]) -> str | None:

@@ -4,19 +4,20 @@ from collections.abc import Callable, Sequence
 
 from auditor.certify.canary_lanes import groups
 from auditor.certify.certification import Parameters, Separation, attempts_of, why_failed
-from auditor.running.lanes import Attempt, Lane, Scheduler
+from auditor.running.executor import Executor
+from auditor.running.lanes import Attempt, Lane
 
 RunLanes = Callable[[str, Sequence[Lane]], list[list[Attempt]]]
 _PHASE = "Checking that new sandboxes are new"
 
 
-def used_channels(parameters: Parameters, scheduler: Scheduler, is_late: bool) -> list[str]:
+def used_channels(parameters: Parameters, executor: Executor, is_late: bool) -> list[str]:
     """Where one of the user's own sandboxes, which should have been new, held an earlier one's canary."""
     found: list[str] = []
     for group in (it for it in groups(parameters) if parameters.has_own_sandbox(it.machine)):
-        scheduler.announce(_PHASE)
+        executor.announce(_PHASE)
         planned = [group.by_provider(), *(group.late() if is_late else ())]
-        found += group.leaks([it for lane in planned for it in attempts_of(scheduler, lane)])
+        found += group.leaks([it for lane in planned for it in attempts_of(executor, lane)])
     return list(dict.fromkeys(found))
 
 

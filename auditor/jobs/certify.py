@@ -10,7 +10,7 @@ from auditor.errors import InputError
 from auditor.jobs.order import audit_order, describe_order, note_separation
 from auditor.jobs.runnable import with_agent
 from auditor.jobs.runs import OpenRun, start_run
-from auditor.jobs.since import carry_over, facts_from
+from auditor.jobs.since import carry_over, facts_from, note_inputs
 from auditor.machines.choice import kind_of
 from auditor.presenting.conclusions import add_conclusion
 from auditor.presenting.findings import findings_of
@@ -18,7 +18,6 @@ from auditor.running.executor import Progress
 from auditor.running.masking import Masker
 from auditor.running.options import Options
 from auditor.search import observe
-from auditor.suites.checksums import checksum
 from auditor.suites.model import Suite
 from reports.document import Certificate, Manifest, Report
 
@@ -72,8 +71,7 @@ def _parameters(
 def run_checks(run: OpenRun) -> None:
     record = run.record
     manifest = Manifest.model_validate(record["manifest"])
-    if run.suite.is_dataset and not record["machine_checksums"]:
-        record["machine_checksums"] = list(map(checksum, run.suite.machines))
+    note_inputs(run)
     carry_over(run)
     kinds, token = [it.kind for it in manifest.machines], record["token"] or record["run"]
     certification: Certification = Certification(

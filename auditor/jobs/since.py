@@ -4,14 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from auditor.certify import digests
+from auditor.certify.inputs import UNKNOWN, input_digests
 from auditor.certify.untested import is_untested
 from auditor.errors import InputError
 from auditor.jobs.runs import OpenRun
 from auditor.jobs.stored import open_record
 from auditor.running.history import RecordedLane
-from auditor.running.lanes import Run
 from auditor.running.options import Options
 from auditor.running.record import Record
+from auditor.suites.checksums import checksum
 from auditor.suites.model import Suite
 from reports.document import Manifest
 from reports.wording import listed, plural
@@ -43,36 +44,57 @@ def facts_from(earlier: str | Path, suite: Suite, options: Options) -> dict[str,
         return {"since": str(Path(earlier).resolve()), "token": record["token"] or record["run"]}
 
 
-def _identities(record: Record) -> dict[str, tuple[str, str, str]]:
-    """By task: all that its attempts depend on."""
-    manifest = Manifest.model_validate(record["manifest"])
-    machines = zip(manifest.machines, record["machine_checksums"], strict=True)
-    machine_of = {task: (it.pinned_to, checksum) for it, checksum in machines for task in it.tasks}
-    return {it.id: (it.checksum, *machine_of[it.id]) for it in manifest.tasks}
+def note_inputs(run: OpenRun) -> None:
+    """At each start of a run, so that a later --since knows what its attempts depended on."""
+    record = run.record
+    if not run.suite.is_dataset:
+        return
+    now = input_digests(run.suite, record["token"] or record["run"])
+    if record["machine_checksums"]:
+        # A task whose inputs changed during a pause has attempts with the old ones and with the new.
+        then = record["input_digests"] or {}
+        now = {task: now[task] if then.get(task) == now.get(task) else UNKNOWN for task in then | now}
+    record["input_digests"] = now
+    record["machine_checksums"] = record["machine_checksums"] or list(map(checksum, run.suite.machines))
+
+
+def _identities(record: Record) -> dict[str, tuple[object, ...]]:
+    """By task: all that its attempts depend on, apart from the options. Left out where that is not known."""
+    manifest, inputs = Manifest.model_validate(record["manifest"]), record["input_digests"] or {}
+    machine_of: dict[str, tuple[object, ...]] = {}
+    for facts, machine_checksum in zip(manifest.machines, record["machine_checksums"], strict=True):
+        enforced = {name for name, limit in facts.limits.items() if limit.enforced}
+        identity = (machine_checksum, facts.kind, facts.pinned_to, facts.host, enforced)
+        machine_of |= dict.fromkeys(facts.tasks, identity)
+    return {
+        task.id: (manifest.version, task.checksum, inputs.get(task.id), machine_of[task.id])
+        for task in manifest.tasks
+        if inputs.get(task.id) != UNKNOWN
+    }
 
 
 def _stands(recorded: RecordedLane) -> bool:
-    """A failure stands, or a flaky task could be run until it passes. What showed nothing is run again."""
-    is_whole = (
-        recorded.has_ended and not recorded.faults and len(recorded.attempts) == len(recorded.lane.runs)
-    )
+    """A failure stands, even in a lane that was cut short, or a flaky task could be run until it passes.
+    What showed nothing is run again."""
     return (
-        is_whole
+        bool(recorded.attempts)
+        and not recorded.faults
         and recorded.lane.purpose in ("arm", "other")
-        and not any(it.void or is_untested(it) for it in recorded.attempts)
+        and not any(attempt.void or is_untested(attempt) for attempt in recorded.attempts)
     )
 
 
 def carry_over(run: OpenRun) -> None:
     """Copies their lanes into the record, which then answers for them as it does after a pause."""
-    record, machine_of = run.record, {it.id: it.machine for it in run.suite.tasks}
+    record, machine_of = run.record, {task.id: task.machine for task in run.suite.tasks}
     if not record["since"] or record["has_carried"]:
         return
     with open_record(record["since"]) as earlier:
         then, now = _identities(earlier), _identities(record)
-        same = {task for task in now if then.get(task) == now[task]} if earlier["tasks_apart"] else set()
+        is_usable = earlier["tasks_apart"] and not earlier["drift"]
+        same = {task for task in now if then.get(task) == now[task]} if is_usable else set()
         for recorded in filter(_stands, earlier.history.lanes):
-            tasks = [it.task for it in recorded.lane.steps if isinstance(it, Run)]
+            tasks = [step.task for step in recorded.lane.runs]
             if same.issuperset(tasks):
                 _copy(earlier, recorded, record, machine_of[tasks[0]])
         name = earlier["run"]
@@ -82,7 +104,7 @@ def carry_over(run: OpenRun) -> None:
 
 def _copy(earlier: Record, recorded: RecordedLane, record: Record, machine: int) -> None:
     lane = replace(recorded.lane, machine=machine)
-    if any(it.has_ended for it in record.tries(lane.key, 0)):
+    if any(tried.has_ended for tried in record.tries(lane.key, 0)):
         return
     new = record.begin_lane(lane, lane.key)
     for attempt in recorded.attempts:
@@ -90,4 +112,5 @@ def _copy(earlier: Record, recorded: RecordedLane, record: Record, machine: int)
         record.add_attempt(new, copy)
         if copy.probed:
             record.add_probe(copy)
-    record.end_lane(new)
+    if recorded.has_ended and len(recorded.attempts) == len(lane.runs):
+        record.end_lane(new)

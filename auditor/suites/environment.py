@@ -60,7 +60,10 @@ def refuse_unset(suite: Suite) -> None:
 
 def passed_in(suite: Suite) -> set[str]:
     """The values that come from the host's environment."""
-    names = {
-        match[2] for env in tables(suite) for value in env.values() for match in _TEMPLATE.finditer(value)
-    }
-    return {os.environ[name] for name in names if name and name in os.environ}
+    return {os.environ[name] for name in names_in(*tables(suite)) if name in os.environ}
+
+
+def names_in(*envs: Mapping[str, str]) -> set[str]:
+    """The host's variables that these tables ask for, whether or not they are set."""
+    matches = (match for env in envs for value in env.values() for match in _TEMPLATE.finditer(value))
+    return {match[2] for match in matches if match[2]}

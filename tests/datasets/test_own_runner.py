@@ -58,6 +58,27 @@ def test_waivers_are_narrow_and_an_edit_runs_only_its_task(certify, audit, tmp_p
     assert "another trials" in audit("certify", "tasks", "--since", "run", "--trials", 2).stderr
 
 
+def test_a_task_is_run_again_when_a_variable_passed_to_it_has_changed(
+    certify, tmp_path, debian_image, monkeypatch
+):
+    files = {
+        "task.toml": HARBOR_SETTINGS + '[solution.env]\nKEY = "${AUDIT_TEST_KEY}"',
+        "solution/solve.sh": '#!/bin/sh\ncase "$KEY" in valid-*) touch /tmp/solved;; esac',
+    }
+    harbor_task(tmp_path / "tasks/needs-a-key", debian_image, files)
+    harbor_task(tmp_path / "tasks/plain", debian_image)
+    monkeypatch.setenv("AUDIT_TEST_KEY", "valid-swordfish")
+    assert certify("--trials=1")[1].verdict == "certified"
+    monkeypatch.setenv("AUDIT_TEST_KEY", "expired-swordfish")
+    _, report = certify("--trials=1", "--since=run", out="again")
+    assert verdicts(report) == {"needs-a-key": ("fail", "reference", "order"), "plain": ("pass",)}
+    assert {attempt.task for attempt in report.attempts if not attempt.carried} == {"needs-a-key"}
+    _, report = certify("--trials=1", "--since=again", out="unchanged")
+    assert (report.verdict, report.executions) == ("refused", 0)
+    for folder in ("run", "again"):
+        assert not [path for path in (tmp_path / folder).iterdir() if b"swordfish" in path.read_bytes()]
+
+
 def test_what_is_wrong_with_a_task_is_told_from_what_only_looks_so(
     certify, tmp_path, busybox_image, debian_image
 ):
