@@ -1,6 +1,7 @@
 """A contamination and order-dependence auditor for AI-agent evals.
 
-The names in `__all__` are the public API, and keep working in every later release. All else is private.
+The names in `__all__` are the public API, and all else is private. A program that follows the docs keeps
+working, and a break that users gain by has its upgrade step in CHANGELOG.md.
 """
 
 from importlib import import_module

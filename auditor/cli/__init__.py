@@ -2,15 +2,14 @@
 
 import gc
 import io
-import signal
 import sys
-import threading
 from typing import Any
 
 import click
 
 from auditor import machines
 from auditor.cli import certify, host, init, running, score, stored
+from auditor.cli.signals import echo_if_heard, interrupt_on_signals
 from auditor.errors import AuditError
 
 USAGE_ERROR, INTERRUPTED = 2, 130
@@ -18,8 +17,7 @@ USAGE_ERROR, INTERRUPTED = 2, 130
 
 class _Audit(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as on Ctrl-C
+        interrupt_on_signals()
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # an id may be beyond the terminal's encoding
         machines.process_is_ours = True
@@ -32,7 +30,7 @@ class _Audit(click.Group):
             click.echo(f"Error: {printable_lines(str(error))}", err=True)
             ctx.exit(USAGE_ERROR)
         except KeyboardInterrupt:
-            click.echo("Interrupted.", err=True)
+            echo_if_heard("Interrupted.")
             ctx.exit(INTERRUPTED)
 
     def list_commands(self, ctx: click.Context) -> list[str]:

@@ -4,8 +4,8 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
+from auditor.cli.signals import echo_if_heard
 from auditor.presenting.building import quoted_folder
 from auditor.running.lanes import Attempt
 from reports.document import Report
@@ -68,12 +69,18 @@ class Display:
         self._last_line = clock()
         self._phase = PhaseProgress("Starting", None, clock())
 
-    def showing(self) -> AbstractContextManager[object]:
-        return (
-            Live(console=self._console, get_renderable=self._row, transient=True)
-            if self._is_live
-            else nullcontext()
-        )
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        if not self._is_live:
+            yield
+            return
+        live = Live(console=self._console, get_renderable=self._row, transient=True)
+        live.start()
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # the terminal may have closed
+                live.stop()
 
     def opened(self, folder: Path) -> None:
         self.folder = folder
@@ -96,7 +103,7 @@ class Display:
     def _log(self) -> None:
         self._last_line = self._clock()
         if not self._is_live:
-            click.echo(printable(self._phase.describe(self._last_line)), err=True)
+            echo_if_heard(printable(self._phase.describe(self._last_line)))
 
     def _row(self) -> Table:
         phase, row = self._phase, Table.grid(padding=(0, 1))
@@ -116,8 +123,8 @@ def run_and_show(job: Callable[[Display], Report]) -> int:
             report = job(display)
     except KeyboardInterrupt:
         if display.folder:
-            resume = f"Nothing is lost. Go on with: audit resume {quoted_folder(display.folder)}"
-            click.echo(printable(resume), err=True)
+            resume = f"The results so far are kept. Go on with: audit resume {quoted_folder(display.folder)}"
+            echo_if_heard(printable(resume))
         raise
     assert display.folder is not None
     return show(report, display.folder)

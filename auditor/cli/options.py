@@ -39,6 +39,15 @@ include_output = click.option(
     default=None,
     help="Put task output, with secrets masked, in the report.",
 )
+dry_run = click.option("--dry-run", is_flag=True, help="Print what would run, and run nothing.")
+accept = click.option(
+    "--accept",
+    "accepted",
+    multiple=True,
+    metavar="NAME",
+    help="Run a stored run's commands on this host although this variable or file, or those matching this "
+    "glob, has changed. Repeatable.",
+)
 
 suite = all_of(
     click.argument("suite", type=click.Path(), required=False),
@@ -102,7 +111,7 @@ run = all_of(
         help="Of a GiB-hour, for machine cost.",
     ),
     include_output,
-    click.option("--dry-run", is_flag=True, help="Print what would run, and run nothing."),
+    dry_run,
 )
 
 search = all_of(

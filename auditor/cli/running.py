@@ -65,7 +65,8 @@ def demo(out: str | None, **given: Any) -> None:
 @click.command()
 @options.suite
 @options.run
-def rerun(out: str | None, dry_run: bool, **given: Any) -> None:
+@options.accept
+def rerun(out: str | None, dry_run: bool, accepted: tuple[str, ...], **given: Any) -> None:
     """Score a suite with a new machine for every attempt.
 
     SUITE may also be a run folder: that run is repeated from its record, and the report says what has
@@ -90,15 +91,17 @@ def rerun(out: str | None, dry_run: bool, **given: Any) -> None:
             raise click.UsageError(
                 "A run is repeated with the harness that it had. Leave out --harness and ARGS."
             )
-        job = repeat_of(run, options.chosen(given), image, tasks)
+        job = repeat_of(run, options.chosen(given), image, tasks, accepted, echo_lines if dry_run else None)
+    elif accepted:
+        raise click.UsageError("Only a run folder has anything to compare with. Leave out --accept.")
     else:
         suite = options.take_suite(given)
         suite, settings = with_agent(suite, auditor.Options(**options.chosen(given)), is_scored=True)
         job = Repeat(suite, settings.with_default_trials(DEFAULT_TRIALS), {})
-    if dry_run:
-        echo_lines(describe_fresh(job.suite, job.options))
-        return
-    sys.exit(run_and_show(lambda display: job.start(out, display)))
+        if dry_run:
+            echo_lines(describe_fresh(job.suite, job.options))
+    if not dry_run:
+        sys.exit(run_and_show(lambda display: job.start(out, display)))
 
 
 @click.command()

@@ -65,7 +65,9 @@ def explain(run: Path, task: str | None, **given: Any) -> None:
 @_run
 @click.argument("finding")
 @click.option("--shell", is_flag=True, help="Open a shell on a machine in the state that the target met.")
-def replay(run: Path, finding: str, shell: bool) -> None:
+@options.dry_run
+@options.accept
+def replay(run: Path, finding: str, shell: bool, dry_run: bool, accepted: tuple[str, ...]) -> None:
     """Reproduce a finding.
 
     Exits with 1 if it reproduces, as the audit did, and with 0 if it does not.
@@ -75,13 +77,17 @@ def replay(run: Path, finding: str, shell: bool) -> None:
       audit replay audit-runs/nightly F1 --shell
     """
     from auditor.cli.relay import relay
-    from auditor.jobs.replay import reproduction
+    from auditor.jobs.replay import describe_replay, reproduction
     from reports.text import printable
 
     def tell(line: str) -> None:
         click.echo(printable(line), err=shell)
 
-    with reproduction(run, finding, tell) as found:
+    if dry_run:
+        for line in describe_replay(run, finding, accepted):
+            tell(line)
+        return
+    with reproduction(run, finding, tell, accepted) as found:
         tell(f"{found.finding.id}: {found.finding.summary}")
         if shell:
             tell(
@@ -97,7 +103,9 @@ def replay(run: Path, finding: str, shell: bool) -> None:
 
 @click.command()
 @_run
-def resume(run: Path) -> None:
+@options.dry_run
+@options.accept
+def resume(run: Path, dry_run: bool, accepted: tuple[str, ...]) -> None:
     """Continue an interrupted run.
 
     Finished fresh attempts are not repeated. An interrupted reused machine is built up again.
@@ -106,7 +114,10 @@ def resume(run: Path) -> None:
     Example:
       audit resume audit-runs/nightly
     """
-    from auditor.cli.display import run_and_show
+    from auditor.cli.display import echo_lines, run_and_show
     from auditor.jobs import resume
 
-    sys.exit(run_and_show(lambda display: resume.resume(run, display)))
+    if dry_run:
+        echo_lines(resume.describe_resume(run, accepted))
+        return
+    sys.exit(run_and_show(lambda display: resume.resume(run, display, accepted)))

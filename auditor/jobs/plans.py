@@ -1,12 +1,11 @@
 """What --dry-run prints."""
 
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from auditor.jobs.host_commands import describe_host_scripts
 from auditor.jobs.runnable import obstacles_of, with_agent
 from auditor.machines.choice import kind_of
-from auditor.running.masking import Masker
 from auditor.running.options import Options
 from auditor.scoring.cost import MachineUse, Prices, machine_cost
 from auditor.suites.model import Suite
@@ -34,7 +33,7 @@ def describe_plan(
         ),
         *(f"Excluded: {task}. {reason}" for task, reason in suite.excluded.items()),
         *(f"Note: {note}" for note in suite.notes),
-        *_host_commands(suite),
+        *describe_host_scripts(suite, options),
         *lines,
         *_cost(suite, options, executions),
     ]
@@ -53,21 +52,6 @@ def _through_harbor(suite: Suite) -> Iterator[str]:
             {it.id: it.why_harbor for it in suite.tasks if it.harbor_folder}
         ).items():
             yield f"Through real Harbor: {listed(tasks, 5)}. {why}".strip()
-        yield Masker.for_suite(suite).text(
-            f"On this host: {shlex.join(['harbor', 'run', *suite.harbor.arguments])}"
-        )
-
-
-def _host_commands(suite: Suite) -> Iterator[str]:
-    """A reset destroys data, so the user should see each command before it first runs."""
-    spec, mask = suite.machines[0], Masker.for_suite(suite).text
-    commands = [("the harness", it.folder, it.run) for it in [spec.harness] if it and spec.is_host]
-    for block in spec.shared_with_state:
-        commands.append((f"the reset of {block.name}, before each lane", block.folder, block.reset or ""))
-        commands += [(f"the dump of {block.name}", block.folder, it) for it in [block.dump] if it]
-    for what, folder, command in commands:
-        yield f"On this host, in {folder}, {what}:"
-        yield from (f"  {line}" for line in mask(command).strip().splitlines())
 
 
 def _cost(suite: Suite, options: Options, executions: int) -> list[str]:

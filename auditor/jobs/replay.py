@@ -1,6 +1,6 @@
 """`audit replay`: reproduce one finding, or stand where its target stood."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -8,8 +8,10 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from auditor.errors import InputError, MachineError
+from auditor.jobs.host_commands import describe_host_scripts
 from auditor.jobs.runs import open_ready_snapshots, recorded_suite, site_for
 from auditor.jobs.stored import open_record
+from auditor.jobs.surroundings import refuse_differences
 from auditor.machines.contract import Machine
 from auditor.presenting.findings import findings_of
 from auditor.running.attempt import command_for
@@ -18,7 +20,7 @@ from auditor.running.lanes import Attempt, Lane
 from auditor.running.options import Options
 from auditor.running.record import Record
 from auditor.running.runner import LaneRunner, ReadySnapshot
-from auditor.suites.model import Phase
+from auditor.suites.model import Phase, Suite
 from reports.document import Finding, Manifest
 from reports.finding_wording import condition
 
@@ -98,22 +100,38 @@ class Reproduction(NamedTuple):
         )
 
 
-@contextmanager
-def reproduction(run: str | Path, name: str, tell: Callable[[str], None]) -> Iterator[Reproduction]:
+def _choose(record: Record, name: str) -> tuple[Finding, Flip, Lane, Suite]:
+    """The suite has only the finding's machine."""
+    found = findings_of(record)
+    for finding, flip, lane, _ in found:
+        if name.upper() in (finding.id, finding.id[1:]) or name == finding.target:
+            suite = recorded_suite(record)
+            return finding, flip, lane, suite.model_copy(update={"machines": (suite.machines[lane.machine],)})
+    ids = [each.finding.id for each in found]
+    known = f"Its findings are {', '.join(ids)}." if ids else "It has no findings."
+    raise InputError(f"{record.folder} has no finding {name!r}. {known}")
+
+
+def describe_replay(run: str | Path, name: str, accepted: Sequence[str]) -> Iterator[str]:
+    """Ends with the refusal that a replay would meet, if there is one."""
     with open_record(run) as record:
-        found = findings_of(record)
-        ids = [it.finding.id for it in found]
-        wanted = (
-            it
-            for it in found
-            if name.upper() in (it.finding.id, it.finding.id[1:]) or name == it.finding.target
-        )
-        if (chosen := next(wanted, None)) is None:
-            known = f"Its findings are {', '.join(ids)}." if ids else "It has no findings."
-            raise InputError(f"{run} has no finding {name!r}. {known}")
-        suite, (finding, flip, lane, _) = recorded_suite(record), chosen
-        suite = suite.model_copy(update={"machines": (suite.machines[lane.machine],)})
+        finding, _, lane, suite = _choose(record, name)
+        options = Options.model_validate(record["options"])
+        yield f"{finding.id}: {finding.summary}"
+        tasks = ", ".join(step.task for step in lane.runs)
+        yield f"A replay runs {finding.target} alone, and then: {tasks}. Nothing was run."
+        yield from describe_host_scripts(suite, options)
+        refuse_differences(record, suite, options, accepted)
+
+
+@contextmanager
+def reproduction(
+    run: str | Path, name: str, tell: Callable[[str], None], accepted: Sequence[str] = ()
+) -> Iterator[Reproduction]:
+    with open_record(run) as record:
+        finding, flip, lane, suite = _choose(record, name)
         options, listener = Options.model_validate(record["options"]), _Unrecorded(record, tell)
+        refuse_differences(record, suite, options, accepted)
         site = site_for(suite, record.folder, record["run"])
         with (
             TemporaryDirectory() as scratch,

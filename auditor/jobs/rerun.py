@@ -1,13 +1,15 @@
 """`audit rerun`, the fixed protocol: a new machine from one pinned snapshot for every attempt, no retries."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from auditor.jobs.order import examine_harbor
+from auditor.jobs.plans import describe_fresh
 from auditor.jobs.runnable import with_agent
 from auditor.jobs.runs import OpenRun, recorded_suite, start_run
 from auditor.jobs.stored import open_record
+from auditor.jobs.surroundings import describe_accepted, refuse_differences
 from auditor.presenting.building import build_report
 from auditor.running.executor import Progress
 from auditor.running.lanes import Lane, Run
@@ -69,7 +71,15 @@ class Repeat(NamedTuple):
         return start_run("rerun", self.suite, self.options, out, progress, run_fresh, earlier=self.earlier)
 
 
-def repeat_of(run: str | Path, overrides: dict[str, Any], image: str | None, tasks: Sequence[str]) -> Repeat:
+def repeat_of(
+    run: str | Path,
+    overrides: dict[str, Any],
+    image: str | None,
+    tasks: Sequence[str],
+    accepted: Sequence[str] = (),
+    show_plan: Callable[[list[str]], None] | None = None,
+) -> Repeat:
+    """The plan is shown before any refusal, since its commands tell whether a difference matters."""
     with open_record(run) as record:
         report, suite = build_report(record), recorded_suite(record)
         options = Options.model_validate(record["options"] | {"budget": None} | overrides)
@@ -77,10 +87,16 @@ def repeat_of(run: str | Path, overrides: dict[str, Any], image: str | None, tas
             suite = suite.model_copy(
                 update={"tasks": tuple(it.model_copy(update={"recordings": ()}) for it in suite.tasks)}
             )
-        has_changed = source_checksum(suite) != record["source_checksum"]
+        if report.kind not in ("rerun", "sweep") and "trials" not in overrides:
+            options = options.model_copy(update={"trials": max(options.trials or 1, DEFAULT_TRIALS)})
+        drift = []
+        if source_checksum(suite) != record["source_checksum"]:
+            drift.append("The suite's file has changed since; the recorded tasks were run.")
+        suite = narrow(suite, image, tasks or [task.id for task in suite.tasks])
+        if show_plan:
+            show_plan(describe_fresh(suite, options))
+        drift += describe_accepted(refuse_differences(record, suite, options, accepted))
     assert report.manifest is not None
-    if report.kind not in ("rerun", "sweep") and "trials" not in overrides:
-        options = options.model_copy(update={"trials": max(options.trials or 1, DEFAULT_TRIALS)})
     # What the user's own harness would have published.
     arm = "fresh-forward" if suite.protocol == "fresh" else "reused-forward"
     arm = arm if arm in report.scores else next(iter(report.scores))
@@ -89,9 +105,9 @@ def repeat_of(run: str | Path, overrides: dict[str, Any], image: str | None, tas
         "scores": {name: score.model_dump() for name, score in report.scores.items()},
         "arm": arm,
         "trials": _trials(report, arm),
-        "drift": ["The suite's file has changed since; the recorded tasks were run."] * has_changed,
+        "drift": drift,
     }
-    return Repeat(narrow(suite, image, tasks or [task.id for task in suite.tasks]), options, earlier)
+    return Repeat(suite, options, earlier)
 
 
 def _trials(report: Report, arm: str) -> list[tuple[str, float, str | None]]:

@@ -1,14 +1,17 @@
 """`audit resume`: run the same job again, with the record answering for every finished lane."""
 
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 
 from auditor.errors import InputError
 from auditor.jobs.certify import run_checks
+from auditor.jobs.host_commands import describe_host_scripts
 from auditor.jobs.order import run_order
 from auditor.jobs.rerun import run_fresh
 from auditor.jobs.runnable import refuse_unset_for_run
 from auditor.jobs.runs import Work, carry_out
+from auditor.jobs.surroundings import differences, refuse_differences
 from auditor.jobs.sweep import run_sweep
 from auditor.machines import orphans
 from auditor.machines.choice import kind_of
@@ -21,32 +24,58 @@ from auditor.running.record import Record
 from auditor.suites.checksums import checksum, source_checksum, suite_checksum
 from auditor.suites.model import Suite
 from reports.document import Report
+from reports.wording import plural
 
 WORK: dict[str, Work] = {"order": run_order, "rerun": run_fresh, "sweep": run_sweep, "certify": run_checks}
 
 
-def resume(folder: Path, progress: Progress) -> Report:
+def resume(folder: Path, progress: Progress, accepted: Sequence[str] = ()) -> Report:
     with closing(Record(folder)) as record:
-        if record["options"] is None:
-            raise InputError(f"{folder} ended before it began, so it holds nothing. Start the run again.")
-        _remove_what_it_left(record)
+        suite, options = _suite_and_options(record)
         if conclusions_of(record) is not None:
+            if not differences(record, suite, options):  # removing a sandbox runs the suite's `destroy`
+                _remove_what_it_left(record)
             progress.opened(folder)
             return publish(record)
-        suite, manifest = Suite.model_validate(record["suite"]), record["manifest"]
-        options, command = Options.model_validate(record["options"]), record["command"]
-        now = suite_checksum(suite, [checksum(task) for task in suite.tasks])
-        if source_checksum(suite) != record["source_checksum"] or (
-            manifest and manifest["suite_checksum"] != now
-        ):
-            raise InputError(
-                f"The suite {suite.path} has changed since {folder} began, so their results cannot be mixed. "
-                "Undo the change, or start a new run."
-            )
-    refuse_unset_for_run(suite, options, command)
+        changes = refuse_differences(record, suite, options, accepted)
+        _remove_what_it_left(record)
+        _refuse_changed_suite(record, suite, options)
     masker = Masker.for_suite(suite)
     with closing(Record(folder, masker)) as record:
-        return carry_out(record, masker, progress, WORK[record["command"]])
+        return carry_out(record, masker, progress, WORK[record["command"]], changes)
+
+
+def describe_resume(folder: Path, accepted: Sequence[str]) -> Iterator[str]:
+    """Ends with the refusal that resuming would meet, if there is one."""
+    with closing(Record(folder)) as record:
+        suite, options = _suite_and_options(record)
+        if conclusions_of(record) is not None:
+            yield f"{folder} has ended, so only its report would be written again. Nothing was run."
+            return
+        executions = plural(sum(len(lane.attempts) for lane in record.history.lanes), "execution")
+        yield f"{suite.name}: `audit {record['command']}` would go on after {executions}. Nothing was run."
+        yield from describe_host_scripts(suite, options)
+        refuse_differences(record, suite, options, accepted)
+        _refuse_changed_suite(record, suite, options)
+
+
+def _suite_and_options(record: Record) -> tuple[Suite, Options]:
+    if record["options"] is None:
+        raise InputError(f"{record.folder} ended before it began, so it holds nothing. Start the run again.")
+    return Suite.model_validate(record["suite"]), Options.model_validate(record["options"])
+
+
+def _refuse_changed_suite(record: Record, suite: Suite, options: Options) -> None:
+    manifest = record["manifest"]
+    now = suite_checksum(suite, [checksum(task) for task in suite.tasks])
+    if source_checksum(suite) != record["source_checksum"] or (
+        manifest and manifest["suite_checksum"] != now
+    ):
+        raise InputError(
+            f"The suite {suite.path} has changed since {record.folder} began, so their results cannot be "
+            "mixed. Undo the change, or start a new run."
+        )
+    refuse_unset_for_run(suite, options, record["command"])
 
 
 def _remove_what_it_left(record: Record) -> None:

@@ -1,17 +1,20 @@
 """Open a run: its folder, record, snapshots and executor. Everything is closed on every way out."""
 
 import fcntl
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
-from auditor.errors import InputError, MachineError
+from auditor.errors import AuditError, InputError
 from auditor.jobs.folders import new_run_folder, run_folders_near
 from auditor.jobs.runnable import runnable
+from auditor.jobs.surroundings import Difference, describe_accepted, recording_surroundings
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.machines.unavailable import open_snapshots
 from auditor.presenting.publishing import publish, write_manifest
@@ -29,6 +32,7 @@ from auditor.suites.checksums import checksum, source_checksum, suite_checksum
 from auditor.suites.folders import RECORD_FILE
 from auditor.suites.model import Suite
 from reports.document import Manifest, Report, TaskFacts
+from reports.text import printable_lines
 
 _TRACED_COMMANDS = ("order", "certify")
 """The others only score, so a trace would slow them for nothing."""
@@ -55,8 +59,7 @@ class OpenRun:
         return list(dict.fromkeys(it for snapshot in self.snapshots for it in snapshot.drift()))
 
     def note_drift(self) -> None:
-        if drift := self.drift():
-            self.record["drift"] = list(dict.fromkeys([*(self.record["drift"] or ()), *drift]))
+        _add_sentences(self.record, "drift", self.drift())
 
 
 Work = Callable[[OpenRun], object]
@@ -70,19 +73,53 @@ def open_ready_snapshots(
     contents: Contents,
     folder: Path,
     progress: Progress | None = None,
+    note_last_reset: Callable[[list[str]], None] | None = None,
 ) -> Iterator[list[ReadySnapshot]]:
-    """Harbor's jobs, if there are any, go into `folder`."""
+    """Harbor's jobs, if there are any, go into `folder`. `note_last_reset` gets what went wrong with it."""
     tasks, agent = {task.id: task for task in suite.tasks}, Agent(options.agent, options.timeouts)
+    shared = SharedState(suite.machines[0].shared_with_state, contents)
     with (
+        # It comes first, so that it ends last, when no task is left to change the state again.
+        _last_reset(shared, progress or Silent(), note_last_reset),
         open_snapshots(options.machine, suite.machines, site) as snapshots,
         closing(HarborInvoker(tasks, agent, folder / "harbor-jobs", options.jobs)) as harbor,
     ):
         if progress and (limits := [it.reset_timeout for it in suite.machines if it.reset]):
             progress.phase(f"Trying the suite's reset, for at most {max(limits):g} s", None)
-        shared = SharedState(suite.machines[0].shared_with_state, contents)
+        shared.try_commands()
         yield [make_ready(snapshot, tasks, agent, contents, shared, harbor) for snapshot in snapshots]
-        with suppress(MachineError):  # so that the user's next run does not start from our last lane
-            shared.reset()
+
+
+@contextmanager
+def _last_reset(
+    shared: SharedState, progress: Progress, note: Callable[[list[str]], None] | None
+) -> Iterator[None]:
+    """On every way out, so that the user's data does not keep what a task did to it."""
+    was_interrupted = False
+
+    def reset() -> None:
+        progress.phase("Resetting the shared state", None)
+        shared.reset_for_the_last_time()
+
+    try:
+        yield
+    except KeyboardInterrupt:
+        was_interrupted = True
+        raise
+    finally:
+        if shared.is_in_use:
+            try:
+                reset()
+            except KeyboardInterrupt:
+                if not was_interrupted:  # only a second interruption gives the reset up
+                    reset()
+                raise
+            finally:
+                if note:
+                    with suppress(AuditError):  # the disk may be full
+                        note([problem.sentence for problem in shared.left_changed()])
+                for problem in shared.left_changed():
+                    logging.getLogger(__name__).warning("%s", printable_lines(problem.advice))
 
 
 def _harbor_of(ready_snapshots: list[ReadySnapshot]) -> HarborInvoker | None:
@@ -154,22 +191,30 @@ def start_run(
                 folder.rmdir()
 
 
-def carry_out(record: Record, masker: Masker, progress: Progress | None, work: Work) -> Report:
+def carry_out(
+    record: Record, masker: Masker, progress: Progress | None, work: Work, accepted: Sequence[Difference] = ()
+) -> Report:
+    """`accepted` is what has changed around the host commands of a run that is resumed."""
     suite, options = recorded_suite(record), Options.model_validate(record["options"])
     progress = progress or Silent()
     progress.phase("Preparing machines", None)
     is_traced = options.trace and record["command"] in _TRACED_COMMANDS
     site = site_for(suite, record.folder, record["run"], trace=is_traced)
     with _sole_writer(record.folder):
+        _note_accepted(record, accepted)
         try:
-            with _open_machines(suite, options, site, record, progress) as (
-                ready_snapshots,
-                run_lane,
-                options,
+            with (
+                recording_surroundings(record, suite, options),
+                _open_machines(suite, options, site, record, progress) as (
+                    ready_snapshots,
+                    run_lane,
+                    options,
+                ),
             ):
                 executor = _executor(record, ready_snapshots, run_lane, options, progress)
                 run = OpenRun(suite, options, record, masker, ready_snapshots, executor)
                 _pin(run)
+                _pin_shared_state(run)
                 progress.opened(record.folder)
                 work(run)
         except BaseException:
@@ -181,13 +226,37 @@ def carry_out(record: Record, masker: Masker, progress: Progress | None, work: W
         return publish(record)
 
 
+def _add_sentences(record: Record, fact: str, sentences: Sequence[str]) -> None:
+    if sentences:
+        record[fact] = list(dict.fromkeys([*(record[fact] or ()), *sentences]))
+
+
+def _note_accepted(record: Record, accepted: Sequence[Difference]) -> None:
+    _add_sentences(record, "notes", describe_accepted(accepted))
+    # Whatever the user says of it, an edited script may have mended a leak half way through.
+    scripts = [difference.name for difference in accepted if difference.is_script]
+    changes = [f"{name} changed between the run's start and its resumption." for name in scripts]
+    _add_sentences(record, "drift", changes)
+
+
+def _note_last_reset(record: Record, problems: list[str]) -> None:
+    """The terminal may be gone, so the report says it too, until a resumed run has reset the state."""
+    outdated = record["last_reset_problems"] or []
+    if problems or outdated:
+        record["notes"] = [*(note for note in record["notes"] or () if note not in outdated), *problems]
+        record["last_reset_problems"] = problems
+
+
 @contextmanager
 def _open_machines(
     suite: Suite, options: Options, site: Site, record: Record, progress: Progress
 ) -> Iterator[tuple[list[ReadySnapshot], RunLane, Options]]:
     """Here or on a cluster. The options come back with `jobs` settled."""
     if options.cluster is None:
-        with open_ready_snapshots(suite, options, site, record, record.folder, progress) as ready_snapshots:
+        note = partial(_note_last_reset, record)
+        with open_ready_snapshots(
+            suite, options, site, record, record.folder, progress, note
+        ) as ready_snapshots:
             yield (
                 ready_snapshots,
                 lambda lane, listener: LaneRunner(ready_snapshots[lane.machine], lane, listener).run(),
@@ -238,7 +307,22 @@ def _pin(run: OpenRun) -> None:
     pinned = [machine.pinned_to for machine in Manifest.model_validate(record["manifest"]).machines]
     if pinned != [machine.pinned_to for machine in manifest.machines]:
         change = "The host or the image changed between the run's start and its resumption."
-        record["drift"] = list(dict.fromkeys([*(record["drift"] or ()), change]))
+        _add_sentences(record, "drift", [change])
+
+
+def _pin_shared_state(run: OpenRun) -> None:
+    """A resumed run would otherwise take what a reset has missed for the state's start."""
+    record, now = run.record, run.ready_snapshots[0].shared.start_digests()
+    first = record["shared_starts"]
+    if first is None:
+        record["shared_starts"] = now
+        return
+    changes = [
+        f"The shared state {name} is not the same after its `reset` as when the run began."
+        for name in now
+        if now[name] != first[name]
+    ]
+    _add_sentences(record, "drift", changes)
 
 
 def make_manifest(run: OpenRun) -> Manifest:

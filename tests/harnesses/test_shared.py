@@ -52,11 +52,7 @@ def key_value_suite(monkeypatch):
     """Its second task passes only on what the first has stored."""
     with servers.redis() as port:
         monkeypatch.setenv("REDIS_URL", f"redis://127.0.0.1:{port}")
-        ask = (
-            f"exec 3<>/dev/tcp/127.0.0.1/{proxy.PORT}; printf 'CONNECT localhost:{port} "
-            f"HTTP/1.1\\r\\n\\r\\n' >&3\n"
-            'read <&3; read <&3; echo "$*" >&3; read -r answer <&3; echo "$answer"'
-        )
+        ask = servers.ask_redis(proxy.PORT, port)
         tasks = {"stores": "bash ask set answer 42 | grep OK", "finds": "bash ask exists answer | grep 1"}
         machine = '[machine]\ncopy = "."\ncpus = 1\nmemory = "256M"\nnetwork = { allow = ["localhost"] }\n'
         yield machine + task_tables(tasks), {"ask": ask}, port
@@ -69,6 +65,14 @@ def test_tasks_on_new_machines_that_share_redis(order, tmp_path, key_value_suite
     assert (report.verdict, report.fresh_score.pass_rate) == ("refused", 0.5)
     assert {"isolation", "order"} <= {it.name for it in report.checks if it.status == "fail"}
     assert "+answer 42" in explained(tmp_path / "run-0", "finds")
+
+
+def test_the_redis_recipe_empties_only_its_own_database(order, monkeypatch):
+    with servers.redis() as port:
+        monkeypatch.setenv("REDIS_URL", f"redis://127.0.0.1:{port}/1")
+        subprocess.run(["redis-cli", "-p", port, "set", "kept", "yes"], check=True)
+        order(task_tables({"a": "true"}) + REDIS_RECIPE, job=auditor.rerun, trials=1)
+        assert subprocess.check_output(["redis-cli", "-p", port, "get", "kept"]) == b"yes\n"
 
 
 def test_undeclared_it_is_neither_clean_nor_flaky(order, key_value_suite):
