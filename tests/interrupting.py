@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 
 import auditor
 from tests.command import run_audit
+from tests.suites.files import write_files
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 VERDICTS_FROM_BEST = ("clean", "inconclusive", "contaminated")
@@ -50,16 +51,19 @@ def _stops_after(process, run, attempts):
     return False
 
 
-def check_interrupted_audit(folder, arguments, seed, env=None, is_reset=lambda: True):
-    """Audits a leaky suite twice: once straight through, and once with two interruptions."""
+def check_interrupted_audit(scratch, files, arguments, seed, env=None, is_reset=lambda folder: True):
+    """Audits two copies of a suite that is not clean: one straight through, and one with interruptions."""
     env = dict(env or os.environ)
-    done = run_audit(["order", "--out=whole", *arguments], folder, env)
-    assert done.status == 1, done.stdout + done.stderr
-    whole, run = report_in(folder / "whole"), folder / "run"
-    assert is_reset()
-
-    chance = random.Random(seed)
     command, reached = ["order", "--out=run", *arguments], 0
+    folder = write_files(scratch / "whole", files)
+    done = run_audit(command, folder, env)
+    assert done.status in (1, 3), done.stdout + done.stderr
+    whole = report_in(folder / "run")
+    assert is_reset(folder)
+
+    folder = write_files(scratch / "interrupted", files)
+    run = folder / "run"
+    chance = random.Random(seed)
     for number in chance.sample(SIGNALS, 2):
         point = reached + chance.randint(1, len(whole["attempts"]) // 4)
         with started(command, folder, env) as process:
@@ -70,11 +74,11 @@ def check_interrupted_audit(folder, arguments, seed, env=None, is_reset=lambda: 
         paused = report_in(run)
         assert (process.returncode, paused["complete"]) == (130, False), said
         assert "audit resume run" in said and "Traceback" not in said
-        assert paused["verdict"] != "clean" and is_reset()
+        assert paused["verdict"] != "clean" and is_reset(folder)
         command, reached = ["resume", "run"], len(paused["attempts"])
 
     done = run_audit(command, folder, env)
     resumed = report_in(run)
     assert resumed["complete"], done.stderr
     assert VERDICTS_FROM_BEST.index(resumed["verdict"]) >= VERDICTS_FROM_BEST.index(whole["verdict"])
-    assert is_reset()
+    assert is_reset(folder)

@@ -2,24 +2,33 @@
 
 import os
 import shutil
-from pathlib import Path
 
-from tests.harbor.datasets import task, write_dataset
+from tests.harbor.datasets import task
 from tests.harbor.running import harbor_environment
-from tests.harbor.tasks import BASH, passes_if
 from tests.interrupting import check_interrupted_audit
+from tests.suites.files import write_files
 
 SEED = os.environ.get("AUDIT_TEST_SEED", "0")
+# The third reset, which is the first lane's, fails. No resumed run may forget that.
+SETTINGS = """
+dataset = "tasks"
+[[shared]]
+name = "log"
+reset = ': > rows; echo >> resets; test "$(wc -l < resets)" != 3'
+dump = "cat rows"
+"""
 
 
-def test_an_environment_that_reuses_its_container(tmp_path, debian_image):
-    tasks = {
-        "leaves": task(debian_image, files={"solution/solve.sh": f"{BASH}touch /tmp/solved /tmp/lock"}),
-        "minds": task(debian_image, files={"tests/test.sh": passes_if("[ ! -e /tmp/lock ]")}),
-    }
-    write_dataset(tmp_path / "tasks", tasks)
-    (tmp_path / "plugins").mkdir()
-    shutil.copy(Path(__file__).with_name("plugins.py"), tmp_path / "plugins/users.py")
-    env = harbor_environment(tmp_path) | {"PYTHONPATH": str(tmp_path / "plugins")}
-    arguments = ["tasks", "--no-hunt", "--harness=harbor", "--", "--env", "users:KeepsItsContainer"]
-    check_interrupted_audit(tmp_path, arguments, f"harbor{SEED}", env)
+def test_jobs_that_change_shared_state(tmp_path, debian_image):
+    env = harbor_environment(tmp_path)
+    wrapper = f'#!/bin/sh\necho job >> rows\nexec "{shutil.which("harbor")}" "$@"\n'
+    (write_files(tmp_path / "bin", {"harbor": wrapper}) / "harbor").chmod(0o755)
+    env["PATH"] = f"{tmp_path / 'bin'}:{env['PATH']}"
+    files = {f"tasks/plain/{name}": text for name, text in task(debian_image).items()}
+    files["tasks.audit.toml"] = SETTINGS
+
+    def is_reset(folder):
+        return (folder / "rows").read_text() == ""
+
+    arguments = ["tasks", "--no-hunt", "--harness=harbor"]
+    check_interrupted_audit(tmp_path, files, arguments, f"harbor{SEED}", env, is_reset)

@@ -53,7 +53,7 @@ def is_alive(process):
 
 
 def resumed(folder, env):
-    done = run_audit(["resume", "run"], folder, env)
+    done = run_audit(["resume", "run", "--accept=HELD", "--accept=settings"], folder, env)
     assert done.status in (0, 3), done.stderr
     return json.loads((folder / "run/report.json").read_text())
 
