@@ -51,10 +51,13 @@ def _stops_after(process, run, attempts):
     return False
 
 
-def check_interrupted_audit(scratch, files, arguments, seed, env=None, is_reset=lambda folder: True):
-    """Audits two copies of a suite that is not clean: one straight through, and one with interruptions."""
+def check_interrupted_audit(scratch, files, arguments, seed, env=None, is_reset=lambda folder: True, after=0):
+    """Audits two copies of a suite that is not clean: one straight through, and one with interruptions.
+
+    These come later than the first `after` attempts.
+    """
     env = dict(env or os.environ)
-    command, reached = ["order", "--out=run", *arguments], 0
+    command, reached = ["order", "--out=run", *arguments], after
     folder = write_files(scratch / "whole", files)
     done = run_audit(command, folder, env)
     assert done.status in (1, 3), done.stdout + done.stderr
@@ -65,7 +68,7 @@ def check_interrupted_audit(scratch, files, arguments, seed, env=None, is_reset=
     run = folder / "run"
     chance = random.Random(seed)
     for number in chance.sample(SIGNALS, 2):
-        point = reached + chance.randint(1, len(whole["attempts"]) // 4)
+        point = reached + chance.randint(1, max(len(whole["attempts"]) // 4, 1))
         with started(command, folder, env) as process:
             wait_until(lambda: _stops_after(process, run, point), process)  # noqa: B023 - it is called at once
             process.send_signal(number)
@@ -81,4 +84,7 @@ def check_interrupted_audit(scratch, files, arguments, seed, env=None, is_reset=
     resumed = report_in(run)
     assert resumed["complete"], done.stderr
     assert VERDICTS_FROM_BEST.index(resumed["verdict"]) >= VERDICTS_FROM_BEST.index(whole["verdict"])
+    if resumed["verdict"] == "inconclusive":  # one reason would hide the loss of another
+        assert set(resumed["reason_codes"]) >= set(whole["reason_codes"])
     assert is_reset(folder)
+    return resumed

@@ -9,12 +9,12 @@ from tests.interrupting import check_interrupted_audit
 from tests.suites.files import write_files
 
 SEED = os.environ.get("AUDIT_TEST_SEED", "0")
-# The third reset, which is the first lane's, fails. No resumed run may forget that.
+# After two trials of the reset, those of the first two lanes fail. No resumed run may forget that.
 SETTINGS = """
 dataset = "tasks"
 [[shared]]
 name = "log"
-reset = ': > rows; echo >> resets; test "$(wc -l < resets)" != 3'
+reset = ': > rows; echo >> resets; case $(wc -l < resets) in 3|4) false ;; esac'
 dump = "cat rows"
 """
 
@@ -31,4 +31,5 @@ def test_jobs_that_change_shared_state(tmp_path, debian_image):
         return (folder / "rows").read_text() == ""
 
     arguments = ["tasks", "--no-hunt", "--harness=harbor"]
-    check_interrupted_audit(tmp_path, files, arguments, f"harbor{SEED}", env, is_reset)
+    report = check_interrupted_audit(tmp_path, files, arguments, f"harbor{SEED}", env, is_reset, after=2)
+    assert "fault" in report["reason_codes"]

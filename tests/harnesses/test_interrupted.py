@@ -63,4 +63,5 @@ def test_pytest(tmp_path, bare_pytest):
 
 def test_inspect(tmp_path):
     arguments = ["task.py", "--no-hunt", "--harness=inspect", "--", "--model=mockllm/model"]
-    check_interrupted_audit(tmp_path, {"task.py": INSPECT_TASK}, arguments, f"inspect{SEED}")
+    report = check_interrupted_audit(tmp_path, {"task.py": INSPECT_TASK}, arguments, f"inspect{SEED}")
+    assert "outside_state" in report["reason_codes"]
