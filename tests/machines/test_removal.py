@@ -145,7 +145,7 @@ def test_resume_removes_what_its_killed_run_left_and_nothing_of_another(audit, t
         states.append(everything_of(service, killed))
     before, others, of_both = states
     assert before < others and of_both - others
-    done = audit("resume", "resumed/run")
+    done = audit("resume", "resumed/run", "--accept=PAUSE")
     assert (done.status, everything_of(service, killed)) == (0, others), done.stderr
     assert audit("clean").status == 0 and everything_of(service, killed) == before
 
