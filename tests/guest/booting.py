@@ -13,8 +13,11 @@ from tests.wheel import ROOT, build_wheel
 IMAGE = ROOT / ".cache" / "guest"
 QEMU = "qemu-system-x86_64"
 _BARE = ("-nodefaults", "-display", "none", "-no-reboot", "-kernel", IMAGE / "kernel")
-_KVM, _EMULATION = ("-accel", "kvm", "-cpu", "host"), ("-accel", "tcg", "-cpu", "Nehalem")
-_SECONDS_FOR_KVM, _SECONDS_FOR_ALL = 5, 2400
+_KVM = ("-accel", "kvm", "-cpu", "host", "-smp", "2")
+# Emulated CPUs spin while they wait for one another, and on a busy host the other is often not running.
+# One CPU does the same work in far less of the host's time, and leaves the rest to the other tests.
+_EMULATION = ("-accel", "tcg", "-cpu", "Nehalem", "-smp", "1")
+_SECONDS_FOR_KVM, _SECONDS_FOR_ALL = 5, 3600
 
 
 def _kvm_works():
@@ -59,7 +62,7 @@ def boot(project, folder, callers):
         f"systemd.run=\"/bin/sh -c '{start}'\" systemd.run_success_action=poweroff-immediate "
         "systemd.run_failure_action=poweroff-immediate"
     )
-    command = [QEMU, *(_KVM if _kvm_works() else _EMULATION), *_BARE, "-smp", "2", "-m", "3072"]
+    command = [QEMU, *(_KVM if _kvm_works() else _EMULATION), *_BARE, "-m", "3072"]
     command += ["-initrd", IMAGE / "initrd", "-append", kernel_options]
     command += ["-serial", f"file:{console}", "-serial", f"file:{seen}"]
     for path in (IMAGE / "disk", disk):

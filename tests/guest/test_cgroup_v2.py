@@ -40,7 +40,7 @@ def guest(request, tmp_path_factory):
     callers = {test.callspec.params["caller"] for test in tests}
     with_demo = {test.callspec.params["caller"] for test in tests if test.name.startswith("test_the_demo")}
     folder = tmp_path_factory.mktemp("guest")
-    yield booting.boot(booting.install_project(folder), folder, {it: it in with_demo for it in callers})
+    yield booting.boot(booting.install_project(folder), folder, {name: name in with_demo for name in callers})
     shutil.rmtree(folder)
 
 
