@@ -100,10 +100,10 @@ def score(results: tuple[str, ...], as_json: bool, page: Path | None, **given: A
     """
     from rich.console import Console
 
-    from auditor.scoring.summary import score_results
+    from auditor.jobs.scores import public_score
     from reports.terminal import print_score
 
-    report = score_results(*results, **given)
+    report = public_score(list(map(Path, results)), **given)
     if page:
         from reports.html import render_score
 
@@ -148,13 +148,13 @@ def compare(
     """
     from rich.console import Console
 
-    from auditor.scoring.comparison import compare_results
+    from auditor.jobs.scores import public_comparison
     from reports.terminal import print_comparison
 
     if name_a.strip() == name_b.strip() or not (name_a.strip() and name_b.strip()):
         raise click.UsageError("Give the two sides two different names.")
-    comparison = compare_results(
-        a, b, arm_a=arm_a or arm, arm_b=arm_b or arm, names=(name_a, name_b), **given
+    comparison = public_comparison(
+        (Path(a), Path(b)), (arm_a or arm, arm_b or arm), (name_a, name_b), **given
     )
     if page:
         from reports.html import render_comparison

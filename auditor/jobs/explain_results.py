@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from auditor.errors import InputError
+from auditor.jobs.scores import mask_tasks
+from auditor.presenting.task_names import task_named
 from auditor.running.masking import Masker
 from auditor.scoring.leads import leads
 from auditor.scoring.readers import read_results
@@ -22,6 +24,13 @@ class Section(NamedTuple):
 
 def explain_results(path: Path, task: str | None, selection: Selection) -> list[Section]:
     results = read_results(path, selection)
+    task = task and task_named(task, {trial.task for trial in results.trials})
+    mask = mask_tasks(results).text
+    sections = _sections(results, path, task and mask(task), selection)
+    return [Section(mask(title), list(map(mask, lines))) for title, lines in sections]
+
+
+def _sections(results: Results, path: Path, task: str | None, selection: Selection) -> list[Section]:
     if task is None:
         worst = min(results.trials, key=lambda it: 0 if it.failure else it.reward or 0)
         command = explain_command(str(path), worst.task, arm=selection.arm)

@@ -11,6 +11,7 @@ from auditor.jobs.runs import OpenRun, recorded_suite, start_run
 from auditor.jobs.stored import open_record
 from auditor.jobs.surroundings import describe_accepted, refuse_differences
 from auditor.presenting.building import build_report
+from auditor.presenting.task_names import task_named
 from auditor.running.executor import Progress
 from auditor.running.lanes import Lane, Run
 from auditor.running.options import Options
@@ -82,6 +83,7 @@ def repeat_of(
     """The plan is shown before any refusal, since its commands tell whether a difference matters."""
     with open_record(run) as record:
         report, suite = build_report(record), recorded_suite(record)
+        tasks = [task_named(name, report.tasks) for name in tasks]
         options = Options.model_validate(record["options"] | {"budget": None} | overrides)
         if "agent" in overrides:
             suite = suite.model_copy(
@@ -102,6 +104,7 @@ def repeat_of(
     arm = arm if arm in report.scores else next(iter(report.scores))
     earlier = {
         "manifest": report.manifest.model_dump(),
+        "secrets": record.secrets,
         "scores": {name: score.model_dump() for name, score in report.scores.items()},
         "arm": arm,
         "trials": _trials(report, arm),

@@ -236,6 +236,35 @@ def test_pytest_ids_that_differ_only_in_their_passwords(audit, tmp_path):
     assert (comparison["tasks"], comparison["difference"]) == (2, 0)
 
 
+def test_a_task_stays_masked_in_a_rerun_without_the_variable(audit, tmp_path):
+    secrets = {"id": new_secret(random.Random(5))}
+    write(tmp_path, {"audit.toml": toml(SOUND, SOUND | {"id": f"login-{secrets['id']}"})})
+    audit("rerun", "audit.toml", "--trials=1", "--out=run", env=os.environ | {"CI_TOKEN": secrets["id"]})
+    name = read_report(tmp_path / "run")["tasks"][1]
+    done = audit("rerun", "run", "--task", name, "--out=again")
+    assert assert_hidden_now_and_later(audit, tmp_path / "again", secrets, done).tasks == [name]
+
+
+def test_scores_and_comparisons_of_other_results(audit, tmp_path):
+    randomness = random.Random(6)
+    secrets = {place: new_secret(randomness) for place in ("host", "first", "second")}
+    tasks = [f"as {secrets['host']}", *(f"redis://:{secrets[place]}@db" for place in ("first", "second"))]
+    rows = "".join(f"{task},{secrets['host']},,out of memory\n" for task in tasks)
+    write(tmp_path, {"audit.toml": toml(*(SOUND | {"id": task} for task in tasks))})
+    write(tmp_path, {"results.csv": f"task,trial,pass,error\n{rows}"})
+    env = os.environ | {"SERVICE_KEY": secrets["host"]}
+    audit("rerun", "audit.toml", "--trials=1", "--out=run", env=env)
+    names = read_report(tmp_path / "run")["tasks"]
+    score = audit("score", "results.csv", "--json", "--html=score.html", env=env).stdout
+    comparison = audit("compare", "run", "results.csv", "--json", "--html=compare.html", env=env).stdout
+    told = audit("explain", "results.csv", names[1], env=env).stdout
+    pages = {name: (tmp_path / name).read_text() for name in ("score.html", "compare.html")}
+    assert_hidden(secrets, pages | {"score": score, "comparison": comparison, "explain": told})
+    assert [row["task"] for row in json.loads(score)["by_task"]] == sorted(names)
+    assert [row["task"] for row in json.loads(comparison)["moved"]] == sorted(names)
+    assert told.startswith(names[1])
+
+
 INSPECT_TASK = """
 from inspect_ai import Task, task
 from inspect_ai.dataset import Sample
