@@ -207,7 +207,7 @@ def refuse_differences(
         raise InputError("\n".join(lines))
     shown = refused[:_MOST_DIFFERENCES_SHOWN]
     lines = [
-        f"The commands that {record.folder} runs on this host might now reach other data than they did. "
+        f"{record.folder}: its commands on this host might now reach other data than they did. "
         "Nothing was run.",
         *(f"  {difference.sentence}" for difference in shown),
     ]
