@@ -27,6 +27,7 @@ SLOW = (
     "probes/test_audits.py",
     "reports/test_firefox.py",
     "reports/test_real_runs.py",
+    "reports/test_secrets.py",
     "suites/test_manual.py",
     "suites/test_pytest.py",
     "test_extending.py",

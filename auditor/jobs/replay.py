@@ -14,6 +14,7 @@ from auditor.jobs.stored import open_record
 from auditor.jobs.surroundings import refuse_differences
 from auditor.machines.contract import Machine
 from auditor.presenting.findings import findings_of
+from auditor.presenting.task_names import task_named
 from auditor.running.attempt import command_for
 from auditor.running.history import Flip
 from auditor.running.lanes import Attempt, Lane
@@ -104,7 +105,8 @@ def _choose(record: Record, name: str) -> tuple[Finding, Flip, Lane, Suite]:
     """The suite has only the finding's machine."""
     found = findings_of(record)
     for finding, flip, lane, _ in found:
-        if name.upper() in (finding.id, finding.id[1:]) or name == finding.target:
+        is_its_target = task_named(name, [finding.target]) == finding.target
+        if name.upper() in (finding.id, finding.id[1:]) or is_its_target:
             suite = recorded_suite(record)
             return finding, flip, lane, suite.model_copy(update={"machines": (suite.machines[lane.machine],)})
     ids = [each.finding.id for each in found]
