@@ -31,6 +31,12 @@ _HOMES = {
 }
 
 
+# `order` is both a function of the API and a package. Python binds a package's name here only as it first
+# loads it, so we load it now, while it is empty, and take the name back.
+import_module("auditor.order")
+del globals()["order"]
+
+
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'auditor' has no attribute {name!r}")

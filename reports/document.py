@@ -99,6 +99,8 @@ class Finding(Model):
     proof: Literal["replayed", "saved"] = "replayed"
     """Whether the sources really ran, or leftovers were restored. A confirmed finding is `saved` only for a
     sampled agent that would not do the same again, and then one real machine was restored whole."""
+    after_any: int | None = None
+    """Where it hardly matters which tasks ran first: how many it takes. The sources are then an example."""
     also_left_by: list[str] = []
     """Other tasks that leave the same carrier."""
     summary: str
@@ -106,6 +108,13 @@ class Finding(Model):
     remedy: str
     replay: ShellCommand
     """A shell command that reproduces it."""
+
+
+class LeakCause(Model):
+    """Confirmed findings that one fix would end."""
+
+    findings: list[str]
+    remedy: str
 
 
 class Contact(Model):
@@ -453,6 +462,7 @@ class Report(Model):
     executions: int = 0
     """Every task execution, proofs included."""
     findings: list[Finding] = []
+    causes: list[LeakCause] = []
     contacts: list[Contact] = []
     points_at_stake: float = 0
     """Points of score, 0 to 100, that the confirmed findings can move."""

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from auditor.analysis.evidence import presence
 from auditor.certify import answers
 from auditor.certify.certification import Certification
 from auditor.certify.remarks import Remark
+from auditor.order.evidence import presence
 from auditor.running.history import RecordedLane
-from auditor.running.lanes import Attempt, Hold, NewMachine
+from auditor.running.lanes import Attempt, NewMachine
 from auditor.suites.model import Task
 from probes.files import parents
 from reports.wording import plural
@@ -67,7 +67,7 @@ def remarks(
 
 def _with_files_left(lane: RecordedLane, is_reused: bool) -> Iterator[tuple[Attempt, Mapping[str, str]]]:
     """Each attempt, with the digest of each file that earlier ones really left on its machine."""
-    is_one_real_machine = is_reused and not any(isinstance(it, Hold | NewMachine) for it in lane.lane.steps)
+    is_one_real_machine = is_reused and NewMachine() not in lane.lane.steps
     digests: dict[str, str] = {}
     for attempt, (ended, added) in zip(lane.attempts, presence(lane.attempts), strict=True):
         yield attempt, digests if is_one_real_machine else {}

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from auditor.analysis.check import Reason
+from auditor.order.arms import Orders
+from auditor.order.verdict import Reason
 from auditor.running.executor import Executor
 from auditor.running.history import RecordedLane
 from auditor.running.lanes import Attempt, BudgetSpent, Lane, NewMachine, Reset, Step
 from auditor.running.masking import Masker
-from auditor.search.observe import Orders
 from auditor.suites.model import Suite, Task
 from reports.document import MachineFacts, Report
 
@@ -118,7 +118,7 @@ class Certification:
 
 
 def run_lanes(executor: Executor, phase: str, lanes: Sequence[Lane]) -> list[list[Attempt]]:
-    executor.announce(phase, sum(lane.least_executions for lane in lanes))
+    executor.announce(phase, sum(len(lane.runs) for lane in lanes))
     executor.expect(lanes)
     return executor.each(partial(attempts_of, executor), lanes)
 

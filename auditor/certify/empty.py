@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 
-from auditor.analysis.sensitivity import if_steady
 from auditor.certify import after_others, untested
 from auditor.certify.certification import Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, summarise
+from auditor.order.sensitivity import if_steady
 from auditor.running.lanes import Attempt, Lane, Run
 from auditor.suites.model import Task
 from reports.wording import listed, percent, plural

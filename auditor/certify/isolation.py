@@ -11,9 +11,9 @@ from auditor.certify.certification import Certification, Parameters, why_failed
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise, waivers
 from auditor.certify.surviving import surviving
+from auditor.order.arms import FRESH_ARMS
 from auditor.running.lanes import Attempt, Lane
 from auditor.running.masking import Masker
-from auditor.search.observe import FRESH_ARMS
 from auditor.suites.model import Suite
 from probes.files import parents
 from probes.leftovers import Leftover

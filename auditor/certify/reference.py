@@ -8,9 +8,9 @@ from auditor.certify import empty, untested
 from auditor.certify.certification import Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, summarise
+from auditor.order import arms
 from auditor.running.grading import SEVERAL_REWARDS
 from auditor.running.lanes import Attempt, Lane, Probe
-from auditor.search import observe
 from auditor.suites.model import Task
 from reports.wording import percent, spaced
 
@@ -22,7 +22,7 @@ def lanes(parameters: Parameters) -> list[Lane]:
     """Each begins with the solution. The order audit's lanes do too, and count towards k."""
     suite, is_oracle = parameters.suite, parameters.agent == "oracle"
     shared = empty.after_solution(parameters)
-    planned = [*shared, *(observe.lanes(suite, parameters.orders) if is_oracle else ())]
+    planned = [*shared, *(arms.lanes(suite, parameters.orders) if is_oracle else ())]
     had = Counter(lane.runs[0].task for lane in planned if lane.is_serial)
     paired = {lane.runs[0].task for lane in shared}
     return shared + [

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from auditor.cluster.connection import Connection, WorkerLost
 from auditor.running.executor import LaneLost
-from auditor.running.lanes import Attempt, BudgetSpent, Hold, Lane, LaneResult, Run
+from auditor.running.lanes import Attempt, BudgetSpent, Lane, LaneResult, Run
 from auditor.running.runner import LaneListener
 from auditor.running.watching import Contents
 from probes.leftovers import Leftover
@@ -71,10 +71,9 @@ class Dispatcher:
         return result
 
     def _follow(self, lane: Lane, worker: ReservedWorker, recorder: LaneListener) -> LaneResult:
-        charged = attempted = finished_runs = 0
+        charged = attempted = 0
         answer: object = None
         try:
-            self._send_contents(lane, worker)
             running = worker.call("begin", lane)
             while True:
                 (event, value), answer = worker.call("advance", running, answer), None
@@ -88,7 +87,7 @@ class Dispatcher:
                     charged += answer
                 elif event == "attempted":
                     recorder.attempted(value)
-                    attempted, finished_runs = attempted + 1, finished_runs + (not value.is_rerun)
+                    attempted += 1
                     answer = value.id, value.output
                 elif event == "probed":
                     self._fetch_contents(value.left, worker)  # first, since its leftovers count as saved
@@ -98,18 +97,12 @@ class Dispatcher:
         except WorkerLost:
             self._losses[lane.key] += 1
             # Tasks that overlap are all charged at once, and so are all lost.
-            for run in lane.runs[finished_runs : finished_runs + charged - attempted]:
+            for run in lane.runs[attempted:charged]:
                 evidence = f"The worker on node {worker.node} was lost."
                 recorder.attempted(_died(run, evidence, f"lost@{worker.node}"))
             if charged:  # drift, because it keeps an audit from being clean just as drift does
                 self._remark("drift", f"Machines died when the worker on node {worker.node} was lost.")
             raise LaneLost from None
-
-    def _send_contents(self, lane: Lane, worker: ReservedWorker) -> None:
-        holds = {id(step): step for step in lane.steps if isinstance(step, Hold)}.values()
-        for digests in _batches(leftover for hold in holds for leftover in hold.apply):
-            if lacking := list(filter(self._contents.has, worker.call("lacking", digests))):
-                worker.call("save", {it: self._contents.get(it) for it in lacking})
 
     def _fetch_contents(self, leftovers: list[Leftover], worker: ReservedWorker) -> None:
         for digests in _batches(leftovers):

@@ -12,12 +12,12 @@ from auditor.jobs.runnable import with_agent
 from auditor.jobs.runs import OpenRun, start_run
 from auditor.jobs.since import carry_over, facts_from, note_inputs
 from auditor.machines.choice import kind_of
+from auditor.order import arms
 from auditor.presenting.conclusions import add_conclusion
 from auditor.presenting.findings import findings_of
 from auditor.running.executor import Progress
 from auditor.running.masking import Masker
 from auditor.running.options import Options
-from auditor.search import observe
 from auditor.suites.model import Suite
 from reports.document import Certificate, Manifest, Report
 
@@ -59,12 +59,12 @@ def _checked(options: Options) -> Options:
 def _parameters(
     suite: Suite, options: Options, kinds: list[str], token: str, found: Separation
 ) -> Parameters:
-    orders, trials = observe.Orders(1, options.shuffle, options.seed), options.trials or DEFAULT_TRIALS
+    orders, trials = arms.Orders(1, options.shuffle, options.seed), options.trials or DEFAULT_TRIALS
     parameters = Parameters(suite, kinds, options.agent, trials, orders, token, found)
     if not parameters.is_protocol_only:
         return parameters
     # The references are then all that the order audit needs.
-    alone = observe.Orders(trials if options.agent == "oracle" else 1, is_quick=True, is_protocol_only=True)
+    alone = arms.Orders(trials if options.agent == "oracle" else 1, is_quick=True, is_protocol_only=True)
     return parameters._replace(orders=alone)
 
 
@@ -117,9 +117,11 @@ def _audit_order(run: OpenRun, parameters: Parameters) -> Ordered:
     conclusion, history = audit_order(run, parameters.orders, parameters.separation), run.record.history
     report = Report(name=run.suite.name, findings=[it.finding for it in findings_of(run.record, conclusion)])
     add_conclusion(report, history, conclusion)
-    arms = [it.attempts for it in history.lanes if it.lane.purpose == "arm" and it.attempts]
-    lanes = [it for it in history.lanes if it.lane.purpose != "other"]
-    return Ordered(report, {it.id: it.alone for it in conclusion.targets}, conclusion.reasons, arms, lanes)
+    in_arms = [it.attempts for it in history.lanes if it.lane.purpose == "arm" and it.attempts]
+    lanes = [it for it in history.lanes if it.lane.is_evidence]
+    return Ordered(
+        report, {it.id: it.alone for it in conclusion.table.targets}, conclusion.reasons, in_arms, lanes
+    )
 
 
 def _mask(result: CertifyResult, masker: Masker) -> None:
@@ -140,7 +142,7 @@ def describe_certify(suite: Suite, options: Options) -> tuple[list[str], int]:
     parameters = _parameters(suite, options, kinds, "0", Separation())
     counts, inspections = count_planned(parameters)
     if parameters.is_protocol_only:
-        counts = Counter({observe.QUICK_ARM: len(suite.tasks) * parameters.orders.trials}) + counts
+        counts = Counter({arms.QUICK_ARM: len(suite.tasks) * parameters.orders.trials}) + counts
         return _costs(counts, counts.total(), inspections), counts.total()
     lines, ordering = describe_order(suite, options.model_copy(update={"trials": 1}))
     total = ordering + sum(counts.values())

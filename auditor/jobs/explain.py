@@ -9,21 +9,21 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple, get_args
 
-from auditor.analysis.evidence import presence
 from auditor.errors import InputError
 from auditor.jobs.explain_results import Section, overview
 from auditor.jobs.stored import open_record
+from auditor.order.arms import ALONE, PROOF_ARMS
+from auditor.order.evidence import presence
 from auditor.presenting.boundary import Boundary
 from auditor.presenting.building import build_report
 from auditor.presenting.contacts import rank
 from auditor.presenting.findings import findings_of
 from auditor.presenting.task_names import task_named
-from auditor.running.lanes import Attempt, Hold
+from auditor.running.lanes import Attempt, Remove
 from auditor.running.masking import Masker
 from auditor.running.record import Record
 from auditor.scoring.readers import read_results
 from auditor.scoring.results import Selection
-from auditor.search.observe import ALONE, PROOF_ARMS
 from auditor.suites.model import Suite
 from probes.kinds import PROBES
 from probes.leftovers import Leftover
@@ -124,9 +124,11 @@ class _Story:
         for recorded in self._record.history.lanes:
             present: dict[str, tuple[str, Leftover]] = {}
             attempts = recorded.attempts
-            is_restored = any(isinstance(step, Hold) and step.apply for step in recorded.lane.steps)
+            is_restored = recorded.lane.purpose == "restored" or any(
+                isinstance(step, Remove) for step in recorded.lane.steps
+            )
             for place, (attempt, (ended, left)) in enumerate(zip(attempts, presence(attempts), strict=True)):
-                if attempt.task == self._task and not attempt.is_rerun and not attempt.stand_in:
+                if attempt.task == self._task and not attempt.stand_in:
                     is_alone = place == 0 and attempt.arm not in PROOF_ARMS and recorded.lane.is_serial
                     yield _Sitting(attempt, [] if is_restored else list(present.values()), is_alone)
                 for leftover in ended:

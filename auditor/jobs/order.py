@@ -2,23 +2,27 @@
 
 import gc
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from auditor.analysis.check import Conclusion, check
-from auditor.analysis.proofs import Proof
 from auditor.certify import separation
 from auditor.certify.certification import Parameters, Separation, run_lanes
 from auditor.errors import InputError, MachineError, ProbeError
 from auditor.jobs.runs import OpenRun, start_run
+from auditor.order import arms
+from auditor.order.plan import plan_for
+from auditor.order.proofs import Proof
+from auditor.order.scheduler import Scheduler
+from auditor.order.verdict import Conclusion, check
 from auditor.presenting.findings import confirmed
 from auditor.presenting.likely_carriers import likely_carriers
+from auditor.running.capabilities import agent_kind, capabilities_of, is_paid
 from auditor.running.executor import Progress
+from auditor.running.history import OrderPlan
 from auditor.running.options import Options
-from auditor.search import observe
-from auditor.search.order import OrderSearch, default_budgets, plan_for
 from auditor.suites.model import Suite
 from probes.files import digest_of
 from reports.document import Report
@@ -47,8 +51,8 @@ def _checked(options: Options) -> Options:
     return options
 
 
-def orders_of(options: Options) -> observe.Orders:
-    return observe.Orders(options.trials or 1, options.shuffle, options.seed, options.quick)
+def orders_of(options: Options) -> arms.Orders:
+    return arms.Orders(options.trials or 1, options.shuffle, options.seed, options.quick)
 
 
 def _notes_on_lone_tasks(suite: Suite) -> list[str]:
@@ -86,7 +90,7 @@ def _search_for_canaries(run: OpenRun, is_late: bool) -> None:
 
 def _parameters(run: OpenRun) -> Parameters:
     kinds = [it.kind for it in run.snapshots]
-    return Parameters(run.suite, kinds, run.options.agent, 1, observe.Orders(), run.record["run"])
+    return Parameters(run.suite, kinds, run.options.agent, 1, arms.Orders(), run.record["run"])
 
 
 def examine_harbor(run: OpenRun, most_tasks: int | None = None) -> Separation:
@@ -103,7 +107,7 @@ def note_separation(run: OpenRun, found: Separation) -> Separation:
     return found
 
 
-def _as_ordered(suite: Suite, orders: observe.Orders) -> Suite:
+def _as_ordered(suite: Suite, orders: arms.Orders) -> Suite:
     """Whatever their images, Harbor's tasks meet in its jobs, so they count as one machine's."""
     first = next((it.machine for it in suite.tasks if it.harbor_folder), None)
     if first is None or orders.is_protocol_only:
@@ -112,23 +116,40 @@ def _as_ordered(suite: Suite, orders: observe.Orders) -> Suite:
     return suite.model_copy(update={"tasks": tuple(tasks)})
 
 
-def audit_order(run: OpenRun, orders: observe.Orders, found: Separation) -> Conclusion:
+def _plan(
+    suite: Suite,
+    orders: arms.Orders,
+    options: Options,
+    found: Separation,
+    mounts: Sequence[Sequence[str]],
+    is_traced: bool = True,
+) -> OrderPlan:
+    machines = [
+        capabilities_of(
+            spec,
+            suite.protocol,
+            targets,
+            is_traced=is_traced,
+            is_apart=found.is_apart if spec.harbor else orders.is_protocol_only,
+            reused_channels=found.within_a_job,
+        )
+        for spec, targets in zip(suite.machines, mounts, strict=True)
+    ]
+    agent = options.agent
+    return plan_for(suite, orders, options, machines, agent_kind(suite, agent), is_paid(suite, agent))
+
+
+def audit_order(
+    run: OpenRun, orders: arms.Orders, found: Separation, left_out: Sequence[str] = ()
+) -> Conclusion:
+    """The tasks in `left_out` run in the arms, and as sources, but no leak into them is looked for."""
     options, record, suite = run.options, run.record, _as_ordered(run.suite, orders)
-    is_traced = all(it.can_trace for it in run.snapshots)
-    plan = plan_for(
-        suite,
-        orders,
-        options.agent,
-        options.sensitivity,
-        options.hunt,
-        is_traced,
-        found.is_apart,
-        found.within_a_job,
-    )
-    as_mounted = zip(plan.machines, record["manifest"]["machines"], strict=True)
-    plan = replace(
-        plan, machines=tuple(it._replace(mounts=tuple(facts["mounts"])) for it, facts in as_mounted)
-    )
+    mounts = [facts["mounts"] for facts in record["manifest"]["machines"]]
+    is_traced = all(snapshot.can_trace for snapshot in run.snapshots)
+    plan = replace(_plan(suite, orders, options, found, mounts, is_traced), left_out=tuple(left_out))
+    if options.budget is None and options.within is None:
+        others = sum(len(lane.attempts) for lane in record.history.lanes if lane.lane.purpose == "other")
+        run.executor.budget = plan.allowance + others
     record["planned"] = plan.arms
     record.set_plan(plan)
 
@@ -139,8 +160,9 @@ def audit_order(run: OpenRun, orders: observe.Orders, found: Separation) -> Conc
 
     try:
         if not record["used_channels"]:
-            OrderSearch(suite, orders, run.executor, record, tell).run()
+            Scheduler(suite, run.executor, record, tell).run(arms.lanes(suite, orders))
     finally:  # a change of the host counts even if the run is interrupted, and the host is then put back
+        run.executor.budget = options.budget
         with suppress(MachineError):
             run.note_drift()
     gc.collect()  # the search's index of the history is as large as the checker's, and full of cycles
@@ -158,8 +180,8 @@ def _save_originals(run: OpenRun, conclusion: Conclusion) -> None:
     """What changed files held in the snapshot, so that `audit explain` needs only the record."""
     carriers = {key for proof in conclusion.findings for key in proof.carrier_keys}
     digests = []
-    for assessment, ready in zip(conclusion.assessments, run.ready_snapshots, strict=True):
-        by_key = assessment.evidence.by_key
+    for evidence, ready in zip(conclusion.table.index.machines, run.ready_snapshots, strict=True):
+        by_key = evidence.by_key
         edited = [
             versions[0].leftover
             for key, versions in sorted(by_key.items(), key=lambda it: it[0] not in carriers)
@@ -176,7 +198,7 @@ def _save_originals(run: OpenRun, conclusion: Conclusion) -> None:
 def describe_order(suite: Suite, options: Options) -> tuple[list[str], int]:
     """What --dry-run prints, and the executions of an audit in which no task looks at a leftover."""
     orders, tasks = orders_of(_checked(options)), len(suite.tasks)
-    plan = plan_for(_as_ordered(suite, orders), orders, options.agent, options.sensitivity, options.hunt)
+    plan = _plan(_as_ordered(suite, orders), orders, options, Separation(), [()] * len(suite.machines))
     counts = Counter(arm for _, arm, _ in plan.arms)
     spec = suite.machines[0]
     if options.hunt and not options.quick:
@@ -210,7 +232,7 @@ def describe_order(suite: Suite, options: Options) -> tuple[list[str], int]:
     elif options.sensitivity:
         lines.append(f"It goes on until the sensitivity is {options.sensitivity:g}, whatever that costs.")
     elif options.hunt and not spec.is_black_box:
-        lines.append(f"With those runs, it stops at {default_budgets(plan)[0]:,} executions at the most.")
+        lines.append(f"With those runs, it stops at {plan.allowance:,} executions at the most.")
     return lines, min(total, options.budget or total)
 
 
@@ -218,7 +240,7 @@ def compare_with_quick(suite: Suite, options: Options) -> list[str]:
     """The cost of both ways, in executions and in the longest stretch that cannot run side by side."""
     lines = []
     for name, is_quick in (("In both orders, reused and fresh", False), ("With --quick", True)):
-        lanes = observe.lanes(
+        lanes = arms.lanes(
             _as_ordered(suite, orders_of(options)), orders_of(options)._replace(is_quick=is_quick)
         )
         follows_itself = options.hunt and not (is_quick or suite.machines[0].is_black_box)

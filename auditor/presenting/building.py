@@ -6,8 +6,9 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from auditor.analysis.check import check
-from auditor.analysis.evidence import presence
+from auditor.order.arms import ALONE, FRESH_ARMS, REUSED_ARMS
+from auditor.order.evidence import presence
+from auditor.order.verdict import check
 from auditor.presenting import replays
 from auditor.presenting.circumstances import circumstances
 from auditor.presenting.conclusions import add_conclusion
@@ -22,9 +23,9 @@ from auditor.running.lanes import Attempt
 from auditor.running.options import Options
 from auditor.running.record import Record
 from auditor.scoring.statistics import Trial, paired_difference, score
-from auditor.search.observe import ALONE, FRESH_ARMS, REUSED_ARMS
 from auditor.suites.model import Suite
 from reports import document
+from reports.causes import causes_of
 from reports.document import Finding, Manifest, Report, Stay, Timeline
 from reports.wording import explain_command
 
@@ -99,6 +100,7 @@ def build_report(record: Record, include_output: bool | None = None) -> Report:
     audited = set(report.tasks)
     if blamed := [task for it in report.checks for task in it.tasks if task in audited]:
         report.explain = explain_command(folder_path(record.folder), blamed[0])
+    report.causes = causes_of(report.findings)
     report.points_at_stake = _points_at_stake(report.findings, len(report.tasks))
 
     planned: dict[PlannedAttempt, Attempt | None] = dict.fromkeys(map(tuple, record["planned"] or ()))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from auditor.running.history import RecordedLane
-from auditor.running.lanes import Hold, Lane, NewMachine, Run
+from auditor.running.lanes import Lane, NewMachine, Remove, Run
 from reports.document import ALONE, ON_A_NEW_MACHINE
 from reports.wording import listed
 
@@ -12,34 +12,36 @@ _MOST_NAMED = 4
 
 def circumstances(recorded: RecordedLane) -> dict[int, str]:
     """By attempt's id. An arm's own name says what ran before, so its attempts get none."""
+    if recorded.lane.purpose == "restored":
+        return {attempt.id: "with restored leftovers" for attempt in recorded.attempts}
     if recorded.lane.purpose not in ("hunt", "reduce", "confirm"):
         return {}
-    own = (it for it in recorded.attempts if not it.is_rerun)
-    found = {it.id: text for it, text in zip(own, _of_runs(recorded.lane), strict=False)}
-    return found | {it.id: "for its leftovers" for it in recorded.attempts if it.is_rerun}
+    return {
+        attempt.id: text for attempt, text in zip(recorded.attempts, _of_runs(recorded.lane), strict=False)
+    }
 
 
 def _of_runs(lane: Lane) -> Iterator[str]:
     tasks = [it.task for it in lane.runs]
-    position, is_restored, has_changed_machine = 0, False, False
+    position, removal, has_changed_machine = 0, "", False
     for step in lane.steps:
-        if isinstance(step, Hold):
-            is_restored = bool(step.apply or step.rerun)
+        if isinstance(step, Remove):
+            removal = ", with leftovers taken away" if step.globs else ""
         elif isinstance(step, NewMachine):
             has_changed_machine = True
         elif isinstance(step, Run):
-            if lane.offsets:
+            if len(lane.offsets) > 1:
                 others = tasks[:position] + tasks[position + 1 :][:_MOST_NAMED]
                 yield f"while {listed(others, _MOST_NAMED)} ran" if others else ALONE
             elif lane.busy_loops:
                 yield "with the CPU kept busy"
-            elif is_restored:
-                yield "with restored leftovers"
+            elif lane.offsets:
+                yield "with no other task, at the suite's concurrency"
             elif position:
                 earlier = (
                     f"{position:,} tasks" if position > _MOST_NAMED else ", then ".join(tasks[:position])
                 )
-                yield f"after {earlier}" + ON_A_NEW_MACHINE * has_changed_machine
+                yield f"after {earlier}{removal}" + ON_A_NEW_MACHINE * has_changed_machine
             else:
                 yield ALONE
             position += 1

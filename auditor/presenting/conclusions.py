@@ -3,11 +3,12 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 
-from auditor.analysis.check import Conclusion, Reason, ReasonCode, UnjudgedCode, passes_nowhere
-from auditor.analysis.outside import is_listener
-from auditor.analysis.sensitivity import tries_if_flaky
-from auditor.running.history import History, MachineTraits, OrderPlan
-from auditor.search.investigation import MOST_CAUSES
+from auditor.order.following import MOST_CAUSES
+from auditor.order.outside import is_listener
+from auditor.order.sensitivity import tries_if_flaky
+from auditor.order.treatments import Alone
+from auditor.order.verdict import Conclusion, Reason, ReasonCode, UnjudgedCode, passes_nowhere
+from auditor.running.history import Capabilities, History, OrderPlan
 from probes.tracing.looks import UNTRACED
 from reports.document import Hunt, Report, Unjudged
 from reports.wording import listed, plural
@@ -23,6 +24,7 @@ _UNJUDGED: dict[UnjudgedCode, str] = {
     "never_alone": "It has no result alone on a fresh machine.",
     "only_infra": "Every attempt ended in an infrastructure failure.",
     "flaky": "Its results alone vary, and too few attempts were made to tell a leak from that noise.",
+    "left_out": "Its reference had already failed, so no leak into it was looked for.",
     "passes_nowhere": "Its solution never passed, so no leak could be seen to break it.",
 }
 
@@ -85,6 +87,14 @@ _REASONS: dict[ReasonCode, Callable[[Reason], str]] = {
         f"That is no "
         "collision. Raise its time limits, or lower `concurrency`."
     ),
+    "concurrent": lambda it: (
+        f"The result of {_names(it)} changes as soon as the harness is told to overlap tasks, even with no "
+        "other task beside it. Mend the way in which it then runs a task, or set `concurrency = 1`."
+    ),
+    "waiting_job": lambda it: (
+        f"{_names(it)} left a job that was still waiting or working when we stopped waiting for it: "
+        f"`{it.details[0]}`. What it does later was not seen. End it in the task, or in the reset."
+    ),
     "untried_pairs": lambda it: (
         f"Some tasks never ran straight before {_names(it)} in one invocation, or never overlapped it. "
         f"That would take {_more(it)}: "
@@ -140,14 +150,14 @@ def add_conclusion(report: Report, history: History, conclusion: Conclusion) -> 
     report.notes += _notes(conclusion, plan)
     used = (plan.machines[it] for it in dict.fromkeys(plan.machine_of.values()))
     report.blind_spots += dict.fromkeys(it for traits in used for it in _blind_spots(traits))
-    exposed = (it for it in conclusion.targets if not plan.machines[plan.machine_of[it.id]].is_apart)
+    exposed = (it for it in conclusion.table.targets if not plan.machines[plan.machine_of[it.id]].is_apart)
     untraced = [it.id for it in exposed if it.seen and not it.traced]
     if untraced and plan.agent != "harness":
-        attempts = (seen.attempt for it in conclusion.targets for seen in it.seen)
+        attempts = (seen.attempt for it in conclusion.table.targets for seen in it.seen)
         why = next((it.trace.why_incomplete for it in attempts if it.trace and not it.trace.is_complete), "")
         whose = (
             "No task"
-            if len(untraced) == len(conclusion.targets)
+            if len(untraced) == len(conclusion.table.targets)
             else f"Not every task ({listed(untraced, 3)})"
         )
         report.blind_spots.append(
@@ -155,7 +165,7 @@ def add_conclusion(report: Report, history: History, conclusion: Conclusion) -> 
         )
 
 
-def _blind_spots(traits: MachineTraits) -> Iterator[str]:
+def _blind_spots(traits: Capabilities) -> Iterator[str]:
     if traits.is_apart:
         yield "Tasks could still meet in a service outside their machines. Declare one in a [[shared]] block."
         return
@@ -177,38 +187,33 @@ def _blind_spots(traits: MachineTraits) -> Iterator[str]:
 
 
 def _hunt(conclusion: Conclusion, plan: OrderPlan) -> Hunt:
-    targets = conclusion.targets
-    exposures = sum(len(tries.made) for it in targets for tries in it.pairs)
-    traits = ((it, plan.machines[plan.machine_of[it.id]]) for it in targets)
-    exposures += sum(len(it.tries.made) for it, own in traits if not (own.is_black_box or own.is_apart))
-    untried = sum(it.untried + it.untried_pairs for it in targets)
-    hunted = {it.id: sum(seen.recorded.lane.purpose == "hunt" for seen in it.seen) for it in targets}
+    table = conclusion.table
+    rows = [row for own in table.rows.values() for row in own if row.request != Alone()]
+    needed = [row for row in rows if row.depth != "extra"]
+    untried = [row for row in needed if row.status == "untried"]
+    hunted = {target.id: sum(seen.lane.purpose == "hunt" for seen in target.seen) for target in table.targets}
     if untried:
-        opening = (
-            "The hunt ended"
-            if plan.with_hunt
-            else "There was no hunt, so this rests on the runs of the whole suite"
-        )
-        stopped = f"{opening}: {untried:,} of {exposures:,} exposures are untried."
+        opening = "The hunt ended" if plan.with_hunt else "There was no hunt, so this rests on the two orders"
+        stopped = f"{opening}: {len(untried):,} of {len(needed):,} exposures are untried."
     else:
         stopped = "Every exposure was tried, cleared by traces, or explained by a finding."
     return Hunt(
-        exposures=exposures,
-        tested=exposures - untried,
+        exposures=len(needed),
+        tested=len(needed) - len(untried),
         rounds=max(hunted.values(), default=0),
-        awaiting_first_round=[it.id for it in targets if it.untried and not hunted[it.id]],
+        awaiting_first_round=list(dict.fromkeys(row.target for row in untried if not hunted[row.target])),
         stopped=stopped,
     )
 
 
 def _notes(conclusion: Conclusion, plan: OrderPlan) -> list[str]:
-    targets = conclusion.targets
+    targets = conclusion.table.targets
     tasks_by_note = {
         "Only some causes were proved for {}; more may remain.": [
-            it.id for it in targets if it.findings and (it.open_flips or len(it.findings) >= MOST_CAUSES)
+            it.id
+            for it in targets
+            if it.findings and (conclusion.table.leads(it) or len(it.findings) >= MOST_CAUSES)
         ],
-        "The result of {} changed when leftovers were restored, but never after their sources really ran. "
-        "So only real runs were counted.": [it.id for it in targets if it.artefacts],
         "The solution of {} never passed, so only a leak that makes it pass could be seen.": [
             it.id for it in targets if it.id not in conclusion.unjudged and passes_nowhere(it, plan)
         ],

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import get_args
 
-from auditor.analysis.check import Conclusion
-from auditor.analysis.evidence import Evidence, Observation, Version, mask_of_numbers
+from auditor.order.evidence import Evidence, Observation, Version
+from auditor.order.verdict import Conclusion
 from auditor.presenting.leftovers import is_noise
 from auditor.running.record import Shown
 from probes.leftovers import TOUCHED, Leftover
@@ -29,12 +29,12 @@ def contacts_of(
     """`places` gives each attempt's index in the report, by its id."""
     carriers = {key for it in conclusion.findings for key in it.carrier_keys}
     found = []
-    for assessment in conclusion.assessments:
+    for evidence in conclusion.table.index.machines:
         sources: dict[Version, list[str]] = {}
-        for task in assessment.evidence.by_task:
+        for task in evidence.by_task:
             rows: dict[str, dict[tuple[str, str, str], Contact]] = defaultdict(dict)
             met = set()
-            for version, source, look, seen in _contacts(assessment.evidence, task, sources):
+            for version, source, look, seen in _contacts(evidence, task, sources):
                 if seen:
                     met.add((source, version.key))
                 elif (source, version.key) in met:
@@ -78,31 +78,23 @@ def rank(it: Contact) -> tuple[bool, bool, bool, int]:
     return it.noise, it.source == it.task, it.indirect, _RANKS[it.how]
 
 
-def source_of(version: Version, seen: Observation) -> str:
-    """The task that left this version on the attempt's machine or, where it was restored, one that does."""
-    earlier = (it for it in reversed(version.makers) if it.recorded is seen.recorded)
-    maker = next((it for it in earlier if it.position < seen.position), None)
-    return maker.task if maker else version.simplest_maker(other_than=seen.task).task
-
-
 def _contacts(
     evidence: Evidence, task: str, sources: dict[Version, list[str]]
 ) -> Iterator[tuple[Version, str, Look, Observation | None]]:
     """First those in which the leftover was really there, with the attempt. `sources` is a cache."""
-    contacts = evidence.contacts(task)
-    mask = mask_of_numbers(list(contacts))
-    for seen in evidence.by_task[task]:
-        if seen.met & mask and seen.recorded.lane.purpose in ("arm", "hunt"):
-            for number, look in _looks_at_leftovers(evidence, seen).items():
-                version = evidence.versions[number]
-                yield version, source_of(version, seen), look, seen
-    for number, look in contacts.items():
-        if (version := evidence.versions[number]) not in sources:
+    contacts = evidence.contacts(evidence.traces[task].looks)
+    for seen in evidence.by_task[task] if contacts else ():
+        if seen.lane.purpose in ("arm", "hunt"):
+            met = seen.met()
+            for version, look in _looks_at_leftovers(evidence, seen).items():
+                yield version, met[version].task, look, seen
+    for version, look in contacts.items():
+        if version not in sources:
             sources[version] = version.sources[:MOST_SOURCES]
         yield from ((version, source, look, None) for source in sources[version])
 
 
-def _looks_at_leftovers(evidence: Evidence, seen: Observation) -> dict[int, Look]:
+def _looks_at_leftovers(evidence: Evidence, seen: Observation) -> dict[Version, Look]:
     """By version. What a task reads at a path that it has first cleared is its own, so that is no read."""
     found = evidence.contacts_of(seen)
     if not (seen.attempt.trace and any(it.how in READS for it in found.values())):
@@ -114,7 +106,7 @@ def _looks_at_leftovers(evidence: Evidence, seen: Observation) -> dict[int, Look
             clearings.setdefault(look.name, look)
         elif look.how in READS and look.name in clearings:
             instead[look] = clearings[look.name]
-    return {number: instead.get(look, look) for number, look in found.items()}
+    return {version: instead.get(look, look) for version, look in found.items()}
 
 
 def _folded(rows: Mapping[tuple[str, str, str], Contact], carriers: Collection[str]) -> list[Contact]:

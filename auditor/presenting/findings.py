@@ -5,17 +5,15 @@ from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
-from auditor.analysis.check import Conclusion, OpenFlip, check
-from auditor.analysis.conditions import Alone, Beside, Condition
-from auditor.analysis.evidence import Evidence, Observation
-from auditor.analysis.proofs import Proof
+from auditor.order.evidence import Evidence, Observation
+from auditor.order.proofs import Proof
+from auditor.order.target import Lead
+from auditor.order.treatments import After, Alone, Treatment, lane_for, sources_of
+from auditor.order.verdict import Conclusion, check
 from auditor.presenting.likely_carriers import changed_in_memory
-from auditor.running import format_1
-from auditor.running.encoding import decode_lane
-from auditor.running.history import Carrier, Flip
+from auditor.running.history import Capabilities, Carrier, Flip
 from auditor.running.lanes import Lane
 from auditor.running.record import Record, Shown
-from auditor.search.steps import lane_for
 from probes.kinds import PROBES
 from probes.leftovers import Leftover
 from reports.document import Count, Finding, Resource
@@ -35,31 +33,33 @@ def findings_of(record: Record, conclusion: Conclusion | None = None) -> list[Re
     """Confirmed ones first. A finished run of format 1 stored its own."""
     if record.history.plan is None:
         return _stored(record)
-    conclusion, machine_of = conclusion or check(record.history), record.history.plan.machine_of
+    conclusion = conclusion or check(record.history)
     found = []
     for proof in conclusion.findings:
-        lane = _lane(proof.evidence, machine_of, proof.suspect.target, proof.exposed)
+        lane = _lane(proof.evidence, proof.suspect.target, proof.exposed)
         carriers = [leftover for it in proof.carriers or () for leftover in it.leftovers]
         likely = [Resource(**it) for it in (record["likely_carriers"] or {}).get(str(proof.number), ())]
         finding = confirmed(proof, record, likely or changed_in_memory(proof))
         found.append(Reproducible(finding, proof.suspect.flip, lane, carriers))
-    for it in conclusion.open_flips:
-        lane = _lane(it.evidence, machine_of, it.seen.task, it.seen.condition)
-        found.append(Reproducible(_suspected(it), it.flip, lane, []))
+    for lead in conclusion.open_flips:
+        evidence = conclusion.table.index.of(lead.seen.task)
+        lane = _lane(evidence, lead.seen.task, lead.seen.treatment)
+        found.append(Reproducible(_suspected(lead, evidence), lead.flip, lane, []))
     for number, each in enumerate(found, 1):
         each.finding.id = f"F{number}"
     return found
 
 
-def _lane(evidence: Evidence, machine_of: Mapping[str, int], target: str, condition: Condition) -> Lane:
-    return lane_for(evidence, machine_of[target], target, condition, "other")
+def _lane(evidence: Evidence, target: str, treatment: Treatment) -> Lane:
+    return lane_for(evidence.machine, evidence.capabilities, target, treatment, "other")
 
 
 def _stored(record: Record) -> list[Reproducible]:
     found = []
     for data in (record["conclusions"] or {}).get("findings", ()):
         finding, proof = Finding(**data), record["proofs"][data["id"]]
-        lane = decode_lane(format_1.proof_lane(proof), record.leftover)
+        sources = After(tuple(finding.sequence or finding.sources), finding.survives_fresh, "idle")
+        lane = lane_for(proof["machine"], Capabilities(), finding.target, sources, "other")
         carriers = list(map(record.leftover, proof["carriers"]))
         found.append(Reproducible(finding, Flip(finding.effect, proof["reward"]), lane, carriers))
     return found
@@ -85,7 +85,7 @@ def confirmed(proof: Proof, record: Record, likely: Sequence[Resource] = ()) -> 
         survives_fresh=bool(proof.survives_fresh),
         after_sources=_count(proof.trials(proof.exposed)),
         alone=_count(proof.trials(Alone())),
-        proof="saved" if isinstance(proof.exposed, Beside) else "replayed",
+        after_any=proof.after_any,
         also_left_by=_also_left_by(proof, shown),
         summary="",
         remedy="",
@@ -93,30 +93,30 @@ def confirmed(proof: Proof, record: Record, likely: Sequence[Resource] = ()) -> 
     )
     finding.summary = summary(finding, carriers, suspect.wait != "none")
     is_fresh = manifest["protocol"] == "fresh" and not manifest.get("harness")
-    finding.remedy = remedy(finding, carriers, evidence.traits.has_reset, is_fresh)
-    if evidence.traits.reused_channels and not carriers:
-        finding.summary, finding.remedy = through_harbors_sandbox(finding, evidence.traits.reused_channels)
+    finding.remedy = remedy(finding, carriers, evidence.capabilities.has_reset, is_fresh)
+    if evidence.capabilities.reused_channels and not carriers:
+        finding.summary, finding.remedy = through_harbors_sandbox(
+            finding, evidence.capabilities.reused_channels
+        )
     return finding
 
 
-def _suspected(it: OpenFlip) -> Finding:
-    seen, attempts = it.seen, it.evidence.by_task[it.seen.task]
-    restored = (version.sources[0] for version in it.evidence.unmask(seen.met))
-    sequence = list(dict.fromkeys(restored) if seen.is_restored else seen.before or seen.company)
+def _suspected(lead: Lead, evidence: Evidence) -> Finding:
+    seen = lead.seen
+    sequence = list(sources_of(seen.treatment))
     sequence = sequence if len(sequence) <= _MOST_SUSPECTED_SOURCES else []
     finding = Finding(
         id="",
         status="suspected",
-        effect=it.flip.effect,
+        effect=lead.flip.effect,
         target=seen.task,
         sources=list(dict.fromkeys(sequence)),
         sequence=sequence,
         timing="during" if seen.recorded.lane.offsets else "after",
         resources=[],
         survives_fresh=False,
-        after_sources=_count([other for other in attempts if other.condition == seen.condition]),
-        alone=_count([other for other in attempts if other.is_alone]),
-        proof="saved" if seen.is_restored else "replayed",
+        after_sources=_count(evidence.under(seen.task, seen.treatment) or [seen]),
+        alone=_count(evidence.alone(seen.task)),
         summary="",
         remedy="",
         replay="",
@@ -136,8 +136,10 @@ def _shown(carrier: Carrier, evidence: Evidence, shown: Mapping[str, Shown]) -> 
     if carrier.folder is not None:
         name = "/".join(name.split("/")[: carrier.folder.rstrip("/").count("/") + 1]) or "/"
         if len(leftovers) > 1:
-            return folder_carrier(name, len(leftovers), all(it.change == "added" for it in leftovers))
-    probe = PROBES[first.kind]
+            return folder_carrier(
+                carrier.pattern or name, len(leftovers), all(it.change == "added" for it in leftovers)
+            )
+    probe, name = PROBES[first.kind], carrier.pattern or name
     return ShownCarrier(first.kind, name, probe.describe(first, name), probe.clean_up(first, name))
 
 
@@ -152,7 +154,7 @@ def _also_left_by(proof: Proof, shown: Mapping[str, Shown]) -> list[str]:
     for carrier in proof.carriers or () if not proof.suspect.offsets else ():
         first = carrier.leftovers[0]
         if carrier.pattern:
-            alike = [it for it in proof.evidence.versions if carrier.matches(shown[it.leftover.id].name)]
+            alike = [it for it in proof.evidence.versions if carrier.covers(it.key)]
         else:
             alike = [it for it in proof.evidence.by_key.get(first.key, ()) if it.leftover.id == first.id]
         tasks |= {maker.task: None for it in alike for maker in it.makers if maker.is_alone}

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain
 from posixpath import dirname
 
-from auditor.analysis.evidence import Observation
-from auditor.analysis.proofs import Proof
+from auditor.order.evidence import Observation
+from auditor.order.proofs import Proof
 from auditor.presenting.contacts import contact, rank
 from auditor.presenting.leftovers import is_noise
 from auditor.running.masking import Masker
@@ -70,8 +70,8 @@ def _set_up_by_each_start(proof: Proof, masker: Masker) -> list[Resource]:
 def _met(proof: Proof, seen: Observation, shown: Mapping[str, Shown]) -> Iterator[tuple[Kind, str]]:
     """The leftovers that the target looked at, although none was proved to be needed."""
     contacts = []
-    for number, look in proof.evidence.contacts_of(seen).items():
-        leftover = proof.evidence.versions[number].leftover
+    for version, look in proof.evidence.contacts_of(seen).items():
+        leftover = version.leftover
         contacts.append(contact(seen.task, "", leftover, shown[leftover.id].name, look))
     for it in sorted(contacts, key=rank):
         if not (it.noise or it.indirect):

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, TypeVar
 
-from auditor.running.history import Carrier, Flip, MachineTraits, OrderPlan, Suspect
-from auditor.running.lanes import Attempt, Hold, Inspect, Keep, Lane, NewMachine, Probe, Reset, Run, Step
+from auditor.running.history import Capabilities, Carrier, Flip, OrderPlan, Suspect
+from auditor.running.lanes import Attempt, Inspect, Lane, NewMachine, Probe, Remove, Require, Reset, Run, Step
 from probes.canonical import as_data
 from probes.leftovers import Leftover
 from reports.document import Usage
@@ -14,8 +14,10 @@ Made = TypeVar("Made")
 Name = Callable[[Leftover], object]
 Find = Callable[[Any], Leftover]
 
-_STEPS: dict[str, type[Step]] = {it.__name__: it for it in (Run, Inspect, Reset, Probe, NewMachine)}
-PROBED_FIELDS = ("probed", "cleared", "beside_processes", "left_brief_process", "notes")
+_STEPS: dict[str, type[Step]] = {
+    it.__name__: it for it in (Run, Inspect, Reset, Probe, NewMachine, Require, Remove)
+}
+PROBED_FIELDS = ("probed", "cleared", "beside_processes", "left_brief_process", "waiting_jobs", "notes")
 """Those of an attempt that the probe after it fills in, beside its leftovers."""
 _STORED_APART = ("output", "left", "id", "usage", "trace", "reset_trace")
 
@@ -24,34 +26,26 @@ def _made(kind: Callable[..., Made], data: dict[str, Any], **decoded: object) ->
     return kind(**data | decoded)
 
 
-def encode_step(step: Step, name: Name) -> dict[str, Any]:
-    if isinstance(step, Hold):
-        keep = [it._asdict() for it in step.keep]
-        return {
-            "step": "Hold",
-            "apply": list(map(name, step.apply)),
-            "rerun": step.rerun,
-            "keep": keep,
-            "arm": step.arm,
-        }
+def encode_step(step: Step) -> dict[str, Any]:
     return {"step": type(step).__name__, **(as_data(step) if fields(step) else {})}
 
 
-def decode_step(data: dict[str, Any], find: Find) -> Step:
-    given = {name: value for name, value in data.items() if name != "step"}
-    if data["step"] != "Hold":
-        return _STEPS[data["step"]](**given)
-    keep = tuple(Keep(**it) for it in given["keep"])
-    return Hold(tuple(map(find, given["apply"])), tuple(given["rerun"]), keep, given["arm"])
+def decode_step(data: dict[str, Any]) -> Step:
+    given: dict[str, Any] = {
+        name: tuple(value) if name == "globs" else value for name, value in data.items() if name != "step"
+    }
+    return _STEPS[data["step"]](**given)
 
 
-def encode_lane(lane: Lane, name: Name) -> dict[str, Any]:
+def encode_lane(lane: Lane) -> dict[str, Any]:
     data = {it.name: getattr(lane, it.name) for it in fields(lane) if getattr(lane, it.name) != it.default}
-    return data | {"steps": [encode_step(step, name) for step in lane.steps]}
+    return data | {"steps": list(map(encode_step, lane.steps))}
 
 
-def decode_lane(data: dict[str, Any], find: Find) -> Lane:
-    steps = tuple(decode_step(step, find) for step in data["steps"])
+def decode_lane(data: dict[str, Any]) -> Lane:
+    steps = tuple(decode_step(step) for step in data["steps"] if step["step"] != "Hold")
+    if len(steps) < len(data["steps"]):
+        data = data | {"purpose": "restored"}
     return _made(Lane, data, steps=steps, offsets=tuple(data.get("offsets", ())))
 
 
@@ -61,6 +55,7 @@ def encode_attempt(attempt: Attempt) -> dict[str, Any]:
 
 
 def decode_attempt(data: dict[str, Any]) -> Attempt:
+    data = {name: value for name, value in data.items() if name not in ("is_rerun", "kept")}
     return _made(Attempt, data, usage=data["usage"] and Usage(**data["usage"]))
 
 
@@ -68,17 +63,20 @@ def encode_plan(plan: OrderPlan) -> dict[str, Any]:
     return vars(plan) | {"machines": [it._asdict() for it in plan.machines]}
 
 
-def _decode_traits(data: dict[str, Any]) -> MachineTraits:
-    return MachineTraits(**{name: tuple(it) if isinstance(it, list) else it for name, it in data.items()})  # type: ignore[arg-type]
+def _decode_traits(data: dict[str, Any]) -> Capabilities:
+    return Capabilities(**{name: tuple(it) if isinstance(it, list) else it for name, it in data.items()})  # type: ignore[arg-type]
 
 
 def decode_plan(data: dict[str, Any]) -> OrderPlan:
     machines = tuple(map(_decode_traits, data["machines"]))
-    return _made(OrderPlan, data, machines=machines, arms=tuple(map(tuple, data["arms"])))
+    data = {"allowance": max(600, len(data["arms"]) + 6 * len(data["machine_of"]))} | data
+    arms, left_out = tuple(map(tuple, data["arms"])), tuple(data.get("left_out", ()))
+    return _made(OrderPlan, data, machines=machines, arms=arms, left_out=left_out)
 
 
 def decode_suspect(data: dict[str, Any]) -> Suspect:
     sources, offsets = tuple(data["sources"]), tuple(data.get("offsets", ()))
+    data = {name: value for name, value in data.items() if name != "restored_from"}
     return _made(Suspect, data, flip=Flip(**data["flip"]), sources=sources, offsets=offsets)
 
 

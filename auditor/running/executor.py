@@ -1,6 +1,8 @@
 """Spread lanes over threads, within the budget, and write all that happens to the record at once."""
 
+import math
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -106,7 +108,7 @@ class Executor:
             for lane, own in zip(lanes, tries, strict=True)
             if not any(_is_finished(it, lane) for it in own)
         ]
-        if self.budget is None or self.executions + sum(it.least_executions for it in new) <= self.budget:
+        if self.budget is None or self.executions + sum(len(it.runs) for it in new) <= self.budget:
             self._expect(new)
 
     def each(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -147,7 +149,7 @@ class Executor:
         if len(finished) == 1 and Probe() in lane.steps and has_died:
             with suppress(BudgetSpent):
                 finished.append(self.run_anew(lane, key, occurrence))
-        attempts = [it for it in finished[-1].attempts if not it.is_rerun]
+        attempts = list(finished[-1].attempts)
         return LaneResult(attempts, [fault for it in finished for fault in it.faults])
 
     def run_anew(self, lane: Lane, key: str = "", occurrence: int = 0) -> RecordedLane:
@@ -165,11 +167,10 @@ class Executor:
     def _try(self, lane: Lane, key: str, occurrence: int, is_traced: bool) -> RecordedLane:
         with self._slots:
             self.check_running()
-            self.spend(lane.least_executions, forced=any(it.arm == OUTPUT_SEARCH for it in lane.runs))
+            self.spend(len(lane.runs), forced=any(it.arm == OUTPUT_SEARCH for it in lane.runs))
             recorded = self.record.begin_lane(lane, key, occurrence)
-            recorder = _Recorder(
-                self, recorded, lane.least_executions, self._disturbances.outside(lane.machine)
-            )
+            began = time.monotonic()
+            recorder = _Recorder(self, recorded, len(lane.runs), self._disturbances.outside(lane.machine))
             try:
                 result = self._run_lane(
                     replace(self._disturbances.sparing(lane), is_traced=is_traced), recorder
@@ -183,8 +184,12 @@ class Executor:
             for problem in result.problems:
                 recorder.failed(problem)
             self.check_running()
+            recorded.seconds = time.monotonic() - began
             self.record.end_lane(recorded)
         return recorded
+
+    def executions_left(self, kept: float = 0) -> float:
+        return math.inf if self.budget is None else int(self.budget * (1 - kept)) - self.executions
 
     def spend(self, executions: int, forced: bool = False) -> None:
         with self._lock:
@@ -214,7 +219,7 @@ class NoMachines(AuditError):
 
 
 def _is_finished(recorded: RecordedLane, lane: Lane) -> bool:
-    attempts = [it for it in recorded.attempts if not it.is_rerun]
+    attempts = recorded.attempts
     # A lone attempt is not repeated for the sake of its probe: the other arms see its leftovers too.
     is_whole = len(attempts) == len(lane.runs) and (
         len(attempts) == 1 or attempts[-1].probed or lane.steps[-1] != Probe()

@@ -6,10 +6,8 @@ import zlib
 from typing import Any
 
 from auditor.running.encoding import PROBED_FIELDS, encode_lane
-from auditor.running.lanes import Hold, Lane, NewMachine, Probe, Purpose, Reset, Run, Step
+from auditor.running.lanes import Lane, NewMachine, Probe, Purpose, Reset, Run, Step
 from probes.canonical import identity
-
-_PURPOSES: dict[str, Purpose] = {"hunt": "hunt", "reduce": "reduce", "confirm": "confirm"}
 
 ORDER_BLIND_SPOTS = (
     "Leftovers that cancel each other out can hide a leak, since the hunt tries them together.",
@@ -52,7 +50,7 @@ def migrate(db: sqlite3.Connection, schema: str, *, in_place: bool) -> None:
     for number, occurrence, problems in lanes:
         if number in by_lane:
             lane = _lane(by_lane[number], machine_of)
-            steps = zlib.compress(json.dumps(encode_lane(lane, str)).encode())
+            steps = zlib.compress(json.dumps(encode_lane(lane)).encode())
             db.execute("insert into lanes values (?, ?, ?, ?)", (number, key_of(lane), occurrence, steps))
             faults = [(number, text) for text in json.loads(problems or "[]")]
             db.executemany("insert into faults (lane, text) values (?, ?)", faults)
@@ -67,24 +65,11 @@ def _lane(attempts: list[dict[str, Any]], machine_of: dict[str, int]) -> Lane:
     for attempt in (it for it in attempts if not it["is_rerun"]):
         run = Run(attempt["task"], attempt["arm"], attempt["trial"], attempt["stand_in"])
         if not is_arm:
-            # What it met is not known. So it clears nothing, and a flip in it still has to be explained.
-            steps += [Hold(()), run]
+            # What it met is not known, so it is no evidence.
+            steps.append(run)
         elif arm.startswith("fresh-") and steps:
             steps += [NewMachine(), run, Probe()]
         else:
             steps += [run, Reset(), Probe()]
-    purpose = "arm" if is_arm else _PURPOSES.get(arm, "other")
+    purpose: Purpose = "arm" if is_arm else "restored" if arm in ("hunt", "reduce", "confirm") else "other"
     return Lane(machine_of[attempts[0]["task"]], tuple(steps), purpose)
-
-
-def proof_lane(proof: dict[str, Any]) -> dict[str, Any]:
-    """The lane that reproduces a stored finding, as `decode_lane` reads it. Format 1 always waited."""
-    steps = [
-        step | {"keep": [_keep(*it) for it in step["keep"]], "arm": "replay"} if "keep" in step else step
-        for step in proof["steps"]
-    ]
-    return {"machine": proof["machine"], "steps": steps, "wait": "idle"}
-
-
-def _keep(source: str, key: str, pattern: str | None, required: bool) -> dict[str, Any]:
-    return {"source": source, "key": key, "pattern": pattern, "required": required}

@@ -1,6 +1,6 @@
 """The history of a run: all that happened in it, as plain data. Entries are added and never changed.
 
-The verdict is a function of the history alone. See auditor/analysis/check.py.
+The verdict is a function of the history alone. See auditor/order/verdict.py.
 """
 
 from dataclasses import dataclass, field
@@ -13,9 +13,11 @@ from reports.document import Effect
 
 DEFAULT_SENSITIVITY = 0.5
 
+AgentKind = Literal["oracle", "nop", "sampled", "harness"]
 
-class MachineTraits(NamedTuple):
-    """What the analysis needs to know of one machine of the suite."""
+
+class Capabilities(NamedTuple):
+    """What one machine of the suite and its runner can do. The order audit knows nothing else of them."""
 
     has_reset: bool = False
     mounts: tuple[str, ...] = ()
@@ -50,14 +52,22 @@ class OrderPlan:
 
     machine_of: dict[str, int]
     """By task, in the suite's order."""
-    machines: tuple[MachineTraits, ...] = (MachineTraits(),)
+    machines: tuple[Capabilities, ...] = (Capabilities(),)
     arms: tuple[tuple[str, str, int], ...] = ()
     """The task, arm and trial of each attempt that is scored."""
-    agent: Literal["oracle", "nop", "sampled", "harness"] = "oracle"
+    agent: AgentKind = "oracle"
     sensitivity: float | None = None
     """Only where the user asked for one."""
     with_hunt: bool = True
     is_quick: bool = False
+    allowance: int = 600
+    """The executions that the table may plan for: the default budget, or the user's if that is larger."""
+    has_given_budget: bool = False
+    is_paid: bool = False
+    """Whether each attempt costs money, as a real agent's does."""
+    seed: int = 0
+    left_out: tuple[str, ...] = ()
+    """Tasks that are sources but no targets, since a certification has already refused them."""
 
     @property
     def is_apart(self) -> bool:
@@ -73,10 +83,11 @@ class RecordedLane:
     id: int
     lane: Lane
     attempts: list[Attempt] = field(default_factory=list)
-    """Those that a Hold ran too."""
     faults: list[str] = field(default_factory=list)
     """Failures of a machine, a probe or the reset."""
     has_ended: bool = False
+    seconds: float = 0
+    """How long it took, with the starts of its machines."""
 
 
 class Flip(NamedTuple):
@@ -100,17 +111,19 @@ class Suspect:
     fresh: bool = False
     """Each task gets a new machine, and only the mounts are shared."""
     wait: Wait = "none"
-    restored_from: int | None = None
-    """For a sampled agent: the attempt of the source whose whole machine is restored in its place."""
     by_harness: bool = False
     """The sources and the target run in one invocation."""
     offsets: tuple[float, ...] = ()
     """If the sources overlap the target: how many seconds after it each starts."""
     busy_loops: int = 0
     """For such a suspect: how many stand in for the sources' use of the CPU, in a control."""
+    requires: str | None = None
+    """The key of a leftover that the sources leave only sometimes. Only trials that have it count."""
+    is_least: bool = True
+    """Whether it also claims that each source is needed."""
 
     @property
-    def cause(self) -> tuple[str, Effect, frozenset[str], bool, bool]:
+    def claim(self) -> tuple[str, Effect, frozenset[str], bool, bool]:
         """Suspects that share it make one finding."""
         return self.target, self.flip.effect, frozenset(self.sources), self.fresh, bool(self.offsets)
 
@@ -124,8 +137,14 @@ class Carrier(NamedTuple):
     pattern: str | None = None
     """A glob for its name, where that is random."""
 
-    def matches(self, name: str) -> bool:
-        return self.pattern is not None and fnmatchcase(name, self.pattern)
+    def covers(self, key: str) -> bool:
+        """Whether a leftover with this key is the carrier under another name, or lies in its folder."""
+        kind, _, name = key.partition(":")
+        if kind != self.leftovers[0].kind:
+            return False
+        if self.pattern and (fnmatchcase(name, self.pattern) or fnmatchcase(name, f"{self.pattern}/*")):
+            return True
+        return self.folder is not None and f"{name}/".startswith(f"{self.folder.rstrip('/')}/")
 
 
 @dataclass
@@ -143,4 +162,4 @@ class History:
     used_channels: list[str] = field(default_factory=list)
     """Where a machine that should have been new held an earlier one's canary."""
     budget_ended: bool = False
-    """The user's budget refused a lane that the verdict may have needed."""
+    """The budget refused a lane that the verdict may have needed."""

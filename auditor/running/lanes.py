@@ -1,17 +1,13 @@
-"""Lanes and their attempts: plain data, and all that the search and the analysis know of machines."""
+"""Lanes and their attempts: plain data, and all that the order audit knows of machines."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
+from dataclasses import dataclass, field, fields
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from probes.canonical import as_data, identity
 from probes.leftovers import Leftover
 from probes.tracing.looks import Trace
 from reports.document import Cause, Ending, Outcome, Usage
-
-RERUN_TRIES = 4
-"""How often a Hold runs a source that does not leave what is wanted of it."""
 
 RESET_ID = ""
 """Stands for the reset wherever things are kept by task id. No task has an empty id."""
@@ -26,8 +22,9 @@ takes all of a budget that is left. They run no task, so the budget does not sto
 StandIn = Literal["oracle", "nop", "forger", "inspector"]
 """Takes the place of the run's agent. The forger only writes a full reward, which is left for the test."""
 
-Purpose = Literal["arm", "hunt", "reduce", "confirm", "other"]
-"""Why a lane was run. All but `other` are evidence in an order audit."""
+Purpose = Literal["arm", "hunt", "reduce", "confirm", "other", "restored"]
+"""Why a lane was run. The first four are evidence in an order audit. `restored` stands only in the records of
+formats 1 and 2, for lanes in which saved leftovers were put on a machine."""
 
 Wait = Literal["none", "idle", "long"]
 """How long a lane waits after a task that leaves processes: not at all, as a harness would; until they
@@ -68,33 +65,21 @@ class NewMachine:
     """Change to a new machine, keeping the mounts."""
 
 
-class Keep(NamedTuple):
-    """A leftover to keep when its source is run again."""
+@dataclass(frozen=True)
+class Require:
+    """End the lane here, unless a probe has seen this leftover and it is still on the machine."""
 
-    source: str
     key: str
-    pattern: str | None = None
-    required: bool = True
-
-    def matches(self, key: str) -> bool:
-        return key == self.key or (self.pattern is not None and fnmatchcase(key, self.pattern))
 
 
 @dataclass(frozen=True)
-class Hold:
-    """Make the machine hold these leftovers and no others.
+class Remove:
+    """Take away the leftovers whose keys match, and put back what the snapshot has in their place."""
 
-    Processes cannot be saved, so their sources are `rerun`, and all that they leave is taken away
-    except what `keep` names. Then the rest is applied from saved contents.
-    """
-
-    apply: tuple[Leftover, ...]
-    rerun: tuple[str, ...] = ()
-    keep: tuple[Keep, ...] = ()
-    arm: str = "hunt"
+    globs: tuple[str, ...]
 
 
-Step = Run | Reset | Probe | NewMachine | Hold
+Step = Run | Reset | Probe | NewMachine | Require | Remove
 
 
 @dataclass(frozen=True)
@@ -113,6 +98,8 @@ class Lane:
     """If its runs overlap: the second at which each starts. A NewMachine gives each a machine of its own."""
     busy_loops: int = 0
     """How many take a share of the CPU beside its one run."""
+    concurrency: int = 1
+    """What a harness is told to run at a time, where that is more than the lane has runs."""
     disturbed: frozenset[str] = frozenset()
     """The ids of all that tracing has disturbed on its machine. Only the executor sets this and the next,
     for one try, and neither is recorded."""
@@ -125,12 +112,7 @@ class Lane:
     @property
     def key(self) -> str:
         """Equal for lanes that do the same."""
-        steps = [
-            [[it.id for it in step.apply], step.rerun, step.keep]
-            if isinstance(step, Hold)
-            else [type(step).__name__, as_data(step) if isinstance(step, Run) else None]
-            for step in self.steps
-        ]
+        steps = [[type(step).__name__, as_data(step) if fields(step) else None] for step in self.steps]
         together = [self.by_harness, self.offsets, self.busy_loops]
         return identity([self.machine, self.wait, steps, *[together] * any(together)])
 
@@ -144,9 +126,8 @@ class Lane:
         return [step for step in self.steps if isinstance(step, Run)]
 
     @property
-    def least_executions(self) -> int:
-        hold = next((step for step in self.steps if isinstance(step, Hold)), None)
-        return len(self.runs) + (len(hold.rerun) if hold else 0)
+    def is_evidence(self) -> bool:
+        return self.purpose not in ("other", "restored")
 
 
 @dataclass
@@ -166,10 +147,6 @@ class Attempt:
     cost: float | None = None
     output: str = ""
     """All of it until it is recorded; then only its end."""
-    is_rerun: bool = False
-    """Run by a Hold for its leftovers, not by a Run step."""
-    kept: list[str] = field(default_factory=list)
-    """Ids of the leftovers that the Hold before it kept from the sources that it ran."""
     void: bool = False
     """The machine or the auditor failed, so this is no evidence about the task."""
     probed: bool = False
@@ -179,6 +156,8 @@ class Attempt:
     """Earlier tasks' processes were running, and may have written some of what it left."""
     left_brief_process: bool = False
     """A process that it left ended while the lane waited, so only a task that follows at once meets it."""
+    waiting_jobs: list[str] = field(default_factory=list)
+    """Processes that it left, which had neither ended nor plainly settled when the lane stopped waiting."""
     stand_in: StandIn | None = None
     began_at: float = 0
     """Seconds since 1970."""
@@ -233,12 +212,14 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Scheduler(Protocol):
+class LaneExecutor(Protocol):
     """Where lanes are sent."""
 
     jobs: int
-    budget: int | None
     executions: int
+
+    def executions_left(self, kept: float = 0) -> float:
+        """What the budget still allows, less this share of it."""
 
     def run(self, lane: Lane) -> LaneResult:
         """Every call gives new attempts, even for an equal lane. Raises BudgetSpent."""

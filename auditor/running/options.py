@@ -31,6 +31,8 @@ class Options(Frozen):
     quick: bool = False
     trace: bool = True
     budget: int | None = Field(None, ge=1)
+    within: float | None = Field(None, gt=0)
+    """Like `budget`, in seconds of wall time."""
     include_output: bool = False
     at: tuple[str, ...] = ("1x", "3x", "uncapped")
     """The levels of a sweep."""

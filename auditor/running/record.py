@@ -115,7 +115,7 @@ class Record:
                 self._numbers[format_1_id(stored)] = number
         lanes = {}
         for number, key, occurrence, data in rows("select * from lanes order by id"):
-            lane = encoding.decode_lane(json.loads(zlib.decompress(data)), find)
+            lane = encoding.decode_lane(json.loads(zlib.decompress(data)))
             lanes[number] = self._note_lane(number, lane, key, occurrence)
         for number, place, data, trace in rows("select id, lane, data, trace from attempts order by id"):
             attempt = self._attempts[number] = encoding.decode_attempt(json.loads(data) | {"id": number})
@@ -228,7 +228,7 @@ class Record:
         """With a key, `tries` finds it again."""
         with self._lock:
             with self._writing() as db:
-                data = zlib.compress(json.dumps(encoding.encode_lane(lane, self._number)).encode(), 1)
+                data = zlib.compress(json.dumps(encoding.encode_lane(lane)).encode(), 1)
                 row = db.execute("insert into lanes values (null, ?, ?, ?)", (key, occurrence, data))
             return self._note_lane(row.lastrowid or 0, lane, key, occurrence)
 

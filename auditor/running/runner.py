@@ -1,7 +1,7 @@
 """Carry out one lane's steps on real machines."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, nullcontext
 from itertools import zip_longest
 from typing import NamedTuple, Protocol
 
@@ -12,7 +12,6 @@ from auditor.machines.unavailable import UnavailableSnapshot
 from auditor.running.agents import Agent
 from auditor.running.attempt import AttemptRunner
 from auditor.running.harbor.invoker import HarborInvoker
-from auditor.running.holding import Holder
 from auditor.running.invocation import Invoker
 from auditor.running.lanes import (
     HARNESS_ID,
@@ -20,18 +19,20 @@ from auditor.running.lanes import (
     Attempt,
     BudgetSpent,
     Disturbed,
-    Hold,
     Inspect,
     Lane,
     LaneResult,
     NewMachine,
     Probe,
+    Remove,
+    Require,
     Reset,
     Run,
     Step,
 )
 from auditor.running.overlapping import busy_loops, overlap
 from auditor.running.record import Record
+from auditor.running.removal import remove
 from auditor.running.shared import SharedState
 from auditor.running.watching import Contents, Originals, ResetBaseline, Watcher
 from auditor.suites.model import Task
@@ -137,7 +138,8 @@ class LaneRunner:
         self._ready, self._lane, self._listener = ready, lane, listener
         self._result = LaneResult([], [])
         self._watcher: Watcher | None = None
-        self._holder: Holder | None = None
+        self._present: dict[str, Leftover] = {}
+        """By key, the leftovers that the probes have seen and that are still there."""
         self._counters = Counters()
         self._latest: Attempt | None = None
         self._next_run = lane.runs[0] if lane.runs else None
@@ -164,6 +166,8 @@ class LaneRunner:
     def _take_steps(self) -> None:
         runs = iter(self._lane.runs[1:])
         for step, following in zip_longest(self._lane.steps, self._lane.steps[1:]):
+            if isinstance(step, Require) and step.key not in self._present:
+                return
             try:
                 self._take(step, following)
             except (MachineError, ProbeError) as error:
@@ -179,7 +183,7 @@ class LaneRunner:
             machine, snapshot = self._watch().machine, self._ready.snapshot
             with busy_loops(snapshot, machine, lane.busy_loops) if lane.busy_loops else nullcontext():
                 if lane.by_harness or snapshot.spec.is_black_box:
-                    attempts = self._invoke(machine, lane.runs, len(lane.offsets) or 1)
+                    attempts = self._invoke(machine, lane.runs, max(len(lane.offsets), lane.concurrency))
                 elif lane.offsets:
                     attempts = overlap(snapshot, machine, lane, self._perform_beside_others)
                 else:
@@ -208,8 +212,11 @@ class LaneRunner:
     def _take(self, step: Step, following: Step | None) -> None:
         if isinstance(step, Run):
             self._run(step)
-        elif isinstance(step, Hold):
-            self._hold(step, Probe() in self._lane.steps)
+        elif isinstance(step, Remove) and self._watcher:
+            self._wait()
+            remove(
+                step.globs, self._present.values(), self._watcher, self._ready.originals, self._ready.shared
+            )
         elif isinstance(step, NewMachine):
             if self._watcher:
                 self._start(replacing=self._watcher.machine)
@@ -220,7 +227,7 @@ class LaneRunner:
 
     def _start(self, replacing: Machine | None = None) -> Watcher:
         run, ready = self._next_run, self._ready
-        self._watcher = self._holder = None
+        self._watcher = None
         self._counters, self._starters = Counters(), {}
         if replacing is None:
             ready.shared.reset()
@@ -238,7 +245,7 @@ class LaneRunner:
     def _close(self) -> None:
         if self._watcher:
             self._watcher.machine.close()
-        self._watcher = self._holder = None
+        self._watcher = None
 
     def _give_up_machine(self, problem: str) -> None:
         self._result.problems.append(problem)
@@ -268,7 +275,6 @@ class LaneRunner:
         attempt = self._latest = self._execute(run)
         died = attempt.void
         attempt.stand_in, attempt.reset_failure, self._reset_failure = run.stand_in, self._reset_failure, None
-        attempt.kept = [it.id for it in self._holder.kept] if self._holder else []
         # After a failure, the task did not meet what the lane says it met.
         attempt.void |= not self._is_sound
         self._result.attempts.append(attempt)
@@ -311,6 +317,9 @@ class LaneRunner:
             attempt.left = [it for it in left if not self._credit_to_starter(it)]
             self._starters |= {pid: attempt for it in attempt.left for pid in it.pids}
             attempt.probed = True
+            for key in attempt.cleared:
+                self._present.pop(key, None)
+            self._present |= {leftover.key: leftover for leftover in left}
         except ProbeError as error:
             attempt.notes.append(f"Its leftovers could not be probed. {error}")
             raise ProbeError(f"After {attempt.task}: {error}") from error
@@ -324,29 +333,3 @@ class LaneRunner:
             starter.left = [*(it for it in starter.left if set(it.pids).isdisjoint(leftover.pids)), leftover]
             self._listener.probed(starter)
         return starter is not None
-
-    def _hold(self, hold: Hold, is_probed: bool) -> None:
-        self._is_sound = True
-        is_held = False
-        with suppress(ProbeError):  # the task broke too much to undo, which a new machine mends
-            is_held = self._holder is not None and self._holder.change_to(hold)
-        if not is_held:
-            self._close()
-            self._reset(watched=False)
-            holder = Holder(hold, self._watch(), self._ready.contents, self._ready.originals)
-            holder.establish(lambda source: self._rerun(Run(source, hold.arm)))
-            self._holder = holder
-        if is_held or hold.rerun:
-            self._ready.shared.reset(but=[it.key for it in hold.keep])
-        if is_probed:  # what was put there is no leftover of the next task
-            self._watch().last = self._watch().machine.capture()
-
-    def _rerun(self, run: Run) -> list[Leftover]:
-        attempt = self._latest = self._execute(run)
-        attempt.is_rerun = True
-        self._listener.attempted(attempt)
-        if attempt.void:
-            raise MachineError(attempt.evidence)
-        self._reset(watched=True)
-        self._probe(attempt)
-        return attempt.left

@@ -4,9 +4,9 @@ import json
 from itertools import pairwise, permutations
 
 import pytest
+from auditor.search.lists import rows_with_every_neighbour
 
 import auditor
-from auditor.search.lists import rows_with_every_neighbour
 from tests.harnesses.suites import MANUAL, found, shell_harness
 from tests.pages import blocks_of, run_blocks
 

@@ -16,10 +16,10 @@ from typing import NamedTuple
 
 import psutil
 import pytest
+from auditor.running.holding import Holder
 
 from auditor.errors import MachineError
 from auditor.machines.contract import OUTPUT_LIMIT
-from auditor.running.holding import Holder
 from auditor.running.lanes import Hold
 from auditor.running.watching import Originals, ResetBaseline, Watcher
 from auditor.suites.model import Mount, Upload

@@ -1,0 +1,126 @@
+"""Turn open rows into lanes, so that one lane tries as many rows as it can."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from auditor.order.evidence import Evidence
+from auditor.order.rows import BackToBack, InCompany, InOrders, Row
+from auditor.order.treatments import After, Alone, During, Treatment, lane_for
+from auditor.running.lanes import Lane, Wait
+
+
+def pack(rows: Sequence[Row], evidence: Evidence, rng: random.Random) -> list[Lane]:
+    """The lanes of one round. Rows that need a lane of their own go first, since those try others too."""
+    exact = [row for row in rows if isinstance(row.request, After | During)]
+    trials: list[tuple[str, Treatment]] = []
+    overlapping = set()
+    for row in exact:
+        request = row.request
+        assert isinstance(request, After | During)
+        if isinstance(request, During):
+            # One lane serves each of its tasks as a target.
+            if (tasks := frozenset((*request.tasks, row.target))) in overlapping:
+                continue
+            overlapping.add(tasks)
+        trials.append((row.target, request))
+    # The batches of the whole suite may already overlap many pairs.
+    if any(len(tasks) > 2 for tasks in overlapping):
+        trials = [trial for trial in trials if not _is_overlapping_pair(trial[1])]
+    waiting = {target for target, _ in trials}
+    shared = [row for row in rows if row.target not in waiting]
+    orders = [*_in_company(shared), *_in_orders(rows, rng), *_back_to_back(rows, list(evidence.by_task))]
+    trials += [(order[-1], After(tuple(order[:-1]), False, *how)) for order, how in orders]
+    # The first attempt of a lane is alone, so a task that opens one needs no further lane for that.
+    opening = {how.tasks[0] for _, how in trials if isinstance(how, After) and not how.by_harness}
+    trials += [(row.target, Alone()) for row in rows if row.request == Alone() and row.target not in opening]
+    return [
+        lane_for(evidence.machine, evidence.capabilities, target, treatment, "hunt")
+        for target, treatment in dict.fromkeys(trials)
+    ]
+
+
+def _is_overlapping_pair(treatment: Treatment) -> bool:
+    return isinstance(treatment, During) and len(treatment.tasks) == 1
+
+
+PlannedOrder = tuple[list[str], tuple[Wait, bool]]
+"""The tasks of a lane, with its wait and whether the harness runs it."""
+
+
+def _in_company(rows: Sequence[Row]) -> Iterator[PlannedOrder]:
+    """Each row joins the first lane that it fits into. No task runs twice in one, but to follow itself."""
+    orders: dict[Wait, list[list[str]]] = defaultdict(list)
+    for row in rows:
+        if isinstance(request := row.request, InCompany):
+            source = request.tasks[row.tries % len(request.tasks)]
+            alike = orders[request.wait]
+            if source == row.target:
+                yield [source, source], (request.wait, False)
+            elif not any(_join(order, request, source, row.target) for order in alike):
+                alike.append([source, row.target])
+    for wait, alike in orders.items():
+        yield from ((order, (wait, False)) for order in alike)
+
+
+def _join(order: list[str], request: InCompany, source: str, target: str) -> bool:
+    """A task is only ever added at one end, where it cannot come between an earlier row's two tasks."""
+    end = order.index(target) if target in order else len(order)
+    for task in reversed(order[:end]):
+        if task in request.tasks:
+            if end == len(order):
+                order.append(target)
+            return True
+        if task in request.spoilers:
+            return False
+    if end == len(order) or source in order:
+        return False
+    order.insert(0, source)
+    return True
+
+
+def _in_orders(rows: Sequence[Row], rng: random.Random) -> Iterator[PlannedOrder]:
+    """A shuffle and its reverse put each task before each other one."""
+    for by_harness in (False, True):
+        wanted = {
+            row.target: row.request.tasks
+            for row in rows
+            if isinstance(row.request, InOrders) and row.request.by_harness == by_harness
+        }
+        sources = sorted(frozenset[str]().union(*wanted.values()) - wanted.keys())
+        sources, targets = rng.sample(sources, len(sources)), rng.sample(list(wanted), len(wanted))
+        if not wanted:
+            continue
+        yield [*sources, *targets], ("none", by_harness)
+        later: set[str] = set()
+        for target in reversed(targets):
+            if not later.isdisjoint(wanted[target]):
+                yield targets[::-1], ("none", by_harness)
+                break
+            later.add(target)
+
+
+def _back_to_back(rows: Sequence[Row], tasks: list[str]) -> Iterator[PlannedOrder]:
+    wanted = {
+        (source, row.target)
+        for row in rows
+        if isinstance(row.request, BackToBack)
+        for source in row.request.tasks
+    }
+    for order in orders_with_every_neighbour(tasks) if wanted else ():
+        # Only the tasks of the pairs that are still wanted stay, which leaves those pairs side by side.
+        needed = {task for pair in pairwise(order) if pair in wanted for task in pair}
+        if needed:
+            yield [task for task in order if task in needed], ("none", True)
+
+
+def orders_with_every_neighbour(tasks: Sequence[str]) -> Iterator[list[str]]:
+    """Orders in which each task comes straight after each other one: Williams's balanced Latin square."""
+    size = len(tasks) + len(tasks) % 2
+    zigzag = [(step + 1) // 2 * (1 if step % 2 else -1) for step in range(size)]
+    for start in range(size // 2):
+        places = [(start + step) % size for step in zigzag]
+        order = [tasks[place] for place in places if place < len(tasks)]
+        yield order
+        yield order[::-1]

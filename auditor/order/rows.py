@@ -1,0 +1,206 @@
+"""A row of the table: one question about one target, and how far the history answers it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from auditor.order import sensitivity
+from auditor.order.evidence import Observation
+from auditor.order.reach import Source
+from auditor.order.target import Target
+from auditor.order.treatments import After, Alone, During
+from auditor.running.history import OrderPlan
+from auditor.running.lanes import Wait
+
+MARGIN = 0.85
+"""A row is tried a little beyond the aim, since its target can be misjudged both alone and under the
+treatment, and the two chances add up."""
+PATIENCE = 3
+"""So many runs that fail to bring a treatment about count as one try. If a source seldom leaves its
+leftover, or two tasks are too short to overlap, that itself bounds what they can do to the target."""
+
+Depth = Literal["fine", "once", "extra"]
+"""Whether a row is tried until the aim is reached, or is needed only once, or may be left untried."""
+Status = Literal["untried", "coarse", "extra", "settled"]
+
+
+@dataclass(frozen=True)
+class InCompany:
+    """One of these tasks runs earlier on the machine, and no spoiler runs between it and the target."""
+
+    tasks: tuple[str, ...]
+    spoilers: frozenset[str]
+    wait: Wait
+
+
+@dataclass(frozen=True)
+class InOrders:
+    """Each of these tasks runs somewhere before the target."""
+
+    tasks: frozenset[str]
+    by_harness: bool
+
+
+@dataclass(frozen=True)
+class BackToBack:
+    """Each of these tasks runs straight before the target, in a list of the harness."""
+
+    tasks: frozenset[str]
+
+
+Request = Alone | After | During | InCompany | InOrders | BackToBack
+
+
+@dataclass(frozen=True)
+class Row:
+    target: str
+    request: Request
+    """What its next try needs."""
+    depth: Depth
+    status: Status
+    tries: int
+    bound: float
+    """The largest change in the target's chance of passing that its tries may have missed. It is 0 for a
+    row that the sensitivity makes no claim about."""
+    samples: Sequence[Sequence[Observation]] = ()
+    """For a flaky target: the groups of attempts that are held against its results alone."""
+
+
+class RowMaker:
+    """Makes the rows of one target, each with the tries that the history holds for it."""
+
+    def __init__(self, target: Target, plan: OrderPlan) -> None:
+        self._target, self._plan, self._evidence = target, plan, target.evidence
+        self._attempts = [seen for seen in target.unexplained if not target.flip_in(seen)]
+        self._serial = [seen for seen in self._attempts if seen.lane.is_serial]
+
+    def _status(self, depth: Depth, tries: int, bound: float, least: int = 1) -> Status:
+        plan, is_flaky = self._plan, self._target.is_flaky
+        if tries < least:
+            return "extra" if depth == "extra" else "untried"
+        if bound <= plan.aim * MARGIN or tries >= (PATIENCE + 1) * sensitivity.tries_if_flaky(plan.aim):
+            return "settled"
+        if is_flaky:  # a few tries say nothing of it
+            return "untried" if bound > plan.aim else "coarse"
+        if plan.sensitivity or (depth == "fine" and not plan.is_quick):
+            return "coarse"
+        return "settled" if plan.is_quick else "extra"
+
+    def _measured(self, request: Request, depth: Depth, sample: list[Observation], runs: int) -> Row:
+        """A row that the sensitivity covers. `runs` are those that could have been tries."""
+        target, tries = self._target, max(len(sample), runs // PATIENCE)
+        bound = sensitivity.if_steady(tries)
+        if target.is_flaky and tries == len(sample):
+            bound = sensitivity.if_flaky([seen.reward for seen in sample], target.alone)
+        return Row(target.id, request, depth, self._status(depth, tries, bound), tries, bound, [sample])
+
+    def in_turn(self, treatment: After, depth: Depth, keys: set[str] | None = None) -> Row:
+        """Just these tasks, and straight after them the target. With `keys`, one must have been left."""
+        runs = self._evidence.under(self._target.id, treatment)
+        shown = [seen for seen in runs if keys is None or _meets(seen, treatment.tasks[-1], keys)]
+        tries = max(len(shown), len(runs) // PATIENCE)
+        least = sensitivity.tries_for(self._plan.aim) if self._target.is_flaky else 1
+        status = self._status(depth, tries, 0, least)
+        return Row(self._target.id, treatment, depth, status, tries, 0)
+
+    def by_itself(self, source: Source, task: str, wait: Wait) -> Row:
+        """For a flaky target, whose results in company could hide one leftover's effect behind another's."""
+        treatment = After((task,), wait=wait)
+        runs = self._evidence.under(self._target.id, treatment)
+        shown = [seen for seen in runs if _meets(seen, task, source.keys) and seen in self._serial]
+        return self._measured(treatment, "fine", shown, len(runs))
+
+    def in_company(self, source: Source, tasks: list[str], spoilers: set[str], depth: Depth) -> Row:
+        """`tasks` are those of the source that may stand for it."""
+        target, wait = self._target, self._evidence.wait_after(tasks)
+        shown, runs = [], 0
+        for seen in target.seen:
+            if not seen.lane.is_serial or (wait != "none" and seen.lane.wait not in (wait, "long")):
+                continue
+            earlier = [task for task in tasks if task in seen.order.by_task and seen.latest(task)]
+            # Its own old output can satisfy its test, and so hide what another task broke.
+            if not earlier or (seen.latest(target.id) and target.id not in tasks):
+                continue
+            if seen in self._serial and any(_meets(seen, task, source.keys) for task in earlier):
+                shown.append(seen)
+            runs += seen.lane.purpose == "hunt"
+        blamed = {task for proof in target.findings for task in proof.suspect.sources}
+        return self._measured(InCompany(tuple(tasks), frozenset(spoilers | blamed), wait), depth, shown, runs)
+
+    def in_orders(self, tasks: set[str], depth: Depth, least: int = 1, by_harness: bool = False) -> Row:
+        """Each task counts by the real orders in which it ran before the target."""
+        target, counts = self._target, Counter[str]()
+        attempts = [seen for seen in self._attempts if seen.lane.by_harness == by_harness and seen.position]
+        earlier = {seen: tasks.intersection(seen.before) for seen in attempts if not seen.is_fresh}
+        for sources in earlier.values():
+            counts.update(sources)
+        tries = min(counts[task] for task in tasks)
+        # A known cause may be at work in every order that holds some task. That cannot go on for ever.
+        spoilt = sum(seen.lane.purpose == "hunt" and bool(target.cause_of(seen)) for seen in target.seen)
+        least = 0 if spoilt >= PATIENCE else least
+        samples = []
+        if target.is_flaky:
+            by_task = {task: [seen for seen in earlier if task in earlier[seen]] for task in sorted(tasks)}
+            samples = list(by_task.values())
+            bounds = {
+                task: sensitivity.if_flaky([seen.reward for seen in sample], target.alone)
+                for task, sample in by_task.items()
+            }
+            bound = max(bounds.values())
+            lacking = {task for task in tasks if bounds[task] > self._plan.aim * MARGIN}
+            tries = min((counts[task] for task in lacking), default=tries)
+        else:
+            bound, lacking = sensitivity.if_steady(tries), {task for task in tasks if counts[task] == tries}
+        request = InOrders(frozenset(lacking), by_harness)
+        return Row(target.id, request, depth, self._status(depth, tries, bound, least), tries, bound, samples)
+
+    def back_to_back(self, tasks: set[str]) -> Row:
+        lists = (seen for seen in self._target.seen if seen.lane.by_harness and not seen.lane.offsets)
+        lacking = tasks - {seen.order.tasks[seen.position - 1] for seen in lists if seen.position}
+        status: Status = "extra" if lacking else "settled"
+        return Row(self._target.id, BackToBack(frozenset(lacking)), "extra", status, int(not lacking), 0)
+
+    def overlapping(self, other: str, offsets: Sequence[float], least: int) -> Row:
+        """`offsets` are tried in turn."""
+        target = self._target
+        runs = [seen for seen in target.seen if seen.lane.offsets and other in seen.order.by_task]
+        shown = [seen for seen in runs if seen in self._attempts and other in seen.overlapped]
+        offset = offsets[sum(len(seen.lane.runs) == 2 for seen in runs) % len(offsets)]
+        request = During((other,), (offset,), self._evidence.capabilities.overlaps_apart)
+        row = self._measured(request, "fine", shown, len(runs))
+        if row.status == "settled" and len(runs) < least:
+            return Row(target.id, request, "fine", "coarse", row.tries, row.bound, row.samples)
+        return row
+
+    def more_alone(self, wanted: int) -> Row:
+        tries = len(self._target.alone)
+        return Row(self._target.id, Alone(), "extra", "extra" if tries < wanted else "settled", tries, 0)
+
+    def alone(self, others: Sequence[Row]) -> list[Row]:
+        """Its results alone are the other side of every comparison, and show what it leaves as a source."""
+        target, plan = self._target, self._plan
+        # It may leave something, or look somewhere, only now and then.
+        watched = min(target.probed, target.traced or target.probed)
+        is_enough = watched >= sensitivity.tries_for(plan.aim) or (plan.is_quick and not plan.sensitivity)
+        status: Status = "untried" if not watched else "settled" if is_enough else "coarse"
+        rows = [Row(target.id, Alone(), "fine", status, watched, sensitivity.if_steady(watched))]
+        measured = [row for row in others if row.bound]
+        if target.is_flaky:
+            for row in measured:
+                if row.status in ("untried", "coarse") and len(target.alone) <= row.tries:
+                    return [*rows, Row(target.id, Alone(), "fine", row.status, len(target.alone), 0)]
+        elif measured:
+            # It may be flaky alone and steady after a leak, which only attempts alone would show.
+            depth: Depth = "fine" if any(row.depth == "fine" for row in measured) else "once"
+            tries = len(target.alone)
+            bound = sensitivity.if_steady(tries)
+            rows.append(Row(target.id, Alone(), depth, self._status(depth, tries, bound), tries, bound))
+        return rows
+
+
+def _meets(seen: Observation, source: str, keys: set[str]) -> bool:
+    """Whether the source left something at these keys, and all of that was still there for this attempt."""
+    maker = seen.latest(source)
+    left = maker.left.keys() & keys if maker else set()
+    return maker is not None and (bool(left) or not keys) and all(seen.meets(maker, key) for key in left)

@@ -1,0 +1,275 @@
+"""Run lanes until the table has no open row: flips first, then untried rows, then those that are too coarse.
+
+It keeps no state outside the history, so a resumed audit goes on where it stood. A fault here can cost
+executions, but cannot accuse or clear a task.
+"""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from statistics import median
+from typing import Protocol
+
+from auditor.order import outside
+from auditor.order.evidence import Index
+from auditor.order.following import next_for
+from auditor.order.packing import pack
+from auditor.order.proofs import Proof
+from auditor.order.rows import MARGIN, PATIENCE, BackToBack, Row
+from auditor.order.sensitivity import tries_for
+from auditor.order.suspects import MOST_NAMED
+from auditor.order.table import KEPT_FOR_PROOFS, Table
+from auditor.order.treatments import After, Alone
+from auditor.running.history import Carrier, History, RecordedLane, Suspect
+from auditor.running.lanes import BudgetSpent, Lane, LaneExecutor, Probe, Reset, Run
+from auditor.suites.model import Suite
+
+SECONDS_FOR_EXTRAS = 60
+_LEAST_ROUND = 60
+"""The executions of one round. Between rounds the table is made anew, and any flip is followed up."""
+
+
+class RecordingExecutor(LaneExecutor, Protocol):
+    def run_anew(self, lane: Lane) -> RecordedLane:
+        """Raises BudgetSpent."""
+
+
+class HistoryWriter(Protocol):
+    history: History
+
+    def add_suspect(self, suspect: Suspect) -> int: ...
+
+    def add_carriers(self, suspect: int, carriers: list[Carrier]) -> None: ...
+
+    def note_end_of_budget(self) -> None: ...
+
+
+class Scheduler:
+    def __init__(
+        self,
+        suite: Suite,
+        executor: RecordingExecutor,
+        writer: HistoryWriter,
+        tell: Callable[[Proof], None] | None = None,
+    ) -> None:
+        """`tell` hears of each finding as soon as its carriers are known."""
+        self._executor, self._writer, self._tell = executor, writer, tell
+        self._history, self._index = writer.history, Index(writer.history)
+        self._plan, self._phase = self._index.plan, ""
+        self._scripts = {
+            task.id: "\n".join((task.setup.script, task.solution.script, task.test.script, ""))
+            for task in suite.tasks
+        }
+
+    def run(self, arms: Sequence[Lane]) -> None:
+        self._run_arms(arms)
+        while True:
+            table = self._follow_flips()
+            if not self._plan.with_hunt or not self._run("Trying", self._next_lanes(table)):
+                return
+
+    def _run(self, phase: str, lanes: Sequence[Lane]) -> bool:
+        """Whether any of them ran. An arm's lane is skipped if the run finished it before a pause."""
+        executor, before = self._executor, len(self._history.lanes)
+
+        def run(lane: Lane) -> None:
+            try:
+                executor.run(lane) if lane.purpose == "arm" else executor.run_anew(lane)
+            except BudgetSpent:
+                refused.append(lane)
+
+        refused: list[Lane] = []
+        if lanes:
+            if phase != self._phase:
+                self._phase = phase
+                executor.announce(
+                    phase, sum(len(lane.runs) for lane in lanes) if phase == "Observing" else None
+                )
+            executor.expect(lanes)
+            executor.each(run, lanes)
+        if refused:
+            self._writer.note_end_of_budget()
+        self._index.update()
+        return len(self._history.lanes) > before
+
+    def _run_arms(self, arms: Sequence[Lane]) -> None:
+        """Each task's last attempt alone is held back. Mostly it can then run again after itself for one
+        execution, where a lane of its own would take two."""
+        last = {lane.runs[0].task: lane for lane in arms if len(lane.runs) == 1 and lane.wait == "idle"}
+        held_back = set(last.values())
+        self._run("Observing", [lane for lane in arms if lane not in held_back])
+        attempts = (attempt for recorded in self._history.lanes for attempt in recorded.attempts)
+        done = {(attempt.task, attempt.arm, attempt.trial) for attempt in attempts}
+        table, lanes = Table(self._index), []
+        for task, lane in last.items():
+            (run,) = lane.runs
+            if (task, run.arm, run.trial) in done:
+                continue
+            if self._is_due_after_itself(task, table):
+                lane = replace(lane, steps=(*lane.steps, Run(task, "hunt"), Reset(), Probe()))
+            lanes.append(lane)
+        self._phase = ""
+        self._run("Observing", lanes)
+
+    def _is_due_after_itself(self, task: str, table: Table) -> bool:
+        plan, target = self._plan, table.target(task)
+        capabilities = target.evidence.capabilities
+        if plan.is_quick or not plan.with_hunt or capabilities.is_black_box or capabilities.is_apart:
+            return False
+        if target.is_flaky or task in plan.left_out or target.leads():
+            return False
+        return not target.evidence.under(task, After((task,), wait="idle"))
+
+    def _follow_flips(self) -> Table:
+        """Returns the table as it then stands."""
+        table, has_grown = Table(self._index), True
+        # A lane that follows one flip up runs other tasks too, and may flip those.
+        while has_grown:
+            # Steady targets go first: if the budget ends, it has gone to the likeliest leaks.
+            due = [target.id for target in sorted(table.targets, key=lambda target: target.is_flaky)]
+            has_grown = False
+            while due:
+                lanes, has_written = self._next_follow_ups(table, due)
+                if self._run("Proving", lanes) or has_written:
+                    table, has_grown = Table(self._index), True
+                elif lanes:  # the budget has no room for them, but it may have for the next target's
+                    del due[0]
+        return table
+
+    def _next_follow_ups(self, table: Table, due: list[str]) -> tuple[list[Lane], bool]:
+        """The lanes of the first few targets, and whether the history was added to. Removes finished ones."""
+        lanes: list[Lane] = []
+        followed, has_written, has_long_order = 0, False, False
+        for task in list(due):
+            step = next_for(table.target(task), table, self._scripts[task], self._executor.jobs)
+            if isinstance(step, Suspect):
+                self._writer.add_suspect(step)
+                has_written = True
+            elif isinstance(step, tuple):
+                proof, carriers = step
+                self._writer.add_carriers(proof.number, carriers)
+                if self._tell:
+                    self._tell(replace(proof, carriers=self._history.carriers[proof.number]))
+                has_written = True
+            elif not (step := self._workable(step or ())):
+                due.remove(task)
+                continue
+            else:
+                lanes += step
+                has_long_order = any(len(lane.runs) > MOST_NAMED + 1 for lane in step)
+            followed += 1
+            # One cause may be behind many flips. So few are followed at once, and dear ones one at a time.
+            if followed >= self._executor.jobs or has_long_order or has_written:
+                break
+        return lanes, has_written
+
+    def _workable(self, lanes: Sequence[Lane]) -> list[Lane]:
+        """Empty if a machine or a probe keeps failing in one of them."""
+        failures = Counter(recorded.lane for recorded in self._failed_lanes()) if lanes else Counter[Lane]()
+        return [] if any(failures[lane] >= PATIENCE for lane in lanes) else list(lanes)
+
+    def _failed_lanes(self) -> list[RecordedLane]:
+        lanes = (recorded for recorded in self._history.lanes if recorded.lane.is_evidence)
+        return [lane for lane in lanes if lane.faults or any(attempt.void for attempt in lane.attempts)]
+
+    def _next_lanes(self, table: Table) -> list[Lane]:
+        failed = self._failed_lanes()
+        if sum(recorded.lane.purpose == "hunt" for recorded in failed) >= PATIENCE:
+            return []
+        rows = [row for own in table.rows.values() for row in own]
+        if lanes := self._pack(list(self._after_a_change(table))):
+            return lanes
+        untried = [row for row in rows if row.status == "untried"]
+        # What a single source does may explain what several do.
+        simple = [row for row in untried if not isinstance(row.request, After) or len(row.request.tasks) < 2]
+        for urgent in (simple, untried):
+            steady = [row for row in urgent if not row.tries or not table.target(row.target).is_flaky]
+            if lanes := self._pack(steady or urgent):
+                return lanes
+        if failed:  # the verdict cannot be clean, so there is nothing to make surer
+            return []
+        coarse = [row for row in rows if row.status == "coarse" and not table.findings]
+        # The sensitivity is that of the least tried row, so a budget that ends has gone to those.
+        for tries in sorted({row.tries for row in coarse}):
+            if lanes := self._pack([row for row in coarse if row.tries <= tries + 1], is_optional=True):
+                return lanes
+        return self._extras(table, rows)
+
+    def _after_a_change(self, table: Table) -> Iterator[Row]:
+        """A result that has changed once is tried until it changes back, or has plainly stayed."""
+        for target in table.targets:
+            if 0 < outside.attempts_since_only_change(target) < outside.STEADY_AFTER_A_CHANGE:
+                yield Row(target.id, Alone(), "fine", "untried", len(target.alone), 0)
+
+    def _extras(self, table: Table, rows: list[Row]) -> list[Lane]:
+        """They run if they fit in a minute, or if the user gave a budget.
+
+        After a finding they serve only to name a further cause, and so run only where no trace can.
+        """
+        if any(proof.after_any for proof in table.findings):
+            return []
+        extras, left_out = table.extras
+        open_rows = [row for row in (*rows, *extras) if row.status == "extra"]
+        in_lists = [row for row in open_rows if isinstance(row.request, BackToBack)]
+        rest = [row for row in open_rows if not isinstance(row.request, BackToBack)]
+        if table.findings:
+            rest = [row for row in rest if _is_blind_single(row, table)]
+        for group, beyond in ((in_lists, 0), (rest, left_out)):
+            is_wanted = self._plan.has_given_budget or self._seconds_for(group, beyond) <= SECONDS_FOR_EXTRAS
+            if is_wanted and (lanes := self._pack(group, is_optional=True)):
+                return lanes
+        return []
+
+    def _seconds_for(self, rows: list[Row], executions_beyond: int) -> float:
+        """By the measured time of a lane with one attempt, and of each further attempt in longer ones."""
+        timed = [recorded for recorded in self._history.lanes if recorded.seconds and recorded.attempts]
+        first = median([lane.seconds for lane in timed if len(lane.attempts) == 1] or [0])
+        further = {
+            by_harness: median(
+                [
+                    max(lane.seconds - first, 0) / (len(lane.attempts) - 1)
+                    for lane in timed
+                    if len(lane.attempts) > 1 and lane.lane.by_harness == by_harness
+                ]
+                or [first]
+            )
+            for by_harness in (False, True)
+        }
+
+        def seconds(lanes: list[Lane]) -> float:
+            return sum(first + further[lane.by_harness] * (len(lane.runs) - 1) for lane in lanes)
+
+        # A row that counts for the sensitivity takes several rounds.
+        repeated = [row for row in rows if row.bound or row.request == Alone()]
+        rounds = tries_for(self._plan.aim * MARGIN) - min((row.tries for row in repeated), default=0) - 1
+        total = seconds(self._lanes_for(rows)) + max(rounds, 0) * seconds(self._lanes_for(repeated))
+        return total + executions_beyond * first
+
+    def _lanes_for(self, rows: list[Row]) -> list[Lane]:
+        by_machine: dict[int, list[Row]] = {}
+        for row in sorted(rows, key=lambda row: row.tries):
+            by_machine.setdefault(self._plan.machine_of[row.target], []).append(row)
+        rng = random.Random(f"{self._plan.seed}:{len(self._history.lanes)}")
+        machines = self._index.machines
+        return [lane for machine, own in by_machine.items() for lane in pack(own, machines[machine], rng)]
+
+    def _pack(self, rows: list[Row], is_optional: bool = False) -> list[Lane]:
+        """One round's lanes. Optional ones leave a part of the budget for proofs."""
+        executor, lanes = self._executor, []
+        in_round = max(_LEAST_ROUND, 2 * len(self._plan.machine_of), 2 * executor.jobs)
+        in_budget = executor.executions_left(KEPT_FOR_PROOFS if is_optional else 0)
+        planned = self._lanes_for(rows)
+        for lane in planned:
+            if len(lane.runs) <= in_budget and in_round > 0:
+                lanes.append(lane)
+                in_round, in_budget = in_round - len(lane.runs), in_budget - len(lane.runs)
+        if planned and not lanes and not is_optional:
+            self._writer.note_end_of_budget()
+        return lanes
+
+
+def _is_blind_single(row: Row, table: Table) -> bool:
+    if not isinstance(row.request, After) or len(row.request.tasks) > 1:
+        return False
+    return row.request.by_harness or not table.target(row.target).traced

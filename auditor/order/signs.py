@@ -1,0 +1,286 @@
+"""The rows of one target: one for each sign that a task could change its result.
+
+They come in tiers, since there may be more than a budget can try. See `table` for what is then left out.
+"""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import chain, cycle, islice, permutations
+
+from auditor.order.evidence import Observation, Version
+from auditor.order.reach import Reach, Source, makers_of
+from auditor.order.rows import PATIENCE, Depth, Row, RowMaker
+from auditor.order.sensitivity import tries_for
+from auditor.order.target import Target
+from auditor.order.treatments import After
+from auditor.running.history import OrderPlan
+from auditor.running.lanes import RESET_ID
+
+LEAST_ORDERS = 2
+"""Where orders must stand in for what we cannot see, each task runs before each other at least so often:
+in one of the two plain orders, and in a shuffle or its reverse."""
+_TRIALS_IN_A_ROW = 5
+"""Some leaks begin only when enough has piled up. A harness that makes so many trials would show them."""
+
+Tasks = tuple[str, ...]
+
+
+class Signs:
+    def __init__(self, target: Target, reach: Reach, plan: OrderPlan) -> None:
+        self._target, self._reach, self._plan, self._evidence = target, reach, plan, target.evidence
+        self.rows, self._id = RowMaker(target, plan), target.id
+        self._capabilities = target.evidence.capabilities
+        self._is_probed = not self._capabilities.is_black_box
+        """Whether we see what is left between its tasks. A black box may clear anything there."""
+
+    def _is_explained(self, source: Source) -> bool:
+        """Trying it would only show a known cause again."""
+        return any(
+            proof.after_any
+            or not proof.suspect.sources
+            or (len(proof.suspect.sources) == 1 and proof.suspect.sources[0] in source.tasks)
+            or (len(proof.suspect.sources) == 1 and any(map(proof.is_carrier, source.keys)))
+            for proof in self._target.findings
+            if not proof.suspect.offsets
+        )
+
+    def _unexplained(self, sources: list[Source]) -> list[Source]:
+        return [source for source in sources if not self._is_explained(source)] if self._is_probed else []
+
+    @cached_property
+    def _read(self) -> frozenset[Version]:
+        """Without a trace, it is those that a task can undo. The orders are sure to meet the others."""
+        return self._reach.read_by(self._id) if self._target.traced else self._reach.contested
+
+    @cached_property
+    def _sources(self) -> list[Source]:
+        return self._unexplained(self._reach.sources(self._read))
+
+    @cached_property
+    def _foreign(self) -> dict[str, Source]:
+        """The sources other than itself, each by the task that stands for it."""
+        tasks = ((source.other_than(self._id), source) for source in self._sources)
+        return {others[0]: source for others, source in tasks if others}
+
+    @cached_property
+    def _indirect(self) -> list[Source]:
+        """The sources whose leftovers a trace does not clear, although the target does not read them."""
+        if not self._target.traced:
+            return []
+        reach = self._reach
+        listed = (reach.listed_by(self._id) | reach.listed_by(RESET_ID)) - self._read
+        cleared = frozenset(version for version in listed if version.key in reach.clearers)
+        # What the reset reads can change what it hands to any task.
+        return self._unexplained(reach.sources(cleared | (reach.read_by(RESET_ID) - self._read)))
+
+    @cached_property
+    def _running(self) -> list[Source]:
+        return self._unexplained(self._reach.running)
+
+    @cached_property
+    def _listed(self) -> set[str]:
+        """The tasks that reach it only in a way that any real order with them before it shows."""
+        if not (self._target.traced and self._is_probed):
+            return set()
+        reach = self._reach
+        names = (reach.listed_by(self._id) | reach.listed_by(RESET_ID)) - self._read
+        return makers_of(names) | reach.filling | reach.in_passing(self._id)
+
+    def _others(self, tasks: set[str]) -> set[str]:
+        """Without itself, and without the tasks that are known to flip it."""
+        found = tasks - {self._id}
+        for proof in (proof for proof in self._target.findings if not proof.suspect.offsets):
+            if proof.after_any or not proof.suspect.sources:
+                return set()
+            found -= set(proof.suspect.sources)
+            found -= proof.leavers
+        return found
+
+    def _after(self, tasks: Tasks) -> After:
+        return After(tasks, wait=self._evidence.wait_after(tasks))
+
+    def basic_rows(self, is_crowded: bool) -> Iterator[Row]:
+        """Those that are never left out. For a crowded target, orders stand in for those that are."""
+        target, rows, everyone = self._target, self.rows, set(self._evidence.by_task)
+        depth: Depth = "once" if target.findings else "fine"
+        least = 1 if target.findings else LEAST_ORDERS
+        if self._capabilities.harness and (tasks := self._others(everyone)):
+            yield rows.in_orders(tasks, depth, least, by_harness=True)
+        if self._is_probed and not target.traced:
+            if tasks := self._others(everyone):
+                yield rows.in_orders(tasks, depth, least)
+        elif is_crowded and (tasks := self._others(self._reach.reaching(self._id))):
+            yield rows.in_orders(tasks, depth, least)
+        elif tasks := self._others(self._listed):
+            yield rows.in_orders(tasks, "once")
+        yield from self._own_earlier_trial()
+
+    def _own_earlier_trial(self) -> Iterator[Row]:
+        target, plan = self._target, self._plan
+        own = next((source for source in self._sources if self._id in source.tasks), None)
+        if own and target.traced:
+            yield self.rows.in_turn(self._after((self._id,)), "once", own.keys)
+            yield self.rows.in_company(own, [self._id], set(), "once")
+        elif not (plan.is_quick or target.findings or (target.is_flaky and target.traced)):
+            # A second attempt shows what no probe sees. It is no sign, so it may be spared where it is dear.
+            again = self._after((self._id,)) if self._is_probed else After((self._id,), by_harness=True)
+            yield self.rows.in_turn(again, "extra" if plan.is_paid else "once")
+
+    @property
+    def cost_of_single_sources(self) -> int:
+        sources = self._sources if not self._target.traced else self._foreign.values()
+        cost = 2 * len(sources) if self._target.traced else self._reach.rounds_for_contested
+        return (cost if sources else 0) + len(self._indirect) + 3 * len(self._running)
+
+    def single_sources(self) -> Iterator[Row]:
+        rows, reach, target = self.rows, self._reach, self._target
+        for task, source in self._foreign.items():
+            wait = self._evidence.wait_after([task])
+            if target.traced and target.is_flaky:
+                yield rows.by_itself(source, task, wait)
+                continue
+            if target.traced:
+                yield rows.in_turn(self._after((task,)), "once", source.keys)
+                if any(self._evidence.is_mounted(version.leftover) for version in source.versions):
+                    # What dies with the machine could cancel what lasts in a mount.
+                    yield rows.in_turn(After((task,), fresh=True, wait=wait), "once")
+            yield rows.in_company(source, source.other_than(self._id), reach.spoilers(source), "fine")
+        for source in (*self._indirect, *self._running):
+            tasks = source.other_than(self._id) or source.tasks
+            yield rows.in_company(source, tasks, reach.spoilers(source), "once")
+        # A harness starts the next task at once, while a process may still be busy or hold a lock.
+        at_once = [(source.other_than(self._id) or source.tasks)[0] for source in self._running]
+        at_once += [task for task in self._foreign if task in self._evidence.waits and target.traced]
+        for task in dict.fromkeys(at_once):
+            yield rows.in_turn(After((task,)), "once")
+
+    def combinations(self) -> Iterator[After]:
+        """The orders of several other tasks that can do together what none of them does alone."""
+        recipes = (tasks for tasks in self._recipes() if self._id not in tasks)
+        pairs = self._pairs(self._foreign) if self._target.traced else ()
+        return self._untold(chain(self._pile(), recipes, pairs))
+
+    def _untold(self, orders: Iterable[Tasks]) -> Iterator[After]:
+        """Each once, and none of which a finding already says what it does."""
+        findings = [proof for proof in self._target.findings if not proof.suspect.offsets]
+        had = set()
+        for tasks in orders:
+            is_told = any(proof.after_any or set(proof.suspect.sources) <= set(tasks) for proof in findings)
+            if tasks not in had and not is_told:
+                had.add(tasks)
+                yield self._after(tasks)
+
+    def _pile(self) -> Iterator[Tasks]:
+        """All its sources that add to what they find, several times over if there are few."""
+        tasks = self._reach.in_suite_order(
+            task
+            for source in self._foreign.values()
+            for task in source.other_than(self._id)
+            if self._reach.builds_on(task, source.keys) or len(self._reach.spoilers(source)) == 0
+        )
+        if any(map(self._accumulates, tasks)):
+            yield tuple(islice(cycle(tasks), max(len(tasks), _TRIALS_IN_A_ROW)))
+        elif len(tasks) > 2:
+            yield tuple(tasks)
+
+    def _accumulates(self, task: str) -> bool:
+        """Whether a second run of it may leave more than the first did, of what the target reads."""
+        attempts = self._evidence.by_task[task]
+        left = [{version for version in seen.left.values() if version in self._read} for seen in attempts]
+        keys = {version.key for versions in left for version in versions}
+        # Under --quick it has not followed itself, so only its trace can tell.
+        return self._reach.builds_on(task, keys) and (
+            len({frozenset(versions) for versions in left if versions}) > 1
+            or not any(seen.latest(task) for seen in attempts)
+        )
+
+    def _recipes(self) -> list[Tasks]:
+        """The orders in which a task left something that the target reads, and that it never leaves alone."""
+        versions = self._read if self._target.traced else self._evidence.versions
+        simplest: dict[tuple[str, str], Observation] = {}
+        for version in versions if self._is_probed else ():
+            for maker in version.makers:
+                known = simplest.setdefault((maker.task, version.key), maker)
+                if (maker.position, maker.recorded.id) < (known.position, known.recorded.id):
+                    simplest[maker.task, version.key] = maker
+        makers = {maker for maker in simplest.values() if not maker.is_alone}
+        recipes = sorted(set(map(self._reach.recipe, makers)), key=lambda tasks: (len(tasks), tasks))
+        # A task may leave something new in every lane, so only the shortest ways to such leftovers count.
+        kept: list[Tasks] = []
+        shortest = 1 if self._target.traced else 2
+        for tasks in (tasks for tasks in recipes if shortest <= len(tasks) <= _TRIALS_IN_A_ROW):
+            if not any(short[-1] == tasks[-1] and _is_within(short, tasks) for short in kept):
+                kept.append(tasks)
+        return kept
+
+    def _pairs(self, sources: dict[str, Source]) -> Iterator[Tasks]:
+        reach = self._reach
+        for first, source in sources.items():
+            # A task that meets this source's leftovers may change them, if only in a daemon's memory.
+            live = {version for version in source.versions if version.leftover.pids}
+            candidates = self._evidence.by_task if live else reach.spoilers(source)
+            for second in reach.in_suite_order(candidates):
+                if second in (first, self._id):
+                    continue
+                if not live.isdisjoint(reach.read_by(second)) or (
+                    second in reach.spoilers(source) and self._leaves_a_part(source, second)
+                ):
+                    yield first, second
+        for (first, one), (second, other) in permutations(sources.items(), 2):
+            # Where neither touches what the other leaves, one order of the two is as good as both.
+            if second not in reach.spoilers(one) and (first < second or first in reach.spoilers(other)):
+                yield first, second
+
+    def _leaves_a_part(self, source: Source, second: str) -> bool:
+        """Whether anything of the source can last through a task that overwrites or clears its leftovers."""
+        reach = self._reach
+        if all(second in reach.clearers.get(key, ()) for key in source.keys):
+            return False
+        return reach.builds_on(second, source.keys)
+
+    def extras(self) -> Iterator[After]:
+        """Orders that no sign asks for, but which leave less to chance. One try is lost on a flaky target."""
+        if self._target.is_flaky:
+            return iter(())
+        if self._is_probed:
+            return self._untold(self._extra_orders())
+        # An earlier task of a list can protect the target, as by filling a cache before it is spoilt.
+        others = self._reach.in_suite_order(self._others(set(self._evidence.by_task)))
+        return (After((task,), by_harness=True) for task in others)
+
+    def _extra_orders(self) -> Iterator[Tasks]:
+        traced, reach = self._target.traced, self._reach
+        listed = reach.listed_by(self._id) - self._read if traced else frozenset(self._evidence.versions)
+        sources = [*reach.sources(listed), *self._sources]
+        tasks = [(source.other_than(self._id) or source.tasks)[0] for source in sources]
+        tasks += [self._id for source in sources if self._id in source.tasks]
+        tasks = reach.in_suite_order(tasks)
+        yield from ((task,) for task in tasks)
+        if not traced:  # a task that seems to leave nothing may leave what no probe sees
+            leaving = {task for source in sources for task in source.tasks}
+            yield from ((task,) for task in self._evidence.by_task if task not in leaving)
+        if self._target.findings:
+            return
+        adders = [task for task in tasks if any(reach.builds_on(task, left) for left in self._left_by(task))]
+        if adders:
+            yield tuple(islice(cycle(adders), max(len(adders), _TRIALS_IN_A_ROW)))
+        yield from (tasks for tasks in self._recipes() if self._id in tasks)
+        yield from permutations(tasks, 2)
+
+    def _left_by(self, task: str) -> Iterator[set[str]]:
+        return (set(seen.left) for seen in self._evidence.alone(task) if seen.left)
+
+    def extra_rows(self) -> Iterator[Row]:
+        """Those of a harness's lists, and more attempts of a source that varies."""
+        target, capabilities = self._target, self._capabilities
+        others = self._others(set(self._evidence.by_task)) if capabilities.harness else set()
+        if others and not target.is_flaky:
+            yield self.rows.back_to_back(others)
+        amounts = {len(seen.left) for seen in self._evidence.alone(self._id) if seen.attempt.probed}
+        if self._is_probed and (self._plan.agent == "sampled" or len(amounts) > 1):
+            yield self.rows.more_alone(PATIENCE * tries_for(self._plan.aim))
+
+
+def _is_within(part: Tasks, whole: Tasks) -> bool:
+    rest = iter(whole)
+    return all(task in rest for task in part)

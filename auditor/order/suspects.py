@@ -1,0 +1,171 @@
+"""From a lead to a suspect: repeat the flip, and cut its order down to the tasks that it needs."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+
+from auditor.order.evidence import Evidence, Observation
+from auditor.order.reach import Reach
+from auditor.order.shrinking import TooMany, halve, shrink
+from auditor.order.target import FLIPS_TO_BLAME_THE_LOAD, Lead
+from auditor.order.treatments import After, Alone, During, Loaded
+from auditor.order.trials import ALONE_BEFORE_A_LONG_ORDER, Trials
+from auditor.running.history import Suspect
+
+MOST_NAMED = 4
+"""Where a flip needs more sources than this, we do not claim that each of them is needed."""
+_BUSY_SHARE = 0.25
+"""A task that uses the CPU for less of its time than this is as good as idle."""
+_LOOPS_FOR_A_BUSY_SOURCE = 8
+"""A source's CPU time does not tell how many of its processes competed, so the control errs high."""
+
+
+def suspect_behind(lead: Lead, reach: Reach, scripts: str) -> Suspect | None:
+    """None if the flip does not come again. `scripts` are the target's. Raises Unanswered."""
+    evidence, seen = reach.evidence, lead.seen
+    trials = Trials(evidence, seen.task, lead.flip)
+    treatment = trials.flipping = evidence.without_needless_wait(seen.treatment)
+    if isinstance(treatment, Loaded):
+        _blames_the_load(trials, treatment)
+        return None
+    if isinstance(treatment, During):
+        return _of_overlap(trials, treatment)
+    assert isinstance(treatment, After)
+    guesses = _guesses(seen, reach)
+    if not guesses:
+        # Nothing points to a source, so the target's own noise is ruled out first, where that costs less.
+        is_cleared = seen.lane.is_serial and evidence.traced_attempts(seen.task)
+        most = ALONE_BEFORE_A_LONG_ORDER
+        trials.at_least(Alone(), most if is_cleared else min(len(treatment.tasks), most))
+    return _of_order(trials, treatment, guesses or _named_in(scripts, seen))
+
+
+def _guesses(seen: Observation, reach: Reach) -> list[tuple[str, ...]]:
+    """The parts of its order that the traces point to, the likeliest first."""
+    evidence = reach.evidence
+    if not (seen.lane.is_serial and evidence.traced_attempts(seen.task)):
+        return []
+    met, read = seen.met(), reach.read_by(seen.task)
+    makers = [met[version] for version in evidence.contacts_of(seen) if version in read]
+    singles = [(maker.task,) for maker in makers][:2]
+    recipes = [reach.recipe(maker) for maker in makers[:1]]
+    reaching = reach.reaching(seen.task)
+    together = tuple(task for task in seen.before if task in reaching)
+    return [tasks for tasks in dict.fromkeys([*singles, *recipes, together]) if tasks]
+
+
+def _named_in(scripts: str, seen: Observation) -> list[tuple[str, ...]]:
+    """Without a trace, the best guess is a task that left what the target's scripts or output name."""
+    text = scripts + seen.attempt.output
+    words = {*re.findall(r"[\w.@+-]+", text), *re.findall(r"\w+", text)}
+    named = {
+        maker.task for version, maker in seen.met().items() if re.split("[/:]", version.key)[-1] in words
+    }
+    return [tuple(task for task in seen.before if task in named)] if named else []
+
+
+def _of_order(trials: Trials, whole: After, guesses: list[tuple[str, ...]]) -> Suspect | None:
+    evidence = trials.evidence
+
+    def after(tasks: Sequence[str]) -> After:
+        return replace(whole, tasks=tuple(tasks))
+
+    def flips(tasks: Sequence[str]) -> bool:
+        return trials.flips(after(tasks))
+
+    if trials.tally(Alone()).flips and not trials.repeats(after(next(filter(flips, guesses), whole.tasks))):
+        return None
+    if evidence.capabilities.has_reset and not (whole.fresh or whole.by_harness) and flips(()):
+        return Suspect(trials.target, trials.flip, ()) if trials.repeats(After(())) else None
+    shorter = (tasks for tasks in guesses if len(tasks) < len(whole.tasks))
+    tasks = halve(next(filter(flips, shorter), whole.tasks), flips)
+    if len(tasks) > 1:
+        # Neither half flipped it. Before we look for sources in both, we make sure that there are any.
+        if not trials.repeats(after(tasks)):
+            return None
+        trials.flipping = after(tasks)
+    is_least = True
+    if len(tasks) > MOST_NAMED and _is_by_count(trials, after(tasks)):
+        counts = range(len(tasks) // 2 + 1, len(tasks))
+        count = counts.start + bisect_left(counts, True, key=lambda count: flips(tasks[-count:]))
+        tasks, is_least = tasks[-count:], count <= MOST_NAMED
+    elif len(tasks) > 1:
+        try:
+            tasks = shrink(tasks, flips, MOST_NAMED)
+        except TooMany:
+            is_least = False
+    needed = _with_requirement(trials, after(tasks))
+    if not trials.repeats(needed):
+        return None
+    wait = needed.wait if evidence.wait_after(tasks) != "none" else "none"
+    return Suspect(
+        trials.target,
+        trials.flip,
+        needed.tasks,
+        needed.fresh,
+        wait,
+        by_harness=needed.by_harness,
+        requires=needed.requires,
+        is_least=is_least,
+    )
+
+
+def _is_by_count(trials: Trials, order: After) -> bool:
+    """Whether as many runs of just one task flip it too. pytest runs no test twice in a list."""
+    may_repeat = trials.evidence.capabilities.is_black_box or not order.by_harness
+    return may_repeat and trials.flips(replace(order, tasks=order.tasks[-1:] * len(order.tasks)))
+
+
+def _with_requirement(trials: Trials, order: After) -> After:
+    """A sampled agent leaves its leftover only sometimes, and trials without that would be wasted."""
+    attempts = trials.evidence.under(trials.target, order)
+    keys = {seen: {version.key for version in seen.met()} for seen in attempts}
+    flipped = [keys[seen] for seen in attempts if trials.flip.shows_in(seen.reward)]
+    others = [keys[seen] for seen in attempts if not trials.flip.shows_in(seen.reward)]
+    if len(flipped) < 2 or not others:
+        return order
+    return replace(order, requires=min(set.intersection(*flipped).difference(*others), default=None))
+
+
+def _of_overlap(trials: Trials, whole: During) -> Suspect | None:
+    def during(pairs: list[tuple[str, float]]) -> During:
+        return During(tuple(task for task, _ in pairs), tuple(offset for _, offset in pairs), whole.fresh)
+
+    capabilities = trials.evidence.capabilities
+    # A harness may run its tasks in another way altogether once it is asked to overlap them.
+    if capabilities.is_black_box and _blames_the_load(trials, Loaded(0)):
+        return None
+    if not trials.repeats(whole):
+        return None
+    pairs = list(zip(whole.tasks, whole.offsets, strict=True))
+    needed = during(shrink(pairs, lambda some: trials.flips(during(some)), len(pairs)))
+    loops = _busy_loops(trials.evidence, needed.tasks)
+    if not trials.repeats(needed) or _blames_the_load(trials, Loaded(loops)):
+        return None
+    in_turn = After(needed.tasks, whole.fresh, by_harness=capabilities.is_black_box)
+    if trials.flips(in_turn):
+        trials.flipping = in_turn
+        return _of_order(trials, in_turn, [])
+    return Suspect(
+        trials.target, trials.flip, needed.tasks, whole.fresh, offsets=needed.offsets, busy_loops=loops
+    )
+
+
+def _blames_the_load(trials: Trials, load: Loaded) -> bool:
+    """If so, it is tried until the history shows that to the verdict too."""
+    if not trials.flips(load):
+        return False
+    tally = trials.tally(load)
+    if tally.flips < FLIPS_TO_BLAME_THE_LOAD and tally.trials < ALONE_BEFORE_A_LONG_ORDER:
+        trials.run(load)
+    return True
+
+
+def _busy_loops(evidence: Evidence, sources: tuple[str, ...]) -> int:
+    usages = [seen.attempt.usage for task in sources for seen in evidence.alone(task)]
+    is_idle = all(
+        usage and usage.cpu_seconds is not None and usage.cpu_seconds < _BUSY_SHARE * usage.wall_seconds
+        for usage in usages
+    )
+    return len(sources) if is_idle else max(_LOOPS_FOR_A_BUSY_SOURCE, len(sources))
