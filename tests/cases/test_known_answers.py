@@ -3,28 +3,27 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
 
 from tests import ordinary_user
+from tests.cases.answers import ANSWERS, HERE, faults
 from tests.command import Finished, run_audit
-
-HERE = Path(__file__).parent
-ANSWERS = tomllib.loads((HERE / "expected.toml").read_text())
-EXIT_STATUS = {"clean": 0, "contaminated": 1, "refused": 1, "inconclusive": 3}
-# Any audit may accuse a coin toss, up to one time in a hundred. The seeded simulations cover those.
-STEADY = [name for name in ANSWERS if name != "flaky-not-order"]
+from tests.suites.conftest import bare_pytest  # noqa: F401
 
 
 def check(name, folder, prefix=(), options=()):
     shutil.copytree(HERE, folder / "cases")
     answer = ANSWERS[name]
-    words = [*answer.get("command", "order --reverse").split(), f"cases/suites/{name}.toml", "--out", "run"]
+    suite = Path("cases", name).parent / "suites" / Path(name).name
+    if not (folder / suite).is_dir():
+        suite = suite.with_suffix(".toml")
+    words = [*shlex.split(answer.get("command", "order --reverse")), str(suite), "--out", "run"]
     if prefix:
         command = [*prefix, sys.executable, "-m", "auditor", *words, *options]
         ended = subprocess.run(command, cwd=folder, capture_output=True, text=True)
@@ -35,16 +34,14 @@ def check(name, folder, prefix=(), options=()):
         done = run_audit([*words, *options], folder, os.environ | {"PATH": path})
     assert (folder / "run/report.json").exists(), done.stderr
     report = json.loads((folder / "run/report.json").read_text())
-    verdicts = answer.get("verdicts", ["contaminated" if answer["findings"] else "clean"])
-    assert report["verdict"] in verdicts, done.stdout
-    assert done.status == EXIT_STATUS[report["verdict"]]
-    failing = {it["name"] for it in report["checks"] if it["status"] == "fail"}
-    assert failing >= set(answer.get("failing_checks", ()))
-    check_findings(report["findings"], answer["findings"])
+    assert faults(report, done.status, answer) == [], done.stdout
+    if "/" not in name:
+        check_exactly(report["findings"], answer["findings"])
     return report
 
 
-def check_findings(findings, known):
+def check_exactly(findings, known):
+    """The suites at the top allow no suspected finding beside the known ones, and no second carrier."""
     optional = {it["target"] for it in known if it.get("optional")}
     findings = [it for it in findings if it["status"] == "confirmed" or it["target"] not in optional]
     found = {it["target"]: it for it in findings}
@@ -60,8 +57,11 @@ def check_findings(findings, known):
             assert re.search(dependency["resource"], f"{carrier['kind']}:{carrier['name']}")
 
 
-@pytest.mark.parametrize("name", STEADY)
-def test_each_suite_gets_its_known_answer(name, tmp_path):
+@pytest.mark.parametrize("name", ANSWERS)
+def test_each_suite_gets_its_known_answer(name, tmp_path, request):
+    """A suite whose tasks toss coins can be wrong by chance, at the rates in docs/proofs.md."""
+    if "--pytest" in ANSWERS[name].get("command", ""):
+        request.getfixturevalue("bare_pytest")
     check(name, tmp_path)
 
 

@@ -23,3 +23,22 @@ def test_no_false_accusation_and_no_false_clean(seed, leaks, tmp_path):
     assert bool(judged.flippable) == leaks
     assert judged.faults == []
     assert judged.verdict == ("contaminated" if leaks else "clean")
+
+
+@pytest.mark.parametrize(
+    ("seed", "family", "leaks"),
+    [
+        pytest.param(199, "signs", True, id="a task that only talks to another's daemon"),
+        pytest.param(79, "signs", True, id="a file that a later name cancels"),
+        pytest.param(115, "signs", True, id="two stamps in the wrong order"),
+        pytest.param(278, "flaky", True, id="a recent stamp, and a flaky target"),
+        pytest.param(224, "flaky", False, id="a stale socket, and a flaky task"),
+        pytest.param(71, "black-box", True, id="two variables in a harness"),
+        pytest.param(143, "black-box", False, id="a harness whose tasks set what they read"),
+    ],
+)
+def test_signs_are_followed_up(seed, family, leaks, tmp_path):
+    judged = audit_and_judge(write_suite(seed, tmp_path, family))
+    assert bool(judged.flippable) == leaks
+    assert judged.faults == []
+    assert judged.verdict == ("contaminated" if leaks else "clean")
