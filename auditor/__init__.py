@@ -8,26 +8,26 @@ from importlib import import_module
 
 TYPE_CHECKING = False  # importing `typing` would slow every helper process and `audit --help`
 if TYPE_CHECKING:
+    from auditor.commands.certify import certify_suite
+    from auditor.commands.collecting import load_suite
+    from auditor.commands.order import order
+    from auditor.commands.rerun import rerun
+    from auditor.commands.stored import load_run
     from auditor.errors import AuditError
-    from auditor.jobs.certify import certify_suite
-    from auditor.jobs.collecting import load_suite
-    from auditor.jobs.order import order
-    from auditor.jobs.rerun import rerun
-    from auditor.jobs.stored import load_run
-    from auditor.running.options import Options
+    from auditor.model.options import Options
     from reports.document import Report
 
 __all__ = ["AuditError", "Options", "Report", "certify_suite", "load_run", "load_suite", "order", "rerun"]
 
 _HOMES = {
     "AuditError": "auditor.errors",
-    "Options": "auditor.running.options",
+    "Options": "auditor.model.options",
     "Report": "reports.document",
-    "certify_suite": "auditor.jobs.certify",
-    "load_run": "auditor.jobs.stored",
-    "load_suite": "auditor.jobs.collecting",
-    "order": "auditor.jobs.order",
-    "rerun": "auditor.jobs.rerun",
+    "certify_suite": "auditor.commands.certify",
+    "load_run": "auditor.commands.stored",
+    "load_suite": "auditor.commands.collecting",
+    "order": "auditor.commands.order",
+    "rerun": "auditor.commands.rerun",
 }
 
 

@@ -1,3 +1,3 @@
-from auditor.cli import main
+from auditor.commands.cli import main
 
 main(prog_name="audit")

@@ -43,7 +43,7 @@ def run_audit(arguments, folder, env=None, new_python=False):
 
 
 def _become_audit(arguments, folder, env, logs):
-    from auditor.cli import main
+    from auditor.commands.cli import main
 
     os.chdir(folder)
     os.environ.clear()

@@ -22,7 +22,7 @@ SLOW = (
     "running",
     "cli",
     "stored",
-    "analysis/test_noise.py",
+    "order/test_noise.py",
     "tracing/test_contacts.py",
     "probes/test_audits.py",
     "reports/test_firefox.py",

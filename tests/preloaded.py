@@ -5,7 +5,12 @@ from importlib import import_module
 from reports.html.page import _environment
 
 MODULES = (
-    *("auditor.cli", "auditor.cli.display", "auditor.jobs.collecting", "auditor.jobs.resume"),
+    *(
+        "auditor.commands.cli",
+        "auditor.commands.cli.display",
+        "auditor.commands.collecting",
+        "auditor.commands.resume",
+    ),
     *("auditor.machines.local.snapshot", "auditor.machines.docker.snapshot"),
     *("docker", "pytest", "reports.card", "scipy.special"),
 )

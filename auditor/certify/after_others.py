@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from auditor.certify.certification import Certification, Parameters
 from auditor.certify.surviving import probed_steps, surviving
-from auditor.running.lanes import Attempt, Lane, Run
+from auditor.model.lanes import Attempt, Lane, Run
 
 ARM = "empty-after-others"
 _SOURCE_ARM = "empty-source"

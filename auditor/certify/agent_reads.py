@@ -7,10 +7,10 @@ from typing import NamedTuple
 from auditor.certify import answers
 from auditor.certify.certification import Certification
 from auditor.certify.remarks import Remark
+from auditor.model.history import RecordedLane
+from auditor.model.lanes import Attempt, NewMachine
+from auditor.model.suite import Task
 from auditor.order.evidence import presence
-from auditor.running.history import RecordedLane
-from auditor.running.lanes import Attempt, NewMachine
-from auditor.suites.model import Task
 from probes.files import parents
 from reports.wording import plural
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from auditor.errors import InputError
+from auditor.model.suite import Suite, Task, Upload
 from auditor.suites.folders import walk
-from auditor.suites.model import Suite, Task, Upload
 
 DISTINCTIVE_SIZE = 16
 """Shorter contents turn up anywhere, so they count only under the same name."""

@@ -6,7 +6,7 @@ from auditor.certify import isolation
 from auditor.certify.certification import Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise
-from auditor.running.lanes import Attempt, Lane, Run
+from auditor.model.lanes import Attempt, Lane, Run
 from reports.document import CheckName
 from reports.wording import plural
 

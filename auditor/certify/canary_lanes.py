@@ -8,9 +8,9 @@ from auditor.certify.canaries import Action, Canaries
 from auditor.certify.certification import Parameters, why_failed
 from auditor.certify.remarks import ids
 from auditor.certify.scripts import printed
-from auditor.running.lanes import Attempt, Inspect, Lane, NewMachine, Step
+from auditor.model.lanes import Attempt, Inspect, Lane, NewMachine, Step
+from auditor.model.suite import Task
 from auditor.scoring.channels import channel_table
-from auditor.suites.model import Task
 from probes.files import digest_of
 from reports.document import Channel
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
+from auditor.execution.executor import Executor
+from auditor.model.history import RecordedLane
+from auditor.model.lanes import Attempt, BudgetSpent, Lane, NewMachine, Reset, Step
+from auditor.model.suite import Suite, Task
 from auditor.order.arms import Orders
 from auditor.order.verdict import Reason
-from auditor.running.executor import Executor
-from auditor.running.history import RecordedLane
-from auditor.running.lanes import Attempt, BudgetSpent, Lane, NewMachine, Reset, Step
-from auditor.running.masking import Masker
-from auditor.suites.model import Suite, Task
+from auditor.record.masking import Masker
 from reports.document import MachineFacts, Report
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from auditor.certify.certification import Certification, Parameters
 from auditor.certify.remarks import CheckResult
-from auditor.running.lanes import Lane
-from auditor.suites.model import CHECK_NAMES
+from auditor.model.lanes import Lane
+from auditor.model.suite import CHECK_NAMES
 from reports.document import CheckName
 
 

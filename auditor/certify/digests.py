@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterable, Mapping
 
-from auditor.running.options import Options
-from auditor.suites.model import Suite
+from auditor.model.options import Options
+from auditor.model.suite import Suite
 from probes.files import digest_of
 from reports.document import Check, TaskVerdict
 

@@ -8,9 +8,9 @@ from auditor.certify import after_others, untested
 from auditor.certify.certification import Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, summarise
+from auditor.model.lanes import Attempt, Lane, Run
+from auditor.model.suite import Task
 from auditor.order.sensitivity import if_steady
-from auditor.running.lanes import Attempt, Lane, Run
-from auditor.suites.model import Task
 from reports.wording import listed, percent, plural
 
 VERIFIER_FAILURES = ("test_timeout", "no_reward")

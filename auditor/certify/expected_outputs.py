@@ -16,8 +16,8 @@ from auditor.certify.certification import Certification, why_failed
 from auditor.certify.remarks import Remark
 from auditor.certify.scripts import library, printed
 from auditor.certify.search import KERNEL_FOLDERS, places
-from auditor.running.lanes import OUTPUT_SEARCH, Attempt, Inspect, Lane
-from auditor.suites.model import Task
+from auditor.model.lanes import OUTPUT_SEARCH, Attempt, Inspect, Lane
+from auditor.model.suite import Task
 
 _PER_SCRIPT = 400
 _WRITES = ("write", "replace", "create", "move")

@@ -4,14 +4,14 @@ import shlex
 from collections.abc import Iterator, Sequence
 from posixpath import join, normpath
 
+from auditor.agents.agent import Agent
 from auditor.certify import agent_reads, answers, empty, expected_outputs
 from auditor.certify.certification import Certification, Parameters, why_failed
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise
 from auditor.certify.search import AnswerSearch, SearchResult
-from auditor.running.agents import Agent
-from auditor.running.lanes import Attempt, Lane, Run
-from auditor.suites.model import Network, Task
+from auditor.model.lanes import Attempt, Lane, Run
+from auditor.model.suite import Network, Task
 from probes.files import parents
 from reports.wording import plural
 

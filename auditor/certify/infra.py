@@ -7,8 +7,8 @@ from auditor.certify import reference, untested
 from auditor.certify.certification import Certification, why_failed
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise, waivers
-from auditor.running.lanes import Attempt, Inspect, Lane, Run
-from auditor.suites.model import Task
+from auditor.model.lanes import Attempt, Inspect, Lane, Run
+from auditor.model.suite import Task
 from reports.document import Usage
 from reports.wording import percent, plural, spaced
 

@@ -11,9 +11,9 @@ import subprocess
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from auditor.model.suite import Harbor, Suite, Task
 from auditor.suites.environment import names_in
 from auditor.suites.harbor.arguments import QUIET_ENV
-from auditor.suites.model import Harbor, Suite, Task
 from auditor.suites.text import LARGEST_FILE
 
 UNKNOWN = "unknown"

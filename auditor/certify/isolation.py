@@ -11,10 +11,10 @@ from auditor.certify.certification import Certification, Parameters, why_failed
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise, waivers
 from auditor.certify.surviving import surviving
+from auditor.model.lanes import Attempt, Lane
+from auditor.model.suite import Suite
 from auditor.order.arms import FRESH_ARMS
-from auditor.running.lanes import Attempt, Lane
-from auditor.running.masking import Masker
-from auditor.suites.model import Suite
+from auditor.record.masking import Masker
 from probes.files import parents
 from probes.leftovers import Leftover
 from reports.document import Channel

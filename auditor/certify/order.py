@@ -3,7 +3,7 @@
 from auditor.certify.certification import Ordered
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise
-from auditor.suites.model import Suite
+from auditor.model.suite import Suite
 from reports.document import Finding
 from reports.wording import percent, sensitivity_in_words
 

@@ -6,7 +6,7 @@ from auditor.certify.certification import Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.exposure import agent_network
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise
-from auditor.suites.model import MachineSpec, Task
+from auditor.model.suite import MachineSpec, Task
 from reports.document import MachineFacts
 
 

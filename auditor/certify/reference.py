@@ -8,10 +8,10 @@ from auditor.certify import empty, untested
 from auditor.certify.certification import Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, summarise
+from auditor.model.lanes import Attempt, Lane, Probe
+from auditor.model.suite import Task
 from auditor.order import arms
-from auditor.running.grading import SEVERAL_REWARDS
-from auditor.running.lanes import Attempt, Lane, Probe
-from auditor.suites.model import Task
+from auditor.runners.grading import SEVERAL_REWARDS
 from reports.wording import percent, spaced
 
 _ALPHA, _TYPICAL_FLAKINESS = 0.05, 0.1

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from auditor.suites.model import Suite, Task
+from auditor.model.suite import Suite, Task
 from reports.document import Channel, Check, CheckName, WaiverName
 from reports.wording import plural
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 
-from auditor.running.lanes import Attempt
+from auditor.model.lanes import Attempt
 
 
 @cache

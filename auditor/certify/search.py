@@ -9,8 +9,8 @@ from auditor.certify import answers
 from auditor.certify.answers import AnswerContent
 from auditor.certify.certification import Parameters
 from auditor.certify.scripts import library, printed
-from auditor.running.lanes import Attempt, Inspect, Lane
-from auditor.suites.model import MachineSpec, Task
+from auditor.model.lanes import Attempt, Inspect, Lane
+from auditor.model.suite import MachineSpec, Task
 
 _PER_SCRIPT = 400
 """Keeps a script within the kernel's limit on one argument, and its answer within what is kept."""

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from auditor.certify.canary_lanes import groups
 from auditor.certify.certification import Parameters, Separation, attempts_of, why_failed
-from auditor.running.executor import Executor
-from auditor.running.lanes import Attempt, Lane
+from auditor.execution.executor import Executor
+from auditor.model.lanes import Attempt, Lane
 
 RunLanes = Callable[[str, Sequence[Lane]], list[list[Attempt]]]
 _PHASE = "Checking that new sandboxes are new"

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from auditor.certify.certification import Certification, Parameters, why_failed
 from auditor.certify.scripts import library, printed
-from auditor.running.lanes import Attempt, Inspect, Lane, NewMachine, Probe, Reset, Run, Step
-from auditor.suites.model import Task
+from auditor.model.lanes import Attempt, Inspect, Lane, NewMachine, Probe, Reset, Run, Step
+from auditor.model.suite import Task
 from probes.files import parents
 from probes.kinds.shared import UNSEEN
 from probes.leftovers import TOUCHED, Leftover

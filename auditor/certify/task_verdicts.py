@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from auditor.certify.remarks import CheckResult
-from auditor.suites.model import Suite, Task
+from auditor.model.suite import Suite, Task
 from reports.document import Problem, TaskVerdict
 
 _MOST_FOR_A_CHECK = 3

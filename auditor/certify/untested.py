@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from auditor.certify.certification import Certification
 from auditor.certify.remarks import Remark
-from auditor.running.lanes import Attempt
+from auditor.model.lanes import Attempt
 from auditor.scoring.logs import MISSING_TOOL
 
 _REMEDY = "Put what the verifier installs into the image, or give it the network that it needs."

@@ -9,7 +9,7 @@ from auditor.certify.certification import Certification, Parameters
 from auditor.certify.definition import CheckDefinition, registered
 from auditor.certify.remarks import CheckResult, Remark, ids
 from auditor.certify.task_verdicts import task_verdicts
-from auditor.running.lanes import Inspect
+from auditor.model.lanes import Inspect
 from reports.document import Channel, Check, CheckName, TaskVerdict, Verdict
 
 

@@ -7,7 +7,7 @@ import sys
 
 from auditor.errors import MachineError
 from auditor.machines.snapshot import Site, Snapshot
-from auditor.suites.model import MachineSpec
+from auditor.model.suite import MachineSpec
 
 
 def default_kind(spec: MachineSpec) -> str:

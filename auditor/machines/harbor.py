@@ -10,8 +10,8 @@ from auditor.machines.contract import Machine
 from auditor.machines.host.machine import HostMachine
 from auditor.machines.snapshot import Snapshot
 from auditor.machines.temporary import TemporaryFolder
+from auditor.model.suite import MachineSpec
 from auditor.suites.checksums import checksum
-from auditor.suites.model import MachineSpec
 from reports.document import Limit
 
 

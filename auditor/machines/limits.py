@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from math import isclose
 
-from auditor.suites.model import Limits
+from auditor.model.suite import Limits
 from reports.document import Limit
 
 MOST_PROCESSES = 4096

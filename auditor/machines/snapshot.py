@@ -8,8 +8,8 @@ from typing import NamedTuple
 from auditor.errors import MachineError
 from auditor.machines.contract import Command, Machine
 from auditor.machines.uploads import upload
+from auditor.model.suite import MachineSpec
 from auditor.suites.environment import fill
-from auditor.suites.model import MachineSpec
 from reports.document import Limit, MachineFacts
 
 

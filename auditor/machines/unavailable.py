@@ -7,7 +7,7 @@ from auditor.errors import ImageError
 from auditor.machines.choice import default_kind, make_snapshot
 from auditor.machines.contract import Machine
 from auditor.machines.snapshot import Site, Snapshot
-from auditor.suites.model import MachineSpec
+from auditor.model.suite import MachineSpec
 
 
 class UnavailableSnapshot(Snapshot):

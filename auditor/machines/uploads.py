@@ -6,8 +6,8 @@ from pathlib import Path
 
 from auditor.errors import InputError
 from auditor.machines.contract import Machine
+from auditor.model.suite import Upload
 from auditor.suites.folders import walk
-from auditor.suites.model import Upload
 from probes.files import Placement, entry_from
 
 _BATCH_BYTES = 32 << 20

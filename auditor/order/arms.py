@@ -4,8 +4,8 @@ import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from auditor.running.lanes import Lane, NewMachine, Probe, Reset, Run, Step, Wait
-from auditor.suites.model import MachineSpec, Suite
+from auditor.model.lanes import Lane, NewMachine, Probe, Reset, Run, Step, Wait
+from auditor.model.suite import MachineSpec, Suite
 
 REUSED_ARMS = ("reused-forward", "reused-reversed")
 FRESH_ARMS = ("fresh-forward", "fresh-reversed")

@@ -11,6 +11,7 @@ from os.path import commonprefix
 from posixpath import commonpath
 from typing import NamedTuple
 
+from auditor.model.history import Carrier
 from auditor.order.collisions import Collisions
 from auditor.order.evidence import Observation, Version
 from auditor.order.proofs import Proof
@@ -18,7 +19,6 @@ from auditor.order.reach import Reach
 from auditor.order.shrinking import TooMany, shrink
 from auditor.order.treatments import After
 from auditor.order.trials import Trials
-from auditor.running.history import Carrier
 from probes.leftovers import Leftover
 
 MOST_CARRIERS = 3

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
+from auditor.model.history import Capabilities, History, RecordedLane
+from auditor.model.lanes import RESET_ID, Attempt, Lane, NewMachine, Probe, Remove, Reset, Run, Wait
 from auditor.order.treatments import After, Alone, During, Loaded, Treatment
-from auditor.running.history import Capabilities, History, RecordedLane
-from auditor.running.lanes import RESET_ID, Attempt, Lane, NewMachine, Probe, Remove, Reset, Run, Wait
 from probes.files import parents
 from probes.leftovers import Leftover
 from probes.tracing.contacts import LeftoverIndex

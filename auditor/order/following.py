@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from auditor.model.history import Carrier, OrderPlan, Suspect
+from auditor.model.lanes import Lane, Purpose
 from auditor.order import betting
 from auditor.order.carriers import carriers_of
 from auditor.order.proofs import Proof
@@ -11,8 +13,6 @@ from auditor.order.table import Table
 from auditor.order.target import Lead, Target
 from auditor.order.treatments import Alone, Treatment, lane_for
 from auditor.order.trials import MOST_TRIALS, Trials, Unanswered
-from auditor.running.history import Carrier, OrderPlan, Suspect
-from auditor.running.lanes import Lane, Purpose
 
 MOST_CAUSES = 4
 """For one target. It is also the number of leads that are followed before its flips are left open."""

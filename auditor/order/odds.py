@@ -8,8 +8,8 @@ from functools import cache
 from math import exp, log
 from typing import NamedTuple
 
+from auditor.model.history import Flip
 from auditor.order.evidence import Observation
-from auditor.running.history import Flip
 
 # Prior weights for how often a target flips. Most tasks never flip alone, and most leaks flip their target
 # every time. The other rates have enough weight for a few trials to reveal a flaky task or a rare leak.

@@ -2,8 +2,8 @@
 
 from fnmatch import fnmatchcase
 
+from auditor.model.history import History
 from auditor.order.target import Target
-from auditor.running.history import History
 
 STEADY_AFTER_A_CHANGE = 14
 """A coin toss changes once and then stays for so many attempts about once in 10,000 times."""

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from auditor.model.lanes import Lane, Wait
 from auditor.order.evidence import Evidence
 from auditor.order.rows import BackToBack, InCompany, InOrders, Row
 from auditor.order.treatments import After, Alone, During, Treatment, lane_for
-from auditor.running.lanes import Lane, Wait
 
 
 def pack(rows: Sequence[Row], evidence: Evidence, rng: random.Random) -> list[Lane]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from auditor.model.history import AgentKind, Capabilities, OrderPlan
+from auditor.model.options import Options
+from auditor.model.suite import Suite
 from auditor.order import arms
 from auditor.order.sensitivity import tries_for
-from auditor.running.history import AgentKind, Capabilities, OrderPlan
-from auditor.running.options import Options
-from auditor.suites.model import Suite
 
 _FOR_EACH_TASK, _LEAST = 6, 600
 """The default budget beyond the arms, which take four executions a task; and the least that it is in all."""

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
+from auditor.model.history import Carrier, Suspect
 from auditor.order import betting
 from auditor.order.evidence import Evidence, Index, Observation
 from auditor.order.odds import Tally, odds
 from auditor.order.treatments import After, Alone, During, Loaded, Treatment
-from auditor.running.history import Carrier, Suspect
 
 LIKELY, UNLIKELY = 10, 0.15
 """The odds at which a question is answered, where a wrong answer only costs executions."""

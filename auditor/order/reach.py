@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from posixpath import dirname
 
+from auditor.model.lanes import RESET_ID
 from auditor.order.evidence import Evidence, Observation, Version
-from auditor.running.lanes import RESET_ID
 from probes.kinds.shared import UNSEEN
 from probes.tracing.contacts import CHANGES_ITS_FOLDER, SMALLEST_ROOM
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from auditor.model.history import OrderPlan
+from auditor.model.lanes import Wait
 from auditor.order import sensitivity
 from auditor.order.evidence import Observation
 from auditor.order.reach import Source
 from auditor.order.target import Target
 from auditor.order.treatments import After, Alone, During
-from auditor.running.history import OrderPlan
-from auditor.running.lanes import Wait
 
 MARGIN = 0.85
 """A row is tried a little beyond the aim, since its target can be misjudged both alone and under the

@@ -11,6 +11,9 @@ from dataclasses import replace
 from statistics import median
 from typing import Protocol
 
+from auditor.model.history import Carrier, History, RecordedLane, Suspect
+from auditor.model.lanes import BudgetSpent, Lane, LaneExecutor, Probe, Reset, Run
+from auditor.model.suite import Suite
 from auditor.order import outside
 from auditor.order.evidence import Index
 from auditor.order.following import next_for
@@ -21,9 +24,6 @@ from auditor.order.sensitivity import tries_for
 from auditor.order.suspects import MOST_NAMED
 from auditor.order.table import KEPT_FOR_PROOFS, Table
 from auditor.order.treatments import After, Alone
-from auditor.running.history import Carrier, History, RecordedLane, Suspect
-from auditor.running.lanes import BudgetSpent, Lane, LaneExecutor, Probe, Reset, Run
-from auditor.suites.model import Suite
 
 SECONDS_FOR_EXTRAS = 60
 _LEAST_ROUND = 60

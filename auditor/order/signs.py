@@ -7,14 +7,14 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain, cycle, islice, permutations
 
+from auditor.model.history import OrderPlan
+from auditor.model.lanes import RESET_ID
 from auditor.order.evidence import Observation, Version
 from auditor.order.reach import Reach, Source, makers_of
 from auditor.order.rows import PATIENCE, Depth, Row, RowMaker
 from auditor.order.sensitivity import tries_for
 from auditor.order.target import Target
 from auditor.order.treatments import After
-from auditor.running.history import OrderPlan
-from auditor.running.lanes import RESET_ID
 
 LEAST_ORDERS = 2
 """Where orders must stand in for what we cannot see, each task runs before each other at least so often:

@@ -5,13 +5,13 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 
+from auditor.model.history import Suspect
 from auditor.order.evidence import Evidence, Observation
 from auditor.order.reach import Reach
 from auditor.order.shrinking import TooMany, halve, shrink
 from auditor.order.target import FLIPS_TO_BLAME_THE_LOAD, Lead
 from auditor.order.treatments import After, Alone, During, Loaded
 from auditor.order.trials import ALONE_BEFORE_A_LONG_ORDER, Trials
-from auditor.running.history import Suspect
 
 MOST_NAMED = 4
 """Where a flip needs more sources than this, we do not claim that each of them is needed."""

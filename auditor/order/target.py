@@ -5,11 +5,11 @@ from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
+from auditor.model.history import Flip
 from auditor.order.evidence import Evidence, Observation
 from auditor.order.odds import Tally, odds
 from auditor.order.proofs import Proof
 from auditor.order.treatments import Loaded, Treatment
-from auditor.running.history import Flip
 
 FLIPS_TO_BLAME_THE_LOAD = 3
 """So many flips with no other task beside it show that a target cannot bear to run concurrently at all."""

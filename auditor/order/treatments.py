@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from auditor.running.history import Capabilities
-from auditor.running.lanes import Lane, NewMachine, Probe, Purpose, Remove, Require, Reset, Run, Step, Wait
+from auditor.model.history import Capabilities
+from auditor.model.lanes import Lane, NewMachine, Probe, Purpose, Remove, Require, Reset, Run, Step, Wait
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ starts again from the top and gets further.
 from collections.abc import Sequence
 from typing import NoReturn
 
+from auditor.model.history import Flip
+from auditor.model.lanes import Lane
 from auditor.order.evidence import Evidence
 from auditor.order.odds import Tally, odds
 from auditor.order.proofs import LIKELY, UNLIKELY
 from auditor.order.treatments import Alone, Treatment, lane_for, sources_of
-from auditor.running.history import Flip
-from auditor.running.lanes import Lane
 
 SURE = 80
 """The odds at which an answer is worth a proof, or is shown to the user."""

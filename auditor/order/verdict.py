@@ -7,6 +7,7 @@ tried it. Reasons are codes, and auditor/presenting puts them into words.
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from auditor.model.history import History, OrderPlan
 from auditor.order import outside
 from auditor.order.evidence import Index
 from auditor.order.proofs import Proof
@@ -15,7 +16,6 @@ from auditor.order.sensitivity import if_steady, tries_for, tries_if_flaky
 from auditor.order.table import Table
 from auditor.order.target import Lead, Target
 from auditor.order.treatments import After, Alone, During
-from auditor.running.history import History, OrderPlan
 
 MOST_UNPASSED_SHARE = 0.2
 """Where more references than this pass nowhere, the suite is more likely set up wrongly than steady."""

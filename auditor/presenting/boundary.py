@@ -14,10 +14,10 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 from pydantic import BaseModel
 
 from auditor.certify import digests
+from auditor.model.suite import Suite
 from auditor.presenting.task_names import masked_names
-from auditor.running.masking import Masker
-from auditor.running.record import Record
-from auditor.suites.model import Suite
+from auditor.record.masking import Masker
+from auditor.record.store import Record
 from reports.document import OwnText, Report, ShellCommand
 
 Document = TypeVar("Document", bound=BaseModel)

@@ -6,6 +6,11 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from auditor.agents.agent import REPLAY
+from auditor.model.history import RecordedLane
+from auditor.model.lanes import Attempt
+from auditor.model.options import Options
+from auditor.model.suite import Suite
 from auditor.order.arms import ALONE, FRESH_ARMS, REUSED_ARMS
 from auditor.order.evidence import presence
 from auditor.order.verdict import check
@@ -16,14 +21,9 @@ from auditor.presenting.contacts import contacts_of
 from auditor.presenting.figures import cost_of, earlier_of, sweep_of
 from auditor.presenting.findings import findings_of
 from auditor.presenting.leftovers import LeftoverTable
-from auditor.running import format_1
-from auditor.running.agents import REPLAY
-from auditor.running.history import RecordedLane
-from auditor.running.lanes import Attempt
-from auditor.running.options import Options
-from auditor.running.record import Record
+from auditor.record import format_1
+from auditor.record.store import Record
 from auditor.scoring.statistics import Trial, paired_difference, score
-from auditor.suites.model import Suite
 from reports import document
 from reports.causes import causes_of
 from reports.document import Finding, Manifest, Report, Stay, Timeline

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from auditor.running.history import RecordedLane
-from auditor.running.lanes import Lane, NewMachine, Remove, Run
+from auditor.model.history import RecordedLane
+from auditor.model.lanes import Lane, NewMachine, Remove, Run
 from reports.document import ALONE, ON_A_NEW_MACHINE
 from reports.wording import listed
 

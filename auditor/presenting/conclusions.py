@@ -3,12 +3,12 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 
+from auditor.model.history import Capabilities, History, OrderPlan
 from auditor.order.following import MOST_CAUSES
 from auditor.order.outside import is_listener
 from auditor.order.sensitivity import tries_if_flaky
 from auditor.order.treatments import Alone
 from auditor.order.verdict import Conclusion, Reason, ReasonCode, UnjudgedCode, passes_nowhere
-from auditor.running.history import Capabilities, History, OrderPlan
 from probes.tracing.looks import UNTRACED
 from reports.document import Hunt, Report, Unjudged
 from reports.wording import listed, plural

@@ -8,7 +8,7 @@ from typing import get_args
 from auditor.order.evidence import Evidence, Observation, Version
 from auditor.order.verdict import Conclusion
 from auditor.presenting.leftovers import is_noise
-from auditor.running.record import Shown
+from auditor.record.store import Shown
 from probes.leftovers import TOUCHED, Leftover
 from probes.tracing.looks import How, Look
 from reports.contacts import MOST_SOURCES, READS, is_gone, is_read

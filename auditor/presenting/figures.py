@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from auditor.running.options import Options
+from auditor.model.options import Options
 from auditor.scoring.cost import MachineUse, Prices, machine_cost
 from auditor.scoring.statistics import Trial, paired_difference, tally_by_task
 from reports.document import Cost, Earlier, MachineFacts, Manifest, Report, Sweep, SweepFlip, SweepLevel

@@ -5,15 +5,15 @@ from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
+from auditor.model.history import Capabilities, Carrier, Flip
+from auditor.model.lanes import Lane
 from auditor.order.evidence import Evidence, Observation
 from auditor.order.proofs import Proof
 from auditor.order.target import Lead
 from auditor.order.treatments import After, Alone, Treatment, lane_for, sources_of
 from auditor.order.verdict import Conclusion, check
 from auditor.presenting.likely_carriers import changed_in_memory
-from auditor.running.history import Capabilities, Carrier, Flip
-from auditor.running.lanes import Lane
-from auditor.running.record import Record, Shown
+from auditor.record.store import Record, Shown
 from probes.kinds import PROBES
 from probes.leftovers import Leftover
 from reports.document import Count, Finding, Resource

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from posixpath import dirname
 
-from auditor.running.lanes import Attempt
-from auditor.running.record import Shown
+from auditor.model.lanes import Attempt
+from auditor.record.store import Shown
 from probes.files import parents
 from probes.leftovers import TOUCHED, Leftover
 from reports import document

@@ -10,8 +10,8 @@ from auditor.order.evidence import Observation
 from auditor.order.proofs import Proof
 from auditor.presenting.contacts import contact, rank
 from auditor.presenting.leftovers import is_noise
-from auditor.running.masking import Masker
-from auditor.running.record import Shown
+from auditor.record.masking import Masker
+from auditor.record.store import Shown
 from probes.tracing.looks import EVERY_PORT
 from reports.document import Kind, Resource
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from auditor.errors import AuditError
 from auditor.presenting.boundary import Boundary
 from auditor.presenting.building import build_report
-from auditor.running.record import Record
+from auditor.record.store import Record
 from reports.document import Manifest, Report
 
 

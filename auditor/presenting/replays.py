@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from auditor.running.agents import recording_for
-from auditor.running.lanes import Attempt
-from auditor.suites.model import Suite
+from auditor.agents.agent import recording_for
+from auditor.model.lanes import Attempt
+from auditor.model.suite import Suite
 from reports.document import Replay
 
 BLIND_SPOT = (

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
-from auditor.running.credentials import MASK
+from auditor.record.credentials import MASK
 
 # Long enough to tell tasks apart, and too short to confirm a guess among many passwords.
 _SHORTEST_TAG = 4

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from auditor.model.suite import Frozen, MachineSpec, Suite, Task, Upload
 from auditor.suites.folders import folder_checksum
-from auditor.suites.model import Frozen, MachineSpec, Suite, Task, Upload
 from probes.files import digest_of
 
 _INCIDENTAL = ("machine", "folder", "waivers", "pinned_to", "why_harbor", "recordings")

@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from auditor.errors import InputError
+from auditor.model.suite import MachineSpec, Suite, Task
 from auditor.suites.environment import why_unset
-from auditor.suites.model import MachineSpec, Suite, Task
 from auditor.suites.toml import SETTINGS_SUFFIX, mounts_of, read_tables, shared_of
 from auditor.suites.toml_tables import DatasetTaskTable, SettingsFile
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from auditor.suites.model import Suite
+from auditor.model.suite import Suite
 from reports.wording import listed
 
 _OPENING = """\

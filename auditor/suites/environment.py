@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from auditor.errors import InputError
-from auditor.suites.model import Suite
+from auditor.model.suite import Suite
 
 _TEMPLATE = re.compile(r"\$(\$)(?=\{)|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from auditor.errors import InputError
-from auditor.suites.model import Upload
+from auditor.model.suite import Upload
 
 RECORD_FILE = "record.sqlite"
 

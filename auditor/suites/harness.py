@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from auditor.errors import InputError
+from auditor.model.suite import Harness, MachineSpec, Phase, Suite, Task
 from auditor.suites.mistakes import refuse_duplicates, refuse_too_many
-from auditor.suites.model import Harness, MachineSpec, Phase, Suite, Task
 from auditor.suites.toml_tables import SuiteFile
 
 ListTasks = Callable[[Suite, str], str]

@@ -8,8 +8,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from auditor.errors import InputError
+from auditor.model.suite import Harness, MachineSpec, Suite
 from auditor.suites.harness import ListTasks, with_tasks
-from auditor.suites.model import Harness, MachineSpec, Suite
 
 _DRIVER = Path(__file__).with_name("drivers") / "run_inspect.py"
 _SECONDS_A_SAMPLE = 3600

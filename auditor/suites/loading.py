@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from auditor.errors import InputError
+from auditor.model.suite import Suite
 from auditor.suites import swebench
 from auditor.suites.dataset_settings import DatasetSettings
 from auditor.suites.environment import refuse_unset
 from auditor.suites.harbor.finding import task_folders
 from auditor.suites.harness import ListTasks, refuse_to_list
 from auditor.suites.json_values import read_values
-from auditor.suites.model import Suite
 from auditor.suites.pytest_tests import Collector, read_pytest
 from auditor.suites.task_list import read_task_list
 from auditor.suites.toml import read_tables, suite_of

@@ -5,8 +5,8 @@ import tempfile
 from itertools import takewhile
 from pathlib import Path
 
+from auditor.model.suite import Upload
 from auditor.suites.folders import is_run_folder
-from auditor.suites.model import Upload
 
 _PROJECT_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", ".git", ".hg")
 _SETTINGS_MARKS = ("pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini")

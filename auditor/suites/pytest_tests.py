@@ -11,8 +11,8 @@ from typing import NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from auditor.errors import InputError
+from auditor.model.suite import DEFAULT_WORKDIR, Harness, MachineSpec, Phase, Suite, Task, Upload
 from auditor.suites.environment import literal
-from auditor.suites.model import DEFAULT_WORKDIR, Harness, MachineSpec, Phase, Suite, Task, Upload
 from auditor.suites.project import find_root, is_shared_folder, project_files
 
 _PLUGIN = Upload(

@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from auditor.errors import InputError
+from auditor.model.suite import DEFAULT_TIMEOUT, MachineSpec, Phase, Suite, Task
 from auditor.suites.mistakes import refuse_duplicates, refuse_too_many, wrong_value
-from auditor.suites.model import DEFAULT_TIMEOUT, MachineSpec, Phase, Suite, Task
 from auditor.suites.values import FilledScript, Script, Seconds, TaskId, Text
 from reports.wording import listed
 

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from auditor.errors import InputError
-from auditor.suites import model
+from auditor.model import suite as model
 from auditor.suites.harness import ListTasks, harness_suite
 from auditor.suites.mistakes import refuse_duplicates, refuse_too_many
 from auditor.suites.text import parse_toml, read_text

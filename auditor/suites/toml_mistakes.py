@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from auditor.model.suite import WAIVER_NAMES
 from auditor.suites.mistakes import suggest, wrong_value
-from auditor.suites.model import WAIVER_NAMES
 from auditor.suites.toml_tables import (
     DatasetMachineTable,
     DatasetTaskTable,

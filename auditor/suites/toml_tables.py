@@ -12,7 +12,7 @@ from pydantic import (
     WrapValidator,
 )
 
-from auditor.suites import model
+from auditor.model import suite as model
 from auditor.suites.values import Env, Filled, FilledScript, Host, MachinePath, Script, Seconds, Size, TaskId
 from reports.document import WaiverName
 

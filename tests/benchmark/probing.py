@@ -6,9 +6,9 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from auditor.running.masking import Masker
-from auditor.running.record import Record
-from auditor.running.watching import Originals, ResetBaseline, Watcher
+from auditor.record.masking import Masker
+from auditor.record.store import Record
+from auditor.runners.watching import Originals, ResetBaseline, Watcher
 from tests.machines.kinds import Driver, opened
 
 _REPEATS, _FILES_PER_FOLDER = 15, 1000

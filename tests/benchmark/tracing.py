@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import psutil
 
+from auditor.agents.agent import Agent
 from auditor.machines.contract import Counters
-from auditor.running.agents import Agent
-from auditor.running.attempt import AttemptRunner
-from auditor.running.lanes import Run
-from auditor.suites.model import Phase, Task
+from auditor.model.lanes import Run
+from auditor.model.suite import Phase, Task
+from auditor.runners.attempt import AttemptRunner
 from probes.files import Entry
 from probes.leftovers import Leftover
 from probes.tracing.contacts import LeftoverIndex

@@ -6,11 +6,11 @@ from contextlib import closing
 import pytest
 
 import auditor
-from auditor.jobs.canaries import write_canaries
+from auditor.commands.canaries import write_canaries
 from auditor.machines.choice import make_snapshot
 from auditor.machines.snapshot import Site
-from auditor.running.attempt import command_for
-from auditor.running.grading import REWARD_FILES
+from auditor.runners.attempt import command_for
+from auditor.runners.grading import REWARD_FILES
 from auditor.scoring.channels import LABELS, LOOK_TASK, PLANT_TASK, channel_table
 from auditor.scoring.summary import score_results
 from probes.files import Entry, Placement

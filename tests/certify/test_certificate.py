@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import auditor
-from auditor.jobs.verify import verify
+from auditor.commands.verify import verify
 from reports import markdown
 from reports.text import printable
 from tests.certify.suites import SOUND, assert_certified, certify, toml, write

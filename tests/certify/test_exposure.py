@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from auditor.certify.answers import named_files
-from auditor.suites.model import Phase, Task
+from auditor.model.suite import Phase, Task
 from tests.certify.suites import (
     COMMIT,
     REPOSITORY,

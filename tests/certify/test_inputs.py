@@ -4,7 +4,7 @@ import pytest
 
 from auditor.certify import inputs
 from auditor.certify.inputs import UNKNOWN, input_digests
-from auditor.suites.model import Harbor, MachineSpec, Phase, Recording, Suite, Task, Upload
+from auditor.model.suite import Harbor, MachineSpec, Phase, Recording, Suite, Task, Upload
 from tests.certify.suites import write
 
 NAMED = {"KEY": "${AUDIT_TEST_KEY:-none}"}

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import auditor
-from auditor.jobs.certify import describe_certify
-from auditor.jobs.order import describe_order
+from auditor.commands.certify import describe_certify
+from auditor.commands.order import describe_order
 from tests.certify.suites import HARBOR_SETTINGS, harbor_task
 
 PACKAGE = str(Path(auditor.__file__).parent)

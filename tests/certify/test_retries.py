@@ -9,8 +9,8 @@ import pytest
 
 import auditor
 from auditor.certify.certification import attempts_of
-from auditor.jobs.runs import start_run
-from auditor.running.lanes import Attempt, Lane, Probe, Run
+from auditor.commands.runs import start_run
+from auditor.model.lanes import Attempt, Lane, Probe, Run
 from tests.certify.suites import SOUND, toml, write
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import auditor
-from auditor.running.executor import Silent
+from auditor.execution.executor import Silent
 from reports.document import Report
 from tests import ordinary_user
 from tests.certify.suites import (

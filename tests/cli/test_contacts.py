@@ -1,6 +1,6 @@
 """Contacts, from real traces to what the commands print."""
 
-from auditor.jobs.doctor import diagnose
+from auditor.commands.doctor import diagnose
 from tests.certify.suites import toml
 
 SECRET = "plum-orchard-lantern"

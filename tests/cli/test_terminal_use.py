@@ -11,9 +11,9 @@ from contextlib import suppress
 import click
 import pytest
 
-from auditor.cli import main
-from auditor.cli.display import Display
-from auditor.running.lanes import Attempt
+from auditor.commands.cli import main
+from auditor.commands.cli.display import Display
+from auditor.model.lanes import Attempt
 
 SUITE = """
 [[task]]
@@ -125,7 +125,7 @@ def test_every_help_has_an_example_that_parses(name):
 
 def test_help_loads_no_library_but_click():
     probe = (
-        "import sys; before = set(sys.modules); from auditor.cli import main\n"
+        "import sys; before = set(sys.modules); from auditor.commands.cli import main\n"
         "main(['order', '--help'], standalone_mode=False)\n"
         "print(sorted({name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))"
     )

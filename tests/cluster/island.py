@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from auditor.cluster.connection import PACKAGES_FOLDER
+from auditor.execution.cluster.connection import PACKAGES_FOLDER
 
 ADDRESS = "127.0.0.1:6379"
 CPUS, MEMORY = 2, 2 << 30
@@ -89,7 +89,7 @@ class Node:
         found = []
         for process in psutil.process_iter(["cmdline"]):
             with suppress(psutil.Error):
-                is_cleanup = "auditor.cluster.cleanup" in (process.info["cmdline"] or ())
+                is_cleanup = "auditor.execution.cluster.cleanup" in (process.info["cmdline"] or ())
                 if is_cleanup and process.environ().get("AUDIT_SCRATCH") == str(self.folder):
                     found.append(process)
         return found

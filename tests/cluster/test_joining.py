@@ -8,7 +8,7 @@ import pytest
 from tests.cluster.island import ADDRESS
 
 ONE_TASK = '[[task]]\nid = "a"\ntest = "true"\n'
-_WITHOUT_RAY = "import sys; sys.modules['ray'] = None; from auditor.cli import main; main()"
+_WITHOUT_RAY = "import sys; sys.modules['ray'] = None; from auditor.commands.cli import main; main()"
 
 
 def refusal(island, folder, address, start=("-m", "auditor")):

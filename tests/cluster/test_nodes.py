@@ -33,7 +33,7 @@ def test_machines_reserve_their_cpus_and_memory(cluster):
 
 def test_nodes_that_differ_are_named_and_left_out(cluster):
     edited = copy_packages(cluster.island.folder / "edited")
-    with open(edited / "auditor/running/grading.py", "a") as file:
+    with open(edited / "auditor/runners/grading.py", "a") as file:
         file.write("# another release\n")
     tools = cluster.island.folder / "tools"
     tools.mkdir()

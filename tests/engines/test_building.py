@@ -16,7 +16,7 @@ from auditor.errors import ImageError, MachineError
 from auditor.machines.docker import engine as our_engine
 from auditor.machines.docker.building import build
 from auditor.machines.docker.images import find_image
-from auditor.suites.model import MachineSpec
+from auditor.model.suite import MachineSpec
 from tests.engine import BUSYBOX_IMAGE, engine, load_images, why_unavailable
 from tests.machines.audits import is_sleeping, on_engine, wait_until
 from tests.machines.kinds import Driver, opened

@@ -3,7 +3,7 @@
 import pytest
 
 import auditor
-from auditor.jobs.stored import open_record
+from auditor.commands.stored import open_record
 from tests.harnesses.suites import found
 from tests.suites.files import write_files
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import auditor
-from auditor.jobs.explain import explain
+from auditor.commands.explain import explain
 from auditor.machines import proxy
 from tests.certify.suites import GIT_RESET, REPOSITORY, toml
 from tests.certify.test_isolation import containers

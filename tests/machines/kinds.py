@@ -7,7 +7,7 @@ from unittest import mock
 from auditor.machines.choice import make_snapshot
 from auditor.machines.contract import Command
 from auditor.machines.snapshot import Site
-from auditor.suites.model import MachineSpec, SandboxCommands
+from auditor.model.suite import MachineSpec, SandboxCommands
 from probes.kinds import diff
 from probes.leftovers import Capture
 

@@ -23,7 +23,7 @@ from urllib.parse import parse_qs, urlsplit
 from auditor.machines.choice import make_snapshot
 from auditor.machines.contract import Command
 from auditor.machines.snapshot import Site
-from auditor.suites.model import Limits, MachineSpec
+from auditor.model.suite import Limits, MachineSpec
 from probes.files import Placement, parents
 
 KEY = "stand-in-key"

@@ -5,7 +5,7 @@ import pytest
 from auditor.machines import cgroups
 from auditor.machines.contract import Counters
 from auditor.machines.limits import read_back
-from auditor.suites.model import Limits
+from auditor.model.suite import Limits
 
 ASKED = Limits(cpus=1.5, memory=1 << 30, memory_guaranteed=1 << 28, processes=50)
 V2 = {

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from auditor.errors import MachineError
-from auditor.suites.model import Limits
+from auditor.model.suite import Limits
 from tests.machines.audits import on_engine
 from tests.machines.kinds import Driver, container_commands, opened
 

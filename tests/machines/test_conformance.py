@@ -16,13 +16,13 @@ from typing import NamedTuple
 
 import psutil
 import pytest
-from auditor.running.holding import Holder
+from auditor.runners.holding import Holder
 
 from auditor.errors import MachineError
 from auditor.machines.contract import OUTPUT_LIMIT
-from auditor.running.lanes import Hold
-from auditor.running.watching import Originals, ResetBaseline, Watcher
-from auditor.suites.model import Mount, Upload
+from auditor.model.lanes import Hold
+from auditor.model.suite import Mount, Upload
+from auditor.runners.watching import Originals, ResetBaseline, Watcher
 from probes.files import Entry, Placement, describe_change, digest_of
 from tests.machines.kinds import KINDS, Driver, container_commands, opened
 from tests.machines.runtime_stand_in import stand_in

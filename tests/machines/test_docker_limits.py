@@ -6,7 +6,7 @@ import pytest
 
 from auditor.errors import ProbeError
 from auditor.machines.limits import MOST_PROCESSES
-from auditor.suites.model import Limits
+from auditor.model.suite import Limits
 from tests.machines.kinds import Driver, opened
 
 INFRA_SUITE = Path(__file__).parents[1] / "cases" / "infra.toml"

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from auditor.errors import MachineError
-from auditor.suites.model import Limits
+from auditor.model.suite import Limits
 from tests.machines.audits import LEAK, LEAKY_TASKS, findings_of
 from tests.machines.kinds import Driver, opened
 from tests.machines.runtime_stand_in import KEY, Refusal, stand_in

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from auditor.suites.model import Limits
+from auditor.model.suite import Limits
 from tests.machines.kinds import Driver, opened
 from tests.needs import require
 

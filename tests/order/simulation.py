@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
 
+from auditor.model.history import History, RecordedLane
+from auditor.model.lanes import Attempt, BudgetSpent, NewMachine, Probe, Remove, Require, Reset, Run
+from auditor.model.options import Options
+from auditor.model.suite import Harness, MachineSpec, Mount, Phase, Suite, Task
 from auditor.order import arms
 from auditor.order.plan import plan_for
 from auditor.order.scheduler import Scheduler
 from auditor.order.verdict import check
-from auditor.running.capabilities import capabilities_of
-from auditor.running.history import History, RecordedLane
-from auditor.running.lanes import Attempt, BudgetSpent, NewMachine, Probe, Remove, Require, Reset, Run
-from auditor.running.options import Options
-from auditor.suites.model import Harness, MachineSpec, Mount, Phase, Suite, Task
+from auditor.runners.capabilities import capabilities_of
 from probes.files import Entry
 from probes.leftovers import Leftover
 from probes.tracing.looks import Look, Trace

@@ -287,7 +287,7 @@ def test_a_counter_that_any_task_raises_is_proved_only_a_few_times(tasks, count,
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_leak_in_a_list_is_found_although_every_other_task_undoes_it(seed):
-    tasks, expected = plain(0, "false_fail", "memory:mode")
+    tasks, _ = plain(0, "false_fail", "memory:mode")
     tasks += [Simulated(f"cleans{n}", removes=("memory:mode",)) for n in range(14)]
     random.Random(seed).shuffle(tasks)
     conclusion, _ = simulate(tasks, seed, black_box=True, agent="harness")

@@ -4,9 +4,9 @@ from itertools import count
 
 import pytest
 
+from auditor.model.history import Flip, History, OrderPlan, RecordedLane, Suspect
+from auditor.model.lanes import Attempt, Lane, Probe, Run
 from auditor.order.verdict import check
-from auditor.running.history import Flip, History, OrderPlan, RecordedLane, Suspect
-from auditor.running.lanes import Attempt, Lane, Probe, Run
 from probes.tracing.looks import Look, Trace
 from tests.order.simulation import leftover
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from auditor.running.watching import Originals, ResetBaseline, Watcher
-from auditor.suites.model import Upload
+from auditor.model.suite import Upload
+from auditor.runners.watching import Originals, ResetBaseline, Watcher
 from probes.packages import Stanza, splice
 from tests.machines.kinds import Driver, opened
 from tests.needs import require

@@ -8,7 +8,7 @@ import shlex
 import pytest
 from playwright.sync_api import expect
 
-from auditor.cli import main
+from auditor.commands.cli import main
 from tests.command import run_audit
 
 # Neither looks like a token, so no pattern can hide them by luck.

@@ -13,7 +13,7 @@ import pytest
 import auditor
 from auditor.presenting.boundary import Boundary
 from auditor.presenting.task_names import masked_names, task_named
-from auditor.running.masking import Masker
+from auditor.record.masking import Masker
 from reports.document import Report, Resource
 from tests.certify.suites import SOUND, toml, write
 

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 import auditor
-from auditor.jobs.resume import resume
-from auditor.running.executor import Silent
+from auditor.commands.resume import resume
+from auditor.execution.executor import Silent
 
 EXAMPLES = int(os.environ.get("AUDIT_TEST_EXAMPLES", "3"))
 SOUND = """

@@ -11,7 +11,7 @@ from pathlib import Path
 
 TASKS, TRIALS = 20_000, 5
 PADDING = {f"setting_{number}": "x" * 30 for number in range(60)}
-SCORE = "from auditor.cli.score import score; score()"
+SCORE = "from auditor.commands.cli.score import score; score()"
 
 
 def trials():

@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from auditor.cli.score import compare, score
+from auditor.commands.cli.score import compare, score
 from reports.scores import Comparison, ScoreReport
 
 HOSTILE = "[red]x[/blue]\x1b[2J"

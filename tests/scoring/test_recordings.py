@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from auditor.scoring.recordings.calls import ToolCall, actions_of
-from auditor.scoring.recordings.keys import as_commands
-from auditor.scoring.recordings.trajectories import atif_calls
+from auditor.agents.recordings.calls import ToolCall, actions_of
+from auditor.agents.recordings.keys import as_commands
+from auditor.agents.recordings.trajectories import atif_calls
 from tests.scoring.test_harbor import trial, write_job
 
 PATCH = (

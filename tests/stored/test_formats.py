@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import auditor
-from auditor.running.record import FORMAT
+from auditor.record.store import FORMAT
 from auditor.suites.checksums import checksum, suite_checksum
 from auditor.suites.folders import RECORD_FILE
 

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from auditor import Options
-from auditor.jobs.order import describe_order
+from auditor.commands.order import describe_order
+from auditor.model.suite import Limits
 from auditor.suites.environment import fill
 from auditor.suites.loading import load_suite
-from auditor.suites.model import Limits
 from tests.suites.files import refusal, write_files
 
 COMPOSE, DOCKERFILE = "environment/docker-compose.yaml", "environment/Dockerfile"

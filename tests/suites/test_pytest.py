@@ -7,8 +7,8 @@ import venv
 
 import pytest
 
+from auditor.commands.collecting import load_suite
 from auditor.errors import InputError
-from auditor.jobs.collecting import load_suite
 from auditor.suites.project import find_root
 from tests.suites.files import write_files
 

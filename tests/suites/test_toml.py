@@ -2,9 +2,9 @@ import os
 
 import pytest
 
+from auditor.model.suite import Limits, MachineSpec, Mount, Phase, Task, Upload
 from auditor.suites.environment import fill
 from auditor.suites.loading import load_suite
-from auditor.suites.model import Limits, MachineSpec, Mount, Phase, Task, Upload
 from tests.suites.files import refusal, write_files
 from tests.suites.samples import EVERY_KEY, TASK
 

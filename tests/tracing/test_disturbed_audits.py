@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 import auditor
-from auditor.running.executor import Silent
-from auditor.running.record import Record
+from auditor.execution.executor import Silent
+from auditor.record.store import Record
 from tests.command import run_audit
 from tests.harnesses.conftest import order  # noqa: F401
 from tests.harnesses.suites import found, shell_harness, task_tables

@@ -8,11 +8,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+from auditor.agents.agent import Agent
 from auditor.machines.contract import Counters
-from auditor.running.agents import Agent
-from auditor.running.attempt import AttemptRunner
-from auditor.running.lanes import Disturbed, Run
-from auditor.suites.model import Phase, Task
+from auditor.model.lanes import Disturbed, Run
+from auditor.model.suite import Phase, Task
+from auditor.runners.attempt import AttemptRunner
 from probes.files import Entry, Placement
 from tests.machines.kinds import Driver, opened
 from tests.needs import require

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from auditor.suites.model import Mount
+from auditor.model.suite import Mount
 from probes.tracing.contacts import LeftoverIndex
 from tests import ordinary_user
 from tests.machines.kinds import Driver, opened

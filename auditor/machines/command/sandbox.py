@@ -15,7 +15,7 @@ from auditor.machines import journal
 from auditor.machines.command.host import HostCommand
 from auditor.machines.owners import Orphan
 from auditor.machines.portable.transport import PATIENCE
-from auditor.suites.model import SandboxCommands
+from auditor.model.suite import SandboxCommands
 
 _CREATE_GRACE = 30
 """Seconds that an abort waits for a `create` to print the id that `destroy` needs."""

@@ -16,7 +16,7 @@ from auditor.machines.portable.listing import NEEDS
 from auditor.machines.portable.machine import PRINT_OWNER, ShellMachine, parse_owner
 from auditor.machines.portable.transport import PATIENCE, Transport
 from auditor.machines.snapshot import Site, Snapshot
-from auditor.suites.model import MachineSpec
+from auditor.model.suite import MachineSpec
 from probes.files import digest_of
 
 

@@ -14,7 +14,7 @@ from auditor.machines.docker.containers import Containers
 from auditor.machines.docker.images import DEFAULT_IMAGE, find_image
 from auditor.machines.docker.machine import DockerMachine
 from auditor.machines.portable.transport import PATIENCE, in_background, receive_patiently
-from auditor.suites.model import MachineSpec
+from auditor.model.suite import MachineSpec
 
 _HAS_PYTHON = "python3 -I -c 'import queue, socket, sys; sys.exit(sys.version_info < (3, 7))' && echo yes"
 

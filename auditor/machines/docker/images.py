@@ -10,7 +10,7 @@ from docker.errors import NotFound
 from auditor.errors import ImageError, MachineError
 from auditor.machines.docker.building import build, keep
 from auditor.machines.docker.engine import FAILURES, asking_engine, connect, error_in, reason
-from auditor.suites.model import MachineSpec
+from auditor.model.suite import MachineSpec
 
 DEFAULT_IMAGE = "python:3.12-slim"
 

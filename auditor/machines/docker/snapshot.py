@@ -25,7 +25,7 @@ from auditor.machines.portable.reading import read_contents
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.machines.tracing import try_tracing
 from auditor.machines.uploads import upload
-from auditor.suites.model import DEFAULT_WORKDIR, MachineSpec, Upload
+from auditor.model.suite import DEFAULT_WORKDIR, MachineSpec, Upload
 from probes.files import Deviation, Entry, Placement, parents
 from reports.document import MachineFacts
 

@@ -12,7 +12,7 @@ from auditor.machines.contract import Command, Machine
 from auditor.machines.host.machine import HostMachine
 from auditor.machines.host.notes import HostNotes
 from auditor.machines.snapshot import Site, Snapshot
-from auditor.suites.model import MachineSpec
+from auditor.model.suite import MachineSpec
 
 
 class HostSnapshot(Snapshot):

@@ -29,7 +29,7 @@ from auditor.machines.local.plan import (
 from auditor.machines.local.usage import MachineCgroup
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.machines.tracing import UntracedProcesses, try_tracing
-from auditor.suites.model import DEFAULT_WORKDIR, MachineSpec
+from auditor.model.suite import DEFAULT_WORKDIR, MachineSpec
 from reports.document import MachineFacts
 
 

@@ -9,10 +9,10 @@ import withruntime
 from auditor.errors import ImageError
 from auditor.machines.docker.images import DEFAULT_IMAGE
 from auditor.machines.runtime.service import asking_service, reason
+from auditor.model.suite import MachineSpec
 from auditor.suites.checksums import checksum
 from auditor.suites.harbor.environment import last_workdir
 from auditor.suites.harbor.settings import NotAudited
-from auditor.suites.model import MachineSpec
 from auditor.suites.text import read_text
 from probes.files import digest_of
 

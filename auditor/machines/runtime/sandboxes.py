@@ -19,7 +19,7 @@ from auditor.machines.portable.transport import Transport
 from auditor.machines.runtime.service import FAILURES, GROUP_LABEL, asking_service, remove_group
 from auditor.machines.runtime.shell import PagingShell
 from auditor.machines.runtime.transport import ProcessTransport, Sandbox
-from auditor.suites.model import Limits, MachineSpec
+from auditor.model.suite import Limits, MachineSpec
 
 MIB = 1 << 20
 _LEAST_MEMORY_MIB, _LEAST_DISK_MIB, _LONGEST_LABEL = 128, 3072, 256

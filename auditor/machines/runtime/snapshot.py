@@ -15,7 +15,7 @@ from auditor.machines.runtime import service
 from auditor.machines.runtime.images import find_origin, workdir_of
 from auditor.machines.runtime.sandboxes import MIB, RuntimeMachine, Sandboxes
 from auditor.machines.snapshot import Site, Snapshot
-from auditor.suites.model import Limits, MachineSpec
+from auditor.model.suite import Limits, MachineSpec
 
 
 class RuntimeSnapshot(Snapshot):

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from auditor.errors import InputError
-from auditor.suites.model import Harbor, MachineSpec, Mount
+from auditor.model.suite import Harbor, MachineSpec, Mount
 
 HOW_TO_GET_HARBOR = "Install it with `uv tool install harbor`, or with pipx on Python 3.12 or later."
 # Importing Harbor would otherwise download a price list.

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from auditor.model.suite import Limits, MachineSpec, Upload
 from auditor.suites.harbor.compose import Service, read_service
 from auditor.suites.harbor.settings import NeedsHarbor, NotAudited, Settings
-from auditor.suites.model import Limits, MachineSpec, Upload
 from auditor.suites.text import read_text
 
 _INSTRUCTION = re.compile(r"^[ \t]*(FROM|WORKDIR)[ \t]+(.*\S)", re.MULTILINE | re.IGNORECASE)

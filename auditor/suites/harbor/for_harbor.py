@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from auditor.model.suite import Harbor, Limits, MachineSpec, Network, Phase, Task, Upload
 from auditor.suites.harbor.compose import own_network
 from auditor.suites.harbor.phases import without_canary
 from auditor.suites.harbor.settings import AgentTable, NetworkMode, NotAudited, Settings, StepTable
-from auditor.suites.model import Harbor, Limits, MachineSpec, Network, Phase, Task, Upload
 from auditor.suites.text import read_text
 
 _NETWORKS: dict[NetworkMode, Network] = {"no-network": "none", "allowlist": "allow", "public": "open"}

@@ -6,9 +6,9 @@ import shlex
 from itertools import dropwhile
 from pathlib import Path
 
+from auditor.model.suite import Phase, Task, Upload
 from auditor.suites.harbor.ignoring import ignored_paths
 from auditor.suites.harbor.settings import Healthcheck, NotAudited, Settings
-from auditor.suites.model import Phase, Task, Upload
 from auditor.suites.text import read_text
 
 _CANARY = re.compile(r"<!--.*canary.*-->|#.*canary.*", re.IGNORECASE)

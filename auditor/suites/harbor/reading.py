@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from auditor.errors import InputError
+from auditor.model.suite import MachineSpec, Suite, Task
 from auditor.suites.dataset_settings import DatasetSettings
 from auditor.suites.harbor import for_harbor
 from auditor.suites.harbor.arguments import read_arguments
@@ -14,7 +15,6 @@ from auditor.suites.harbor.phases import read_task
 from auditor.suites.harbor.settings import NeedsHarbor, NotAudited, Settings, read_settings
 from auditor.suites.harbor.sharing import by_environment, on_one_image
 from auditor.suites.mistakes import refuse_duplicates
-from auditor.suites.model import MachineSpec, Suite, Task
 from auditor.suites.tracking import Track
 from reports.wording import listed
 

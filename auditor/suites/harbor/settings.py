@@ -18,8 +18,8 @@ from pydantic import (
 )
 
 from auditor.errors import InputError
+from auditor.model.suite import DEFAULT_TIMEOUT
 from auditor.suites.environment import literal
-from auditor.suites.model import DEFAULT_TIMEOUT
 from auditor.suites.text import parse_toml, read_text
 from auditor.suites.toml_mistakes import describe
 from auditor.suites.values import Filled, Host, Script, Size, Text

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from auditor.model.suite import Limits, MachineSpec, Task
 from auditor.suites.checksums import checksum
 from auditor.suites.harbor.environment import Environment
-from auditor.suites.model import Limits, MachineSpec, Task
 
 _STAGING_FOLDER = "/tmp/.audit-environment"
 _STRICTEST_FIRST = ("none", "allow", "open")

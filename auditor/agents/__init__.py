@@ -1,0 +1,1 @@
+"""Who attempts the tasks: the reference, nobody, a command or a recording."""

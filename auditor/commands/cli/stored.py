@@ -1,0 +1,123 @@
+"""The commands that start from a run folder."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from auditor.commands.cli import options, score
+
+_run = click.argument("run", type=click.Path(path_type=Path))
+
+
+@click.command()
+@_run
+@options.include_output
+def report(run: Path, include_output: bool | None) -> None:
+    """Render a run's report again, from its record.
+
+    \b
+    Example:
+      audit report audit-runs/nightly --include-output
+    """
+    from auditor.commands.cli.display import show
+    from auditor.commands.stored import render_again
+
+    show(render_again(run, include_output=include_output), run.parent if run.is_file() else run)
+
+
+@click.command()
+@click.argument("run", type=click.Path(path_type=Path), metavar="RESULTS")
+@click.argument("task", required=False)
+@score.arm
+@score.selection
+def explain(run: Path, task: str | None, **given: Any) -> None:
+    """Tell why a task scored as it did.
+
+    RESULTS is a run folder, or anything that `audit score` reads. Resource kills come first, then inherited
+    state, then noise. Without TASK, it accounts for every lost point.
+
+    \b
+    Example:
+      audit explain audit-runs/nightly binds-8000
+      audit explain jobs/nightly
+    """
+    from auditor.commands import explain
+    from auditor.commands.explain_results import explain_results
+    from auditor.scoring.results import Selection
+    from auditor.suites.folders import RECORD_FILE, is_run_folder
+    from reports.text import printable
+
+    is_ours = is_run_folder(run) or (
+        run.name in ("report.json", "report.html", "manifest.json", RECORD_FILE) and is_run_folder(run.parent)
+    )
+    if is_ours and not any(given.values()):
+        sections = explain.explain(run, task)
+    else:
+        sections = explain_results(run, task, Selection(**given))
+    for title, lines in sections:
+        click.secho(printable(title), bold=True)
+        click.echo("".join(f"  {printable(line.expandtabs())}\n" for line in lines))
+
+
+@click.command()
+@_run
+@click.argument("finding")
+@click.option("--shell", is_flag=True, help="Open a shell on a machine in the state that the target met.")
+@options.dry_run
+@options.accept
+def replay(run: Path, finding: str, shell: bool, dry_run: bool, accepted: tuple[str, ...]) -> None:
+    """Reproduce a finding.
+
+    Exits with 1 if it reproduces, as the audit did, and with 0 if it does not.
+
+    \b
+    Example:
+      audit replay audit-runs/nightly F1 --shell
+    """
+    from auditor.commands.cli.relay import relay
+    from auditor.commands.replay import describe_replay, reproduction
+    from reports.text import printable
+
+    def tell(line: str) -> None:
+        click.echo(printable(line), err=shell)
+
+    if dry_run:
+        for line in describe_replay(run, finding, accepted):
+            tell(line)
+        return
+    with reproduction(run, finding, tell, accepted) as found:
+        tell(f"{found.finding.id}: {found.finding.summary}")
+        if shell:
+            tell(
+                f"Opening a shell as {found.finding.target} would find the machine. It is discarded on exit."
+            )
+            found.shell(sys.stdin.isatty(), relay)
+        elif found.compare(tell):
+            tell("Reproduced.")
+            sys.exit(1)
+        else:
+            tell("Not reproduced.")
+
+
+@click.command()
+@_run
+@options.dry_run
+@options.accept
+def resume(run: Path, dry_run: bool, accepted: tuple[str, ...]) -> None:
+    """Continue an interrupted run.
+
+    Finished fresh attempts are not repeated. An interrupted reused machine is built up again.
+
+    \b
+    Example:
+      audit resume audit-runs/nightly
+    """
+    from auditor.commands import resume
+    from auditor.commands.cli.display import echo_lines, run_and_show
+
+    if dry_run:
+        echo_lines(resume.describe_resume(run, accepted))
+        return
+    sys.exit(run_and_show(lambda display: resume.resume(run, display, accepted)))

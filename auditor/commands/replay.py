@@ -1,0 +1,144 @@
+"""`audit replay`: reproduce one finding, or stand where its target stood."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from auditor.commands.host_commands import describe_host_scripts
+from auditor.commands.runs import open_ready_snapshots, recorded_suite, site_for
+from auditor.commands.stored import open_record
+from auditor.commands.surroundings import refuse_differences
+from auditor.errors import InputError, MachineError
+from auditor.machines.contract import Machine
+from auditor.model.history import Flip
+from auditor.model.lanes import Attempt, Lane
+from auditor.model.options import Options
+from auditor.model.suite import Phase, Suite
+from auditor.presenting.findings import findings_of
+from auditor.presenting.task_names import task_named
+from auditor.record.store import Record
+from auditor.runners.attempt import command_for
+from auditor.runners.lane_runner import LaneRunner, ReadySnapshot
+from reports.document import Finding, Manifest
+from reports.finding_wording import condition
+
+_MOST_TRIES = 8
+_SHELL = "if [ -t 0 ] && command -v bash >/dev/null; then exec bash --norc; else exec sh; fi"
+
+
+class _Unrecorded:
+    """A replay reads a run's saved contents and leaves the run as it is."""
+
+    def __init__(self, record: Record, tell: Callable[[str], None]) -> None:
+        self._record, self._tell = record, tell
+        self._new: dict[str, bytes] = {}
+
+    def has(self, digest: str) -> bool:
+        return digest in self._new or self._record.has(digest)
+
+    def get(self, digest: str) -> bytes | None:
+        return self._new[digest] if digest in self._new else self._record.get(digest)
+
+    def put(self, contents: Mapping[str, bytes]) -> None:
+        self._new.update(contents)
+
+    def charge(self) -> None:
+        pass
+
+    def attempted(self, attempt: Attempt) -> None:
+        self._tell(f"  {attempt.task}: {attempt.outcome}" + (f" ({attempt.cause})" if attempt.cause else ""))
+
+    def probed(self, attempt: Attempt) -> None:
+        pass
+
+    def failed(self, problem: str) -> None:
+        pass
+
+
+class Reproduction(NamedTuple):
+    finding: Finding
+    flip: Flip
+    lane: Lane
+    ready: ReadySnapshot
+    listener: _Unrecorded
+
+    def _run(self, lane: Lane, afterwards: Callable[[Machine], None] | None = None) -> list[Attempt]:
+        attempts, problems = LaneRunner(self.ready, lane, self.listener).run(afterwards)
+        if problems:
+            raise MachineError(problems[0])
+        return attempts
+
+    def compare(self, tell: Callable[[str], None]) -> bool:
+        """Whether the target flips after its sources and not alone. A noisy finding gets several tries."""
+        after, alone = self.finding.after_sources, self.finding.alone
+        is_steady = abs(after.passes - alone.passes) == after.trials == alone.trials > 1
+        for _ in range(2 if is_steady else _MOST_TRIES):
+            tell("Alone, on a fresh machine:")
+            (lone,) = self._run(Lane(self.lane.machine, self.lane.steps[-1:]))
+            is_after = self.finding.sources and self.finding.timing == "after"
+            ran = "After its sources:" if is_after else f"{condition(self.finding).capitalize()}:"
+            tell(ran if self.finding.proof == "replayed" else "Beside restored leftovers:")
+            exposed = self._run(self.lane)[-1]
+            if self.flip.shows_in(exposed.reward) and not self.flip.shows_in(lone.reward):
+                return True
+        return False
+
+    def shell(self, terminal: bool, attach: Callable[[int], None]) -> None:
+        """`attach` gets the shell's descriptor, and returns when the person is done."""
+        if self.lane.offsets:
+            raise InputError(
+                "This leak lasts only while its source runs, so no shell can meet it. Drop --shell."
+            )
+        task = self.ready.tasks[self.finding.target]
+        phase = Phase(script=_SHELL, timeout=None, env={"TERM": "xterm"}, user=task.solution.user)
+        command = command_for(self.ready.snapshot, task, phase)
+        self._run(
+            replace(self.lane, steps=self.lane.steps[:-1]),
+            lambda it: attach(it.open_shell(command, terminal)),
+        )
+
+
+def _choose(record: Record, name: str) -> tuple[Finding, Flip, Lane, Suite]:
+    """The suite has only the finding's machine."""
+    found = findings_of(record)
+    for finding, flip, lane, _ in found:
+        is_its_target = task_named(name, [finding.target]) == finding.target
+        if name.upper() in (finding.id, finding.id[1:]) or is_its_target:
+            suite = recorded_suite(record)
+            return finding, flip, lane, suite.model_copy(update={"machines": (suite.machines[lane.machine],)})
+    ids = [each.finding.id for each in found]
+    known = f"Its findings are {', '.join(ids)}." if ids else "It has no findings."
+    raise InputError(f"{record.folder} has no finding {name!r}. {known}")
+
+
+def describe_replay(run: str | Path, name: str, accepted: Sequence[str]) -> Iterator[str]:
+    """Ends with the refusal that a replay would meet, if there is one."""
+    with open_record(run) as record:
+        finding, _, lane, suite = _choose(record, name)
+        options = Options.model_validate(record["options"])
+        yield f"{finding.id}: {finding.summary}"
+        tasks = ", ".join(step.task for step in lane.runs)
+        yield f"A replay runs {finding.target} alone, and then: {tasks}. Nothing was run."
+        yield from describe_host_scripts(suite, options)
+        refuse_differences(record, suite, options, accepted)
+
+
+@contextmanager
+def reproduction(
+    run: str | Path, name: str, tell: Callable[[str], None], accepted: Sequence[str] = ()
+) -> Iterator[Reproduction]:
+    with open_record(run) as record:
+        finding, flip, lane, suite = _choose(record, name)
+        options, listener = Options.model_validate(record["options"]), _Unrecorded(record, tell)
+        refuse_differences(record, suite, options, accepted)
+        site = site_for(suite, record.folder, record["run"])
+        with (
+            TemporaryDirectory() as scratch,
+            open_ready_snapshots(suite, options, site, listener, Path(scratch)) as (ready,),
+        ):
+            if ready.snapshot.pinned_to != Manifest(**record["manifest"]).machines[lane.machine].pinned_to:
+                tell("Note: the host or the image has changed since this run.")
+            yield Reproduction(finding, flip, lane, ready, listener)

@@ -1,0 +1,371 @@
+"""Open a run: its folder, record, snapshots and executor. Everything is closed on every way out."""
+
+import fcntl
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from auditor.agents.agent import Agent
+from auditor.commands.folders import new_run_folder, run_folders_near
+from auditor.commands.runnable import runnable
+from auditor.commands.surroundings import Difference, describe_accepted, recording_surroundings
+from auditor.errors import AuditError, InputError
+from auditor.execution.executor import Executor, Progress, RunLane, Silent
+from auditor.machines.snapshot import Site, Snapshot
+from auditor.machines.unavailable import open_snapshots
+from auditor.model.lanes import Lane
+from auditor.model.options import Options
+from auditor.model.suite import Suite
+from auditor.presenting.publishing import publish, write_manifest
+from auditor.record.masking import Masker
+from auditor.record.store import Record
+from auditor.runners.harbor.invoker import HarborInvoker
+from auditor.runners.lane_runner import LaneRunner, ReadySnapshot, make_ready
+from auditor.runners.shared import SharedState
+from auditor.runners.watching import Contents
+from auditor.suites.checksums import checksum, source_checksum, suite_checksum
+from auditor.suites.folders import RECORD_FILE
+from reports.document import Manifest, Report, TaskFacts
+from reports.text import printable_lines
+
+_TRACED_COMMANDS = ("order", "certify")
+"""The others only score, so a trace would slow them for nothing."""
+
+
+@dataclass
+class OpenRun:
+    suite: Suite
+    options: Options
+    record: Record
+    masker: Masker
+    ready_snapshots: list[ReadySnapshot]
+    executor: Executor
+
+    @property
+    def snapshots(self) -> list[Snapshot]:
+        return [ready.snapshot for ready in self.ready_snapshots]
+
+    @property
+    def harbor(self) -> HarborInvoker | None:
+        return _harbor_of(self.ready_snapshots)
+
+    def drift(self) -> list[str]:
+        return list(dict.fromkeys(it for snapshot in self.snapshots for it in snapshot.drift()))
+
+    def note_drift(self) -> None:
+        _add_sentences(self.record, "drift", self.drift())
+
+
+Work = Callable[[OpenRun], object]
+
+
+@contextmanager
+def open_ready_snapshots(
+    suite: Suite,
+    options: Options,
+    site: Site,
+    contents: Contents,
+    folder: Path,
+    progress: Progress | None = None,
+    note_last_reset: Callable[[list[str]], None] | None = None,
+) -> Iterator[list[ReadySnapshot]]:
+    """Harbor's jobs, if there are any, go into `folder`. `note_last_reset` gets what went wrong with it."""
+    tasks, agent = {task.id: task for task in suite.tasks}, Agent(options.agent, options.timeouts)
+    shared = SharedState(suite.machines[0].shared_with_state, contents)
+    with (
+        # It comes first, so that it ends last, when no task is left to change the state again.
+        _last_reset(shared, progress or Silent(), note_last_reset),
+        open_snapshots(options.machine, suite.machines, site) as snapshots,
+        closing(HarborInvoker(tasks, agent, folder / "harbor-jobs", options.jobs)) as harbor,
+    ):
+        if progress and (limits := [it.reset_timeout for it in suite.machines if it.reset]):
+            progress.phase(f"Trying the suite's reset, for at most {max(limits):g} s", None)
+        shared.try_commands()
+        yield [make_ready(snapshot, tasks, agent, contents, shared, harbor) for snapshot in snapshots]
+
+
+@contextmanager
+def _last_reset(
+    shared: SharedState, progress: Progress, note: Callable[[list[str]], None] | None
+) -> Iterator[None]:
+    """On every way out, so that the user's data does not keep what a task did to it."""
+    was_interrupted = False
+
+    def reset() -> None:
+        progress.phase("Resetting the shared state", None)
+        shared.reset_for_the_last_time()
+
+    try:
+        yield
+    except KeyboardInterrupt:
+        was_interrupted = True
+        raise
+    finally:
+        if shared.is_in_use:
+            try:
+                reset()
+            except KeyboardInterrupt:
+                if not was_interrupted:  # only a second interruption gives the reset up
+                    reset()
+                raise
+            finally:
+                if note:
+                    with suppress(AuditError):  # the disk may be full
+                        note([problem.sentence for problem in shared.left_changed()])
+                for problem in shared.left_changed():
+                    logging.getLogger(__name__).warning("%s", printable_lines(problem.advice))
+
+
+def _harbor_of(ready_snapshots: list[ReadySnapshot]) -> HarborInvoker | None:
+    return next((it.invoker for it in ready_snapshots if isinstance(it.invoker, HarborInvoker)), None)
+
+
+def _executor(
+    record: Record, ready: list[ReadySnapshot], run_lane: RunLane, options: Options, progress: Progress
+) -> Executor:
+    harbor = _harbor_of(ready)
+
+    def abort() -> None:
+        if harbor:
+            harbor.close()
+        for each in ready:
+            each.snapshot.close()
+
+    def expect(lanes: Sequence[Lane]) -> None:
+        assert harbor is not None
+        harbor.expect([(ready[it.machine].snapshot.spec, it) for it in lanes])
+
+    return Executor(
+        record, run_lane, options.jobs, options.budget, progress, abort, expect if harbor else None
+    )
+
+
+def recorded_suite(record: Record) -> Suite:
+    """On the very images that the run began with."""
+    suite = Suite.model_validate(record["suite"])
+    if record["manifest"] is None:
+        return suite
+    machines = tuple(
+        spec.model_copy(update={"pinned_to": facts.pinned_to}) if facts.kind == "docker" else spec
+        for spec, facts in zip(suite.machines, Manifest(**record["manifest"]).machines, strict=True)
+    )
+    return suite.model_copy(update={"machines": machines})
+
+
+def site_for(suite: Suite, folder: Path, run: str, *, trace: bool = False) -> Site:
+    return Site(run, (*suite.private_paths, *run_folders_near(folder, suite.path)), trace)
+
+
+def start_run(
+    command: str,
+    suite: Suite,
+    options: Options,
+    out: str | Path | None,
+    progress: Progress | None,
+    work: Work,
+    **facts: object,
+) -> Report:
+    suite, options = runnable(suite, options, command)
+    folder, masker = new_run_folder(out, suite.name), Masker.for_suite(suite)
+    try:
+        with closing(Record(folder, masker, create=True)) as record:
+            record["command"], record["run"] = command, os.urandom(6).hex()
+            record["source_checksum"] = source_checksum(suite)
+            left_to_cluster = {"jobs"} - options.model_fields_set if options.cluster is not None else set()
+            record["suite"] = suite.model_dump()
+            record["options"] = options.model_dump(exclude=left_to_cluster)
+            for name, value in facts.items():
+                record[name] = value
+            return carry_out(record, masker, progress, work)
+    finally:
+        if not (folder / "manifest.json").exists():  # nothing ran, so the folder can be used again
+            with suppress(OSError):
+                for path in folder.glob(f"{RECORD_FILE}*"):  # a full disk leaves SQLite's log too
+                    path.unlink()
+                folder.rmdir()
+
+
+def carry_out(
+    record: Record, masker: Masker, progress: Progress | None, work: Work, accepted: Sequence[Difference] = ()
+) -> Report:
+    """`accepted` is what has changed around the host commands of a run that is resumed."""
+    suite, options = recorded_suite(record), Options.model_validate(record["options"])
+    progress = progress or Silent()
+    progress.phase("Preparing machines", None)
+    is_traced = options.trace and record["command"] in _TRACED_COMMANDS
+    site = site_for(suite, record.folder, record["run"], trace=is_traced)
+    with _sole_writer(record.folder):
+        _note_accepted(record, accepted)
+        try:
+            with (
+                recording_surroundings(record, suite, options),
+                _open_machines(suite, options, site, record, progress) as (
+                    ready_snapshots,
+                    run_lane,
+                    options,
+                ),
+            ):
+                executor = _executor(record, ready_snapshots, run_lane, options, progress)
+                run = OpenRun(suite, options, record, masker, ready_snapshots, executor)
+                _pin(run)
+                _pin_shared_state(run)
+                progress.opened(record.folder)
+                work(run)
+        except BaseException:
+            if record["manifest"]:
+                with suppress(Exception):  # the first error is the one to tell
+                    publish(record)
+            raise
+        progress.phase("Writing the report", None)
+        return publish(record)
+
+
+def _add_sentences(record: Record, fact: str, sentences: Sequence[str]) -> None:
+    if sentences:
+        record[fact] = list(dict.fromkeys([*(record[fact] or ()), *sentences]))
+
+
+def _note_accepted(record: Record, accepted: Sequence[Difference]) -> None:
+    _add_sentences(record, "notes", describe_accepted(accepted))
+    # Whatever the user says of it, an edited script may have mended a leak half way through.
+    scripts = [difference.name for difference in accepted if difference.is_script]
+    changes = [f"{name} changed between the run's start and its resumption." for name in scripts]
+    _add_sentences(record, "drift", changes)
+
+
+def _note_last_reset(record: Record, problems: list[str]) -> None:
+    """The terminal may be gone, so the report says it too, until a resumed run has reset the state."""
+    outdated = record["last_reset_problems"] or []
+    if problems or outdated:
+        record["notes"] = [*(note for note in record["notes"] or () if note not in outdated), *problems]
+        record["last_reset_problems"] = problems
+
+
+@contextmanager
+def _open_machines(
+    suite: Suite, options: Options, site: Site, record: Record, progress: Progress
+) -> Iterator[tuple[list[ReadySnapshot], RunLane, Options]]:
+    """Here or on a cluster. The options come back with `jobs` settled."""
+    if options.cluster is None:
+        note = partial(_note_last_reset, record)
+        with open_ready_snapshots(
+            suite, options, site, record, record.folder, progress, note
+        ) as ready_snapshots:
+            yield (
+                ready_snapshots,
+                lambda lane, listener: LaneRunner(ready_snapshots[lane.machine], lane, listener).run(),
+                options,
+            )
+        return
+    from auditor.execution.cluster.opening import open_cluster
+
+    with open_cluster(suite, options, site, record) as cluster:
+        if "jobs" not in options.model_fields_set:
+            # Recorded, so that a resumed run has as many at once as its manifest says.
+            options = options.model_copy(update={"jobs": cluster.room})
+            record["options"] = options.model_dump()
+        yield cluster.ready_snapshots, cluster.run_lane, options
+
+
+@contextmanager
+def _sole_writer(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"{folder} is still being written by another audit. Wait for it to end."
+            ) from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _pin(run: OpenRun) -> None:
+    record, manifest = run.record, make_manifest(run)
+    if record["manifest"] is None:
+        blind_spots = [it for snapshot in run.snapshots for it in snapshot.blind_spots]
+        if record["command"] in _TRACED_COMMANDS:
+            blind_spots += [
+                f"What tasks look at was not seen: {it.why_untraced}."
+                for it in run.snapshots
+                if not it.can_trace
+            ]
+        record["blind_spots"] = list(dict.fromkeys(blind_spots))
+        notes = [*run.suite.notes, *(it for snapshot in run.snapshots for it in snapshot.notes)]
+        record["notes"] = list(dict.fromkeys([*notes, *(record["notes"] or ())]))
+        record["manifest"] = manifest.model_dump()
+        write_manifest(record.folder, manifest)
+        return
+    pinned = [machine.pinned_to for machine in Manifest.model_validate(record["manifest"]).machines]
+    if pinned != [machine.pinned_to for machine in manifest.machines]:
+        change = "The host or the image changed between the run's start and its resumption."
+        _add_sentences(record, "drift", [change])
+
+
+def _pin_shared_state(run: OpenRun) -> None:
+    """A resumed run would otherwise take what a reset has missed for the state's start."""
+    record, now = run.record, run.ready_snapshots[0].shared.start_digests()
+    first = record["shared_starts"]
+    if first is None:
+        record["shared_starts"] = now
+        return
+    changes = [
+        f"The shared state {name} is not the same after its `reset` as when the run began."
+        for name in now
+        if now[name] != first[name]
+    ]
+    _add_sentences(record, "drift", changes)
+
+
+def make_manifest(run: OpenRun) -> Manifest:
+    suite, options, spec = run.suite, run.options, run.suite.machines[0]
+    checksums = [checksum(task) for task in suite.tasks]
+    machines = [
+        snapshot.facts().model_copy(update={"tasks": [task.id for task in suite.tasks_on(number)]})
+        for number, snapshot in enumerate(run.snapshots)
+    ]
+    return Manifest(
+        run=run.record["run"],
+        command=run.record["command"],
+        version=version("eval-auditor"),
+        date=datetime.now(UTC).isoformat(timespec="seconds"),
+        suite=suite.name,
+        suite_checksum=suite_checksum(suite, checksums),
+        protocol=suite.protocol,
+        agent="the harness's own"
+        if spec.is_black_box and not spec.harbor
+        else run.masker.text(options.agent),
+        model=options.model,
+        harness_commit=options.harness_commit,
+        trials=options.trials or 1,
+        seed=options.seed,
+        jobs=options.jobs,
+        machines=machines,
+        tasks=[
+            TaskFacts(
+                id=task.id,
+                checksum=it,
+                timeouts={
+                    "setup": task.setup.timeout,
+                    "agent": task.solution.timeout,
+                    "test": task.test.timeout,
+                },
+            )
+            for task, it in zip(suite.tasks, checksums, strict=True)
+        ],
+        not_audited=suite.not_audited,
+        excluded=suite.excluded,
+        waivers={task.id: task.waivers for task in suite.tasks if task.waivers},
+        agent_timeouts=options.timeouts,
+        harness="harbor" if suite.harbor else spec.harness and spec.harness.kind,
+        concurrency=max(it.concurrency for it in suite.machines),
+        shared=[it.name for it in spec.shared_with_state],
+    )

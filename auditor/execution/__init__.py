@@ -1,0 +1,1 @@
+"""Spread lanes over threads or a Ray cluster, within the budget."""

@@ -1,0 +1,47 @@
+"""What our tracing has disturbed in a run. The record holds it, so that a resumed run spares the same."""
+
+import threading
+from dataclasses import replace
+from typing import NamedTuple
+
+from auditor.model.lanes import HARNESS_ID, RESET_ID, Disturbed, Lane
+from auditor.record.store import Record
+
+_NAMES = {HARNESS_ID: "the harness", RESET_ID: "the suite's `reset`"}
+
+
+class _Entry(NamedTuple):
+    machine: int
+    subject: str
+    outside: list[str]
+    executions: int
+
+
+class Disturbances:
+    def __init__(self, record: Record) -> None:
+        self._record, self._lock = record, threading.Lock()
+        self._entries = [_Entry(**stored) for stored in record["disturbances"] or ()]
+
+    @property
+    def executions(self) -> int:
+        """How many were discarded. They are in no score, but they did cost their time."""
+        return sum(entry.executions for entry in self._entries)
+
+    def add(self, machine: int, disturbed: Disturbed, executions: int) -> None:
+        name = _NAMES.get(disturbed.subject, disturbed.subject)
+        note = f"Our tracing may have disturbed {name}, so that was discarded and run again. {disturbed.why}"
+        with self._lock:
+            self._entries.append(_Entry(machine, disturbed.subject, list(disturbed.outside), executions))
+            self._record["disturbances"] = [entry._asdict() for entry in self._entries]
+            self._record["notes"] = list(dict.fromkeys([*(self._record["notes"] or ()), note]))
+
+    def sparing(self, lane: Lane) -> Lane:
+        """The lane as it is to be run now."""
+        return replace(lane, disturbed=frozenset(entry.subject for entry in self._on(lane.machine)))
+
+    def outside(self, machine: int) -> list[str]:
+        """What the discarded attempts used beyond their machines, which no untraced attempt can show."""
+        return [name for entry in self._on(machine) for name in entry.outside]
+
+    def _on(self, machine: int) -> list[_Entry]:
+        return [entry for entry in self._entries if entry.machine == machine]

@@ -1,0 +1,258 @@
+"""Spread lanes over threads, within the budget, and write all that happens to the record at once."""
+
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+from auditor.errors import AuditError
+from auditor.execution.disturbances import Disturbances
+from auditor.model.history import RecordedLane
+from auditor.model.lanes import (
+    OUTPUT_SEARCH,
+    Attempt,
+    BudgetSpent,
+    Disturbed,
+    Inspect,
+    Item,
+    Lane,
+    LaneResult,
+    Probe,
+    Result,
+    Setback,
+)
+from auditor.record import format_1
+from auditor.record.store import Record
+from auditor.runners.lane_runner import LaneListener
+
+MOST_DEATHS_IN_A_ROW = 5
+
+RunLane = Callable[[Lane, LaneListener], LaneResult]
+
+
+class Progress(Protocol):
+    def phase(self, name: str, executions: int | None) -> None:
+        """`executions` is how many this phase will take, where that is known."""
+
+    def opened(self, folder: Path) -> None:
+        """The run folder exists and holds the manifest."""
+
+    def attempted(self, attempt: Attempt) -> None: ...
+
+    def tell(self, line: str) -> None:
+        """News that should not wait for the report, such as a confirmed finding."""
+
+
+class Silent:
+    def opened(self, folder: Path) -> None:
+        pass
+
+    def phase(self, name: str, executions: int | None) -> None:
+        pass
+
+    def attempted(self, attempt: Attempt) -> None:
+        pass
+
+    def tell(self, line: str) -> None:
+        pass
+
+
+class Stopped(BaseException):
+    """Unwinds a lane of a run that is ending. What it was doing is not recorded."""
+
+
+class LaneLost(Exception):
+    """The worker that ran a lane is gone. As after an interruption, its attempts stand and it runs again."""
+
+
+class Executor:
+    def __init__(
+        self,
+        record: Record,
+        run_lane: RunLane,
+        jobs: int,
+        budget: int | None,
+        progress: Progress,
+        abort: Callable[[], object],
+        expect: Callable[[Sequence[Lane]], object] | None = None,
+    ) -> None:
+        """`abort` must end every running machine, so that threads come back."""
+        self.jobs, self.budget = jobs, budget
+        self.executions = sum(not it.carried for lane in record.history.lanes for it in lane.attempts)
+        self._disturbances = Disturbances(record)
+        self.executions += self._disturbances.executions
+        self.record, self.progress = record, progress
+        self._run_lane, self._abort, self._expect = run_lane, abort, expect
+        self._lock, self._slots = threading.Lock(), threading.Semaphore(jobs)
+        self._requests: Counter[str] = Counter()
+        self._deaths = 0
+        self._stopping = False
+
+    def announce(self, phase: str, executions: int | None = None) -> None:
+        self.progress.phase(phase, executions)
+
+    def expect(self, lanes: Sequence[Lane]) -> None:
+        """Not those that the record answers for, nor any if the budget may end among them."""
+        if self._expect is None:
+            return
+        with self._lock:
+            tries = [self.record.tries(lane.key, self._requests[lane.key]) for lane in lanes]
+        new = [
+            lane
+            for lane, own in zip(lanes, tries, strict=True)
+            if not any(_is_finished(it, lane) for it in own)
+        ]
+        if self.budget is None or self.executions + sum(len(it.runs) for it in new) <= self.budget:
+            self._expect(new)
+
+    def each(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        failures: list[BaseException] = []
+
+        def guarded(item: Item) -> Result:
+            try:
+                self.check_running()
+                return work(item)
+            except Setback:
+                raise
+            except BaseException as error:
+                failures.append(error)
+                self._stop()
+                raise
+
+        with ThreadPoolExecutor(self.jobs) as threads:
+            try:
+                return list(threads.map(guarded, items))
+            except Setback:
+                raise
+            except BaseException as error:
+                self._stop()
+                raise next((it for it in failures if not isinstance(it, Stopped)), error) from None
+
+    def run(self, lane: Lane) -> LaneResult:
+        """The nth request for a lane is answered from the record, if the run finished it before a pause."""
+        key = lane.key
+        with self._lock:
+            occurrence = self._requests[key]
+            self._requests[key] += 1
+        tries = self.record.tries(key, occurrence)
+        if not any(isinstance(run, Inspect) for run in lane.runs):  # format 1 did not keep their scripts
+            tries = [*self.record.tries(format_1.key_of(lane), occurrence), *tries]
+        finished = [it for it in tries if _is_finished(it, lane)] or [self.run_anew(lane, key, occurrence)]
+        # The dead machine's attempt keeps its 0 in the score. Its lane runs once more, for evidence only.
+        has_died = any(it.cause == "machine_died" for it in finished[0].attempts)
+        if len(finished) == 1 and Probe() in lane.steps and has_died:
+            with suppress(BudgetSpent):
+                finished.append(self.run_anew(lane, key, occurrence))
+        attempts = list(finished[-1].attempts)
+        return LaneResult(attempts, [fault for it in finished for fault in it.faults])
+
+    def run_anew(self, lane: Lane, key: str = "", occurrence: int = 0) -> RecordedLane:
+        """Raises BudgetSpent."""
+        is_traced = True
+        while True:
+            try:
+                return self._try(lane, key, occurrence, is_traced)
+            except LaneLost:
+                continue
+            except Disturbed:
+                # Nothing in the repeat is traced. Else a long lane could start again for each of its tasks.
+                is_traced = False
+
+    def _try(self, lane: Lane, key: str, occurrence: int, is_traced: bool) -> RecordedLane:
+        with self._slots:
+            self.check_running()
+            self.spend(len(lane.runs), forced=any(it.arm == OUTPUT_SEARCH for it in lane.runs))
+            recorded = self.record.begin_lane(lane, key, occurrence)
+            began = time.monotonic()
+            recorder = _Recorder(self, recorded, len(lane.runs), self._disturbances.outside(lane.machine))
+            try:
+                result = self._run_lane(
+                    replace(self._disturbances.sparing(lane), is_traced=is_traced), recorder
+                )
+            except Disturbed as disturbed:
+                self.check_running()
+                self._disturbances.add(lane.machine, disturbed, recorder.charged - len(recorded.attempts))
+                raise
+            finally:
+                self.spend(-recorder.prepaid, forced=True)
+            for problem in result.problems:
+                recorder.failed(problem)
+            self.check_running()
+            recorded.seconds = time.monotonic() - began
+            self.record.end_lane(recorded)
+        return recorded
+
+    def executions_left(self, kept: float = 0) -> float:
+        return math.inf if self.budget is None else int(self.budget * (1 - kept)) - self.executions
+
+    def spend(self, executions: int, forced: bool = False) -> None:
+        with self._lock:
+            if not forced and self.budget is not None and self.executions + executions > self.budget:
+                raise BudgetSpent
+            self.executions += executions
+
+    def check_running(self) -> None:
+        if self._stopping:
+            raise Stopped
+
+    def count_death(self, attempt: Attempt) -> None:
+        self._deaths = self._deaths + 1 if attempt.cause == "machine_died" and not attempt.machine else 0
+        if self._deaths >= MOST_DEATHS_IN_A_ROW:
+            raise NoMachines(
+                f"{self._deaths} machines in a row failed to start. {attempt.evidence}\n"
+                f"When that is mended, go on with `audit resume {self.record.folder}`."
+            )
+
+    def _stop(self) -> None:
+        self._stopping = True
+        self._abort()
+
+
+class NoMachines(AuditError):
+    """Ends the run, where one machine's death would only end an attempt."""
+
+
+def _is_finished(recorded: RecordedLane, lane: Lane) -> bool:
+    attempts = recorded.attempts
+    # A lone attempt is not repeated for the sake of its probe: the other arms see its leftovers too.
+    is_whole = len(attempts) == len(lane.runs) and (
+        len(attempts) == 1 or attempts[-1].probed or lane.steps[-1] != Probe()
+    )
+    return recorded.has_ended or is_whole
+
+
+class _Recorder:
+    def __init__(self, executor: Executor, lane: RecordedLane, prepaid: int, outside: list[str]) -> None:
+        """`outside` is what discarded attempts used. The lane's first attempt takes it into the history."""
+        self._executor, self._lane, self.prepaid = executor, lane, prepaid
+        self._outside, self.charged = outside, 0
+
+    def charge(self) -> None:
+        self._executor.check_running()
+        if self.prepaid:
+            self.prepaid -= 1
+        else:
+            self._executor.spend(1)
+        self.charged += 1
+
+    def attempted(self, attempt: Attempt) -> None:
+        self._executor.check_running()
+        if not self._lane.attempts:
+            attempt.outside = list(dict.fromkeys([*attempt.outside, *self._outside]))
+        self._executor.record.add_attempt(self._lane, attempt)
+        self._executor.progress.attempted(attempt)
+        self._executor.count_death(attempt)
+
+    def probed(self, attempt: Attempt) -> None:
+        self._executor.check_running()
+        self._executor.record.add_probe(attempt)
+
+    def failed(self, problem: str) -> None:
+        self._executor.check_running()
+        self._executor.record.add_fault(self._lane, problem)

@@ -1,0 +1,45 @@
+"""How a run is to be made. The record stores it, so fields are only ever added."""
+
+import os
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from auditor.model.suite import Frozen
+
+_MOST_DEFAULT_JOBS = 4
+
+
+class Options(Frozen):
+    """Each field is the command-line option of the same name."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    machine: Literal["local", "docker", "command", "runtime"] | None = None
+    agent: str = Field("oracle", min_length=1)
+    timeouts: Literal["grade", "fail"] = "grade"
+    model: str | None = None
+    harness_commit: str | None = None
+    trials: int | None = Field(None, ge=1)
+    """Default: 1 for `order`, 3 for `rerun` and `sweep`, 5 for `certify`."""
+    jobs: int = Field(default_factory=lambda: min(os.cpu_count() or 1, _MOST_DEFAULT_JOBS), ge=1)
+    seed: int = 0
+    shuffle: int = Field(0, ge=0)
+    hunt: bool = True
+    sensitivity: float | None = Field(None, gt=0, lt=1)
+    """The aim of an order audit. Giving one lifts the default budget."""
+    quick: bool = False
+    trace: bool = True
+    budget: int | None = Field(None, ge=1)
+    within: float | None = Field(None, gt=0)
+    """Like `budget`, in seconds of wall time."""
+    include_output: bool = False
+    at: tuple[str, ...] = ("1x", "3x", "uncapped")
+    """The levels of a sweep."""
+    cpu_price: float | None = Field(None, ge=0)
+    memory_price: float | None = Field(None, ge=0)
+    cluster: str | None = None
+    """The address of a Ray cluster. Then `jobs`, unless it is given, is what the cluster holds."""
+
+    def with_default_trials(self, trials: int) -> "Options":
+        return self.model_copy(update={"trials": self.trials or trials})

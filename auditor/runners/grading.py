@@ -1,0 +1,67 @@
+"""Read a verifier's reward as Harbor does, and notice a verifier that never got to its tests."""
+
+import json
+import sys
+from collections.abc import Mapping
+from statistics import fmean
+
+from auditor.model.lanes import Attempt
+from auditor.scoring.logs import Diagnosis, sign_of_no_tests
+from reports.cautions import TESTS_NEVER_RAN
+from reports.wording import listed
+
+REWARD_FILES = ("/logs/verifier/reward.json", "/logs/verifier/reward.txt")
+SEVERAL_REWARDS = 'No reward is named "reward", so this is the mean of'
+
+
+class NoReward(Exception):
+    pass
+
+
+def _is_finite_number(value: object) -> bool:
+    return isinstance(value, int | float) and abs(value) <= sys.float_info.max
+
+
+def reward_from(files: Mapping[str, bytes], name: str | None = None, notes: list[str] | None = None) -> float:
+    path = next((path for path in REWARD_FILES if path in files), None)
+    if path is None:
+        raise NoReward("The verifier wrote neither reward.json nor reward.txt.")
+    if not files[path].strip():
+        raise NoReward(f"{path} is empty.")
+    try:
+        numbers = json.loads(files[path]) if path.endswith(".json") else {"reward": float(files[path])}
+    except (ValueError, RecursionError):
+        numbers = None
+    try:
+        return chosen_reward(numbers, name, [] if notes is None else notes)
+    except NoReward as error:
+        raise NoReward(f"{path} {error}") from None
+
+
+def chosen_reward(numbers: object, name: str | None, notes: list[str]) -> float:
+    """The message of its NoReward lacks a subject."""
+    if not (isinstance(numbers, dict) and numbers and all(map(_is_finite_number, numbers.values()))):
+        raise NoReward("does not hold a reward.")
+    key = next(iter(numbers)) if len(numbers) == 1 else name or "reward"
+    if key in numbers:
+        if not 0 <= numbers[key] <= 1:
+            raise NoReward(f"holds {numbers[key]:g}, which is not between 0 and 1.")
+        return float(numbers[key])
+    if name:
+        raise NoReward(f"holds {listed(numbers, 5)}, and none is named {name}.")
+    shares = {key: it for key, it in numbers.items() if 0 <= it <= 1}
+    if not shares:
+        raise NoReward("holds no reward between 0 and 1.")
+    notes.append(f"{SEVERAL_REWARDS} {listed(shares, 5)}.")
+    return fmean(shares.values())
+
+
+def note_untested(attempt: Attempt, output: bytes) -> None:
+    if found := sign_of_no_tests(output.decode(errors="replace")):
+        attempt.untested = found[0]
+        attempt.notes.append(f"{TESTS_NEVER_RAN}: its output shows {found[0]}.")
+
+
+def note_ending(attempt: Attempt, diagnosis: Diagnosis) -> None:
+    if attempt.outcome == "fail" and diagnosis.ending != "wrong_answer":
+        attempt.ending, attempt.ending_evidence = diagnosis.ending, diagnosis.evidence

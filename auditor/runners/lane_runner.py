@@ -1,0 +1,341 @@
+"""Carry out one lane's steps on real machines."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, nullcontext
+from itertools import zip_longest
+from typing import NamedTuple, Protocol
+
+from auditor.agents.agent import Agent
+from auditor.errors import ImageError, MachineError, ProbeError
+from auditor.machines.contract import Command, Completed, Counters, Machine
+from auditor.machines.snapshot import Snapshot
+from auditor.machines.unavailable import UnavailableSnapshot
+from auditor.model.lanes import (
+    HARNESS_ID,
+    RESET_ID,
+    Attempt,
+    BudgetSpent,
+    Disturbed,
+    Inspect,
+    Lane,
+    LaneResult,
+    NewMachine,
+    Probe,
+    Remove,
+    Require,
+    Reset,
+    Run,
+    Step,
+)
+from auditor.model.suite import Task
+from auditor.record.store import Record
+from auditor.runners.attempt import AttemptRunner
+from auditor.runners.harbor.invoker import HarborInvoker
+from auditor.runners.invocation import Invoker
+from auditor.runners.overlapping import busy_loops, overlap
+from auditor.runners.removal import remove
+from auditor.runners.shared import SharedState
+from auditor.runners.waiting import wait_for_processes
+from auditor.runners.watching import Contents, Originals, ResetBaseline, Watcher
+from probes.leftovers import Leftover
+from probes.tracing.looks import Trace
+
+_SPARED = Trace.of([], "Tracing disturbed it once, so it is no longer traced.")
+"""It keeps the earlier traces of a task or the reset from clearing anything."""
+
+
+class ReadySnapshot(NamedTuple):
+    """All that lanes on one snapshot share."""
+
+    snapshot: Snapshot
+    tasks: Mapping[str, Task]
+    agent: Agent
+    contents: Contents
+    originals: Originals
+    baseline: ResetBaseline
+    shared: SharedState
+    invoker: Invoker | HarborInvoker | None
+
+
+class LaneListener(Protocol):
+    """Hears of a lane's attempts as they happen."""
+
+    def charge(self) -> None:
+        """Before each execution. Raises to stop the lane."""
+
+    def attempted(self, attempt: Attempt) -> None: ...
+    def probed(self, attempt: Attempt) -> None: ...
+
+    def failed(self, problem: str) -> None:
+        """A machine, a probe or the reset failed."""
+
+
+class ResetHung(MachineError):
+    """What such a machine holds is not known, so it is given up."""
+
+
+def run_reset(snapshot: Snapshot, machine: Machine, is_traced: bool = False) -> tuple[Completed, str | None]:
+    """Returns its result and, if it failed, a clause that says how. Raises ResetHung and Disturbed."""
+    spec, is_traced = snapshot.spec, is_traced and snapshot.can_trace
+    assert spec.reset is not None
+    done = machine.run(
+        Command(spec.reset, snapshot.env, snapshot.workdir, spec.reset_timeout, trace=is_traced)
+    )
+    if done.disturbance:
+        raise Disturbed(RESET_ID, done.disturbance.why)
+    if done.timed_out:
+        raise ResetHung(
+            f"The suite's `reset` was still running after {spec.reset_timeout:g} s. "
+            "Make it end, or raise `reset_timeout` under [machine]."
+        )
+    return done, f"exited with {done.exit_status}" if done.exit_status else None
+
+
+def make_ready(
+    snapshot: Snapshot,
+    tasks: Mapping[str, Task],
+    agent: Agent,
+    contents: Contents,
+    shared: SharedState | None = None,
+    harbor: HarborInvoker | None = None,
+) -> ReadySnapshot:
+    """`shared` and `harbor` are given where all the snapshots of a run use the same one."""
+    originals = Originals(snapshot, contents)
+    if isinstance(contents, Record):  # A replay has no record of its own, and leaves the run as it is.
+        snapshot.keep_notes_in(contents.folder)
+
+    def try_reset(times: int) -> list[list[Leftover]]:
+        resets = []
+        with closing(snapshot.start({})) as machine:
+            watcher = Watcher(machine, contents, originals, has_history=False)
+            for _ in range(times):
+                _, failure = run_reset(snapshot, machine)
+                note = f"The suite's `reset` {failure} on an untouched machine."
+                if failure and times == 1 and note not in snapshot.notes:
+                    snapshot.notes.append(note)
+                wait_for_processes(watcher.machine, watcher.last.activity, "idle")
+                resets.append(watcher.probe(ResetBaseline()).left)
+        return resets
+
+    has_reset = snapshot.spec.reset and not isinstance(snapshot, UnavailableSnapshot)
+    baseline = ResetBaseline(try_reset) if has_reset else ResetBaseline()
+    shared = shared or SharedState(snapshot.spec.shared_with_state, contents)
+    invoker = Invoker(snapshot) if snapshot.spec.harness else harbor if snapshot.spec.harbor else None
+    return ReadySnapshot(snapshot, tasks, agent, contents, originals, baseline, shared, invoker)
+
+
+def _never_started(run: Run, error: MachineError | ProbeError) -> Attempt:
+    attempt = Attempt(run.task, run.arm, run.trial, "infra", 0.0, "machine_died", str(error), void=True)
+    if isinstance(error, ImageError):
+        attempt.cause, attempt.evidence = "setup_failed", error.evidence
+        attempt.output, attempt.stand_in = f"--- image ---\n{error}\n", run.stand_in
+    return attempt
+
+
+class LaneRunner:
+    """A machine or probe that fails is a problem of the lane, which goes on with a new machine."""
+
+    def __init__(self, ready: ReadySnapshot, lane: Lane, listener: LaneListener) -> None:
+        self._ready, self._lane, self._listener = ready, lane, listener
+        self._result = LaneResult([], [])
+        self._watcher: Watcher | None = None
+        self._present: dict[str, Leftover] = {}
+        """By key, the leftovers that the probes have seen and that are still there."""
+        self._counters = Counters()
+        self._latest: Attempt | None = None
+        self._next_run = lane.runs[0] if lane.runs else None
+        self._is_sound = True
+        self._reset_failure: str | None = None
+        self._has_waited = True
+        self._starters: dict[int, Attempt] = {}
+        """By pid, the attempt that left each process."""
+
+    def run(self, afterwards: Callable[[Machine], None] | None = None) -> LaneResult:
+        try:
+            if self._lane.is_serial:
+                self._take_steps()
+            elif self._lane.runs:
+                self._run_together()
+            if afterwards:
+                afterwards(self._watch().machine)
+        except BudgetSpent:
+            pass
+        finally:
+            self._close()
+        return self._result
+
+    def _take_steps(self) -> None:
+        runs = iter(self._lane.runs[1:])
+        for step, following in zip_longest(self._lane.steps, self._lane.steps[1:]):
+            if isinstance(step, Require) and step.key not in self._present:
+                return
+            try:
+                self._take(step, following)
+            except (MachineError, ProbeError) as error:
+                self._give_up_machine(error.evidence if isinstance(error, ImageError) else str(error))
+            if isinstance(step, Run):
+                self._next_run = next(runs, None)
+
+    def _run_together(self) -> None:
+        lane = self._lane
+        for _ in lane.runs:
+            self._listener.charge()
+        try:
+            machine, snapshot = self._watch().machine, self._ready.snapshot
+            with busy_loops(snapshot, machine, lane.busy_loops) if lane.busy_loops else nullcontext():
+                if lane.by_harness or snapshot.spec.is_black_box:
+                    attempts = self._invoke(machine, lane.runs, max(len(lane.offsets), lane.concurrency))
+                elif lane.offsets:
+                    attempts = overlap(snapshot, machine, lane, self._perform_beside_others)
+                else:
+                    attempts = [self._perform_beside_others(machine, lane.runs[0], 0)]
+        except (MachineError, ProbeError) as error:
+            attempts = [_never_started(run, error) for run in lane.runs]
+        for attempt in attempts:
+            self._result.attempts.append(attempt)
+            self._listener.attempted(attempt)
+        self._result.problems.extend({it.evidence or "": None for it in attempts if it.void})
+
+    def _invoke(self, machine: Machine, runs: Sequence[Run], concurrency: int = 1) -> list[Attempt]:
+        assert self._ready.invoker is not None
+        attempts, self._counters = self._ready.invoker.invoke(
+            machine, self._counters, runs, concurrency, self._lane.traces(HARNESS_ID)
+        )
+        return attempts
+
+    def _perform_beside_others(self, machine: Machine, run: Run, number: int) -> Attempt:
+        ready = self._ready
+        runner = AttemptRunner(
+            ready.snapshot, ready.originals, machine, Counters(), ready.tasks[run.task], ready.agent
+        )
+        return runner.perform_beside_others(run, number)
+
+    def _take(self, step: Step, following: Step | None) -> None:
+        if isinstance(step, Run):
+            self._run(step)
+        elif isinstance(step, Remove) and self._watcher:
+            self._wait()
+            remove(
+                step.globs, self._present.values(), self._watcher, self._ready.originals, self._ready.shared
+            )
+        elif isinstance(step, NewMachine):
+            if self._watcher:
+                self._start(replacing=self._watcher.machine)
+        elif isinstance(step, Reset) and (self._watcher or not self._latest):
+            self._reset(watched=isinstance(following, Probe))
+        elif isinstance(step, Probe) and self._watcher and self._latest:
+            self._probe(self._latest)
+
+    def _start(self, replacing: Machine | None = None) -> Watcher:
+        run, ready = self._next_run, self._ready
+        self._watcher = None
+        self._counters, self._starters = Counters(), {}
+        if replacing is None:
+            ready.shared.reset()
+        machine = ready.snapshot.start({"task": run.task, "trial": str(run.trial)} if run else {}, replacing)
+        try:
+            self._watcher = Watcher(machine, ready.contents, ready.originals, replacing is not None)
+        except BaseException:
+            machine.close()
+            raise
+        return self._watcher
+
+    def _watch(self) -> Watcher:
+        return self._watcher or self._start()
+
+    def _close(self) -> None:
+        if self._watcher:
+            self._watcher.machine.close()
+        self._watcher = None
+
+    def _give_up_machine(self, problem: str) -> None:
+        self._result.problems.append(problem)
+        self._listener.failed(problem)
+        self._is_sound = False
+        self._close()
+
+    def _execute(self, run: Run) -> Attempt:
+        self._listener.charge()
+        ready, spec, self._has_waited = self._ready, self._ready.snapshot.spec, False
+        try:
+            machine = self._watch().machine
+            if spec.harbor or (spec.is_black_box and not isinstance(run, Inspect)):
+                return self._invoke(machine, [run])[0]
+        except (MachineError, ProbeError) as error:
+            return _never_started(run, error)
+        runner = AttemptRunner(
+            ready.snapshot, ready.originals, machine, self._counters, ready.tasks[run.task], ready.agent
+        )
+        attempt = runner.perform(run, self._lane.traces(run.task))
+        if run.task in self._lane.disturbed and not isinstance(run, Inspect):
+            attempt.trace = _SPARED
+        self._counters = runner.counters
+        return attempt
+
+    def _run(self, run: Run) -> None:
+        attempt = self._latest = self._execute(run)
+        died = attempt.void
+        attempt.stand_in, attempt.reset_failure, self._reset_failure = run.stand_in, self._reset_failure, None
+        # After a failure, the task did not meet what the lane says it met.
+        attempt.void |= not self._is_sound
+        self._result.attempts.append(attempt)
+        self._listener.attempted(attempt)
+        if died:
+            raise MachineError(attempt.evidence)
+
+    def _reset(self, watched: bool) -> None:
+        if self._ready.snapshot.spec.reset is None:
+            return
+        watcher = self._watch()
+        if watched:
+            self._wait()
+            watcher.before_reset()
+        done, failure = run_reset(self._ready.snapshot, watcher.machine, self._lane.traces(RESET_ID))
+        self._counters, self._reset_failure = done.counters, failure
+        if not watched:
+            wait_for_processes(watcher.machine, watcher.last.activity, self._lane.wait)
+            watcher.last = watcher.machine.capture()
+            return
+        # What the reset starts must be probed as the baseline saw it, and what it kills must have gone.
+        wait_for_processes(
+            watcher.machine, watcher.last.activity, "none" if self._lane.wait == "none" else "idle"
+        )
+        if self._latest:
+            self._latest.reset_trace = _SPARED if RESET_ID in self._lane.disturbed else done.trace
+        if failure and self._latest:
+            self._latest.notes.append(f"The reset after it {failure}.")
+
+    def _wait(self) -> None:
+        if self._latest and not self._has_waited:
+            self._has_waited = True
+            watcher = self._watch()
+            self._latest.left_brief_process = wait_for_processes(
+                watcher.machine, watcher.last.activity, self._lane.wait
+            )
+
+    def _probe(self, attempt: Attempt) -> None:
+        watcher = self._watch()
+        self._wait()
+        attempt.beside_processes = len(watcher.last.activity.processes) > len(watcher.native.processes)
+        try:
+            on_machine, shared = watcher.probe(self._ready.baseline), self._ready.shared.probe()
+            left, attempt.cleared = on_machine.left + shared.left, on_machine.cleared + shared.cleared
+            attempt.left = [it for it in left if not self._credit_to_starter(it)]
+            self._starters |= {pid: attempt for it in attempt.left for pid in it.pids}
+            attempt.probed = True
+            for key in attempt.cleared:
+                self._present.pop(key, None)
+            self._present |= {leftover.key: leftover for leftover in left}
+        except ProbeError as error:
+            attempt.notes.append(f"Its leftovers could not be probed. {error}")
+            raise ProbeError(f"After {attempt.task}: {error}") from error
+        finally:
+            self._listener.probed(attempt)
+
+    def _credit_to_starter(self, leftover: Leftover) -> bool:
+        """A server may open its port only while a later task runs. It is still its starter's leftover."""
+        starter = next(filter(None, map(self._starters.get, leftover.pids)), None)
+        if starter:
+            starter.left = [*(it for it in starter.left if set(it.pids).isdisjoint(leftover.pids)), leftover]
+            self._listener.probed(starter)
+        return starter is not None

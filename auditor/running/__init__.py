@@ -1,1 +1,0 @@
-"""Running: an attempt, a lane of steps, the executor that spreads lanes, and the record."""
