@@ -16,6 +16,7 @@ _VERBS = {
     "read": ("read", "read"),
     "connect": ("connected to", "connect to"),
     "bind": ("tried to bind", "try to bind"),
+    "lock": ("tried to lock", "try to lock"),
     "move": ("moved", "move"),
     "list": ("listed", "list"),
     "create": ("tried to create", "try to create"),

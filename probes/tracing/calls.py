@@ -10,6 +10,14 @@ LAST_KNOWN_CALL = 471
 """No later call was known when this table was written, so any of them may be a look."""
 
 
+class Condition(NamedTuple):
+    """The values of one argument that make a call matter."""
+
+    position: int
+    values: tuple[int, ...] = ()
+    """Without any, every value but 0 matters."""
+
+
 class Call(NamedTuple):
     name: str
     x86_64: int
@@ -21,11 +29,13 @@ class Call(NamedTuple):
     pair, f is flags, and m is a mode."""
     follows_link: bool = True
     """Whether it follows a link at the end of the path, unless its flags say otherwise."""
-    only_if: tuple[int, int | None] | None = None
-    """An argument's position, and the value that makes the call matter. None stands for any but 0."""
+    only_if: Condition | None = None
+    """The kernel tests it, so the other uses of the call are never stopped and cost nothing."""
 
 
 _SEEK_END, _NETLINK_SOCK_DIAG, _PR_SET_SECCOMP, _SET_MODE_FILTER = 2, 4, 22, 1
+_LOCK_COMMANDS = (5, 6, 7, 36, 37, 38, 1024)
+"""Those of `fcntl`: F_GETLK, F_SETLK and F_SETLKW, the same three for an open file, and F_SETLEASE."""
 
 CALLS = (
     Call("openat", 257, 56, "open", "dpfm"),
@@ -37,9 +47,11 @@ CALLS = (
     Call("stat", 4, None, "stat", "p"),
     Call("lstat", 6, None, "stat", "p", False),
     Call("fstat", 5, 80, "size"),
-    Call("lseek", 8, 62, "size", only_if=(2, _SEEK_END)),
+    Call("lseek", 8, 62, "size", only_if=Condition(2, (_SEEK_END,))),
     Call("getdents64", 217, 61, "list"),
     Call("getdents", 78, None, "list"),
+    Call("flock", 73, 32, "lock"),
+    Call("fcntl", 72, 25, "lock", only_if=Condition(1, _LOCK_COMMANDS)),
     Call("statfs", 137, 43, "lookup", "p"),
     Call("access", 21, None, "lookup", "p"),
     Call("faccessat", 269, 48, "lookup", "dp"),
@@ -56,8 +68,8 @@ CALLS = (
     Call("fchownat", 260, 54, "lookup", "dp--f"),
     Call("utime", 132, None, "lookup", "p"),
     Call("utimes", 235, None, "lookup", "p"),
-    Call("futimesat", 261, None, "lookup", "dp", only_if=(1, None)),
-    Call("utimensat", 280, 88, "lookup", "dp-f", only_if=(1, None)),
+    Call("futimesat", 261, None, "lookup", "dp", only_if=Condition(1)),
+    Call("utimensat", 280, 88, "lookup", "dp-f", only_if=Condition(1)),
     Call("setxattr", 188, 5, "lookup", "p"),
     Call("lsetxattr", 189, 6, "lookup", "p", False),
     Call("getxattr", 191, 8, "lookup", "p"),
@@ -94,15 +106,15 @@ CALLS = (
     Call("chroot", 161, 51, "chroot", "p"),
     Call("bind", 49, 200, "bind"),
     Call("connect", 42, 203, "connect"),
-    Call("sendto", 44, 206, "sendto", only_if=(4, None)),
+    Call("sendto", 44, 206, "sendto", only_if=Condition(4)),
     Call("sendmsg", 46, 211, "sendmsg"),
     Call("sendmmsg", 307, 269, "sendmmsg"),
-    Call("socket", 41, 198, "socket", only_if=(2, _NETLINK_SOCK_DIAG)),
-    Call("rt_sigaction", 13, 134, "sigaction", only_if=(1, None)),
-    Call("seccomp", 317, 277, "seccomp", only_if=(0, _SET_MODE_FILTER)),
-    Call("prctl", 157, 167, "seccomp", only_if=(0, _PR_SET_SECCOMP)),
+    Call("socket", 41, 198, "socket", only_if=Condition(2, (_NETLINK_SOCK_DIAG,))),
+    Call("rt_sigaction", 13, 134, "sigaction", only_if=Condition(1)),
+    Call("seccomp", 317, 277, "seccomp", only_if=Condition(0, (_SET_MODE_FILTER,))),
+    Call("prctl", 157, 167, "seccomp", only_if=Condition(0, (_PR_SET_SECCOMP,))),
     Call("io_uring_setup", 425, 425, "ring_setup"),
-    Call("io_uring_enter", 426, 426, "ring_enter", only_if=(1, None)),
+    Call("io_uring_enter", 426, 426, "ring_enter", only_if=Condition(1)),
     Call("mount", 165, 40, "opaque"),
     Call("umount2", 166, 39, "opaque"),
     Call("pivot_root", 155, 41, "opaque"),

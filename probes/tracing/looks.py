@@ -11,6 +11,7 @@ How = Literal[
     "read",
     "connect",
     "bind",
+    "lock",
     "move",
     "list",
     "create",
@@ -22,6 +23,7 @@ How = Literal[
 ]
 """From the most telling to the least. Each says what was asked, whether or not the call succeeded.
 
+lock: a lock on an open file was taken, released or tested. It can stop a task that only reads the file.
 move: a rename or a mount, after which all that lies beneath the path has another name.
 create: an exclusive create, which fails if anything is there.
 lookup: any other call whose answer depends on what is at the path, such as stat, access or chmod.

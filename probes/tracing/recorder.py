@@ -207,6 +207,9 @@ class Recorder:
     def _on_list(self, stopped: StoppedCall) -> None:
         self._note(self._paths.of_descriptor(stopped.thread, _as_int(stopped.values[0])), "list")
 
+    def _on_lock(self, stopped: StoppedCall) -> None:
+        self._note(self._paths.of_descriptor(stopped.thread, _as_int(stopped.values[0])), "lock")
+
     def _on_watch(self, stopped: StoppedCall) -> None:
         self._note(self._path(stopped), "list")
 

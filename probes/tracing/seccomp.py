@@ -5,7 +5,7 @@ import errno
 import os
 import struct
 
-from probes.tracing.calls import ARCHITECTURES, LAST_KNOWN_CALL, X86_64, calls_by_number
+from probes.tracing.calls import ARCHITECTURES, LAST_KNOWN_CALL, X86_64, Condition, calls_by_number
 
 NATIVE = ARCHITECTURES.get(os.uname().machine if struct.calcsize("P") == 8 else "", 0)
 """0 where we have no table of calls."""
@@ -53,16 +53,20 @@ def _tracing_program() -> bytes:
     program += [(_IF_GREATER, 0, 1, LAST_KNOWN_CALL), _NOTIFY]
     for number, call in calls.items():
         if call.only_if:
-            rules = _condition(*call.only_if)
+            rules = _condition(call.only_if)
             program += [(_IF_EQUAL, 0, len(rules), number), *rules]
     return b"".join(INSTRUCTION.pack(*it) for it in (*program, _ALLOW))
 
 
-def _condition(position: int, value: int | None) -> list[tuple[int, int, int, int]]:
-    low, high = ((_LOAD, 0, 0, _ARGUMENTS + 8 * position + half) for half in (0, 4))
-    if value is None:
+def _condition(condition: Condition) -> list[tuple[int, int, int, int]]:
+    low, high = ((_LOAD, 0, 0, _ARGUMENTS + 8 * condition.position + half) for half in (0, 4))
+    if not condition.values:
         return [low, (_IF_EQUAL, 0, 2, 0), high, (_IF_EQUAL, 1, 0, 0), _NOTIFY, _ALLOW]
-    return [low, (_IF_EQUAL, 0, 1, value), _NOTIFY, _ALLOW]
+    # A match jumps over the remaining tests and over the return that allows the call.
+    tests = [
+        (_IF_EQUAL, len(condition.values) - place, 0, value) for place, value in enumerate(condition.values)
+    ]
+    return [low, *tests, _ALLOW, _NOTIFY]
 
 
 _TRACING_PROGRAM = _tracing_program()

@@ -30,7 +30,7 @@ PACKAGE = Leftover(
 )
 
 CONTACTS = [
-    *((how, "/a/f", left("/a/f")) for how in ("read", "lookup", "exec", "create", "remove", "move")),
+    *((how, "/a/f", left("/a/f")) for how in ("read", "lookup", "exec", "create", "remove", "move", "lock")),
     ("read", "/a/f", removed("/a/f")),
     ("list", "/a", left("/a/f", change="content")),
     ("list", "/a", removed("/a/f")),
