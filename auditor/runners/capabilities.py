@@ -1,10 +1,67 @@
-"""What the runner of each machine can do, in the terms that the order audit reads."""
+"""What each runner can do. Other packages read these capabilities, and never ask which runner they have."""
 
 from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 from auditor.agents.agent import HARBOR, REPLAY
 from auditor.model.history import AgentKind, Capabilities
 from auditor.model.suite import MachineSpec, Suite
+
+RunnerKind = Literal["steps", "pytest", "command", "inspect", "harbor"]
+
+
+class RunnerCapabilities(NamedTuple):
+    """The defaults describe our own steps, which can do everything but run a list in one invocation."""
+
+    name: Literal["audit", "harness", "harbor"] = "audit"
+    """What reports call it."""
+    can_probe: bool = True
+    """We take each task's steps ourselves, so we can see what one task leaves for the next."""
+    can_trace: bool = True
+    """What a task looks at can be traced, if its machine allows that."""
+    can_inspect: bool = True
+    """A script of ours can run where the agent would act, as canaries need."""
+    can_overlap: bool = True
+    """It can run chosen tasks at the same time."""
+    can_change_agent: bool = True
+    """The agent is ours to choose. Otherwise it is part of the user's harness."""
+    can_measure_usage: bool = True
+    """An attempt's memory and CPU time are read from its machine."""
+    runs_lists: bool = False
+    """It can run a list of tasks in one invocation, where they may meet in its memory."""
+    makes_machines: bool = False
+    """It makes each task's machine itself, so we see neither the image nor what a task leaves there."""
+    may_call_models: bool = False
+    """Its tasks are likely to call a model, whichever agent was asked for."""
+
+
+_USERS_HARNESS = RunnerCapabilities(
+    "harness", can_probe=False, can_inspect=False, can_change_agent=False, runs_lists=True
+)
+_CAPABILITIES: dict[RunnerKind, RunnerCapabilities] = {
+    "steps": RunnerCapabilities(),
+    "pytest": RunnerCapabilities(runs_lists=True),
+    "command": _USERS_HARNESS,
+    "inspect": _USERS_HARNESS._replace(may_call_models=True),
+    "harbor": RunnerCapabilities(
+        "harbor",
+        can_probe=False,
+        can_trace=False,
+        can_measure_usage=False,
+        runs_lists=True,
+        makes_machines=True,
+    ),
+}
+
+
+def runner_kind(spec: MachineSpec) -> RunnerKind:
+    if spec.harbor:
+        return "harbor"
+    return spec.harness.kind if spec.harness else "steps"
+
+
+def runner_of(spec: MachineSpec) -> RunnerCapabilities:
+    return _CAPABILITIES[runner_kind(spec)]
 
 
 def capabilities_of(
@@ -17,13 +74,13 @@ def capabilities_of(
     reused_channels: tuple[str, ...] = (),
 ) -> Capabilities:
     """`mounts` are the targets as the machine has them, with every link followed."""
-    with_state = spec.shared_with_state
+    runner, with_state = runner_of(spec), spec.shared_with_state
     return Capabilities(
         has_reset=spec.reset is not None,
         mounts=tuple(mounts),
         room=min(filter(None, (spec.limits.disk, spec.limits.memory)), default=None),
         harness=spec.harness_name,
-        is_black_box=spec.is_black_box,
+        is_black_box=not runner.can_probe,
         concurrency=1 if is_apart else spec.concurrency,
         overlaps_apart=protocol == "fresh",
         shared=tuple(block.name for block in with_state),
@@ -32,18 +89,17 @@ def capabilities_of(
         is_sealed=spec.network == "none" and not (spec.sandbox or spec.is_host or spec.shared or spec.harbor),
         is_unwatched=spec.is_host and not is_traced,
         is_apart=is_apart,
-        reused_channels=reused_channels if spec.harbor else (),
+        reused_channels=reused_channels if runner.makes_machines else (),
     )
 
 
 def agent_kind(suite: Suite, agent: str) -> AgentKind:
-    if agent.startswith(HARBOR) or (suite.machines[0].is_black_box and not suite.harbor):
+    if agent.startswith(HARBOR) or not runner_of(suite.machines[0]).can_change_agent:
         return "harness"
     return "oracle" if agent == "oracle" else "nop" if agent == "nop" else "sampled"
 
 
 def is_paid(suite: Suite, agent: str) -> bool:
     """Whether an attempt is likely to call a model. A recording that is played back calls none."""
-    harness = suite.machines[0].harness
     is_free = agent in ("oracle", "nop") or agent.startswith(REPLAY)
-    return not is_free or (harness is not None and harness.kind == "inspect")
+    return not is_free or runner_of(suite.machines[0]).may_call_models
