@@ -9,7 +9,7 @@ from auditor.certify.verdict import CertifyResult, count_planned, evaluate_all
 from auditor.commands.order import audit_order, describe_order, note_separation
 from auditor.commands.runnable import with_agent
 from auditor.commands.runs import OpenRun, start_run
-from auditor.commands.since import carry_over, facts_from, note_inputs
+from auditor.commands.since import carry_over, note_inputs, token_of
 from auditor.errors import InputError
 from auditor.execution.executor import Progress
 from auditor.machines.choice import kind_of
@@ -18,8 +18,9 @@ from auditor.model.suite import Suite
 from auditor.order import arms
 from auditor.presenting.conclusions import add_conclusion
 from auditor.presenting.findings import findings_of
+from auditor.record.facts import Conclusions, Facts
 from auditor.record.masking import Masker
-from reports.document import Certificate, Manifest, Report
+from reports.document import Certificate, Report
 
 DEFAULT_TRIALS = 5
 DEFAULT_MAX_INFRA = 0.01
@@ -43,8 +44,14 @@ def certify_suite(
     if not 0 <= max_infra <= 1:
         raise InputError(f"max_infra is {max_infra}. Give a share of attempts, from 0 to 1.")
     options = _checked(options or Options())
-    facts = facts_from(since, *with_agent(suite, options)) if since else {}
-    return start_run("certify", suite, options, out, progress, run_checks, max_infra=max_infra, **facts)
+    token = token_of(since, *with_agent(suite, options)) if since else ""
+
+    def set_facts(facts: Facts) -> None:
+        facts.max_infra = max_infra
+        if since:
+            facts.since, facts.token = str(Path(since).resolve()), token
+
+    return start_run("certify", suite, options, out, progress, run_checks, set_facts)
 
 
 def _checked(options: Options) -> Options:
@@ -70,25 +77,25 @@ def _parameters(
 
 def run_checks(run: OpenRun) -> None:
     record = run.record
-    manifest = Manifest.model_validate(record["manifest"])
+    manifest = record.facts.manifest
     note_inputs(run)
     carry_over(run)
-    kinds, token = [it.kind for it in manifest.machines], record["token"] or record["run"]
+    kinds, token = [it.kind for it in manifest.machines], record.facts.token or record.facts.run
     certification: Certification = Certification(
         _parameters(run.suite, run.options, kinds, token, Separation()),
         manifest.machines,
         run.executor,
         run.masker,
-        record["max_infra"],
+        record.facts.max_infra,
         lambda: _audit_order(run, certification.parameters),
-        lambda: [*(record["drift"] or ()), *run.drift()],
+        lambda: [*record.facts.drift, *run.drift()],
     )
     found = note_separation(run, separation.under_harbor(certification.parameters, certification.run))
     parameters = certification.parameters = _parameters(run.suite, run.options, kinds, token, found)
-    record["tasks_apart"] = parameters.is_protocol_only
+    record.facts.tasks_apart = parameters.is_protocol_only
     result = evaluate_all(certification)
     _mask(result, run.masker)
-    settings = digests.settings_of(run.options, record["max_infra"])
+    settings = digests.settings_of(run.options, record.facts.max_infra)
     images = [(it.kind, it.pinned_to) for it in manifest.machines]
     parts = digests.parts(run.suite, manifest.suite_checksum, images, settings)
     certificate = Certificate(
@@ -103,14 +110,14 @@ def run_checks(run: OpenRun) -> None:
         points_at_risk=100 * len(result.at_risk) / (len(run.suite.tasks) + len(run.suite.not_audited)),
     )
     is_open = result.verdict == "inconclusive"
-    record["conclusions"] = {
-        "verdict": result.verdict,
-        "reasons": [it.summary for it in result.checks if it.status == "unknown" and is_open],
-        "checks": [it.model_dump() for it in result.checks],
-        "channels": [it.model_dump() for it in result.channels],
-        "task_verdicts": [it.model_dump() for it in result.tasks],
-        "certificate": certificate.model_dump(),
-    }
+    record.facts.conclusions = Conclusions(
+        verdict=result.verdict,
+        reasons=[check.summary for check in result.checks if check.status == "unknown" and is_open],
+        checks=result.checks,
+        channels=result.channels,
+        task_verdicts=result.tasks,
+        certificate=certificate,
+    )
 
 
 def _audit_order(run: OpenRun, parameters: Parameters) -> Ordered:

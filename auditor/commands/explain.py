@@ -13,7 +13,6 @@ from auditor.commands.explain_results import Section, overview
 from auditor.commands.stored import open_record
 from auditor.errors import InputError
 from auditor.model.lanes import Attempt, Remove
-from auditor.model.suite import Suite
 from auditor.order.arms import ALONE, PROOF_ARMS
 from auditor.order.evidence import presence
 from auditor.presenting.boundary import Boundary
@@ -108,11 +107,12 @@ def _ending(attempt: Attempt) -> str:
 class _Story:
     def __init__(self, record: Record, report: Report, task: str) -> None:
         self._record, self._report, self._task = record, report, task
-        suite = Suite.model_validate(record["suite"])
+        suite = record.facts.suite
         self._masker = Masker.for_suite(suite)
         machine = next(it.machine for it in suite.tasks if it.id == task)
-        self._mounts = tuple(f"{it}/" for it in record["manifest"]["machines"][machine]["mounts"])
-        self._originals: dict[str, str] = (record["originals"] or {machine: {}})[machine]
+        self._mounts = tuple(f"{it}/" for it in record.facts.manifest.machines[machine].mounts)
+        originals = record.facts.originals
+        self._originals = originals[machine] if originals else {}
         self._findings = [it for it in report.findings if it.target == task]
         self._carriers = [
             it for found in findings_of(record) if found.finding.target == task for it in found.carriers

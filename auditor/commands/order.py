@@ -23,6 +23,7 @@ from auditor.order.scheduler import Scheduler
 from auditor.order.verdict import Conclusion, check
 from auditor.presenting.findings import confirmed
 from auditor.presenting.likely_carriers import likely_carriers
+from auditor.record.facts import Conclusions
 from auditor.runners.capabilities import agent_kind, capabilities_of, is_paid
 from probes.files import digest_of
 from reports.document import Report
@@ -68,13 +69,13 @@ def _notes_on_lone_tasks(suite: Suite) -> list[str]:
 
 
 def run_order(run: OpenRun) -> None:
-    run.record["notes"] = list(dict.fromkeys([*run.record["notes"], *_notes_on_lone_tasks(run.suite)]))
+    run.record.facts.add_notes(_notes_on_lone_tasks(run.suite))
     if has_own_sandboxes(run):
         _search_for_canaries(run, is_late=False)
     audit_order(run, orders_of(run.options), examine_harbor(run))
-    if has_own_sandboxes(run) and not run.record["used_channels"]:
+    if has_own_sandboxes(run) and not run.record.facts.used_channels:
         _search_for_canaries(run, is_late=True)
-    run.record["conclusions"] = {}
+    run.record.facts.conclusions = Conclusions()
     gc.collect()  # the report makes another index
 
 
@@ -85,12 +86,12 @@ def has_own_sandboxes(run: OpenRun) -> bool:
 def _search_for_canaries(run: OpenRun, is_late: bool) -> None:
     """We did not make these machines, so only canaries can show that they are new."""
     if found := separation.used_channels(_parameters(run), run.executor, is_late):
-        run.record["used_channels"] = found
+        run.record.facts.used_channels = found
 
 
 def _parameters(run: OpenRun) -> Parameters:
     kinds = [it.kind for it in run.snapshots]
-    return Parameters(run.suite, kinds, run.options.agent, 1, arms.Orders(), run.record["run"])
+    return Parameters(run.suite, kinds, run.options.agent, 1, arms.Orders(), run.record.facts.run)
 
 
 def examine_harbor(run: OpenRun, most_tasks: int | None = None) -> Separation:
@@ -103,7 +104,7 @@ def note_separation(run: OpenRun, found: Separation) -> Separation:
     if run.harbor:
         run.harbor.is_apart = found.is_apart
     if found.between_jobs:
-        run.record["used_channels"] = list(found.between_jobs)
+        run.record.facts.used_channels = list(found.between_jobs)
     return found
 
 
@@ -144,13 +145,13 @@ def audit_order(
 ) -> Conclusion:
     """The tasks in `left_out` run in the arms, and as sources, but no leak into them is looked for."""
     options, record, suite = run.options, run.record, _as_ordered(run.suite, orders)
-    mounts = [facts["mounts"] for facts in record["manifest"]["machines"]]
+    mounts = [machine.mounts for machine in record.facts.manifest.machines]
     is_traced = all(snapshot.can_trace for snapshot in run.snapshots)
     plan = replace(_plan(suite, orders, options, found, mounts, is_traced), left_out=tuple(left_out))
     if options.budget is None and options.within is None:
         others = sum(len(lane.attempts) for lane in record.history.lanes if lane.lane.purpose == "other")
         run.executor.budget = plan.allowance + others
-    record["planned"] = plan.arms
+    record.facts.planned = list(plan.arms)
     record.set_plan(plan)
 
     def tell(proof: Proof) -> None:
@@ -159,7 +160,7 @@ def audit_order(
         run.executor.progress.tell(f"Confirmed: {summary}")
 
     try:
-        if not record["used_channels"]:
+        if not record.facts.used_channels:
             Scheduler(suite, run.executor, record, tell).run(arms.lanes(suite, orders))
     finally:  # a change of the host counts even if the run is interrupted, and the host is then put back
         run.executor.budget = options.budget
@@ -169,9 +170,8 @@ def audit_order(
     conclusion = check(record.history)
     _save_originals(run, conclusion)
     # Their names come from traces, and only a run that is under way knows the secrets to mask in them.
-    record["likely_carriers"] = {
-        it.number: [found.model_dump() for found in likely_carriers(it, record.shown, run.masker)]
-        for it in conclusion.findings
+    record.facts.likely_carriers = {
+        it.number: likely_carriers(it, record.shown, run.masker) for it in conclusion.findings
     }
     return conclusion
 
@@ -192,7 +192,7 @@ def _save_originals(run: OpenRun, conclusion: Conclusion) -> None:
         with suppress(MachineError, ProbeError):
             found = ready.originals.read([it.name for it in edited if it.kind == "file"][:_MOST_ORIGINALS])
         digests.append({path: digest_of(data) for path, data in found.items()})
-    run.record["originals"] = digests
+    run.record.facts.originals = digests
 
 
 def describe_order(suite: Suite, options: Options) -> tuple[list[str], int]:

@@ -15,14 +15,13 @@ from auditor.errors import InputError, MachineError
 from auditor.machines.contract import Machine
 from auditor.model.history import Flip
 from auditor.model.lanes import Attempt, Lane
-from auditor.model.options import Options
 from auditor.model.suite import Phase, Suite
 from auditor.presenting.findings import findings_of
 from auditor.presenting.task_names import task_named
 from auditor.record.store import Record
 from auditor.runners.attempt import command_for
 from auditor.runners.lane_runner import LaneRunner, ReadySnapshot
-from reports.document import Finding, Manifest
+from reports.document import Finding
 from reports.finding_wording import condition
 
 _MOST_TRIES = 8
@@ -118,7 +117,7 @@ def describe_replay(run: str | Path, name: str, accepted: Sequence[str]) -> Iter
     """Ends with the refusal that a replay would meet, if there is one."""
     with open_record(run) as record:
         finding, _, lane, suite = _choose(record, name)
-        options = Options.model_validate(record["options"])
+        options = record.facts.options
         yield f"{finding.id}: {finding.summary}"
         tasks = ", ".join(step.task for step in lane.runs)
         yield f"A replay runs {finding.target} alone, and then: {tasks}. Nothing was run."
@@ -132,13 +131,13 @@ def reproduction(
 ) -> Iterator[Reproduction]:
     with open_record(run) as record:
         finding, flip, lane, suite = _choose(record, name)
-        options, listener = Options.model_validate(record["options"]), _Unrecorded(record, tell)
+        options, listener = record.facts.options, _Unrecorded(record, tell)
         refuse_differences(record, suite, options, accepted)
-        site = site_for(suite, record.folder, record["run"])
+        site = site_for(suite, record.folder, record.facts.run)
         with (
             TemporaryDirectory() as scratch,
             open_ready_snapshots(suite, options, site, listener, Path(scratch)) as (ready,),
         ):
-            if ready.snapshot.pinned_to != Manifest(**record["manifest"]).machines[lane.machine].pinned_to:
+            if ready.snapshot.pinned_to != record.facts.manifest.machines[lane.machine].pinned_to:
                 tell("Note: the host or the image has changed since this run.")
             yield Reproduction(finding, flip, lane, ready, listener)

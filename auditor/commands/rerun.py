@@ -16,9 +16,10 @@ from auditor.model.options import Options
 from auditor.model.suite import Suite
 from auditor.presenting.building import build_report
 from auditor.presenting.task_names import task_named
+from auditor.record.facts import Conclusions, EarlierRun, Facts
 from auditor.suites.checksums import source_checksum
 from auditor.suites.loading import narrow
-from reports.document import Report
+from reports.document import Cause, Report
 
 DEFAULT_TRIALS = 3
 
@@ -46,7 +47,7 @@ def fresh_lanes(suite: Suite, trials: int, arm: str = "fresh", first_machine: in
 
 def run_fresh(run: OpenRun, lanes: list[Lane] | None = None) -> None:
     lanes = lanes or fresh_lanes(run.suite, run.options.trials or DEFAULT_TRIALS)
-    run.record["planned"] = [(it.task, it.arm, it.trial) for lane in lanes for it in lane.runs]
+    run.record.facts.planned = [(it.task, it.arm, it.trial) for lane in lanes for it in lane.runs]
     found = examine_harbor(run, most_tasks=1)
     run.executor.announce("Running", len(lanes))
     run.executor.expect(lanes)
@@ -58,7 +59,7 @@ def run_fresh(run: OpenRun, lanes: list[Lane] | None = None) -> None:
         notes.append(
             f"These attempts were not fresh: a new job of Harbor's met an earlier one's canaries, in: {used}."
         )
-    run.record["conclusions"] = {"notes": [*notes, *(run.record["drift"] or ()), *run.drift()]}
+    run.record.facts.conclusions = Conclusions(notes=[*notes, *run.record.facts.drift, *run.drift()])
 
 
 class Repeat(NamedTuple):
@@ -66,10 +67,14 @@ class Repeat(NamedTuple):
 
     suite: Suite
     options: Options
-    earlier: dict[str, Any]
+    earlier: EarlierRun | None = None
 
     def start(self, out: str | Path | None, progress: Progress | None) -> Report:
-        return start_run("rerun", self.suite, self.options, out, progress, run_fresh, earlier=self.earlier)
+        def set_facts(facts: Facts) -> None:
+            if self.earlier:
+                facts.earlier = self.earlier
+
+        return start_run("rerun", self.suite, self.options, out, progress, run_fresh, set_facts)
 
 
 def repeat_of(
@@ -84,7 +89,7 @@ def repeat_of(
     with open_record(run) as record:
         report, suite = build_report(record), recorded_suite(record)
         tasks = [task_named(name, report.tasks) for name in tasks]
-        options = Options.model_validate(record["options"] | {"budget": None} | overrides)
+        options = Options.model_validate(record.facts.options.as_stored() | {"budget": None} | overrides)
         if "agent" in overrides:
             suite = suite.model_copy(
                 update={"tasks": tuple(it.model_copy(update={"recordings": ()}) for it in suite.tasks)}
@@ -92,7 +97,7 @@ def repeat_of(
         if report.kind not in ("rerun", "sweep") and "trials" not in overrides:
             options = options.model_copy(update={"trials": max(options.trials or 1, DEFAULT_TRIALS)})
         drift = []
-        if source_checksum(suite) != record["source_checksum"]:
+        if source_checksum(suite) != record.facts.source_checksum:
             drift.append("The suite's file has changed since; the recorded tasks were run.")
         suite = narrow(suite, image, tasks or [task.id for task in suite.tasks])
         if show_plan:
@@ -102,18 +107,18 @@ def repeat_of(
     # What the user's own harness would have published.
     arm = "fresh-forward" if suite.protocol == "fresh" else "reused-forward"
     arm = arm if arm in report.scores else next(iter(report.scores))
-    earlier = {
-        "manifest": report.manifest.model_dump(),
-        "secrets": record.secrets,
-        "scores": {name: score.model_dump() for name, score in report.scores.items()},
-        "arm": arm,
-        "trials": _trials(report, arm),
-        "drift": drift,
-    }
+    earlier = EarlierRun(
+        manifest=report.manifest,
+        secrets=record.secrets,
+        scores=report.scores,
+        arm=arm,
+        trials=_trials(report, arm),
+        drift=drift,
+    )
     return Repeat(suite, options, earlier)
 
 
-def _trials(report: Report, arm: str) -> list[tuple[str, float, str | None]]:
+def _trials(report: Report, arm: str) -> list[tuple[str, float, Cause | None]]:
     each = report.scores[arm].trials // len(report.tasks)
     ran = {(it.task, it.trial): (it.task, it.reward, it.cause) for it in report.attempts if it.arm == arm}
     return [ran.get((task, trial), (task, 0, "missing")) for task in report.tasks for trial in range(each)]

@@ -23,6 +23,7 @@ from auditor.model.lanes import Lane
 from auditor.model.options import Options
 from auditor.model.suite import Suite
 from auditor.presenting.publishing import publish, write_manifest
+from auditor.record.facts import Facts
 from auditor.record.masking import Masker
 from auditor.record.store import Record
 from auditor.runners.harbor.invoker import HarborInvoker
@@ -59,7 +60,7 @@ class OpenRun:
         return list(dict.fromkeys(it for snapshot in self.snapshots for it in snapshot.drift()))
 
     def note_drift(self) -> None:
-        _add_sentences(self.record, "drift", self.drift())
+        self.record.facts.add_drift(self.drift())
 
 
 Work = Callable[[OpenRun], object]
@@ -148,12 +149,12 @@ def _executor(
 
 def recorded_suite(record: Record) -> Suite:
     """On the very images that the run began with."""
-    suite = Suite.model_validate(record["suite"])
-    if record["manifest"] is None:
+    suite = record.facts.suite
+    if not record.facts.has_manifest:
         return suite
     machines = tuple(
         spec.model_copy(update={"pinned_to": facts.pinned_to}) if facts.kind == "docker" else spec
-        for spec, facts in zip(suite.machines, Manifest(**record["manifest"]).machines, strict=True)
+        for spec, facts in zip(suite.machines, record.facts.manifest.machines, strict=True)
     )
     return suite.model_copy(update={"machines": machines})
 
@@ -169,19 +170,18 @@ def start_run(
     out: str | Path | None,
     progress: Progress | None,
     work: Work,
-    **facts: object,
+    set_facts: Callable[[Facts], None] | None = None,
 ) -> Report:
+    """`set_facts` adds those that only this command has to the new record."""
     suite, options = runnable(suite, options, command)
     folder, masker = new_run_folder(out, suite.name), Masker.for_suite(suite)
     try:
         with closing(Record(folder, masker, create=True)) as record:
-            record["command"], record["run"] = command, os.urandom(6).hex()
-            record["source_checksum"] = source_checksum(suite)
-            left_to_cluster = {"jobs"} - options.model_fields_set if options.cluster is not None else set()
-            record["suite"] = suite.model_dump()
-            record["options"] = options.model_dump(exclude=left_to_cluster)
-            for name, value in facts.items():
-                record[name] = value
+            record.facts.command, record.facts.run = command, os.urandom(6).hex()
+            record.facts.source_checksum = source_checksum(suite)
+            record.facts.suite, record.facts.options = suite, options
+            if set_facts:
+                set_facts(record.facts)
             return carry_out(record, masker, progress, work)
     finally:
         if not (folder / "manifest.json").exists():  # nothing ran, so the folder can be used again
@@ -195,11 +195,11 @@ def carry_out(
     record: Record, masker: Masker, progress: Progress | None, work: Work, accepted: Sequence[Difference] = ()
 ) -> Report:
     """`accepted` is what has changed around the host commands of a run that is resumed."""
-    suite, options = recorded_suite(record), Options.model_validate(record["options"])
+    suite, options = recorded_suite(record), record.facts.options
     progress = progress or Silent()
     progress.phase("Preparing machines", None)
-    is_traced = options.trace and record["command"] in _TRACED_COMMANDS
-    site = site_for(suite, record.folder, record["run"], trace=is_traced)
+    is_traced = options.trace and record.facts.command in _TRACED_COMMANDS
+    site = site_for(suite, record.folder, record.facts.run, trace=is_traced)
     with _sole_writer(record.folder):
         _note_accepted(record, accepted)
         try:
@@ -218,7 +218,7 @@ def carry_out(
                 progress.opened(record.folder)
                 work(run)
         except BaseException:
-            if record["manifest"]:
+            if record.facts.has_manifest:
                 with suppress(Exception):  # the first error is the one to tell
                     publish(record)
             raise
@@ -226,25 +226,20 @@ def carry_out(
         return publish(record)
 
 
-def _add_sentences(record: Record, fact: str, sentences: Sequence[str]) -> None:
-    if sentences:
-        record[fact] = list(dict.fromkeys([*(record[fact] or ()), *sentences]))
-
-
 def _note_accepted(record: Record, accepted: Sequence[Difference]) -> None:
-    _add_sentences(record, "notes", describe_accepted(accepted))
+    record.facts.add_notes(describe_accepted(accepted))
     # Whatever the user says of it, an edited script may have mended a leak half way through.
     scripts = [difference.name for difference in accepted if difference.is_script]
     changes = [f"{name} changed between the run's start and its resumption." for name in scripts]
-    _add_sentences(record, "drift", changes)
+    record.facts.add_drift(changes)
 
 
 def _note_last_reset(record: Record, problems: list[str]) -> None:
     """The terminal may be gone, so the report says it too, until a resumed run has reset the state."""
-    outdated = record["last_reset_problems"] or []
+    outdated = record.facts.last_reset_problems
     if problems or outdated:
-        record["notes"] = [*(note for note in record["notes"] or () if note not in outdated), *problems]
-        record["last_reset_problems"] = problems
+        record.facts.notes = [*(note for note in record.facts.notes if note not in outdated), *problems]
+        record.facts.last_reset_problems = problems
 
 
 @contextmanager
@@ -269,7 +264,7 @@ def _open_machines(
         if "jobs" not in options.model_fields_set:
             # Recorded, so that a resumed run has as many at once as its manifest says.
             options = options.model_copy(update={"jobs": cluster.room})
-            record["options"] = options.model_dump()
+            record.facts.options = options
         yield cluster.ready_snapshots, cluster.run_lane, options
 
 
@@ -290,39 +285,39 @@ def _sole_writer(folder: Path) -> Iterator[None]:
 
 def _pin(run: OpenRun) -> None:
     record, manifest = run.record, make_manifest(run)
-    if record["manifest"] is None:
+    if not record.facts.has_manifest:
         blind_spots = [it for snapshot in run.snapshots for it in snapshot.blind_spots]
-        if record["command"] in _TRACED_COMMANDS:
+        if record.facts.command in _TRACED_COMMANDS:
             blind_spots += [
                 f"What tasks look at was not seen: {it.why_untraced}."
                 for it in run.snapshots
                 if not it.can_trace
             ]
-        record["blind_spots"] = list(dict.fromkeys(blind_spots))
+        record.facts.blind_spots = list(dict.fromkeys(blind_spots))
         notes = [*run.suite.notes, *(it for snapshot in run.snapshots for it in snapshot.notes)]
-        record["notes"] = list(dict.fromkeys([*notes, *(record["notes"] or ())]))
-        record["manifest"] = manifest.model_dump()
+        record.facts.notes = list(dict.fromkeys([*notes, *record.facts.notes]))
+        record.facts.manifest = manifest
         write_manifest(record.folder, manifest)
         return
-    pinned = [machine.pinned_to for machine in Manifest.model_validate(record["manifest"]).machines]
+    pinned = [machine.pinned_to for machine in record.facts.manifest.machines]
     if pinned != [machine.pinned_to for machine in manifest.machines]:
         change = "The host or the image changed between the run's start and its resumption."
-        _add_sentences(record, "drift", [change])
+        record.facts.add_drift([change])
 
 
 def _pin_shared_state(run: OpenRun) -> None:
     """A resumed run would otherwise take what a reset has missed for the state's start."""
     record, now = run.record, run.ready_snapshots[0].shared.start_digests()
-    first = record["shared_starts"]
+    first = record.facts.shared_starts
     if first is None:
-        record["shared_starts"] = now
+        record.facts.shared_starts = now
         return
     changes = [
         f"The shared state {name} is not the same after its `reset` as when the run began."
         for name in now
         if now[name] != first[name]
     ]
-    _add_sentences(record, "drift", changes)
+    record.facts.add_drift(changes)
 
 
 def make_manifest(run: OpenRun) -> Manifest:
@@ -333,8 +328,8 @@ def make_manifest(run: OpenRun) -> Manifest:
         for number, snapshot in enumerate(run.snapshots)
     ]
     return Manifest(
-        run=run.record["run"],
-        command=run.record["command"],
+        run=run.record.facts.run,
+        command=run.record.facts.command,
         version=version("eval-auditor"),
         date=datetime.now(UTC).isoformat(timespec="seconds"),
         suite=suite.name,

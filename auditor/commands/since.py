@@ -14,25 +14,24 @@ from auditor.model.options import Options
 from auditor.model.suite import Suite
 from auditor.record.store import Record
 from auditor.suites.checksums import checksum
-from reports.document import Manifest
 from reports.wording import listed, plural
 
 _NO_ATTEMPT_DEPENDS_ON = ("budget", "max_infra", "model", "harness_commit")
 
 
-def facts_from(earlier: str | Path, suite: Suite, options: Options) -> dict[str, object]:
-    """For the new run's record. Refuses a run whose attempts could not stand for this one's."""
+def token_of(earlier: str | Path, suite: Suite, options: Options) -> str:
+    """What names the earlier run's canaries. Refuses a run whose attempts cannot stand for this one's."""
     if not suite.is_dataset or any(it.outlives_machines for it in suite.machines):
         raise InputError(
             f"{suite.path}: an edit to one of its tasks can change another's result, unlike in a dataset "
             "without mounts or shared state. Leave out --since."
         )
     with open_record(earlier) as record:
-        if record["command"] != "certify" or not record["machine_checksums"]:
+        if record.facts.command != "certify" or not record.facts.machine_checksums:
             raise InputError(
                 f"{earlier} is no certification of a dataset by this version. Leave out --since."
             )
-        then, now = (digests.settings_of(it, 0) for it in (Options(**record["options"]), options))
+        then, now = (digests.settings_of(it, 0) for it in (record.facts.options, options))
         differing = [
             it for it in then | now if then.get(it) != now.get(it) and it not in _NO_ATTEMPT_DEPENDS_ON
         ]
@@ -41,7 +40,7 @@ def facts_from(earlier: str | Path, suite: Suite, options: Options) -> dict[str,
                 f"{earlier} was made with another {listed(differing)}. Give the same options, "
                 "or leave out --since."
             )
-        return {"since": str(Path(earlier).resolve()), "token": record["token"] or record["run"]}
+        return record.facts.token or record.facts.run
 
 
 def note_inputs(run: OpenRun) -> None:
@@ -49,20 +48,20 @@ def note_inputs(run: OpenRun) -> None:
     record = run.record
     if not run.suite.is_dataset:
         return
-    now = input_digests(run.suite, record["token"] or record["run"])
-    if record["machine_checksums"]:
+    now = input_digests(run.suite, record.facts.token or record.facts.run)
+    if record.facts.machine_checksums:
         # A task whose inputs changed during a pause has attempts with the old ones and with the new.
-        then = record["input_digests"] or {}
+        then = record.facts.input_digests
         now = {task: now[task] if then.get(task) == now.get(task) else UNKNOWN for task in then | now}
-    record["input_digests"] = now
-    record["machine_checksums"] = record["machine_checksums"] or list(map(checksum, run.suite.machines))
+    record.facts.input_digests = now
+    record.facts.machine_checksums = record.facts.machine_checksums or list(map(checksum, run.suite.machines))
 
 
 def _identities(record: Record) -> dict[str, tuple[object, ...]]:
     """By task: all that its attempts depend on, apart from the options. Left out where that is not known."""
-    manifest, inputs = Manifest.model_validate(record["manifest"]), record["input_digests"] or {}
+    manifest, inputs = record.facts.manifest, record.facts.input_digests
     machine_of: dict[str, tuple[object, ...]] = {}
-    for facts, machine_checksum in zip(manifest.machines, record["machine_checksums"], strict=True):
+    for facts, machine_checksum in zip(manifest.machines, record.facts.machine_checksums, strict=True):
         enforced = {name for name, limit in facts.limits.items() if limit.enforced}
         identity = (machine_checksum, facts.kind, facts.pinned_to, facts.host, enforced)
         machine_of |= dict.fromkeys(facts.tasks, identity)
@@ -87,19 +86,19 @@ def _stands(recorded: RecordedLane) -> bool:
 def carry_over(run: OpenRun) -> None:
     """Copies their lanes into the record, which then answers for them as it does after a pause."""
     record, machine_of = run.record, {task.id: task.machine for task in run.suite.tasks}
-    if not record["since"] or record["has_carried"]:
+    if not record.facts.since or record.facts.has_carried:
         return
-    with open_record(record["since"]) as earlier:
+    with open_record(record.facts.since) as earlier:
         then, now = _identities(earlier), _identities(record)
-        is_usable = earlier["tasks_apart"] and not earlier["drift"]
+        is_usable = earlier.facts.tasks_apart and not earlier.facts.drift
         same = {task for task in now if then.get(task) == now[task]} if is_usable else set()
         for recorded in filter(_stands, earlier.history.lanes):
             tasks = [step.task for step in recorded.lane.runs]
             if same.issuperset(tasks):
                 _copy(earlier, recorded, record, machine_of[tasks[0]])
-        name = earlier["run"]
+        name = earlier.facts.run
     note = f"The attempts of {plural(len(same), 'unchanged task')} were taken from the run {name}."
-    record["notes"], record["has_carried"] = [*record["notes"], note], True
+    record.facts.notes, record.facts.has_carried = [*record.facts.notes, note], True
 
 
 def _copy(earlier: Record, recorded: RecordedLane, record: Record, machine: int) -> None:

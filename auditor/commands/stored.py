@@ -15,7 +15,7 @@ from reports.document import Report
 def open_record(run: str | Path, masker: Masker | None = None) -> Iterator[Record]:
     folder = Path(run)
     with closing(Record(folder.parent if folder.is_file() else folder, masker)) as record:
-        if record["manifest"] is None:
+        if not record.facts.has_manifest:
             raise InputError(
                 f"{folder} ended before its first task, so it holds nothing. Start the run again."
             )

@@ -14,17 +14,15 @@ from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from pydantic import BaseModel
-
 from auditor.commands.host_commands import describe_host_scripts, host_scripts
 from auditor.commands.host_files import NamedFiles, code_and_settings_in, is_script, text_of
 from auditor.errors import AuditError, InputError
 from auditor.model.options import Options
 from auditor.model.suite import Suite
+from auditor.record.facts import Surroundings
 from auditor.record.store import Record
 from reports.wording import listed
 
-_FACT = "surroundings"
 _UNRECORDED = "unrecorded"
 _MOST_DIFFERENCES_SHOWN = 20
 _SET_BY_EACH_SHELL = ("_", "PWD", "OLDPWD", "SHLVL")
@@ -39,17 +37,6 @@ _SESSION_VARIABLE = re.compile(
     r"|SSH_(CLIENT|CONNECTION|TTY|AUTH_SOCK|AGENT_PID)|GPG_TTY|XDG_(SESSION_.*|VTNR|SEAT)|MOTD_SHOWN"
     r"|SUDO_COMMAND|SECURITYSESSIONID|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID|WSL_INTEROP"
 )
-
-
-class Surroundings(BaseModel):
-    """Digests, by name. The record stores it, so fields are only ever added."""
-
-    salt: str
-    identity: dict[str, str]
-    variables: dict[str, str]
-    files: dict[str, str]
-    written: list[str] = []
-    """Files that changed while the run went on. They are its state or its output, and are not compared."""
 
 
 class Difference(NamedTuple):
@@ -136,14 +123,15 @@ def recording_surroundings(record: Record, suite: Suite, options: Options) -> It
     salt = os.urandom(16).hex()
     present = _Present(suite, options, salt)
     nearby = [path for folder in present.folders for path in code_and_settings_in(folder)]
+    earlier = record.facts.surroundings
     start = Surroundings(
         salt=salt,
         identity=present.identity(),
         variables=present.variables(),
         files=present.files(nearby),
-        written=(record[_FACT] or {}).get("written", []),
+        written=earlier.written if earlier else [],
     )
-    record[_FACT] = start.model_dump()
+    record.facts.surroundings = start
     try:
         yield
     finally:
@@ -153,16 +141,16 @@ def recording_surroundings(record: Record, suite: Suite, options: Options) -> It
         written = [path for path in changed if not (present.is_named_script(path) or os.path.islink(path))]
         start.written = sorted({*start.written, *written})
         with suppress(AuditError):  # on a full disk, these files are merely compared too
-            record[_FACT] = start.model_dump()
+            record.facts.surroundings = start
 
 
 def differences(record: Record, suite: Suite, options: Options) -> list[Difference]:
     """`suite` and `options` are what is about to run."""
     if not host_scripts(suite, options):
         return []
-    if record[_FACT] is None:
+    then = record.facts.surroundings
+    if then is None:
         return [Difference(_UNRECORDED, "The run did not record what its commands on this host were given.")]
-    then = Surroundings.model_validate(record[_FACT])
     present = _Present(suite, options, then.salt)
     found = [
         Difference(name, f"The {name} is not the one that the run had.")
@@ -196,7 +184,7 @@ def refuse_differences(
     ]
     if not refused:
         return found
-    if record[_FACT] is None:
+    if record.facts.surroundings is None:
         lines = [
             f"{record.folder} did not record the variables and scripts that these commands had, so they "
             "might now reach other data. Nothing was run.",

@@ -2,25 +2,18 @@
 
 import threading
 from dataclasses import replace
-from typing import NamedTuple
 
 from auditor.model.lanes import HARNESS_ID, RESET_ID, Disturbed, Lane
+from auditor.record.facts import Disturbance
 from auditor.record.store import Record
 
 _NAMES = {HARNESS_ID: "the harness", RESET_ID: "the suite's `reset`"}
 
 
-class _Entry(NamedTuple):
-    machine: int
-    subject: str
-    outside: list[str]
-    executions: int
-
-
 class Disturbances:
     def __init__(self, record: Record) -> None:
         self._record, self._lock = record, threading.Lock()
-        self._entries = [_Entry(**stored) for stored in record["disturbances"] or ()]
+        self._entries = record.facts.disturbances
 
     @property
     def executions(self) -> int:
@@ -31,9 +24,16 @@ class Disturbances:
         name = _NAMES.get(disturbed.subject, disturbed.subject)
         note = f"Our tracing may have disturbed {name}, so that was discarded and run again. {disturbed.why}"
         with self._lock:
-            self._entries.append(_Entry(machine, disturbed.subject, list(disturbed.outside), executions))
-            self._record["disturbances"] = [entry._asdict() for entry in self._entries]
-            self._record["notes"] = list(dict.fromkeys([*(self._record["notes"] or ()), note]))
+            self._entries.append(
+                Disturbance(
+                    machine=machine,
+                    subject=disturbed.subject,
+                    outside=list(disturbed.outside),
+                    executions=executions,
+                )
+            )
+            self._record.facts.disturbances = self._entries
+            self._record.facts.add_notes([note])
 
     def sparing(self, lane: Lane) -> Lane:
         """The lane as it is to be run now."""
@@ -43,5 +43,5 @@ class Disturbances:
         """What the discarded attempts used beyond their machines, which no untraced attempt can show."""
         return [name for entry in self._on(machine) for name in entry.outside]
 
-    def _on(self, machine: int) -> list[_Entry]:
+    def _on(self, machine: int) -> list[Disturbance]:
         return [entry for entry in self._entries if entry.machine == machine]

@@ -19,7 +19,6 @@ from auditor.model.lanes import (
     Attempt,
     BudgetSpent,
     Disturbed,
-    Inspect,
     Item,
     Lane,
     LaneResult,
@@ -27,7 +26,6 @@ from auditor.model.lanes import (
     Result,
     Setback,
 )
-from auditor.record import format_1
 from auditor.record.store import Record
 from auditor.runners.lane_runner import LaneListener
 
@@ -140,9 +138,7 @@ class Executor:
         with self._lock:
             occurrence = self._requests[key]
             self._requests[key] += 1
-        tries = self.record.tries(key, occurrence)
-        if not any(isinstance(run, Inspect) for run in lane.runs):  # format 1 did not keep their scripts
-            tries = [*self.record.tries(format_1.key_of(lane), occurrence), *tries]
+        tries = self.record.tries_of(lane, occurrence)
         finished = [it for it in tries if _is_finished(it, lane)] or [self.run_anew(lane, key, occurrence)]
         # The dead machine's attempt keeps its 0 in the score. Its lane runs once more, for evidence only.
         has_died = any(it.cause == "machine_died" for it in finished[0].attempts)

@@ -1,7 +1,7 @@
 """How a run is to be made. The record stores it, so fields are only ever added."""
 
 import os
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -40,6 +40,11 @@ class Options(Frozen):
     memory_price: float | None = Field(None, ge=0)
     cluster: str | None = None
     """The address of a Ray cluster. Then `jobs`, unless it is given, is what the cluster holds."""
+
+    def as_stored(self) -> dict[str, Any]:
+        """Every value, so that a later default changes no run. A cluster may still set `jobs`."""
+        is_left_open = self.cluster is not None and "jobs" not in self.model_fields_set
+        return self.model_dump(exclude={"jobs"} if is_left_open else None)
 
     def with_default_trials(self, trials: int) -> "Options":
         return self.model_copy(update={"trials": self.trials or trials})

@@ -14,7 +14,6 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 from pydantic import BaseModel
 
 from auditor.certify import digests
-from auditor.model.suite import Suite
 from auditor.presenting.task_names import masked_names
 from auditor.record.masking import Masker
 from auditor.record.store import Record
@@ -33,9 +32,9 @@ class Boundary:
 
     @classmethod
     def of_record(cls, record: Record) -> "Boundary":
-        suite = Suite.model_validate(record["suite"])
+        suite = record.facts.suite
         masker = Masker.for_suite(suite)
-        masker.learn(record["options"], record.secrets)
+        masker.learn(record.facts.options.as_stored(), record.secrets)
         return cls(masker, [*(task.id for task in suite.tasks), *suite.not_audited, *suite.excluded])
 
     def text(self, text: str) -> str:

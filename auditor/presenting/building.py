@@ -4,13 +4,10 @@ import os
 import shlex
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
 
 from auditor.agents.agent import REPLAY
 from auditor.model.history import RecordedLane
 from auditor.model.lanes import Attempt
-from auditor.model.options import Options
-from auditor.model.suite import Suite
 from auditor.order.arms import ALONE, FRESH_ARMS, REUSED_ARMS
 from auditor.order.evidence import presence
 from auditor.order.verdict import check
@@ -21,12 +18,11 @@ from auditor.presenting.contacts import contacts_of
 from auditor.presenting.figures import cost_of, earlier_of, sweep_of
 from auditor.presenting.findings import findings_of
 from auditor.presenting.leftovers import LeftoverTable
-from auditor.record import format_1
 from auditor.record.store import Record
 from auditor.scoring.statistics import Trial, paired_difference, score
 from reports import document
 from reports.causes import causes_of
-from reports.document import Finding, Manifest, Report, Stay, Timeline
+from reports.document import Finding, Report, Stay, Timeline
 from reports.wording import explain_command
 
 RESUMED = "resumed"
@@ -59,19 +55,16 @@ def public_path(path: Path) -> str:
     return f"./{text}" if text.startswith("-") else text
 
 
-def conclusions_of(record: Record) -> dict[str, Any] | None:
-    """None until the run has finished. A certification's order audit concludes before the rest of it does."""
-    conclusions: dict[str, Any] | None = record["conclusions"]
-    return None if record["command"] == "certify" and "checks" not in (conclusions or ()) else conclusions
-
-
 def build_report(record: Record, include_output: bool | None = None) -> Report:
     """With the tasks' own ids, and so not yet fit to publish: `public_report` is."""
-    manifest = Manifest.model_validate(record["manifest"])
-    conclusions, history = conclusions_of(record), record.history
-    report = Report(kind=manifest.command, name=manifest.suite, **(conclusions or {}))
+    manifest = record.facts.manifest
+    conclusions, history = record.facts.conclusions, record.history
+    report = Report(
+        kind=manifest.command, name=manifest.suite, **(conclusions.for_report() if conclusions else {})
+    )
     report.manifest, report.tasks = manifest, [task.id for task in manifest.tasks]
-    report.blind_spots, report.notes = record["blind_spots"], [*record["notes"], *report.notes]
+    report.blind_spots = [*record.facts.blind_spots, *report.blind_spots]
+    report.notes = [*record.facts.notes, *report.notes]
     conclusion = check(history) if history.plan else None
     findings = findings_of(record, conclusion) if conclusion or conclusions else []
     report.findings = [
@@ -79,12 +72,13 @@ def build_report(record: Record, include_output: bool | None = None) -> Report:
     ]
     if conclusion:
         add_conclusion(report, history, conclusion)
-    elif manifest.command in ("order", "certify"):
-        report.blind_spots += format_1.ORDER_BLIND_SPOTS if conclusions and "hunt" in conclusions else ()
+    if conclusions and conclusions.outdated_because and report.verdict == "inconclusive":
+        next_step = f"Complete it with `audit resume {quoted_folder(record.folder)}`."
+        report.reasons = [f"{conclusions.outdated_because} {next_step}"]
     if manifest.command == "certify":
         report.blind_spots += CERTIFY_BLIND_SPOTS
         if conclusions:  # its checks have the last word
-            report.verdict, report.reasons = conclusions["verdict"], conclusions["reasons"]
+            report.verdict, report.reasons = conclusions.verdict, conclusions.reasons
     if conclusions is None:
         # A confirmed finding stands, whatever else would have come.
         is_contaminated = manifest.command == "order" and report.verdict == "contaminated"
@@ -103,32 +97,31 @@ def build_report(record: Record, include_output: bool | None = None) -> Report:
     report.causes = causes_of(report.findings)
     report.points_at_stake = _points_at_stake(report.findings, len(report.tasks))
 
-    planned: dict[PlannedAttempt, Attempt | None] = dict.fromkeys(map(tuple, record["planned"] or ()))
+    planned: dict[PlannedAttempt, Attempt | None] = dict.fromkeys(record.facts.planned)
     if include_output is None:
-        include_output = record["options"]["include_output"]
+        include_output = record.facts.options.include_output
     carriers = {leftover.key for it in findings for leftover in it.carriers}
     places = _add_attempts(report, record, planned, carriers, bool(include_output))
     if conclusion:
         report.contacts = contacts_of(conclusion, record.shown, places)
-    if record["options"]["agent"].startswith(REPLAY):
+    if record.facts.options.agent.startswith(REPLAY):
         scored = filter(None, planned.values()) if report.kind == "rerun" else ()
-        report.replays = replays.replays_of(Suite.model_validate(record["suite"]), scored)
-        report.blind_spots += [replays.BLIND_SPOT] * any(
-            it["name"] for task in record["suite"]["tasks"] for it in task["recordings"]
-        )
+        report.replays = replays.replays_of(record.facts.suite, scored)
+        if any(recording.name for task in record.facts.suite.tasks for recording in task.recordings):
+            report.blind_spots.append(replays.BLIND_SPOT)
     arms = _trials_by_arm(planned)
     _add_scores(report, arms)
     if report.kind == "sweep" and arms:
         report.sweep = sweep_of(arms, manifest.machines)
-    if arms and (earlier := record["earlier"]):
+    if arms and (earlier := record.facts.earlier):
         report.earlier = earlier_of(earlier, arms["fresh"], manifest)
-    report.machine_cost = cost_of(report, Options.model_validate(record["options"]))
+    report.machine_cost = cost_of(report, record.facts.options)
     return report
 
 
 def _verify_command(record: Record) -> str:
-    suite = record["suite"]
-    words = suite.get("chosen_with") or [public_path(Path(suite["path"]))]
+    suite = record.facts.suite
+    words = suite.chosen_with or [public_path(Path(suite.path))]
     card = public_path(record.folder / "card.json")
     return shlex.join(["audit", "certify", "--verify", card, *words])
 

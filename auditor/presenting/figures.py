@@ -1,8 +1,7 @@
 """The figures that only some runs have: a sweep's levels, a rerun's comparison, machine cost."""
 
-from typing import Any
-
 from auditor.model.options import Options
+from auditor.record.facts import EarlierRun
 from auditor.scoring.cost import MachineUse, Prices, machine_cost
 from auditor.scoring.statistics import Trial, paired_difference, tally_by_task
 from reports.document import Cost, Earlier, MachineFacts, Manifest, Report, Sweep, SweepFlip, SweepLevel
@@ -32,15 +31,15 @@ def sweep_of(arms: dict[str, list[Trial]], machines: list[MachineFacts]) -> Swee
     return Sweep(levels=levels, flips=flips)
 
 
-def earlier_of(stored: dict[str, Any], fresh: list[Trial], now: Manifest) -> Earlier:
-    then = Manifest.model_validate(stored["manifest"])
+def earlier_of(stored: EarlierRun, fresh: list[Trial], now: Manifest) -> Earlier:
+    then = stored.manifest
     return Earlier(
         run=then.run,
         date=then.date,
-        scores=stored["scores"],
-        compared_arm=stored["arm"],
-        fresh_minus_earlier=paired_difference(fresh, [Trial(*it) for it in stored["trials"]]),
-        drift=[*stored["drift"], *_drift(then, now)],
+        scores=stored.scores,
+        compared_arm=stored.arm,
+        fresh_minus_earlier=paired_difference(fresh, [Trial(*it) for it in stored.trials]),
+        drift=[*stored.drift, *_drift(then, now)],
     )
 
 

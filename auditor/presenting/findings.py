@@ -30,15 +30,15 @@ class Reproducible(NamedTuple):
 
 
 def findings_of(record: Record, conclusion: Conclusion | None = None) -> list[Reproducible]:
-    """Confirmed ones first. A finished run of format 1 stored its own."""
+    """Confirmed ones first."""
     if record.history.plan is None:
         return _stored(record)
     conclusion = conclusion or check(record.history)
-    found = []
+    found, likely_by_suspect = [], record.facts.likely_carriers
     for proof in conclusion.findings:
         lane = _lane(proof.evidence, proof.suspect.target, proof.exposed)
         carriers = [leftover for it in proof.carriers or () for leftover in it.leftovers]
-        likely = [Resource(**it) for it in (record["likely_carriers"] or {}).get(str(proof.number), ())]
+        likely = likely_by_suspect.get(proof.number)
         finding = confirmed(proof, record, likely or changed_in_memory(proof))
         found.append(Reproducible(finding, proof.suspect.flip, lane, carriers))
     for lead in conclusion.open_flips:
@@ -55,18 +55,18 @@ def _lane(evidence: Evidence, target: str, treatment: Treatment) -> Lane:
 
 
 def _stored(record: Record) -> list[Reproducible]:
-    found = []
-    for data in (record["conclusions"] or {}).get("findings", ()):
-        finding, proof = Finding(**data), record["proofs"][data["id"]]
+    """Without a plan nothing can be derived from the history, so only ready-made findings are left."""
+    found, conclusions = [], record.facts.conclusions
+    for stored in conclusions.stored_findings if conclusions else ():
+        finding = stored.finding
         sources = After(tuple(finding.sequence or finding.sources), finding.survives_fresh, "idle")
-        lane = lane_for(proof["machine"], Capabilities(), finding.target, sources, "other")
-        carriers = list(map(record.leftover, proof["carriers"]))
-        found.append(Reproducible(finding, Flip(finding.effect, proof["reward"]), lane, carriers))
+        lane = lane_for(stored.machine, Capabilities(), finding.target, sources, "other")
+        found.append(Reproducible(finding, stored.flip, lane, list(map(record.leftover, stored.carriers))))
     return found
 
 
 def confirmed(proof: Proof, record: Record, likely: Sequence[Resource] = ()) -> Finding:
-    suspect, evidence, shown, manifest = proof.suspect, proof.evidence, record.shown, record["manifest"]
+    suspect, evidence, shown, manifest = proof.suspect, proof.evidence, record.shown, record.facts.manifest
     carriers = [_shown(it, evidence, shown) for it in proof.carriers or ()]
     resources = []
     for carrier, it in zip(proof.carriers or (), carriers, strict=True):
@@ -92,7 +92,7 @@ def confirmed(proof: Proof, record: Record, likely: Sequence[Resource] = ()) -> 
         replay="",  # it names the run folder, so it is filled in wherever that now lies
     )
     finding.summary = summary(finding, carriers, suspect.wait != "none")
-    is_fresh = manifest["protocol"] == "fresh" and not manifest.get("harness")
+    is_fresh = manifest.protocol == "fresh" and not manifest.harness
     finding.remedy = remedy(finding, carriers, evidence.capabilities.has_reset, is_fresh)
     if evidence.capabilities.reused_channels and not carriers:
         finding.summary, finding.remedy = through_harbors_sandbox(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, TypeVar
 
-from auditor.model.history import Capabilities, Carrier, Flip, OrderPlan, Suspect
+from auditor.model.history import Carrier, Flip, Suspect
 from auditor.model.lanes import Attempt, Inspect, Lane, NewMachine, Probe, Remove, Require, Reset, Run, Step
 from probes.canonical import as_data
 from probes.leftovers import Leftover
@@ -43,9 +43,7 @@ def encode_lane(lane: Lane) -> dict[str, Any]:
 
 
 def decode_lane(data: dict[str, Any]) -> Lane:
-    steps = tuple(decode_step(step) for step in data["steps"] if step["step"] != "Hold")
-    if len(steps) < len(data["steps"]):
-        data = data | {"purpose": "restored"}
+    steps = tuple(map(decode_step, data["steps"]))
     return _made(Lane, data, steps=steps, offsets=tuple(data.get("offsets", ())))
 
 
@@ -55,28 +53,11 @@ def encode_attempt(attempt: Attempt) -> dict[str, Any]:
 
 
 def decode_attempt(data: dict[str, Any]) -> Attempt:
-    data = {name: value for name, value in data.items() if name not in ("is_rerun", "kept")}
     return _made(Attempt, data, usage=data["usage"] and Usage(**data["usage"]))
-
-
-def encode_plan(plan: OrderPlan) -> dict[str, Any]:
-    return vars(plan) | {"machines": [it._asdict() for it in plan.machines]}
-
-
-def _decode_traits(data: dict[str, Any]) -> Capabilities:
-    return Capabilities(**{name: tuple(it) if isinstance(it, list) else it for name, it in data.items()})  # type: ignore[arg-type]
-
-
-def decode_plan(data: dict[str, Any]) -> OrderPlan:
-    machines = tuple(map(_decode_traits, data["machines"]))
-    data = {"allowance": max(600, len(data["arms"]) + 6 * len(data["machine_of"]))} | data
-    arms, left_out = tuple(map(tuple, data["arms"])), tuple(data.get("left_out", ()))
-    return _made(OrderPlan, data, machines=machines, arms=arms, left_out=left_out)
 
 
 def decode_suspect(data: dict[str, Any]) -> Suspect:
     sources, offsets = tuple(data["sources"]), tuple(data.get("offsets", ()))
-    data = {name: value for name, value in data.items() if name != "restored_from"}
     return _made(Suspect, data, flip=Flip(**data["flip"]), sources=sources, offsets=offsets)
 
 

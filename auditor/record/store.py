@@ -9,7 +9,7 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,29 +17,28 @@ from typing import Any, NamedTuple
 from auditor.errors import AuditError, InputError
 from auditor.model.history import Carrier, History, OrderPlan, RecordedLane, Suspect
 from auditor.model.lanes import Attempt, Lane
-from auditor.record import encoding, format_1
+from auditor.record import encoding, migrations
+from auditor.record.facts import Facts
 from auditor.record.masking import Masker
 from auditor.suites.folders import RECORD_FILE
 from probes.canonical import as_data
-from probes.encoding import decode, encode, format_1_id
+from probes.encoding import decode, encode
 from probes.leftovers import Leftover
 from probes.tracing.looks import Trace
 
-FORMAT = 2
+FORMAT = 3
 OUTPUT_KEPT_IN_MEMORY = 2000
-_SCHEMA_OF_EVERY_FORMAT = """
+_SCHEMA = """
 create table facts (name text primary key, value text not null);
 create table leftovers (id integer primary key, data text not null, shown text not null);
 create table contents (digest text primary key, data blob not null);
-"""
-_HISTORY_SCHEMA = """
 create table lanes (id integer primary key, key text not null, occurrence integer not null,
                     data blob not null);
 create table attempts (id integer primary key, lane integer not null, data text not null,
                        output blob not null, trace blob);
 create table probes (id integer primary key, attempt integer not null, data text not null, reset_trace blob);
 create table faults (id integer primary key, lane integer not null, text text not null);
-create table ended_lanes (lane integer primary key);
+create table ended_lanes (lane integer primary key, seconds real not null default 0);
 create table suspects (id integer primary key, data text not null);
 create table carriers (suspect integer primary key, data text not null);
 """
@@ -58,7 +57,7 @@ class Record:
         """Opens for reading unless a masker is given. A reader sees the run as it was at this moment."""
         self.folder, self._path, self._masker = folder, folder / RECORD_FILE, masker
         self._lock = threading.RLock()
-        self._facts: dict[str, str] = {}
+        self.facts = Facts(folder, {}, self._write_fact)
         self._leftovers: dict[int, Leftover] = {}
         self._numbers: dict[str, int] = {}
         self._attempts: dict[int, Attempt] = {}
@@ -84,35 +83,39 @@ class Record:
         if self._masker:
             db.executescript("pragma journal_mode = wal; pragma synchronous = normal;")
         if create:
-            schema = f"{_SCHEMA_OF_EVERY_FORMAT} {_HISTORY_SCHEMA} pragma user_version = {FORMAT};"
-            db.executescript(f"begin; {schema} commit;")
+            db.executescript(f"begin; {_SCHEMA} pragma user_version = {FORMAT}; commit;")
+        if not self._masker and self._format() < FORMAT:
+            # A reader must not change the file, so it migrates a copy, which SQLite removes at the end.
+            with closing(db):
+                self._db = sqlite3.connect("", check_same_thread=False)
+                db.backup(self._db)
         # One transaction, so that a run which is still being written is read as of one moment.
-        with db:
-            db.execute("begin")
-            (found,) = db.execute("pragma user_version").fetchone()
-            if found == 0:
-                raise InputError(f"{self.folder} holds nothing yet. Wait for its run, or start it again.")
-            if found > FORMAT:
-                raise InputError(
-                    f"{self._path} has format {found}, and this version reads up to {FORMAT}. "
-                    "Upgrade eval-auditor."
-                )
-            if found == 1:
-                format_1.migrate(db, _HISTORY_SCHEMA, in_place=bool(self._masker))
-                if self._masker:
-                    db.execute(f"pragma user_version = {FORMAT}")
+        with self._db:
+            self._db.execute("begin")
+            if (found := self._format()) < FORMAT:
+                migrations.migrate(self._db, found)
+                self._db.execute(f"pragma user_version = {FORMAT}")
             self._load()
-        self._teach_masker(self["options"])
+        if self.facts.has_options:
+            self._teach_masker(self.facts.options.as_stored())
+
+    def _format(self) -> int:
+        found: int = self._db.execute("pragma user_version").fetchone()[0]
+        if found == 0:
+            raise InputError(f"{self.folder} holds nothing yet. Wait for its run, or start it again.")
+        if found > FORMAT:
+            raise InputError(
+                f"{self._path} has format {found}, and this version reads up to {FORMAT}. "
+                "Upgrade eval-auditor."
+            )
+        return found
 
     def _load(self) -> None:
         rows, history, find = self._db.execute, self.history, self._leftovers.__getitem__
-        self._facts = dict(rows("select name, value from facts"))
+        self.facts.texts.update(rows("select name, value from facts"))
         self._digests = {digest for (digest,) in rows("select digest from contents")}
         for number, data, shown in rows("select id, data, shown from leftovers"):
-            stored = json.loads(data)
-            self._remember(number, decode(stored), Shown(*json.loads(shown)))
-            if isinstance(stored, list):
-                self._numbers[format_1_id(stored)] = number
+            self._remember(number, decode(json.loads(data)), Shown(*json.loads(shown)))
         lanes = {}
         for number, key, occurrence, data in rows("select * from lanes order by id"):
             lane = encoding.decode_lane(json.loads(zlib.decompress(data)))
@@ -126,8 +129,8 @@ class Record:
             self._note_probe(number, json.loads(data), trace and Trace.from_bytes(trace))
         for place, text in rows("select lane, text from faults order by id"):
             lanes[place].faults.append(text)
-        for (place,) in rows("select lane from ended_lanes"):
-            lanes[place].has_ended = True
+        for place, seconds in rows("select lane, seconds from ended_lanes"):
+            lanes[place].has_ended, lanes[place].seconds = True, seconds
         for (data,) in rows("select data from suspects order by id"):
             history.suspects.append(encoding.decode_suspect(json.loads(data)))
         for suspect, data in rows("select suspect, data from carriers"):
@@ -155,25 +158,22 @@ class Record:
         with self._lock:
             return self._db.execute(query, values).fetchall()
 
-    def __setitem__(self, name: str, value: object) -> None:
+    def _write_fact(self, name: str, value: Any) -> None:
         text = json.dumps(value)
         if name == "options":
             self._teach_masker(value)
         with self._writing() as db:
             self._note_secrets(value)
             db.execute("replace into facts values (?, ?)", (name, text))
-        self._facts[name] = text
+        self.facts.texts[name] = text
         if name in ("order_plan", "drift", "budget_ended", "used_channels"):
             self._note_facts()
-
-    def __getitem__(self, name: str) -> Any:
-        """None if it was never set."""
-        return json.loads(self._facts.get(name, "null"))
 
     @property
     def secrets(self) -> list[str]:
         """Those that it holds unmasked, and those that the run which it repeats does."""
-        return [*(self["secrets"] or ()), *(self["earlier"] or {}).get("secrets", ())]
+        earlier = self.facts.earlier
+        return [*self.facts.secrets, *(earlier.secrets if earlier else ())]
 
     def _note_secrets(self, data: object) -> None:
         """Call it while writing anything unmasked, such as a task's id or a path that must stay exact.
@@ -182,25 +182,24 @@ class Record:
         holds anyway is noted, so no other secret of the host reaches the disk.
         """
         if self._masker and (found := self._masker.found_in(data)):
-            text = json.dumps(sorted(found.union(self["secrets"] or ())))
+            text = json.dumps(sorted(found.union(self.facts.secrets)))
             self._db.execute("replace into facts values ('secrets', ?)", (text,))
-            self._facts["secrets"] = text
+            self.facts.texts["secrets"] = text
 
     def _teach_masker(self, options: Any) -> None:
         if self._masker and options:
             self._masker.learn(options, self.secrets)
 
     def _note_facts(self) -> None:
-        history, plan = self.history, self["order_plan"]
-        history.plan = plan and encoding.decode_plan(plan)
-        history.drift, history.budget_ended = self["drift"] or [], bool(self["budget_ended"])
-        history.used_channels = self["used_channels"] or []
+        history, facts = self.history, self.facts
+        history.plan, history.budget_ended = facts.order_plan, facts.budget_ended
+        history.drift, history.used_channels = facts.drift, facts.used_channels
 
     def set_plan(self, plan: OrderPlan) -> None:
-        self["order_plan"] = encoding.encode_plan(plan)
+        self.facts.order_plan = plan
 
     def note_end_of_budget(self) -> None:
-        self["budget_ended"] = True
+        self.facts.budget_ended = True
 
     def has(self, digest: str) -> bool:
         return digest in self._digests
@@ -224,6 +223,11 @@ class Record:
         """Each try at one request for a lane."""
         return list(self._tries.get((key, occurrence), ()))
 
+    def tries_of(self, lane: Lane, occurrence: int) -> list[RecordedLane]:
+        """As `tries`, with those that an earlier version recorded under another key."""
+        keys = [*migrations.former_keys(lane), lane.key]
+        return [recorded for key in keys for recorded in self.tries(key, occurrence)]
+
     def begin_lane(self, lane: Lane, key: str = "", occurrence: int = 0) -> RecordedLane:
         """With a key, `tries` finds it again."""
         with self._lock:
@@ -241,7 +245,7 @@ class Record:
 
     def end_lane(self, lane: RecordedLane) -> None:
         with self._writing() as db:
-            db.execute("insert into ended_lanes values (?)", (lane.id,))
+            db.execute("insert into ended_lanes values (?, ?)", (lane.id, lane.seconds))
         lane.has_ended = True
 
     def add_fault(self, lane: RecordedLane, text: str) -> None:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from probes.encoding import decode, encode, format_1_id
+from auditor.record.migrations import format_1_id, format_1_leftover
+from probes.encoding import decode, encode
 from probes.files import Entry
 from probes.leftovers import Leftover
 
@@ -31,7 +32,7 @@ FLAG = Leftover("file", "/flag", "added", files=(("/flag", Entry("file", 0o644, 
 @pytest.mark.parametrize(("text", "version"), FORMAT_1, ids=["file", "package", "port"])
 def test_a_row_of_format_1_keeps_its_old_id_and_survives_a_round_trip(text, version):
     row = json.loads(text)
-    leftover = decode(row)
+    leftover = decode(format_1_leftover(row))
     assert format_1_id(row) == f"{version}:{leftover.key}"
     again = decode(json.loads(json.dumps(encode(leftover))))
     assert (repr(again), hash(again)) == (repr(leftover), hash(leftover))

@@ -83,4 +83,4 @@ def test_a_resumed_run_knows_what_not_to_trace(tmp_path):
         auditor.order(suite, options, out=tmp_path / "run", progress=Interrupting())
     assert run_audit(["resume", "run"], tmp_path).status == 0
     with closing(Record(tmp_path / "run")) as record:
-        assert [entry["subject"] for entry in record["disturbances"]] == ["listens"]
+        assert [entry.subject for entry in record.facts.disturbances] == ["listens"]

@@ -97,7 +97,7 @@ def rerun(out: str | None, dry_run: bool, accepted: tuple[str, ...], **given: An
     else:
         suite = options.take_suite(given)
         suite, settings = with_agent(suite, auditor.Options(**options.chosen(given)), is_scored=True)
-        job = Repeat(suite, settings.with_default_trials(DEFAULT_TRIALS), {})
+        job = Repeat(suite, settings.with_default_trials(DEFAULT_TRIALS))
         if dry_run:
             echo_lines(describe_fresh(job.suite, job.options))
     if not dry_run:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import accumulate, groupby
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from auditor.execution.cluster.connection import Connection, WorkerLost
 from auditor.execution.executor import LaneLost
@@ -32,7 +32,10 @@ class ReservedWorker(NamedTuple):
 
 class Dispatcher:
     def __init__(
-        self, connection: Connection, contents: Contents, remark: Callable[[str, str], None]
+        self,
+        connection: Connection,
+        contents: Contents,
+        remark: Callable[[Literal["notes", "drift"], str], None],
     ) -> None:
         """`remark` adds a sentence to a fact of the record."""
         self._connection, self._contents, self._remark = connection, contents, remark

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from auditor.agents.agent import Agent
 from auditor.errors import ImageError, MachineError
@@ -78,15 +78,14 @@ def open_cluster(suite: Suite, options: Options, site: Site, record: Record) -> 
     masker, lock = Masker.for_suite(suite), threading.Lock()
     agent, tasks = Agent(options.agent, options.timeouts), {task.id: task for task in suite.tasks}
 
-    def remark(fact: str, text: str) -> None:
+    def remark(fact: Literal["notes", "drift"], text: str) -> None:
         """Goes to the record at once, so that an interruption loses none."""
         with lock:
-            known, text = record[fact] or [], masker.text(text)
-            if text not in known:
-                record[fact] = [*known, text]
+            add = record.facts.add_notes if fact == "notes" else record.facts.add_drift
+            add([masker.text(text)])
 
     def next_step() -> str:
-        again = f"go on with `audit resume {record.folder}`" if record["manifest"] else "run again"
+        again = f"go on with `audit resume {record.folder}`" if record.facts.has_manifest else "run again"
         return f"When that is mended, {again}."
 
     def stand_in(number: int, first: Description | ImageError) -> ReadySnapshot:
@@ -107,7 +106,11 @@ def open_cluster(suite: Suite, options: Options, site: Site, record: Record) -> 
 
     with closing(Connection(options.cluster, next_step)) as connection:
         dispatcher = Dispatcher(connection, record, remark)
-        earlier = [it["pinned_to"] for it in record["manifest"]["machines"]] if record["manifest"] else []
+        earlier = (
+            [machine.pinned_to for machine in record.facts.manifest.machines]
+            if record.facts.has_manifest
+            else []
+        )
         firsts, room = connection.request("prepare", suite, options, site, earlier)
         dispatcher.record_notes()
         ready_snapshots = [stand_in(number, it) for number, it in enumerate(firsts)]
