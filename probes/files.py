@@ -95,8 +95,6 @@ class Placement(NamedTuple):
     path: str
     entry: Entry | None
     data: bytes = b""
-    is_only_time: bool = False
-    """The path holds the entry already, and needs only its time."""
 
 
 def entry_from(

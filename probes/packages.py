@@ -72,9 +72,16 @@ def _paragraphs(registry: str, data: bytes) -> dict[str, str]:
     return found
 
 
-def splice(registry: str, data: bytes, stanzas: Collection[Stanza]) -> bytes:
-    """A shared registry with just these packages' paragraphs replaced."""
-    paragraphs = _paragraphs(registry, data) | {stanza.package: stanza.text for stanza in stanzas}
+def with_original_paragraphs(registry: str, data: bytes, original: bytes, packages: Collection[str]) -> bytes:
+    """A shared registry in which these packages are as in the original, and all others as they are now."""
+    paragraphs, originals = _paragraphs(registry, data), _paragraphs(registry, original)
+    for package in packages:
+        if package in originals:
+            paragraphs[package] = originals[package]
+        else:
+            paragraphs.pop(package, None)
+    if paragraphs == originals:
+        return original
     return "".join(paragraphs.values()).encode(errors="surrogateescape")
 
 
@@ -147,7 +154,9 @@ def _npm(match: re.Match[str], read: Read, _: Read) -> Found:
         modules, name = match[1], match[2]
         declared = manifest.get("bin")
         commands = declared if isinstance(declared, dict) else [name.rpartition("/")[2]] if declared else []
-        files = {_join(modules, f"{folder}/{it}") for it in commands for folder in (".bin", "../../bin")}
+        files = {
+            _join(modules, f"{folder}/{command}") for command in commands for folder in (".bin", "../../bin")
+        }
         yield f"npm:{name}", Package(str(manifest.get("version", "")), files, {f"{modules}/{name}"})
 
 
@@ -161,6 +170,14 @@ _MANAGERS: list[tuple[re.Pattern[str], Callable[[re.Match[str], Read, Read], Fou
     (re.compile(r"(.*/node_modules)/((?:@[^/]+/)?[^/@.][^/]*)/package\.json"), _npm),
 ]
 _RECORD_ENDINGS = ("/status", "/installed", ".json", "-info", "/METADATA", "/PKG-INFO", ".egg-link")
+_FILE_LIST_ENDINGS = (".list", "/RECORD", "/installed-files.txt")
+
+
+def is_metadata(path: str) -> bool:
+    """Whether this probe may read the file: a package manager's record of a package, or its list of files."""
+    if path.endswith(_FILE_LIST_ENDINGS):
+        return "/var/lib/dpkg/info/" in path or "-info/" in path
+    return path.endswith(_RECORD_ENDINGS) and any(pattern.fullmatch(path) for pattern, _ in _MANAGERS)
 
 
 def _installed(records: Collection[str], read: Read, other: Read) -> dict[str, Package]:

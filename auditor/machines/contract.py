@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from probes.files import Entry, Placement
+from probes.files import Placement
 from probes.leftovers import Activity, Capture
 from probes.tracing.looks import Disturbance, Trace
 
@@ -82,7 +82,7 @@ class Machine(ABC):
 
     def read_folder(self, folder: str) -> dict[str, bytes]:
         """The files beneath a folder that the snapshot lacks, by their paths within it."""
-        paths = [it for it in self.capture().files if it.startswith(f"{folder}/")]
+        paths = [path for path in self.capture().files if path.startswith(f"{folder}/")]
         return {path.removeprefix(f"{folder}/"): data for path, data in self.read(paths).items()}
 
     def for_overlap(self) -> "Machine":
@@ -91,15 +91,11 @@ class Machine(ABC):
 
     @abstractmethod
     def write(self, placements: Sequence[Placement]) -> None:
-        """In order. Makes missing parents, and replaces or removes whatever is in the way."""
+        """In order. Makes missing parents, and replaces or removes whatever is in the way.
 
-    def can_write(self, path: str, entry: Entry) -> bool:
-        """False if `write` would lose the entry's extended attributes or its hard link."""
-        return True
-
-    def time_step_ns(self) -> int:
-        """`write` rounds a time down to a multiple of this."""
-        return 1
+        Where the machine is driven through a shell, it sets no extended attributes, and may round times down
+        to whole seconds.
+        """
 
     @abstractmethod
     def kill(self, pids: Collection[int]) -> None:

@@ -1,11 +1,15 @@
-"""Turn a machine's captures into leftovers, and save their contents."""
+"""Turn a machine's captures into leftovers.
+
+Contents are kept only of package managers' metadata, which the package probe compares with its earlier state,
+and of a few small texts, which `audit explain` shows.
+"""
 
 import shlex
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import closing
-from dataclasses import replace
+from itertools import islice
 from posixpath import dirname
 from typing import Protocol
 
@@ -14,14 +18,16 @@ from auditor.machines.snapshot import Snapshot
 from probes.files import LARGE_FILE, Deviation, Entry, digest_of, parents
 from probes.kinds import diff
 from probes.leftovers import Capture, Diff, Leftover, changed_files
+from probes.packages import is_metadata
 
-MOST_SAVED_PER_PROBE = 1 << 30
-_BATCH_BYTES = 32 << 20
+_MOST_TEXTS, _LARGEST_TEXT = 15, 256 << 10
+"""The limits for one probe, or one Remove step. `audit explain` shows no more than this."""
+_FILES_IN_ONE_READ = 200
 _SECONDS_TO_LOOK = 120
 
 
 class Contents(Protocol):
-    """Saved file contents, by digest."""
+    """The file contents that are kept, by digest."""
 
     def has(self, digest: str) -> bool: ...
     def get(self, digest: str) -> bytes | None: ...
@@ -35,12 +41,7 @@ class Originals:
         self._snapshot, self._contents = snapshot, contents
         self._digests: dict[str, str] = {}
         self._lock = threading.Lock()
-        self._made_ns = time.time_ns()
         self._existing: dict[tuple[str, ...], list[str]] = {}
-
-    def written_before_ns(self, watcher: "Watcher") -> int:
-        """A moment after the last write of `setup`, which a user's sandboxes each run anew."""
-        return self._made_ns if self._snapshot.kind in ("local", "docker") else watcher.started_ns
 
     def existing(self, paths: tuple[str, ...]) -> list[str]:
         with self._lock:
@@ -59,8 +60,8 @@ class Originals:
                 digests = {path: digest_of(data) for path, data in found.items()}
                 self._contents.put({digests[path]: data for path, data in found.items()})
                 self._digests |= digests
-        saved = {path: self._contents.get(self._digests[path]) for path in paths if path in self._digests}
-        return {path: data for path, data in saved.items() if data is not None}
+        kept = {path: self._contents.get(self._digests[path]) for path in paths if path in self._digests}
+        return {path: data for path, data in kept.items() if data is not None}
 
 
 class ResetBaseline:
@@ -74,12 +75,14 @@ class ResetBaseline:
         self._learn(try_reset(2))
         keys = set(self._versions)
         (last,) = self._learn(try_reset(1))
-        self._random_folders = {dirname(it.name) for it in last if it.kind == "file" and it.key not in keys}
+        new_files = [leftover for leftover in last if leftover.kind == "file" and leftover.key not in keys]
+        self._random_folders = {dirname(leftover.name) for leftover in new_files}
         """Where it makes a file with a new name each time."""
 
     def _learn(self, resets: list[list[Leftover]]) -> list[list[Leftover]]:
-        for leftover in (it for left in resets for it in left):
-            self._versions.setdefault(leftover.key, set()).add(leftover.version)
+        for left in resets:
+            for leftover in left:
+                self._versions.setdefault(leftover.key, set()).add(leftover.version)
         return resets
 
     def explains(self, leftover: Leftover, touched_by_task: bool) -> bool:
@@ -115,15 +118,14 @@ class Watcher:
         old_pids = {process.pid for process in self.last.activity.processes}
         self._touched = set(changed_files(self.last.files, capture.files))
         tables = Capture({}, self.last.activity), Capture({}, capture.activity)
-        self._touched |= {
-            it.key for it in diff(*tables, no_contents, no_contents, self.native).left if not it.pids
-        }
-        self._touched |= {str(it.pid) for it in capture.activity.processes if it.pid not in old_pids}
+        left = diff(*tables, no_contents, no_contents, self.native).left
+        self._touched |= {leftover.key for leftover in left if not leftover.pids}
+        new_pids = {process.pid for process in capture.activity.processes} - old_pids
+        self._touched |= set(map(str, new_pids))
 
     def probe(self, baseline: ResetBaseline) -> Diff:
         before, after = self.last, self.machine.capture()
-        changes = changed_files(before.files, after.files)
-        self._save({path: now for path, (_, now) in changes.items() if now and path in after.files})
+        self._keep_metadata(before, after)
         found = diff(
             before,
             after,
@@ -133,39 +135,38 @@ class Watcher:
             time.time_ns() - self.started_ns,
         )
         self.last, touched, self._touched = after, self._touched, None
-        left = []
-        for leftover in found.left:
-            parts = [leftover.key, *(path for path, _ in leftover.files), *map(str, leftover.pids)]
-            by_task = touched is None or not touched.isdisjoint(parts)
-            if (
-                touched is not None
-                and not (by_task and leftover.pids)
-                and baseline.explains(leftover, by_task)
-            ):
-                found.cleared.append(leftover.key)
-            else:
-                left.append(replace(leftover, saved=self._is_saved(leftover)))
-        return Diff(left, found.cleared)
+        if touched is not None:
+            found = _without_work_of_reset(found, touched, baseline)
+        self.keep_texts(found.left)
+        return found
 
-    def _is_saved(self, leftover: Leftover) -> bool:
-        return leftover.kind in ("file", "package") and all(
-            can_place(entry, self._contents) and (entry is None or self.machine.can_write(path, entry))
-            for path, entry in leftover.files
-        )
+    def keep_texts(self, leftovers: Iterable[Leftover]) -> None:
+        """Keep the contents of the first few small text files among these, for `audit explain`."""
+        contents = self._read_unkept(small_files(leftovers))
+        if texts := {digest: data for digest, data in contents.items() if b"\0" not in data}:
+            self._contents.put(texts)
 
-    def _save(self, entries: Mapping[str, Entry]) -> None:
-        wanted = {
-            entry.content: (path, entry.size)
-            for path, entry in entries.items()
-            if entry.type == "file" and 0 < entry.size <= LARGE_FILE
-        }
-        unsaved = [it for digest, it in wanted.items() if not self._contents.has(digest)]
-        for batch in _batches(sorted(unsaved, key=lambda it: it[1])):
-            # A log that grew since the capture still begins with what was captured.
-            read = [data[: entries[path].size] for path, data in self.machine.read(batch).items()]
-            self._contents.put({digest_of(data): data for data in read})
+    def _keep_metadata(self, before: Capture, after: Capture) -> None:
+        files = [
+            (path, now)
+            for path, (_, now) in changed_files(before.files, after.files).items()
+            if is_metadata(path) and path in after.files and now and _has_contents(now, LARGE_FILE)
+        ]
+        for start in range(0, len(files), _FILES_IN_ONE_READ):
+            if contents := self._read_unkept(dict(files[start : start + _FILES_IN_ONE_READ])):
+                self._contents.put(contents)
+
+    def _read_unkept(self, files: Mapping[str, Entry]) -> dict[str, bytes]:
+        """By digest, the contents of those that are not kept yet."""
+        unkept = [path for path, entry in files.items() if not self._contents.has(entry.content)]
+        if not unkept:
+            return {}
+        # A log that grew since the capture still begins with what was captured.
+        captured = [data[: files[path].size] for path, data in self.machine.read(unkept).items()]
+        return {digest_of(data): data for data in captured}
 
     def _read(self, path: str, files: Mapping[str, Deviation], other: Mapping[str, Deviation]) -> bytes:
+        """What a metadata file held when `files` was captured. `other` is the other capture of the pair."""
         if path in files:
             entry = files[path].now
             return (entry and entry.type == "file" and self._contents.get(entry.content)) or b""
@@ -175,27 +176,35 @@ class Watcher:
         return self.machine.read([path]).get(path, b"")
 
 
+def _without_work_of_reset(found: Diff, touched: set[str], baseline: ResetBaseline) -> Diff:
+    """`touched` has the keys, paths and pids that the task itself changed before the reset ran."""
+    result = Diff([], list(found.cleared))
+    for leftover in found.left:
+        parts = [leftover.key, *(path for path, _ in leftover.files), *map(str, leftover.pids)]
+        by_task = not touched.isdisjoint(parts)
+        if not (by_task and leftover.pids) and baseline.explains(leftover, by_task):
+            result.cleared.append(leftover.key)
+        else:
+            result.left.append(leftover)
+    return result
+
+
+def small_files(leftovers: Iterable[Leftover]) -> dict[str, Entry]:
+    """By path, the first few of these that are files and small enough to be shown."""
+    files = (
+        (path, entry)
+        for leftover in leftovers
+        if leftover.kind == "file"
+        for path, entry in leftover.files
+        if entry and _has_contents(entry, _LARGEST_TEXT)
+    )
+    return dict(islice(files, _MOST_TEXTS))
+
+
+def _has_contents(entry: Entry, most_bytes: int) -> bool:
+    return entry.type == "file" and 0 < entry.size <= most_bytes
+
+
 def no_contents(_: str) -> bytes:
     """Reads no file, for a comparison that leaves files out."""
     return b""
-
-
-def can_place(entry: Entry | None, contents: Contents) -> bool:
-    if entry is None or entry.type in ("folder", "link", "fifo"):
-        return True
-    return entry.type == "file" and (entry.size == 0 or contents.has(entry.content))
-
-
-def _batches(files: Iterable[tuple[str, int]]) -> Iterator[list[str]]:
-    batch: list[str] = []
-    total = flushed = 0
-    for path, size in files:
-        total += size
-        if total > MOST_SAVED_PER_PROBE:
-            break
-        batch.append(path)
-        if total - flushed > _BATCH_BYTES:
-            yield batch
-            batch, flushed = [], total
-    if batch:
-        yield batch

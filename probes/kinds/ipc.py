@@ -1,7 +1,4 @@
-"""System V shared memory, semaphores and message queues, and POSIX message queues.
-
-Their contents are out of sight, so none is ever saved: its source is run again.
-"""
+"""System V shared memory, semaphores and message queues, and POSIX message queues."""
 
 from collections.abc import Iterator
 from shlex import quote

@@ -8,7 +8,6 @@ import struct
 import subprocess
 import sys
 import threading
-import time
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -16,12 +15,12 @@ from typing import NamedTuple
 
 import psutil
 import pytest
-from auditor.runners.holding import Holder
 
 from auditor.errors import MachineError
 from auditor.machines.contract import OUTPUT_LIMIT
-from auditor.model.lanes import Hold
 from auditor.model.suite import Mount, Upload
+from auditor.runners.removal import remove
+from auditor.runners.shared import SharedState
 from auditor.runners.watching import Originals, ResetBaseline, Watcher
 from probes.files import Entry, Placement, describe_change, digest_of
 from tests.machines.kinds import KINDS, Driver, container_commands, opened
@@ -35,6 +34,9 @@ for name in same-size rewritten removed mode owner retyped grown; do echo before
 touch -d @1000000000 same-size; ln -s same-size link; ln -s mode removed-link
 mkdir -p tree/branch replaced /data /cache /var/tmp /run "$HOME"
 echo same > original; cp -p original copy; echo x > linked; ln linked linked-too
+ln -s tree/branch shortcut
+mkdir -p /opt/system/var/lib/dpkg/info
+printf 'Package: own\\nVersion: 1\\n\\n' > /opt/system/var/lib/dpkg/status
 echo leaf > tree/branch/leaf; echo old > replaced/old
 echo from-setup | tee /data/seed /cache/made
 echo '127.0.0.9 from-setup' >> /etc/hosts
@@ -193,7 +195,7 @@ def test_a_channel_is_kept_isolated_and_seen(leaks, name):
 
 
 def test_nothing_else_is_seen(leaks):
-    assert set(leaks[2]) - {"file:/opt"} == {it.key for it in CHANNELS.values()}
+    assert set(leaks[2]) == {it.key for it in CHANNELS.values()}
 
 
 def test_nothing_of_ours_is_a_leftover(fresh):
@@ -299,10 +301,10 @@ def left_by(driver, watcher, script, **env):
     return {it.name.removeprefix("/workspace/"): it for it in watcher.probe(ResetBaseline()).left}
 
 
-def hold(driver, saved, leftovers, originals):
-    holder = Holder(Hold(apply=tuple(leftovers)), watch(driver, saved), saved, originals)
-    holder.establish(rerun=None)
-    return holder
+def take_away(driver, watcher, left, *globs):
+    """Takes the Remove step, and returns the keys of what then differs from the snapshot."""
+    remove(globs, left.values(), watcher, Originals(driver.snapshot, Saved()), SharedState((), Saved()))
+    return set(driver.leftovers())
 
 
 def test_a_time_is_part_of_a_version_only_if_it_was_set(fresh):
@@ -327,36 +329,71 @@ def test_a_time_is_part_of_a_version_only_if_it_was_set(fresh):
     assert left_by(fresh, watcher, "cat new grown; ls tree") == {}
 
 
-def test_times_and_hard_links_are_restored_and_undone(snapshot, fresh):
-    saved, show = Saved(), "stat -c '%n %h %y' mode grown same-size made made/one made/two second-name"
-    originals = Originals(snapshot, saved)
-    # The pause keeps these times out of the snapshot's last second, where a hold may move them.
-    left = left_by(
-        fresh,
-        watch(fresh, saved),
-        "sleep 1; touch mode; mkdir made; echo x > made/one; ln made/one made/two; "
-        "ln same-size second-name; touch -d @0 grown made",
-    )
-    assert all(it.saved for it in left.values())
-    has_whole_seconds = "busybox" in fresh.sh("readlink -f /bin/touch")
-    assert snapshot.kind != "docker" or has_whole_seconds == any(
-        "whole seconds" in it for it in snapshot.blind_spots
-    )
+REMOVABLE = {
+    "an added file and folder": "echo x > new; mkdir -p made/within; echo y > made/within/file",
+    "contents, mode and time": "echo x >> grown; chmod 700 mode tree; touch owner; touch -d @5 same-size",
+    "a removed file and folder": "rm removed; rm -r tree",
+    "another type": "rm retyped; mkdir retyped; echo x > retyped/file; rm -r replaced; echo x > replaced",
+    "a link": "ln -sf grown link; rm removed-link; ln -s /nowhere dangling",
+    "a folder in place of a link": "rm shortcut; mkdir shortcut; echo other > shortcut/leaf",
+    "a hard link": "ln same-size second-name; ln -f copy original; echo x > one; ln one two",
+}
 
-    def shown(driver, script=show):
-        # The snapshot of a user's sandbox is made anew for each, so the clock's times move forward there.
-        text = driver.sh(script if snapshot.kind in ("local", "docker") else script.replace(" %y", ""))
-        return re.sub(r"\.\d{9}", "", text) if has_whole_seconds else text
 
-    with Driver(snapshot) as other:
-        untouched = shown(other, "stat -c '%n %y' owner tree")
-        holder = hold(other, saved, left.values(), originals)
-        assert shown(other) == shown(fresh)
-        other.sh("set -e; echo y >> made/one; touch made/three grown owner; rm second-name; touch -d @5 tree")
-        assert holder.restore()
-        assert shown(other) == shown(fresh)
-        assert shown(other, "stat -c '%n %y' owner tree") == untouched
-        assert set(other.leftovers()) == {it.key for it in left.values()}
+@pytest.mark.parametrize("script", REMOVABLE.values(), ids=REMOVABLE)
+def test_remove_puts_back_the_files_of_the_snapshot(fresh, script):
+    # BusyBox's `touch` takes whole seconds, and a folder's time follows its children.
+    show = (
+        "find . ! -type d ! -path './tools/*' -exec stat -c '%N %a %h %Y' {} + | sort; "
+        "find . -type d -exec stat -c '%n %a' {} + | sort; cat grown same-size tree/branch/leaf replaced/old"
+    )
+    if fresh.snapshot.kind in ("command", "runtime"):  # `setup` runs anew in each, at a time of its own
+        show = show.replace(" %Y", "") + "; stat -c %Y same-size"
+    untouched, watcher = fresh.sh(show), watch(fresh, Saved())
+    left = left_by(fresh, watcher, script)
+    assert left and take_away(fresh, watcher, left) == {leftover.key for leftover in left.values()}
+    assert take_away(fresh, watcher, left, "file:*") == set()
+    assert fresh.sh(show) == untouched
+    assert left_by(fresh, watcher, "true") == {}
+
+
+def test_remove_takes_only_what_it_is_given_and_keeps_its_text(fresh):
+    saved = Saved()
+    watcher = watch(fresh, saved)
+    left = left_by(fresh, watcher, "mkdir many; for n in $(seq 100 199); do echo $n > many/$n; done")
+    assert len(left) == 101 and len(saved) == 15 and b"199\n" not in saved.values()
+    remaining = take_away(fresh, watcher, left, "file:/workspace/many/199")
+    assert remaining == {leftover.key for name, leftover in left.items() if name != "many/199"}
+    assert saved[left["many/199"].files[0][1].content] == b"199\n"
+
+
+@pytest.mark.parametrize(
+    "names", [("process",), ("tcp", "unix"), ("package",), ("mqueue", "shm", "sem", "msg")], ids="-".join
+)
+def test_remove_closes_a_channel(fresh, perl, names):
+    watcher, channels = watch(fresh, Saved()), [CHANNELS[name] for name in names]
+    left = left_by(fresh, watcher, "\n".join(channel.leave for channel in channels), PERL=perl[1])
+    remaining = take_away(fresh, watcher, left, "port:*", "process:*", "package:*", "ipc:*")
+    # Without `ipcrm`, nothing in a machine can remove System V objects.
+    has_ipcrm = fresh.run("command -v ipcrm").exit_status == 0
+    lasting = {CHANNELS[name].key for name in names if name in ("shm", "sem", "msg") and not has_ipcrm}
+    assert remaining == lasting
+    for channel in channels:
+        assert (fresh.run(channel.check, PERL=perl[1]).exit_status == 0) == (channel.key in lasting)
+
+
+def test_remove_takes_one_system_package_and_leaves_the_other(fresh):
+    watcher, dpkg = watch(fresh, Saved()), "/opt/system/var/lib/dpkg"
+    install = (
+        f"for name in one two; do printf 'Package: %s\\nVersion: 1\\n\\n' $name >> {dpkg}/status; "
+        f"echo /$name > {dpkg}/info/$name.list; echo x > /opt/system/$name; done"
+    )
+    left = left_by(fresh, watcher, install)
+    assert set(left) == {"deb:one", "deb:two"}
+    take_away(fresh, watcher, left, "package:deb:one")
+    shown = fresh.sh(f"sed -n 's/^Package: //p' {dpkg}/status; ls /opt/system")
+    assert shown.split() == ["own", "two", "two", "var"]
+    assert take_away(fresh, watcher, left, "package:*") == set()
 
 
 @pytest.mark.parametrize(
@@ -367,61 +404,24 @@ def test_times_and_hard_links_are_restored_and_undone(snapshot, fresh):
     ],
     ids=["joined", "unlinked"],
 )
-def test_a_change_of_hard_links_alone_is_seen_and_restored(snapshot, fresh, script, one, other):
-    saved, show = Saved(), f"stat -c %h {other}"
-    untouched, watcher = fresh.sh(show), watch(fresh, saved)
+def test_a_change_of_hard_links_alone_is_seen(fresh, script, one, other):
+    watcher = watch(fresh, Saved())
     assert left_by(fresh, watcher, "cat linked copy") == {}
     left = left_by(fresh, watcher, script)
     assert left[other].change == "hard link" and set(left) <= {one, other}
-    with Driver(snapshot) as second:
-        holder = hold(second, saved, left.values(), Originals(snapshot, saved))
-        assert second.sh(show) == fresh.sh(show) != untouched
-        # Either it is undone, or the holder says that only a new machine can undo it.
-        assert not holder.change_to(Hold(apply=())) or second.sh(show) == untouched
-
-
-def test_files_from_before_the_snapshot_was_made_again_keep_their_order(snapshot, fresh):
-    saved = Saved()
-    left = left_by(fresh, watch(fresh, saved), "touch b; sleep 0.02; touch a; touch -d @7 old")
-    with Driver(snapshot) as other:
-        began_ns = time.time_ns()
-        hold(other, saved, left.values(), Originals(snapshot, saved))
-        b, a, old = (
-            other.machine.capture().files[f"/workspace/{it}"].now.mtime_ns for it in ("b", "a", "old")
-        )
-    assert old == 7 * 10**9
-    assert began_ns < b <= a
-    assert b < a or b % 10**9 == 0  # BusyBox's `touch` takes whole seconds
 
 
 def test_extended_attributes_are_seen_or_named_as_a_blind_spot(snapshot, fresh, perl):
-    saved, setxattr = Saved(), {"x86_64": 188, "aarch64": 5}[os.uname().machine]
+    watcher, setxattr = watch(fresh, Saved()), {"x86_64": 188, "aarch64": 5}[os.uname().machine]
     script = f"$PERL -e '($n, $v) = qw(user.mark x); syscall({setxattr}, $_, $n, $v, 1, 0) and die for @ARGV'"
-    left = left_by(fresh, watch(fresh, saved), f"{script} mode tree", PERL=perl[1])
-    is_blind = any("extended attributes" in it for it in snapshot.blind_spots)
+    left = left_by(fresh, watcher, f"{script} mode tree", PERL=perl[1])
+    is_blind = any("extended attributes" in spot for spot in snapshot.blind_spots)
     assert is_blind == (snapshot.kind != "local" and not getattr(snapshot, "reads_layers", False))
-    expected = (
-        {} if is_blind else dict.fromkeys(("mode", "tree"), ("extended attributes", snapshot.kind == "local"))
-    )
-    assert {name: (it.change, it.saved) for name, it in left.items()} == expected
-    if is_blind:
-        return
-    with Driver(snapshot) as other:
-        restorable = [it for it in left.values() if it.saved]
-        holder = hold(other, saved, restorable, Originals(snapshot, saved))
-        other.sh(f"{script} grown", PERL=perl[1])
-        assert holder.restore() == (snapshot.kind == "local")
-        if restorable:
-            assert {it.id for it in other.leftovers().values()} == {it.id for it in restorable}
-
-
-def test_a_hold_removes_ipc_objects_or_gives_the_machine_up(snapshot, fresh, perl):
-    holder = hold(fresh, Saved(), [], Originals(snapshot, Saved()))
-    fresh.sh(CHANNELS["mqueue"].leave)
-    assert holder.restore() and fresh.leftovers() == {}
-    fresh.sh("\n".join(CHANNELS[it].leave for it in ("shm", "sem", "msg")), PERL=perl[1])
-    has_ipcrm = fresh.run("command -v ipcrm").exit_status == 0
-    assert (holder.restore(), len(fresh.leftovers())) == ((True, 0) if has_ipcrm else (False, 3))
+    expected = {} if is_blind else dict.fromkeys(("mode", "tree"), "extended attributes")
+    assert {name: leftover.change for name, leftover in left.items()} == expected
+    # A shell has no way to take them off a folder.
+    lasting = set() if is_blind or snapshot.kind == "local" else {"file:/workspace/tree"}
+    assert take_away(fresh, watcher, left, "file:*") == lasting
 
 
 def test_dev_is_probed_where_it_is_writable(fresh):
@@ -436,27 +436,24 @@ def test_zombies_are_listed_once(fresh, perl):
     unreaped = (
         "$PERL -e 'fork or exit; sleep 3600' & until grep -qs ') Z' /proc/[0-9]*/stat; do sleep 0.05; done"
     )
-    scripts = [unreaped, *[ORPHAN] * (fresh.snapshot.kind in ("local", "docker"))]
+    scripts = [unreaped, ORPHAN] if fresh.snapshot.kind in ("local", "docker") else [unreaped]
     for script in scripts:
         left = left_by(fresh, watcher, script, PERL=perl[1]).values()
         assert [it.is_listed_only for it in left if it.kind == "zombie"] == [True]
         assert left_by(fresh, watcher, "sleep 0.01") == {}
 
 
-def test_folders_of_any_depth(snapshot, fresh, perl):
+def test_folders_of_any_depth(fresh, perl):
     """Deeper than Python's recursion limit and the usual limit on descriptors, and longer than PATH_MAX."""
-    saved, bottom = Saved(), "/workspace" + "/deep" * 1200
+    watcher, bottom = watch(fresh, Saved()), "/workspace" + "/deep" * 1200
     descend = "$PERL -e 'for (1..1200) { mkdir q(deep); chdir q(deep) or die } open F, q(>>leaf); print F 1'"
-    left = left_by(fresh, watch(fresh, saved), descend, PERL=perl[1])
-    assert len(left) == 1201 and all(it.saved for it in left.values())
-    with Driver(snapshot) as other:
-        holder = hold(other, saved, [left["deep/" * 1200 + "leaf"]], Originals(snapshot, saved))
-        other.sh(descend, PERL=perl[1])
-        assert other.machine.read([f"{bottom}/leaf"]) == {f"{bottom}/leaf": b"11"}
-        assert holder.restore()
-        assert other.machine.read([f"{bottom}/leaf"]) == {f"{bottom}/leaf": b"1"}
-        other.machine.write([Placement("/workspace/deep", None)])
-        assert other.leftovers() == {}
+    left = left_by(fresh, watcher, descend, PERL=perl[1])
+    assert len(left) == 1201
+    fresh.machine.write([Placement(f"{bottom}/leaf", Entry("file", 0o644), b"2")])
+    fresh.sh(descend, PERL=perl[1])
+    assert fresh.machine.read([f"{bottom}/leaf"]) == {f"{bottom}/leaf": b"21"}
+    assert len(take_away(fresh, watcher, left, "file:*/leaf")) == 1200
+    assert take_away(fresh, watcher, left, "file:/workspace/deep") == set()
 
 
 def test_mounts_outlive_a_machine_only_when_handed_over(snapshot):

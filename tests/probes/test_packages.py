@@ -9,7 +9,7 @@ import pytest
 
 from auditor.model.suite import Upload
 from auditor.runners.watching import Originals, ResetBaseline, Watcher
-from probes.packages import Stanza, splice
+from probes.packages import with_original_paragraphs
 from tests.machines.kinds import Driver, opened
 from tests.needs import require
 
@@ -117,8 +117,7 @@ def test_a_broken_record_leaves_plain_files(left_by):
 
 def test_two_tasks_packages_share_one_registry():
     registry = "/var/lib/dpkg/status"
-    stanzas = [Stanza(registry, "gone", ""), Stanza(registry, "new", "Package: new\n\n")]
-    assert (
-        splice(registry, b"Package: kept\n\nPackage: gone\n\n", stanzas)
-        == b"Package: kept\n\nPackage: new\n\n"
-    )
+    original, now = b"Package: kept\n\nPackage: gone\n", b"Package: kept\n\nPackage: new\n\n"
+    assert with_original_paragraphs(registry, now, original, ["new"]) == b"Package: kept\n\n"
+    assert with_original_paragraphs(registry, now, original, ["gone"]) == now + b"Package: gone\n\n"
+    assert with_original_paragraphs(registry, now, original, ["gone", "new"]) == original

@@ -2,22 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from itertools import accumulate, groupby
+from contextlib import contextmanager, suppress
 from typing import Any, Literal, NamedTuple
 
 from auditor.execution.cluster.connection import Connection, WorkerLost
 from auditor.execution.executor import LaneLost
-from auditor.model.lanes import Attempt, BudgetSpent, Lane, LaneResult, Run
+from auditor.model.lanes import Attempt, BudgetSpent, Lane, LaneResult, Remove, Run
 from auditor.runners.lane_runner import LaneListener
-from auditor.runners.watching import Contents
+from auditor.runners.removal import matching
+from auditor.runners.watching import Contents, small_files
 from probes.leftovers import Leftover
 
 MOST_LOSSES = 3
 """Of one lane in a row. Then its own tasks are the likely cause, and would take every node in turn."""
 MOST_FAILED_STARTS = 2
 """Of lanes in a row on one node. Such a node is always free, and would draw lane after lane."""
-_BATCH_BYTES = 8 << 20
 
 
 class ReservedWorker(NamedTuple):
@@ -82,6 +81,7 @@ class Dispatcher:
                 (event, value), answer = worker.call("advance", running, answer), None
                 if event == "ended":
                     result: LaneResult = value
+                    self._fetch_texts_of_removed(lane, result, worker)
                     return result
                 if event == "disturbed":
                     raise value
@@ -93,7 +93,7 @@ class Dispatcher:
                     attempted += 1
                     answer = value.id, value.output
                 elif event == "probed":
-                    self._fetch_contents(value.left, worker)  # first, since its leftovers count as saved
+                    self._fetch_texts(value.left, worker)
                     recorder.probed(value)
                 else:
                     recorder.failed(value)
@@ -107,19 +107,18 @@ class Dispatcher:
                 self._remark("drift", f"Machines died when the worker on node {worker.node} was lost.")
             raise LaneLost from None
 
-    def _fetch_contents(self, leftovers: list[Leftover], worker: ReservedWorker) -> None:
-        for digests in _batches(leftovers):
-            if lacking := [it for it in digests if not self._contents.has(it)]:
-                self._contents.put(worker.call("saved", lacking))
+    def _fetch_texts(self, leftovers: Iterable[Leftover], worker: ReservedWorker) -> None:
+        """Bring into the record the few texts that the worker has kept for `audit explain`."""
+        digests = [entry.content for entry in small_files(leftovers).values()]
+        if lacking := [digest for digest in digests if not self._contents.has(digest)]:
+            self._contents.put(worker.call("saved", lacking))
 
-
-def _batches(leftovers: Iterable[Leftover]) -> Iterator[list[str]]:
-    """The digests of their files, in batches whose contents are small enough for one message."""
-    entries = (entry for leftover in leftovers for _, entry in leftover.files)
-    sizes = {it.content: it.size for it in entries if it and it.type == "file"}
-    totals = zip(sizes, accumulate(sizes.values()), strict=True)
-    for _, batch in groupby(totals, key=lambda it: it[1] // _BATCH_BYTES):
-        yield [digest for digest, _ in batch]
+    def _fetch_texts_of_removed(self, lane: Lane, result: LaneResult, worker: ReservedWorker) -> None:
+        with suppress(WorkerLost):  # The lane has ended, so its results stand.
+            for step in lane.steps:
+                if isinstance(step, Remove):
+                    left = (leftover for attempt in result.attempts for leftover in attempt.left)
+                    self._fetch_texts(matching(step.globs, left), worker)
 
 
 def _is_affordable(recorder: LaneListener) -> bool:

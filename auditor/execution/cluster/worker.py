@@ -44,7 +44,7 @@ def _describe(snapshot: Snapshot) -> Description:
 
 
 class _Contents:
-    """The saved contents that this node's lanes have made or needed."""
+    """The file contents that this node's lanes have kept."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -177,12 +177,6 @@ class Worker:
         if event == "raised":
             raise value
         return event, value
-
-    def lacking(self, digests: Iterable[str]) -> list[str]:
-        return [it for it in digests if not self._contents.has(it)]
-
-    def save(self, contents: Mapping[str, bytes]) -> None:
-        self._contents.put(contents)
 
     def saved(self, digests: Iterable[str]) -> dict[str, bytes]:
         return {it: data for it in digests if (data := self._contents.get(it)) is not None}

@@ -19,7 +19,7 @@ from auditor.machines.docker.images import DEFAULT_IMAGE, find_image, has_moved
 from auditor.machines.docker.machine import INIT, DockerMachine
 from auditor.machines.docker.tracing import OUT_OF_REACH
 from auditor.machines.limits import read_back
-from auditor.machines.portable import listing, writing
+from auditor.machines.portable import listing
 from auditor.machines.portable.machine import PRINT_OWNER, parse_owner
 from auditor.machines.portable.reading import read_contents
 from auditor.machines.snapshot import Site, Snapshot
@@ -200,7 +200,6 @@ class DockerSnapshot(Snapshot):
         self.host = f"{name} {version['Version']}, kernel {version.get('KernelVersion')}, {version['Arch']}"
         if not self.reads_layers:
             self.blind_spots.append(listing.BLIND_SPOT)
-        self.blind_spots += writing.blind_spots(self._reference.shell)
         networks = self._reference.details["NetworkSettings"].get("Networks") or {}
         if self.spec.network == "open" and not any(it.get("IPAddress") for it in networks.values()):
             self.blind_spots.append("The network was to be open, but this engine gives containers none.")

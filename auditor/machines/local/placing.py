@@ -46,20 +46,19 @@ def read(paths: Collection[str]) -> dict[str, bytes]:
 
 def write(placements: Sequence[Placement]) -> None:
     for placement in placements:
-        if not placement.is_only_time:
-            _place(placement)
-    for path, entry, _, _ in placements:
+        _place(placement)
+    for path, entry, _ in placements:
         if entry and entry.same_file_as:
             _link(entry.same_file_as, path)
     # Last, since every change within a folder gives it the clock's time.
-    for path, entry, _, _ in placements:
+    for path, entry, _ in placements:
         if entry and entry.mtime_ns is not None:
             with suppress(FileNotFoundError, NotADirectoryError), _shortened(path) as name:
                 os.utime(name, ns=(entry.mtime_ns, entry.mtime_ns), follow_symlinks=False)
 
 
 def _place(placement: Placement) -> None:
-    path, entry, data, _ = placement
+    path, entry, data = placement
     if entry is None:
         with suppress(FileNotFoundError, NotADirectoryError), _shortened(path) as name:
             _remove(name)

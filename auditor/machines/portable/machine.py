@@ -6,6 +6,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from weakref import WeakSet
 
 from auditor.errors import MachineError, ProbeError
@@ -15,9 +16,9 @@ from auditor.machines.portable.commands import RunningCommand, launcher
 from auditor.machines.portable.reading import read_files
 from auditor.machines.portable.shell import Shell, new_marker, words
 from auditor.machines.portable.transport import PATIENCE, Transport, as_descriptor, drain, in_background
-from auditor.machines.portable.writing import can_write, time_step_ns, write_files
+from auditor.machines.portable.writing import write_files
 from auditor.machines.timeouts import end_foreground
-from probes.files import Deviation, Entry, Placement
+from probes.files import Deviation, Placement
 from probes.leftovers import Activity, Capture
 
 PRINT_OWNER = 'while read -r key id rest; do case $key in [UG]id:) echo "$id";; esac; done </proc/self/status'
@@ -91,7 +92,7 @@ class ShellMachine(Machine):
         return True
 
     def _is_alive(self, pid: int | None) -> bool:
-        return any(it.pid == pid and it.state != "Z" for it in self._processes.table())
+        return any(row.pid == pid and row.state != "Z" for row in self._processes.table())
 
     def _end(self, running: RunningCommand) -> None:
         deadline = time.monotonic() + _AFTER_KILL_PATIENCE
@@ -101,7 +102,7 @@ class ShellMachine(Machine):
         if running.shell is not None:
             probe = self._processes
             with suppress(ProbeError):  # it shows below
-                probe.kill(end_foreground(running.shell, probe.table, lambda it: probe.signal("STOP", it)))
+                probe.kill(end_foreground(running.shell, probe.table, partial(probe.signal, "STOP")))
         if not running.wait(time.monotonic() + _AFTER_KILL_PATIENCE):
             raise MachineError(f"The machine {self.name} could not end a command that had timed out.")
 
@@ -143,12 +144,6 @@ class ShellMachine(Machine):
             if self._is_disk_full(os.path.dirname(placements[-1].path)):  # not every printf says why
                 raise ProbeError(f"{error}: No space left on device") from error
             raise
-
-    def can_write(self, path: str, entry: Entry) -> bool:
-        return can_write(path, entry)
-
-    def time_step_ns(self) -> int:
-        return time_step_ns(self.shell)
 
     def kill(self, pids: Collection[int]) -> None:
         self._processes.kill(set(pids))

@@ -30,39 +30,31 @@ full() { echo "write: $1 could not be written" >&2; exit 1; }
 _TAKES_FRACTIONS = "touch -c -d @0.5 /proc/absent 2>/dev/null"
 
 
-def time_step_ns(shell: Shell) -> int:
-    return 1 if shell.use_tools("try `touch`", f"{_TAKES_FRACTIONS} && echo yes") else SECOND_NS
-
-
-def blind_spots(shell: Shell) -> list[str]:
-    if time_step_ns(shell) == 1:
-        return []
-    return ["This machine's `touch` takes whole seconds, so restored files lose their order within a second."]
-
-
-def can_write(path: str, entry: Entry) -> bool:
-    """No standard tool sets extended attributes, and `ln` needs both names at once."""
-    is_far_link = entry.same_file_as and (shortened(path)[0] or shortened(entry.same_file_as)[0])
-    return not (entry.xattrs or is_far_link)
-
-
 def write_files(shell: Shell, placements: Sequence[Placement]) -> None:
-    _send(shell, [it for it in placements if not it.is_only_time], _script)
-    _send(
-        shell,
-        [it for it in placements if it.entry and it.entry.same_file_as and can_write(it.path, it.entry)],
-        _links,
-    )
-    # Last, since every change within a folder gives it the clock's time.
-    _send(shell, [it for it in placements if it.entry and it.entry.mtime_ns is not None], _times)
+    _send(shell, placements, _script)
+    # A Docker machine is given what `setup` wrote in its volumes, hard links included.
+    _send(shell, list(filter(_can_be_linked, placements)), _links)
+    # Times come last, since every change within a folder gives it the clock's time.
+    _send(shell, list(filter(_has_time, placements)), _times)
+
+
+def _can_be_linked(placement: Placement) -> bool:
+    """`ln` needs both names at once, so neither may be too long for it."""
+    first = placement.entry.same_file_as if placement.entry else ""
+    return bool(first) and not shortened(placement.path)[0] and not shortened(first)[0]
+
+
+def _has_time(placement: Placement) -> bool:
+    return placement.entry is not None and placement.entry.mtime_ns is not None
 
 
 def _send(
     shell: Shell, placements: Sequence[Placement], script: Callable[[Sequence[Placement]], Iterator[str]]
 ) -> None:
-    for steps, group in groupby(placements, lambda it: shortened(it.path)[0]):
-        for batch in batches([it._replace(path=shortened(it.path)[1]) for it in group]):
-            makes_folders = any(it.entry and not it.is_only_time for it in batch)
+    for steps, group in groupby(placements, lambda placement: shortened(placement.path)[0]):
+        relative = [placement._replace(path=shortened(placement.path)[1]) for placement in group]
+        for batch in batches(relative):
+            makes_folders = any(placement.entry for placement in batch)
             opening = _FUNCTIONS + entering(steps, makes_folders=makes_folders)
             lines: list[str] = []
             size = 0
@@ -76,10 +68,10 @@ def _send(
 
 
 def _script(placements: Sequence[Placement]) -> Iterator[str]:
-    if files := [path for path, entry, _, _ in placements if entry and entry.type == "file"]:
+    if files := [path for path, entry, _ in placements if entry and entry.type == "file"]:
         # A rewrite in place would change a file's other names too.
         yield f"find {words(files)} -maxdepth 0 -type f -links +1 -exec rm -f {{}} + 2>/dev/null"
-    for path, entry, data, _ in placements:
+    for path, entry, data in placements:
         name = quote(path)
         if entry is None:
             yield f"remove {name}"
@@ -93,7 +85,7 @@ def _script(placements: Sequence[Placement]) -> Iterator[str]:
                 yield f"printf -- '{_as_format(data[start : start + _CHUNK])}' >>{name} || full {name}"
         else:  # no standard tool makes a socket, and a FIFO is as much in a server's way
             yield f"room {name}; mkfifo {name}"
-    yield from _attributes({path: entry for path, entry, _, _ in placements})
+    yield from _attributes({path: entry for path, entry, _ in placements})
 
 
 def _as_format(data: bytes) -> str:
@@ -117,19 +109,20 @@ def _attributes(entries: dict[str, Entry | None]) -> Iterator[str]:
 
 def _links(placements: Sequence[Placement]) -> Iterator[str]:
     """If the first name is absent or holds other bytes, the path stays a copy."""
-    for path, entry, _, _ in placements:
+    for path, entry, _ in placements:
         if entry:
             yield f"join {words([entry.same_file_as, path])}"
 
 
 def _times(placements: Sequence[Placement]) -> Iterator[str]:
     by_time: dict[int, list[str]] = {}
-    for path, entry, _, _ in placements:
+    for path, entry, _ in placements:
         if entry and entry.mtime_ns is not None:
             by_time.setdefault(entry.mtime_ns, []).append(path)
     lines = [f"{_TAKES_FRACTIONS} && fine=yes || fine="]
     for time_ns, paths in by_time.items():
         seconds, fraction = divmod(abs(time_ns), SECOND_NS)
-        moment = f"@{'-' * (time_ns < 0)}{seconds}${{fine:+.{fraction:09}}}"
+        sign = "-" if time_ns < 0 else ""
+        moment = f"@{sign}{seconds}${{fine:+.{fraction:09}}}"
         lines.append(f"touch -c -h -d {moment} {words(paths)} 2>/dev/null")
     yield "\n".join(lines)
