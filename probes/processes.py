@@ -1,10 +1,14 @@
 """The process probe. A process tree is one leftover."""
 
+import math
 import signal
+import time
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import psutil
+
+from probes.threads import Thread, capture_threads
 
 _BACKGROUND_MARK = 1 << (signal.SIGINT - 1) | 1 << (signal.SIGQUIT - 1)
 
@@ -15,6 +19,11 @@ class Process(NamedTuple):
     command: str
     busy: bool
     """Running or waiting for the disk: it may still be starting up."""
+    name: str = ""
+    """The kernel's short name for its program."""
+    age: float = math.inf
+    """In seconds."""
+    threads: tuple[Thread, ...] = ()
 
 
 class Zombie(NamedTuple):
@@ -51,7 +60,10 @@ def capture_processes(pids: Iterable[int]) -> list[Process]:
                 if status != psutil.STATUS_ZOMBIE:
                     command = " ".join(process.cmdline()) or process.name()
                     busy = status in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
-                    found.append(Process(pid, process.ppid(), command, busy))
+                    age = time.time() - process.create_time()
+                    threads = capture_threads(pid, age)
+                    name = next((thread.name for thread in threads if thread.id == pid), "")
+                    found.append(Process(pid, process.ppid(), command, busy, name, age, threads))
         except psutil.NoSuchProcess:
             continue
     return found

@@ -28,7 +28,7 @@ formats 1 and 2, for lanes in which saved leftovers were put on a machine."""
 
 Wait = Literal["none", "idle", "long"]
 """How long a lane waits after a task that leaves processes: not at all, as a harness would; until they
-are idle; or until they end. That is a few seconds at the most, unless a job says how long it sleeps."""
+are idle; or until each has ended or plainly settled, for up to a minute. See auditor/runners/waiting.py."""
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ from auditor.runners.invocation import Invoker
 from auditor.runners.overlapping import busy_loops, overlap
 from auditor.runners.removal import remove
 from auditor.runners.shared import SharedState
-from auditor.runners.waiting import wait_for_processes
+from auditor.runners.waiting import has_new_processes, wait_for_processes
 from auditor.runners.watching import Contents, Originals, ResetBaseline, Watcher
 from probes.leftovers import Leftover
 from probes.tracing.looks import Trace
@@ -288,18 +288,22 @@ class LaneRunner:
             return
         watcher = self._watch()
         if watched:
-            self._wait()
             watcher.before_reset()
+        is_waiting = watched and self._lane.wait != "none"
+        has_task_processes = is_waiting and has_new_processes(watcher.machine, watcher.last.activity)
         done, failure = run_reset(self._ready.snapshot, watcher.machine, self._lane.traces(RESET_ID))
         self._counters, self._reset_failure = done.counters, failure
         if not watched:
             wait_for_processes(watcher.machine, watcher.last.activity, self._lane.wait)
             watcher.last = watcher.machine.capture()
             return
-        # What the reset starts must be probed as the baseline saw it, and what it kills must have gone.
-        wait_for_processes(
-            watcher.machine, watcher.last.activity, "none" if self._lane.wait == "none" else "idle"
-        )
+        # A real harness resets at once, so we wait only now, for those of the task's processes that survive.
+        if has_task_processes:
+            self._wait()
+        elif is_waiting:
+            # What the reset starts must be probed as the baseline saw it.
+            wait_for_processes(watcher.machine, watcher.last.activity, "idle")
+        self._has_waited = True
         if self._latest:
             self._latest.reset_trace = _SPARED if RESET_ID in self._lane.disturbed else done.trace
         if failure and self._latest:
@@ -309,9 +313,9 @@ class LaneRunner:
         if self._latest and not self._has_waited:
             self._has_waited = True
             watcher = self._watch()
-            self._latest.left_brief_process = wait_for_processes(
-                watcher.machine, watcher.last.activity, self._lane.wait
-            )
+            waited = wait_for_processes(watcher.machine, watcher.last.activity, self._lane.wait)
+            self._latest.left_brief_process = waited.has_job_ended
+            self._latest.waiting_jobs = list(waited.waiting_jobs)
 
     def _probe(self, attempt: Attempt) -> None:
         watcher = self._watch()

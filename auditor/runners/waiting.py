@@ -1,56 +1,226 @@
-"""Wait for the processes that a task has left."""
+"""Wait for the processes that a task has left, until they have ended or plainly settled.
+
+A process has settled if it will do nothing new unless something asks it to. It is then one of these:
+a server, which listens and is idle; a steady loop, which we have seen go round several times; or inert,
+which is blocked with no timeout. Any other process is a job, which works or sleeps towards some later act.
+"""
 
 import re
 import time
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from posixpath import basename
+from typing import NamedTuple
 
 from auditor.machines.contract import Machine
 from auditor.model.lanes import Wait
-from probes.leftovers import Activity, running
+from probes.leftovers import Activity
+from probes.processes import Process, trees
+from probes.threads import State, Thread
 
-_LONGEST_WAIT = 3.0
-_LONGEST_SLEEP = 60.0
-_SLEEP = re.compile(r"\bsleep[ (](\d+(?:\.\d+)?)(?:s?$|\))")
-_WAIT_STEPS = {"idle": 0.02, "long": 0.2}
+LONGEST_WAIT = 60.0
+"""The limit of the wait `long`, in seconds."""
+_LONGEST_START = 3.0
+"""The limit of the wait `idle`."""
+_SECONDS_BETWEEN_LOOKS = {"idle": 0.02, "long": 0.1}
+_SECONDS_TO_SETTLE = 1.0
+"""No process counts as settled sooner, since a server may still have something to do as it starts."""
+_SECONDS_OF_A_LOOP = 2.0
+_ROUNDS_OF_A_LOOP = 3
+_SLEEP = re.compile(r"(?:\S*/)?(?:busybox )?sleep (?P<length>infinity|inf|\d+\.?\d*)(?P<unit>[smhd]?)")
+_SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_FOR_EVER = 365 * _SECONDS_IN["d"]
+"""A timeout that is longer than this is a program's way to say that it has none."""
+_WAIT_FOR_INPUT = ("sh", "ash", "bash", "dash", "zsh", "cat", "tail")
 
 
-def wait_for_processes(machine: Machine, before: Activity, how_long: Wait) -> bool:
-    """For the processes that began since the last probe. Returns whether one of them has ended.
+class Waited(NamedTuple):
+    has_job_ended: bool = False
+    """A task that follows at once then meets another machine than one that follows later."""
+    waiting_jobs: tuple[str, ...] = ()
+    """The command lines of the process trees that had neither ended nor settled."""
 
-    A server started with `&` may not have bound its port yet, and a job may have work still to do.
-    """
+
+class _NewProcesses:
+    """One look at the process trees that began since an earlier one."""
+
+    def __init__(self, activity: Activity, before: Activity) -> None:
+        known = {process.pid for process in before.processes}
+        self.trees = {
+            root: pids for root, pids in trees(activity.processes).items() if known.isdisjoint(pids)
+        }
+        new = {pid for pids in self.trees.values() for pid in pids}
+        self.by_pid = {process.pid: process for process in activity.processes if process.pid in new}
+        self._ports = {(port.pid, port.name) for port in activity.ports if port.pid in new}
+        self._listeners = {pid for pid, _ in self._ports}
+        self._parents = {process.parent for process in self.by_pid.values()}
+
+    @property
+    def names(self) -> set[object]:
+        """These change for as long as a server is starting."""
+        return {*(root.command for root in self.trees), *(name for _, name in self._ports)}
+
+    def ancestors(self, process: Process) -> Iterator[Process]:
+        for _ in self.by_pid:  # Pids that were read at different moments could form a ring.
+            if process.parent not in self.by_pid:
+                return
+            process = self.by_pid[process.parent]
+            yield process
+
+    def is_server(self, process: Process) -> bool:
+        """A server's workers run its program. Any other child, such as a pane of tmux, stands for itself."""
+        return any(
+            holder.pid in self._listeners and holder.name == process.name
+            for holder in (process, *self.ancestors(process))
+        )
+
+    def is_bare_sleep(self, process: Process) -> bool:
+        """Whether it is a `sleep` with nothing after it, as in `sleep 600` or `flock FILE sleep 600`."""
+        if not _SLEEP.fullmatch(process.command):
+            return False
+        for ancestor in self.ancestors(process):
+            if self.is_server(ancestor):
+                break
+            _, found, rest = ancestor.command.partition(basename(process.command))
+            if rest.strip() or not found:
+                return False
+        return True
+
+    def state_of(self, process: Process, thread: Thread) -> State:
+        if thread.state == "timed" and _seconds_left(process, thread) > _FOR_EVER:
+            return "blocked"
+        # Where /proc does not tell, a lone thread that has children is taken to wait for them, and they are
+        # judged in its place. A few programs never wait for anything but input.
+        is_passive = process.pid in self._parents or process.name in _WAIT_FOR_INPUT
+        if thread.state == "unknown" and len(process.threads) == 1 and is_passive:
+            return "blocked"
+        return thread.state
+
+    def timed_waits(self) -> Iterator[tuple[Process, Thread]]:
+        """The threads that may wake by themselves, other than those of servers and of bare sleeps."""
+        for process in self.by_pid.values():
+            if not (self.is_server(process) or self.is_bare_sleep(process)):
+                for thread in process.threads:
+                    if self.state_of(process, thread) in ("timed", "unknown"):
+                        yield process, thread
+
+
+def _seconds_left(process: Process, thread: Thread) -> float:
+    """At least this long. Where we cannot read a process's memory, `sleep` still names its length."""
+    if not thread.seconds_left and (sleep := _SLEEP.fullmatch(process.command)):
+        return float(sleep["length"]) * _SECONDS_IN[sleep["unit"]] - process.age
+    return thread.seconds_left
+
+
+class _Rounds:
+    """Counts the timed waits that have ended, to tell a steady loop from a job that sleeps once or twice."""
+
+    def __init__(self) -> None:
+        self._counts = Counter[int]()
+        """By thread. A child that has slept and ended counts for its parent's first thread."""
+        self._looping_threads: set[int] = set()
+        self._looping_parents: set[int] = set()
+        self._owners: set[int] = set()
+        """The pids of the processes that a round was counted for."""
+
+    def count(self, earlier: _NewProcesses, now: _NewProcesses, waited: float) -> None:
+        woken, parents = set(), set()
+        for process, thread in earlier.timed_waits():
+            if process.pid in now.by_pid:
+                switches = {later.id: later.switches for later in now.by_pid[process.pid].threads}
+                if switches.get(thread.id) != thread.switches:
+                    woken.add(thread.id)
+                    self._owners.add(process.pid)
+            elif living := [parent.pid for parent in earlier.ancestors(process) if parent.pid in now.by_pid]:
+                parents.add(living[0])
+        self._owners |= parents
+        self._counts.update(woken | parents)
+        if waited >= _SECONDS_OF_A_LOOP:
+            steady = {thread_id for thread_id, count in self._counts.items() if count >= _ROUNDS_OF_A_LOOP}
+            self._looping_threads |= steady & woken
+            self._looping_parents |= steady & parents
+
+    def is_steady(self, process: Process, thread: Thread, look: _NewProcesses) -> bool:
+        if thread.id in self._looping_threads | self._looping_parents:
+            return True
+        if any(ancestor.pid in self._looping_parents for ancestor in look.ancestors(process)):
+            return True
+        # A runtime such as Java's keeps house in threads with names of their own, some of which seldom wake.
+        return thread.name != process.name and self._has_looping_thread(process)
+
+    def _has_looping_thread(self, process: Process) -> bool:
+        return any(thread.id in self._looping_threads for thread in process.threads)
+
+    def has_job_woken(self, processes: Mapping[int, Process]) -> bool:
+        """Whether a timed wait has ended that was no round of a loop."""
+        return any(
+            pid not in processes or not self._has_looping_thread(processes[pid])
+            for pid in self._owners - self._looping_parents
+        )
+
+
+def has_new_processes(machine: Machine, before: Activity) -> bool:
+    return bool(_NewProcesses(machine.activity(), before).trees)
+
+
+def wait_for_processes(
+    machine: Machine, before: Activity, how_long: Wait, limit: float = LONGEST_WAIT
+) -> Waited:
+    """Waits for the process trees that began since `before`. `limit` bounds the wait `long`."""
     if how_long == "none":
-        return False
-    known = {pid for it in running(before) for pid in it.pids}
+        return Waited()
+    first = _NewProcesses(machine.activity(), before)
+    if how_long == "idle":
+        return _wait_until_idle(machine, before, first)
+    return _wait_until_settled(machine, before, first, limit)
 
-    def newcomers() -> tuple[dict[str, set[int]], bool]:
-        activity = machine.activity()
-        new = {it.key: set(it.pids) for it in running(activity) if it.pids and known.isdisjoint(it.pids)}
-        pids = set[int]().union(*new.values())
-        return new, any(it.busy for it in activity.processes if it.pid in pids)
 
-    first = trees = newcomers()[0]
-    began, patience = time.monotonic(), _LONGEST_WAIT
-    while trees and (waited := time.monotonic() - began) < patience:
-        time.sleep(_WAIT_STEPS[how_long])
-        previous, (trees, is_busy) = trees, newcomers()
-        # Later sleeps do not count, or a loop would be waited for without end.
-        if how_long == "long" and waited < 1:
-            patience = max(patience, waited + _longest_sleep(machine.activity(), trees.values()))
-        if how_long == "idle" and trees.keys() == previous.keys() and not is_busy:
+def _wait_until_idle(machine: Machine, before: Activity, first: _NewProcesses) -> Waited:
+    """A server that was started with `&` may not have bound its port yet."""
+    look, deadline = first, time.monotonic() + _LONGEST_START
+    while look.trees and time.monotonic() < deadline:
+        time.sleep(_SECONDS_BETWEEN_LOOKS["idle"])
+        earlier, look = look, _NewProcesses(machine.activity(), before)
+        if look.names == earlier.names and not any(process.busy for process in look.by_pid.values()):
             break
-    # Trees are counted, not compared: a daemon's starter ends, but the daemon takes its place.
-    return len(trees) < len(first)
+    # Trees are counted, and not compared: a daemon's starter ends, but the daemon takes its place.
+    return Waited(len(look.trees) < len(first.trees))
 
 
-def _longest_sleep(activity: Activity, trees: Iterable[set[int]]) -> float:
-    """How long a job has said that it will sleep before it goes on, and a second for what it does then."""
-    commands = {it.pid: it.command for it in activity.processes}
-    seconds = [
-        float(found[1])
-        for tree in trees
-        for pid in tree
-        # A bare `sleep` has nothing to do afterwards.
-        if (found := _SLEEP.search(commands.get(pid, ""))) and (len(tree) > 1 or found.start())
-    ]
-    return max((it + 1 for it in seconds if it <= _LONGEST_SLEEP), default=0)
+def _wait_until_settled(machine: Machine, before: Activity, first: _NewProcesses, limit: float) -> Waited:
+    look, rounds, began = first, _Rounds(), time.monotonic()
+    jobs: dict[int, float] = {}
+    has_rested = not first.trees
+    while look.trees:
+        time.sleep(_SECONDS_BETWEEN_LOOKS["long"])
+        earlier, look = look, _NewProcesses(machine.activity(), before)
+        waited = time.monotonic() - began
+        rounds.count(earlier, look, waited)
+        # Work that outlasts the wait `idle` calls for this wait in later lanes too.
+        has_rested |= not any(map(_is_working, look.by_pid.values())) and waited < _LONGEST_START
+        # Two looks must agree, since a job that is between two of its steps can seem to have settled.
+        earlier_jobs, jobs = jobs, _jobs(look, rounds)
+        needed = [*earlier_jobs.values(), *jobs.values()]
+        if waited >= _SECONDS_TO_SETTLE and all(waited + seconds > limit for seconds in needed):
+            break
+    has_job_ended = len(look.trees) < len(first.trees) or rounds.has_job_woken(look.by_pid) or not has_rested
+    waiting = [root.command for root, pids in look.trees.items() if not jobs.keys().isdisjoint(pids)]
+    return Waited(has_job_ended, tuple(waiting))
+
+
+def _jobs(look: _NewProcesses, rounds: _Rounds) -> dict[int, float]:
+    """By pid, for each process that has not settled: the seconds that must pass before it can."""
+    jobs: dict[int, float] = {}
+    for process, thread in look.timed_waits():
+        if not rounds.is_steady(process, thread, look):
+            seconds = max(_seconds_left(process, thread), 0)
+            jobs[process.pid] = min(seconds, jobs.get(process.pid, seconds))
+    for process in look.by_pid.values():
+        if _is_working(process):
+            jobs[process.pid] = 0
+    return jobs
+
+
+def _is_working(process: Process) -> bool:
+    """One whose threads could not be read has only just begun or ended."""
+    return process.busy or not process.threads or any(thread.state == "working" for thread in process.threads)

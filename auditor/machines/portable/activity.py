@@ -1,10 +1,12 @@
 """The process and port probes through /proc, and signals through the shell's `kill`."""
 
+import math
 import os
 import re
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import closing
+from functools import cached_property
 
 from auditor.errors import ProbeError
 from auditor.machines.portable.reading import read_files
@@ -15,8 +17,10 @@ from probes.leftovers import Activity
 from probes.portable import SOCKET_TABLES, parse_holders, parse_sockets, ports_of
 from probes.ports import has_closing_ports
 from probes.processes import Process, Stat, Zombie, parse_stat
+from probes.threads import THREAD_FILES, parse_thread
 
 _KILL_PATIENCE = 10
+_TICKS_PER_SECOND = 100
 _KERNEL_THREAD = 0x200000
 _UNNAMED_ORPHAN = "an orphaned process"
 _SHOW = 'show() { while IFS= read -r line; do printf "%s " "$line"; done <"$1"; echo; }'
@@ -109,16 +113,50 @@ class ProcessProbe:
         stats = [it for it in stats if it.state != "Z"]
         if skips_idle_network and not stats and not has_closing_ports(sockstat):
             return idle
-        paths = [f"/proc/{it.pid}/cmdline" for it in stats] + [f"/proc/net/{it}" for it in SOCKET_TABLES]
+        thread_ids = self._list_threads([stat.pid for stat in stats])
+        paths = ["/proc/uptime", *(f"/proc/net/{table}" for table in SOCKET_TABLES)]
+        for pid, ids in thread_ids.items():
+            paths.append(f"/proc/{pid}/cmdline")
+            paths += [f"/proc/{pid}/task/{thread_id}/{file}" for thread_id in ids for file in THREAD_FILES]
         texts = {path: os.fsdecode(data) for path, data in read_files(self._shell, paths).items()}
+        start_ticks = dict(map(_identity, rows))
         processes = [
-            Process(it.pid, it.parent, line.rstrip("\0").replace("\0", " ") or it.name, it.state in "RD")
-            for it in stats
-            if (line := texts.get(f"/proc/{it.pid}/cmdline")) is not None
+            self._describe(stat, start_ticks[stat.pid], thread_ids[stat.pid], texts)
+            for stat in stats
+            if f"/proc/{stat.pid}/cmdline" in texts
         ]
         sockets = list(parse_sockets({it: texts.get(f"/proc/net/{it}", "") for it in SOCKET_TABLES}))
         holders = self._find_holders({it.inode for it in sockets if it.inode}, {it.pid for it in processes})
         return idle._replace(processes=processes, ports=ports_of(sockets, holders))
+
+    def _list_threads(self, pids: Collection[int]) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = {pid: [] for pid in pids}
+        if pids:
+            listing = self._shell.ask(f"for pid in {words(pids)}; do echo /proc/$pid/task/*; done")
+            for pid, thread_id in re.findall(rb"/proc/(\d+)/task/(\d+)", listing):
+                found[int(pid)].append(int(thread_id))
+        return found
+
+    @cached_property
+    def _architecture(self) -> str:
+        """Empty if the machine cannot tell. Less is then known of what its threads wait for."""
+        script = "{ read -r name </proc/sys/kernel/arch && echo $name || uname -m; } 2>/dev/null"
+        return os.fsdecode(self._shell.ask(script)).strip()
+
+    def _describe(
+        self, stat: Stat, start_tick: int, thread_ids: Iterable[int], texts: Mapping[str, str]
+    ) -> Process:
+        folder, uptime = f"/proc/{stat.pid}", texts.get("/proc/uptime", "").split()
+        age = float(uptime[0]) - start_tick / _TICKS_PER_SECOND if uptime else math.inf
+        if age < 0:  # Some sandboxes show an uptime of their own, from which no age follows.
+            age = math.inf
+        threads = []
+        for thread_id in thread_ids:
+            files = [texts.get(f"{folder}/task/{thread_id}/{file}", "") for file in THREAD_FILES]
+            if thread := parse_thread(thread_id, files, self._architecture, age):
+                threads.append(thread)
+        command = texts[f"{folder}/cmdline"].rstrip("\0").replace("\0", " ") or stat.name
+        return Process(stat.pid, stat.parent, command, stat.state in "RD", stat.name, age, tuple(threads))
 
     def _not_ours(self, rows: list[str]) -> list[Stat]:
         """Also without PID 1, under which every orphan would be one tree."""
