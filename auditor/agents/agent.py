@@ -8,7 +8,7 @@ from auditor.model.lanes import Attempt
 from auditor.model.suite import Recording, Task
 
 HARBOR, REPLAY = "harbor:", "replay:"
-"""How the names begin of an agent that Harbor's arguments give, and of one that is played back."""
+"""The prefixes of an agent's name: one for an agent that Harbor runs, and one for a recording."""
 
 
 class Agent(NamedTuple):
@@ -30,7 +30,7 @@ def recording_for(task: Task, trial: int) -> Recording | None:
 
 
 def take_result(attempt: Attempt, data: bytes) -> bool:
-    """From what a command wrote to $AUDIT_AGENT_RESULT. Returns whether that reports an error."""
+    """Store in the attempt what a command wrote to $AUDIT_AGENT_RESULT. Return whether that is an error."""
     try:
         result = dict(json.loads(data))
         tokens, cost = _amount(result.get("tokens")), _amount(result.get("cost"))

@@ -12,7 +12,7 @@ from reports.document import Cause, Ending
 class Failure(NamedTuple):
     cause: Cause
     evidence: str
-    """Never the whole message: it may hold a secret, and scores get published."""
+    """A class or a known phrase, never the whole message: that may hold a secret, and scores are public."""
 
 
 _CLASSES: dict[Cause, str] = {
@@ -35,7 +35,7 @@ _CLASSES: dict[Cause, str] = {
 }
 _CAUSE_OF_CLASS = {name: cause for cause, names in _CLASSES.items() for name in names.split()}
 
-# The agent's own doing: such a trial is graded like any other.
+# These errors are the agent's own doing, so such a trial is graded like any other.
 AGENT_ENDINGS: dict[str, Ending] = {
     "AgentTimeoutError": "agent_timeout",
     "NonZeroAgentExitCodeError": "agent_crashed",
@@ -46,7 +46,7 @@ AGENT_ENDINGS: dict[str, Ending] = {
     "AgentSafetyRefusalError": "wrong_answer",
     "ContentPolicyViolationError": "wrong_answer",
 }
-# As OpenHands words them.
+# OpenHands reports its limits in these words.
 AGENT_LIMIT = re.compile(
     r"reached maximum (iteration|budget)|stuck in a loop|AgentStuckInLoop", re.IGNORECASE
 )
@@ -82,15 +82,18 @@ def recognise(error_class: str, message: str, has_reward: bool = False) -> Failu
         return failure
     # Text that was copied from a web page may have no-break spaces.
     plain = unicodedata.normalize("NFKC", unstyle(message))
-    # A kill for resources comes first, wherever it stands in the message.
-    for cause, phrases in (*_PHRASES.items(), *(() if has_reward else _WEAKER_PHRASES.items())):
+    known_phrases = list(_PHRASES.items())
+    if not has_reward:
+        known_phrases += _WEAKER_PHRASES.items()
+    # The table's order decides, so a kill for resources wins wherever it stands in the message.
+    for cause, phrases in known_phrases:
         if match := re.search(rf"\b(?:{phrases})\b", plain, re.IGNORECASE):
             return Failure(cause, f'{error_class or "the error"} says "{match[0]}"')
     return None
 
 
 def class_of(message: str) -> str:
-    """An error that is known only as text often begins with it."""
+    """The name of the exception class with which a message begins, or an empty string."""
     match = _LEADING_CLASS.match(unstyle(message))
     return match[1] if match else ""
 

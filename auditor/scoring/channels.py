@@ -32,10 +32,13 @@ def channel_table(
     is_searched: bool,
     mounts: Iterable[str] = (),
 ) -> list[Channel]:
-    """`control` and `later` give where each channel's canary was seen, before the crossing and after it."""
-    named = [*(MOUNT + it for it in mounts), *control, *unusable, *later]
+    """Give one row for each channel.
+
+    `control` says where each channel's canary was seen before the harness moved on, and `later` after it.
+    """
+    named = [*(MOUNT + mount for mount in mounts), *control, *unusable, *later]
     rows = {}
-    for name in dict.fromkeys([*LABELS, *sorted(it for it in named if it.startswith(MOUNT))]):
+    for name in dict.fromkeys([*LABELS, *sorted(name for name in named if name.startswith(MOUNT))]):
         label = LABELS.get(name) or f"Mount {name.removeprefix(MOUNT)}"
         row = rows[name] = Channel(name=name, label=label, status="unknown")
         if name in later:

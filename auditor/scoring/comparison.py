@@ -10,7 +10,7 @@ from auditor.scoring import setups
 from auditor.scoring.power import observed_design
 from auditor.scoring.readers import read_results
 from auditor.scoring.results import Results, Selection
-from auditor.scoring.statistics import Tally, difference_of_tallies, score, tally_by_task
+from auditor.scoring.statistics import TaskTally, difference_of_tallies, score, tally_by_task
 from reports.document import Difference
 from reports.scores import Comparison, MovedTask, Side, Winner
 from reports.wording import listed
@@ -48,7 +48,9 @@ def compare(a: Results, b: Results, names: tuple[str, str] = ("A", "B")) -> Comp
     design = observed_design(paired_a, paired_b)
     detectable = design.smallest_detectable()
     gap = abs(difference.difference) if abs(difference.difference) > _ROUNDING else SMALL_GAP
-    hit_a, hit_b = ({it.task for it in side.trials if it.failure or it.is_suspected} for side in (a, b))
+    hit_a, hit_b = (
+        {trial.task for trial in side.trials if trial.failure or trial.is_suspected} for side in (a, b)
+    )
     moved = [
         MovedTask(
             task=task,
@@ -87,23 +89,21 @@ def winner(difference: Difference) -> Winner:
 
 
 def _is_gap_infra(verdict: Winner, a: Results, b: Results) -> bool:
-    """Whether the winner is none once the other side's infra failures are left out."""
+    """Whether the winner's lead disappears once the other side's infra failures are left out."""
     if verdict == "not_distinguishable":
         return False
     better, worse = (a, b) if verdict == "a_better" else (b, a)
-    kept = [it.first_try() for it in worse.trials if not (it.failure or it.is_suspected)]
+    kept = [trial.first_try() for trial in worse.trials if not (trial.failure or trial.is_suspected)]
     if len(kept) == len(worse.trials):
         return False
-    theirs, ours = tally_by_task(kept), tally_by_task(it.first_try() for it in better.trials)
-    shared = [task for task in ours if task in theirs]
-    return (
-        not shared
-        or winner(difference_of_tallies(*({it: side[it] for it in shared} for side in (ours, theirs))))
-        != "a_better"
-    )
+    worse_tallies = tally_by_task(kept)
+    better_tallies = tally_by_task(trial.first_try() for trial in better.trials)
+    if better_tallies.keys().isdisjoint(worse_tallies):
+        return True
+    return winner(difference_of_tallies(better_tallies, worse_tallies)) != "a_better"
 
 
-def _pair(a: Results, b: Results) -> tuple[dict[str, Tally], dict[str, Tally]]:
+def _pair(a: Results, b: Results) -> tuple[dict[str, TaskTally], dict[str, TaskTally]]:
     tallies_a, tallies_b = (tally_by_task(trial.first_try() for trial in side.trials) for side in (a, b))
     shared = [task for task in tallies_a if task in tallies_b and task not in a.unnamed_tasks]
     if not shared:
@@ -115,13 +115,13 @@ def _pair(a: Results, b: Results) -> tuple[dict[str, Tally], dict[str, Tally]]:
     return {task: tallies_a[task] for task in shared}, {task: tallies_b[task] for task in shared}
 
 
-def _side(results: Results, paired: Mapping[str, Tally], name: str) -> Side:
+def _side(results: Results, paired: Mapping[str, TaskTally], name: str) -> Side:
     return Side(
         **dict(score(trial.first_try() for trial in results.trials)),
         source=str(results.path),
         arms=results.arms,
         name=name,
-        suspected_infra=sum(it.is_suspected for it in results.trials),
+        suspected_infra=sum(trial.is_suspected for trial in results.trials),
         unpaired=sorted({trial.task for trial in results.trials} - paired.keys()),
     )
 

@@ -13,7 +13,7 @@ class Prices(NamedTuple):
 
 
 class MachineUse(NamedTuple):
-    """What each of a number of like attempts takes."""
+    """What one attempt uses, and how many such attempts there are."""
 
     wall_seconds: float
     cpu_seconds: float

@@ -16,8 +16,8 @@ _FEWEST_TASKS, _MOST_TASKS_IN_A_COMMAND = 3, 8
 
 
 def leads(results: Results) -> list[Lead]:
-    ran = [it for it in results.trials if not (it.failure and it.failure.cause == "missing")]
-    timed = sorted((it for it in ran if it.began is not None), key=lambda it: it.began or 0)
+    ran = [trial for trial in results.trials if not (trial.failure and trial.failure.cause == "missing")]
+    timed = sorted((trial for trial in ran if trial.began is not None), key=lambda trial: trial.began or 0)
     found = [*_in_time(timed), *_on_a_worker(ran), *_after_a_task(timed)]
     return [
         Lead(kind=kind, summary=text, tasks=tasks, command=_command(results, tasks))
@@ -37,11 +37,11 @@ def _is_no_wrong_answer(trial: ReportedTrial) -> bool:
 
 
 def _tasks(trials: Sequence[ReportedTrial]) -> list[str]:
-    return list(dict.fromkeys(it.task for it in trials))
+    return list(dict.fromkeys(trial.task for trial in trials))
 
 
 def _command(results: Results, tasks: Sequence[str]) -> str:
-    chosen = [f"--task={it}" for it in tasks[:_MOST_TASKS_IN_A_COMMAND]]
+    chosen = [f"--task={task}" for task in tasks[:_MOST_TASKS_IN_A_COMMAND]]
     return shlex.join(["audit", "order", *results.suite[:1], *chosen, *results.suite[1:]])
 
 
@@ -50,10 +50,10 @@ def _clock(seconds: float | None) -> str:
 
 
 def _in_time(timed: Sequence[ReportedTrial]) -> _Found:
-    """Trials of one hard task often run in a row, so a streak counts each task once."""
+    """Find a streak of failures. Trials of one hard task often run in a row, so each task counts once."""
     for is_lost in (_is_no_wrong_answer, _has_failed):
         streaks = [list(group) for lost, group in groupby(timed, is_lost) if lost]
-        streak = max(streaks, key=lambda it: len(_tasks(it)), default=[])
+        streak = max(streaks, key=lambda trials: len(_tasks(trials)), default=[])
         tasks, share = _tasks(streak), sum(map(len, streaks)) / max(len(timed), 1)
         if len(tasks) >= _FEWEST_TASKS and len(timed) * share ** len(tasks) < _BY_CHANCE / 2:
             span = f"from {_clock(streak[0].began)} to {_clock(streak[-1].began)} UTC"
@@ -61,7 +61,7 @@ def _in_time(timed: Sequence[ReportedTrial]) -> _Found:
                 f"All {plural(len(streak), 'trial')} that began {span} failed, "
                 f"in {plural(len(tasks), 'task')}."
             )
-            before = timed[: next(n for n, it in enumerate(timed) if it is streak[0])]
+            before = timed[: next(n for n, trial in enumerate(timed) if trial is streak[0])]
             yield "time", text, list(dict.fromkeys([*_tasks(before[-2:]), *tasks]))
             return
 
@@ -74,11 +74,9 @@ def _is_unlikely(failed: int, drawn: int, all_failed: int, total: int, groups: i
 
 
 def _standing_out(groups: dict[str, list[ReportedTrial]]) -> Iterator[tuple[str, list[ReportedTrial], str]]:
-    """Each group that fails more than the rest, with its failures and the counts in words."""
-    total, all_failed = (
-        sum(map(len, groups.values())),
-        sum(_has_failed(it) for own in groups.values() for it in own),
-    )
+    """Yield each group that fails more than the rest, with its failures and the counts in words."""
+    total = sum(map(len, groups.values()))
+    all_failed = sum(_has_failed(trial) for group in groups.values() for trial in group)
     for name, own in groups.items():
         failed = list(filter(_has_failed, own))
         is_worse = len(failed) > 2 and len(failed) / len(own) > all_failed / total
@@ -89,25 +87,28 @@ def _standing_out(groups: dict[str, list[ReportedTrial]]) -> Iterator[tuple[str,
 
 def _on_a_worker(trials: Sequence[ReportedTrial]) -> _Found:
     by_worker = defaultdict(list)
-    for trial in (it for it in trials if it.worker):
-        by_worker[trial.worker].append(trial)
+    for trial in trials:
+        if trial.worker:
+            by_worker[trial.worker].append(trial)
     for worker, failed, counts in _standing_out(by_worker):
         if len(_tasks(failed)) >= _FEWEST_TASKS:
             yield "worker", f"On the worker {worker}, {counts}.", _tasks(by_worker[worker])
 
 
 def _after_a_task(timed: Sequence[ReportedTrial]) -> _Found:
-    """Only tasks that also pass count, since a hard task may simply always follow the same one."""
-    passing, by_worker, by_source = (
-        Counter(it.task for it in timed if not _has_failed(it)),
-        defaultdict(list),
-        defaultdict(list),
-    )
+    """Find a task after which others fail.
+
+    Only tasks that also pass somewhere count, since a hard task may simply always follow the same one.
+    """
+    passing = Counter(trial.task for trial in timed if not _has_failed(trial))
+    by_worker = defaultdict(list)
     for trial in timed:
         by_worker[trial.worker].append(trial)
-    for earlier, later in (pair for own in by_worker.values() for pair in pairwise(own)):
-        if passing[later.task]:
-            by_source[earlier.task].append(later)
+    by_source = defaultdict(list)
+    for worker_trials in by_worker.values():
+        for earlier, later in pairwise(worker_trials):
+            if passing[later.task]:
+                by_source[earlier.task].append(later)
     for source, failed, counts in _standing_out(by_source):
         text = f"Straight after {source}, {counts}. Those were of {listed(_tasks(failed), 3)}."
         yield "predecessor", text, list(dict.fromkeys([source, *_tasks(failed)]))

@@ -20,7 +20,7 @@ _SIGNS = {
     MISSING_RUNNER: re.compile(
         rf": {_RUNNERS}: (command )?not found|No module named '?(pytest|nose|unittest|tox)\b"
     ),
-    # The task may be to make that tool.
+    # This sign is weaker than the others, because the task may be to make that tool.
     MISSING_TOOL: re.compile(r"command not found|: \d+: [^:]+: not found|^sh: [^:]+: not found"),
     "that no test was collected": re.compile(r"no tests ran|collected 0 items(?! / \d+ error)|Ran 0 tests"),
 }
@@ -43,12 +43,12 @@ class Diagnosis(NamedTuple):
     evidence: str
     """A class or a known phrase, which may be published."""
     lines: tuple[str, ...] = ()
-    """The log's own. They may hold a secret."""
+    """Lines quoted from the log. They may hold a secret."""
     log: str = ""
 
 
 def end_of(path: Path) -> str:
-    """Empty where there is no such file. A task can put a link or a pipe in a log's place."""
+    """The end of a log, or nothing unless it is a plain file: a task can put a link or a pipe there."""
     if path.is_symlink() or not path.is_file():
         return ""
     with path.open("rb") as file:
@@ -57,38 +57,36 @@ def end_of(path: Path) -> str:
 
 
 def last_lines(text: str, count: int = _LAST_LINES) -> tuple[str, ...]:
-    lines = (it.strip() for it in unstyle(text[-_MOST_READ:]).splitlines())
-    return tuple([it[:_LONGEST_LINE] for it in lines if it and it != "stderr: None"][-count:])
+    lines = (line.strip() for line in unstyle(text[-_MOST_READ:]).splitlines())
+    return tuple([line[:_LONGEST_LINE] for line in lines if line and line != "stderr: None"][-count:])
 
 
 def sign_of_no_tests(output: str) -> tuple[str, str] | None:
-    """What shows that a verifier never got to its tests, and the line that does."""
+    """The sign that a verifier never got to its tests, and the line that shows it."""
     if _RAN.search(output := unstyle(output)):
         return None
-    lines = [it for it in output.splitlines() if not (_QUOTES_AN_ERROR.search(it) or _IS_LOCAL.search(it))]
-    return next(
-        (
-            (sign, it[:_LONGEST_LINE])
-            for sign, pattern in _SIGNS.items()
-            for it in lines
-            if pattern.search(it)
-        ),
-        None,
-    )
+    lines = [
+        line for line in output.splitlines() if not (_QUOTES_AN_ERROR.search(line) or _IS_LOCAL.search(line))
+    ]
+    for sign, pattern in _SIGNS.items():
+        for line in lines:
+            if pattern.search(line):
+                return sign, line[:_LONGEST_LINE]
+    return None
 
 
 def of_verifier(output: str, log: str = "", has_run_tests: bool = False) -> Diagnosis:
     if not has_run_tests and (found := sign_of_no_tests(output)) and found[0] != MISSING_TOOL:
         return Diagnosis("tests_never_ran", f"the verifier's output shows {found[0]}", found[1:], log)
-    failed = "\n".join(it for it in unstyle(output).splitlines() if _FAILED_TEST.search(it))
+    failed = "\n".join(line for line in unstyle(output).splitlines() if _FAILED_TEST.search(line))
     evidence = "the tests ran, and failed" if failed or has_run_tests else "graded as wrong"
     return Diagnosis("wrong_answer", evidence, last_lines(failed or output), log)
 
 
 def of_exit(status: int | None, output: str, log: str = "") -> Diagnosis:
-    """Of an agent that ended badly. Only its last lines count, since it may have outlived earlier errors."""
+    """Diagnose an agent that ended badly. Only its last lines count: it may have outlived earlier errors."""
     lines = last_lines(output)
-    told = [it for it in lines if not _QUOTES_AN_ERROR.search(it)]
+    told = [line for line in lines if not _QUOTES_AN_ERROR.search(line)]
     if status is not None and (signal := _SIGNALS.get(128 - status if status < 0 else status)):
         # A timeout's kill gives this status as well as the kernel's for memory.
         kill = recognise("", "\n".join(told[-1:]))
@@ -104,7 +102,7 @@ def of_exit(status: int | None, output: str, log: str = "") -> Diagnosis:
 
 
 def of_error(error_class: str, message: str, log: str = "") -> Diagnosis:
-    """Of an error that did not keep its trial from being graded."""
+    """Diagnose an error that did not keep its trial from being graded."""
     if error_class in AGENT_ENDINGS and AGENT_ENDINGS[error_class] != "agent_crashed":
         return Diagnosis(AGENT_ENDINGS[error_class], error_class, last_lines(message), log)
     status = _EXIT_STATUS.search(message[:200])
@@ -115,7 +113,10 @@ def of_error(error_class: str, message: str, log: str = "") -> Diagnosis:
 
 
 def deciding(agent: Diagnosis | None, verifier: Diagnosis) -> Diagnosis:
-    """A kill for resources comes first. Then tests that never ran, since no agent could have passed those."""
+    """Choose the diagnosis that explains the loss.
+
+    A kill for resources comes first. Tests that never ran come next, since no agent could have passed those.
+    """
     if agent and (agent.ending in ("oom", "disk_full", "pid_limit") or verifier.ending == "wrong_answer"):
         return agent
     return verifier

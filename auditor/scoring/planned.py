@@ -19,14 +19,13 @@ def read_planned(given: str) -> int | tuple[str, ...]:
         ids = given.split(",")
     elif path.suffix.lower() == ".json":
         ids = load_json(path)
-        if not (isinstance(ids, list) and all(isinstance(it, str | int) for it in ids)):
+        if not (isinstance(ids, list) and all(isinstance(task, str | int) for task in ids)):
             raise InputError(f'{path}: it is no list of ids. Write it as ["a", "b"].')
     else:
         ids = read_text(path).splitlines()
-    if (
-        not (tasks := tuple(dict.fromkeys(filter(None, (str(it).strip() for it in ids)))))
-        or given.strip() == "0"
-    ):
+    stripped = (str(task).strip() for task in ids)
+    tasks = tuple(dict.fromkeys(task for task in stripped if task))
+    if not tasks or given.strip() == "0":
         raise InputError(
             f"--planned {given} names no task. Give their number, their ids, or a file with one a line."
         )

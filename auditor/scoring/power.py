@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from auditor.scoring.intervals import WINNER_TAIL, difference_error
-from auditor.scoring.statistics import Tally, standard_deviation
+from auditor.scoring.statistics import TaskTally, standard_deviation
 from reports.scores import Settling
 
 POWER = 0.8
@@ -26,7 +26,7 @@ class Design:
     task_variance: float
     """Tasks really differ in which side they suit. Only more tasks average this out."""
     trial_variance: float
-    """Of a difference between two single trials. More trials average this out."""
+    """The variance of a difference between two single trials. More trials average this out."""
 
     def smallest_detectable(self) -> float:
         """Infinite where the tasks are too few for any difference to show."""
@@ -57,7 +57,7 @@ class Design:
         )
 
 
-def observed_design(a: Mapping[str, Tally], b: Mapping[str, Tally]) -> Design:
+def observed_design(a: Mapping[str, TaskTally], b: Mapping[str, TaskTally]) -> Design:
     """Both sides have the same tasks. With single trials all spread is put down to trial noise."""
     variance = standard_deviation([a[task].rate - b[task].rate for task in a]) ** 2
     trials_per_task = min(sum(tally.trials for tally in side.values()) for side in (a, b)) / len(a)
@@ -66,7 +66,7 @@ def observed_design(a: Mapping[str, Tally], b: Mapping[str, Tally]) -> Design:
     return Design(len(a), trials_per_task, variance - noise, noise * trials_per_task)
 
 
-def _noise_in_rates(tallies: Iterable[Tally]) -> float:
+def _noise_in_rates(tallies: Iterable[TaskTally]) -> float:
     """The mean sampling variance of a task's rate. Infinite where no task was repeated."""
     variances = [
         max(tally.squared_reward / tally.trials - tally.rate**2, 0) / (tally.trials - 1)

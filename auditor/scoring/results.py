@@ -27,7 +27,7 @@ class Selection(NamedTuple):
     arm: str | None = None
     scorer: str | None = None
     columns: tuple[tuple[str, str], ...] = ()
-    """Of a table: a role, and the path of the column that plays it."""
+    """For a table: pairs of a role and the path of the column that plays it."""
     planned: int | tuple[str, ...] | None = None
     """The tasks that were meant to run, or their number, in the place of what the source says."""
 
@@ -37,9 +37,9 @@ class ReportedTrial:
     task: str
     name: str = ""
     reward: float | None = None
-    """Of the first try or, if that was an infra failure, of the last. None unless that was graded."""
+    """The first try's reward or, if that try was an infra failure, the last try's. None if ungraded."""
     failure: Failure | None = None
-    """Of the first try. A trial without a reward has one."""
+    """The first try's infra failure. Every trial without a reward has one."""
     retries: int = 0
     harness_reward: float | None = None
     """What the harness counts it as. None where it drops the trial."""
@@ -53,7 +53,7 @@ class ReportedTrial:
     source: str = ""
     """The folder or the log that holds what its agent did."""
     retry_reward: float | None = None
-    """Of the last try, where the first was graded and the harness still tried again."""
+    """The last try's reward, where the first was graded and the harness still tried again."""
 
     @property
     def last_reward(self) -> float | None:
@@ -63,7 +63,9 @@ class ReportedTrial:
     def loss(self) -> Ending | None:
         if self.failure:
             return self.failure.cause
-        return None if self.reward == 1 else self.diagnosis.ending if self.diagnosis else "wrong_answer"
+        if self.reward == 1:
+            return None
+        return self.diagnosis.ending if self.diagnosis else "wrong_answer"
 
     @property
     def is_suspected(self) -> bool:
@@ -102,7 +104,7 @@ class Results:
     setup: dict[str, str] = field(default_factory=dict)
     """The settings that could move a score, by name."""
     checksums: dict[str, str] = field(default_factory=dict)
-    """By task."""
+    """Each task's checksum."""
     unnamed_tasks: set[str] = field(default_factory=set)
     """Our labels for planned tasks that the source counts but does not name."""
     warnings: list[str] = field(default_factory=list)
@@ -115,17 +117,15 @@ class Results:
 
 
 def joined(parts: Sequence[Results]) -> Results:
-    """As one run. Each part's own missing trials count, so that a second job cannot make up for them."""
+    """Join results as one run. Each part's missing trials count, so a second job cannot make up for them."""
     first, *others = parts
     if not others:
         return first
-    if odd := next((it for it in others if (it.format, it.arms) != (first.format, first.arms)), None):
-        kinds = [f"{it.path} ({'; '.join([it.format, *it.arms])})" for it in (first, odd)]
+    if odd := next((part for part in others if (part.format, part.arms) != (first.format, first.arms)), None):
+        kinds = [f"{part.path} ({'; '.join([part.format, *part.arms])})" for part in (first, odd)]
         # A Harbor arm ends in its dataset, and the shards of a run may differ in that.
-        if (
-            odd.format != first.format
-            or len({tuple(arm.rpartition("__")[0] or arm for arm in it.arms) for it in parts}) > 1
-        ):
+        agents = {tuple(arm.rpartition("__")[0] or arm for arm in part.arms) for part in parts}
+        if odd.format != first.format or len(agents) > 1:
             raise InputError(
                 f"{' and '.join(kinds)} are not of one run. Use `audit compare`, or choose with --arm."
             )
@@ -134,18 +134,19 @@ def joined(parts: Sequence[Results]) -> Results:
     )
     for part in parts:
         add_missing_trials(part)
-        for trial in (it for it in part.trials if it.task in part.unnamed_tasks):
-            trial.task = f"{trial.task} of {part.path.name}"
-            whole.unnamed_tasks.add(trial.task)
+        for trial in part.trials:
+            if trial.task in part.unnamed_tasks:
+                trial.task = f"{trial.task} of {part.path.name}"
+                whole.unnamed_tasks.add(trial.task)
         whole.trials += part.trials
         whole.checksums |= part.checksums
-        whole.warnings += [f"{part.path.name}: {it}" for it in part.warnings]
+        whole.warnings += [f"{part.path.name}: {warning}" for warning in part.warnings]
     if differing := sorted(
         {
             name
-            for it in others
-            for name in it.setup | first.setup
-            if it.setup.get(name) != first.setup.get(name)
+            for part in others
+            for name in part.setup | first.setup
+            if part.setup.get(name) != first.setup.get(name)
         }
     ):
         whole.warnings.append(f"The parts of this run differ in {listed(differing, 5)}.")
@@ -153,14 +154,14 @@ def joined(parts: Sequence[Results]) -> Results:
 
 
 def replan(results: Results, planned: int | tuple[str, ...]) -> None:
-    named = [it for it in results.trials if it.task not in results.unnamed_tasks]
-    ran = {it.task for it in named if not (it.failure and it.failure.cause == "missing")}
+    named = [trial for trial in results.trials if trial.task not in results.unnamed_tasks]
+    ran = {trial.task for trial in named if not (trial.failure and trial.failure.cause == "missing")}
     if isinstance(planned, int):
         if planned < len(ran):
             raise InputError(
                 f"{results.path}: {len(ran):,} tasks have a result, which is more than --planned {planned}."
             )
-        known = {it.task for it in named} | results.plan.tasks.keys()
+        known = {trial.task for trial in named} | results.plan.tasks.keys()
         tasks = known if len(known) <= planned else ran
     else:
         tasks = set(planned)
@@ -173,10 +174,8 @@ def replan(results: Results, planned: int | tuple[str, ...]) -> None:
             results.warnings.append(
                 f"These have a result, but are not planned, and are left out: {listed(dropped, 5)}."
             )
-    results.trials, count = (
-        [it for it in named if it.task in tasks],
-        planned if isinstance(planned, int) else None,
-    )
+    results.trials = [trial for trial in named if trial.task in tasks]
+    count = planned if isinstance(planned, int) else None
     plan = Counter({task: results.plan.tasks[task] or 1 for task in sorted(tasks)})
     results.plan, results.harness = Plan(plan, results.plan.trials_per_task, task_count=count), None
 

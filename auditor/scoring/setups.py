@@ -46,6 +46,6 @@ def differences(a: Mapping[str, str], b: Mapping[str, str]) -> list[SetupDiffere
 
 
 def _publishable(name: str, value: str | None) -> str | None:
-    if value is None or (_PLAIN_VALUE.fullmatch(value) and not _SECRET_NAME.search(name)):
+    if value is None or is_plain(name, value):
         return value
     return "(not shown)"

@@ -24,7 +24,7 @@ class Trial(NamedTuple):
 
 
 @dataclass(slots=True)
-class Tally:
+class TaskTally:
     """The trials of one task, added up."""
 
     trials: int = 0
@@ -37,8 +37,8 @@ class Tally:
         return self.reward / self.trials
 
 
-def tally_by_task(trials: Iterable[Trial]) -> dict[str, Tally]:
-    tallies: dict[str, Tally] = defaultdict(Tally)
+def tally_by_task(trials: Iterable[Trial]) -> dict[str, TaskTally]:
+    tallies: dict[str, TaskTally] = defaultdict(TaskTally)
     for trial in trials:
         tally = tallies[trial.task]
         tally.trials += 1
@@ -87,7 +87,7 @@ def paired_difference(a: Iterable[Trial], b: Iterable[Trial]) -> Difference:
     return difference_of_tallies(tally_by_task(a), tally_by_task(b))
 
 
-def difference_of_tallies(a: Mapping[str, Tally], b: Mapping[str, Tally]) -> Difference:
+def difference_of_tallies(a: Mapping[str, TaskTally], b: Mapping[str, TaskTally]) -> Difference:
     shared = [task for task in a if task in b]
     if not shared:
         raise ValueError("a paired difference needs a task that both sides have")

@@ -9,7 +9,8 @@ from typing import Any
 from auditor.scoring.leads import leads
 from auditor.scoring.readers import read_results
 from auditor.scoring.results import ReportedTrial, Results, Selection
-from auditor.scoring.statistics import Tally, score, tally_by_task
+from auditor.scoring.statistics import TaskTally, score, tally_by_task
+from reports.document import Ending
 from reports.scores import InfraTrial, Loss, Repeats, ScoreReport, Spending, TaskScore
 
 _LARGEST_LISTED_K = 10
@@ -22,7 +23,7 @@ def score_results(
 
     Raises InputError if the results cannot be read, or hold several things and none is chosen.
     """
-    return summarise(read_results([Path(it) for it in (path, *more)], Selection(**selection), trials))
+    return summarise(read_results([Path(source) for source in (path, *more)], Selection(**selection), trials))
 
 
 def summarise(results: Results) -> ScoreReport:
@@ -48,8 +49,8 @@ def summarise(results: Results) -> ScoreReport:
         successes_per_million_tokens=strict.pass_rate * 1e6 / tokens.mean if tokens and tokens.mean else None,
         warnings=results.warnings,
         channels=results.channels,
-        infra_trials=[_infra_trial(it) for it in results.trials if it.failure],
-        suspected_infra_trials=[_infra_trial(it) for it in results.trials if it.is_suspected],
+        infra_trials=[_infra_trial(trial) for trial in results.trials if trial.failure],
+        suspected_infra_trials=[_infra_trial(trial) for trial in results.trials if trial.is_suspected],
         losses=losses(results.trials),
         leads=leads(results),
         by_task=[
@@ -73,26 +74,27 @@ def _infra_trial(trial: ReportedTrial) -> InfraTrial:
 
 
 def losses(trials: Collection[ReportedTrial]) -> list[Loss]:
-    """The dearest first."""
-    groups = defaultdict(list)
-    for trial in (it for it in trials if it.loss):
-        groups[
-            trial.loss, "recorded" if trial.failure else "suspected" if trial.is_suspected else None
-        ].append(trial)
+    """Group the trials that did not pass by how they ended. The group that costs most points is first."""
+    groups: dict[tuple[Ending | None, str | None], list[ReportedTrial]] = defaultdict(list)
+    for trial in trials:
+        if trial.failure:
+            groups[trial.loss, "recorded"].append(trial)
+        elif trial.loss:
+            groups[trial.loss, "suspected" if trial.is_suspected else None].append(trial)
     found = [
         Loss(
             ending=ending,
             infra=infra,
             trials=len(own),
-            points=100 * math.fsum(1 - it.first_try().strict_reward for it in own) / len(trials),
-            tasks=list(dict.fromkeys(it.task for it in own)),
+            points=100 * math.fsum(1 - trial.first_try().strict_reward for trial in own) / len(trials),
+            tasks=list(dict.fromkeys(trial.task for trial in own)),
         )
         for (ending, infra), own in groups.items()
     ]
-    return sorted(found, key=lambda it: -it.points)
+    return sorted(found, key=lambda loss: -loss.points)
 
 
-def repeats(tallies: Collection[Tally]) -> list[Repeats]:
+def repeats(tallies: Collection[TaskTally]) -> list[Repeats]:
     """Unbiased pass@k and pass^k, for each k that every task has enough trials for."""
     shapes = Counter((tally.trials, tally.passes) for tally in tallies)
     fewest = min(trials for trials, _ in shapes)

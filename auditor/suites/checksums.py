@@ -17,13 +17,13 @@ def _portable(value: Any) -> Any:
         return [value.target, folder_checksum(value.model_copy(update={"ignore": (*value.ignore, ".git")}))]
     if isinstance(value, Frozen):
         # Defaults are left out, so that a field added later changes no checksum.
-        fields = {name: it for name, it in value if it != type(value).model_fields[name].default}
+        fields = {name: field for name, field in value if field != type(value).model_fields[name].default}
         for name in ("source", "dockerfile"):
             if path := fields.get(name):
                 folder = path if name == "source" else os.path.dirname(path)
                 fields[name] = Upload(folder=folder)
-        return {name: _portable(it) for name, it in fields.items() if name not in _INCIDENTAL}
-    return [_portable(it) for it in value] if isinstance(value, tuple) else value
+        return {name: _portable(field) for name, field in fields.items() if name not in _INCIDENTAL}
+    return [_portable(element) for element in value] if isinstance(value, tuple) else value
 
 
 def checksum(part: Task | MachineSpec) -> str:
@@ -32,14 +32,19 @@ def checksum(part: Task | MachineSpec) -> str:
 
 def suite_checksum(suite: Suite, task_checksums: list[str]) -> str:
     machines = [checksum(machine) for machine in suite.machines]
-    tasks = [(it, machines[task.machine]) for task, it in zip(suite.tasks, task_checksums, strict=True)]
+    tasks = [
+        (task_checksum, machines[task.machine])
+        for task, task_checksum in zip(suite.tasks, task_checksums, strict=True)
+    ]
     return digest_of(json.dumps([suite.protocol, tasks]).encode())
 
 
 def source_checksum(suite: Suite) -> str:
-    """Of the files that the suite was read from, as they are now. Folders to upload have their own."""
+    """Checksum the files that the suite was read from, as they are now. Uploaded folders are not covered."""
     path = Path(suite.path)
     texts = (
         [path] if path.is_file() else sorted([*path.glob("**/task.toml"), *path.glob("**/instruction.md")])
     )
-    return digest_of(b"".join(it.read_bytes() for it in texts if it.is_file() and os.access(it, os.R_OK)))
+    return digest_of(
+        b"".join(file.read_bytes() for file in texts if file.is_file() and os.access(file, os.R_OK))
+    )

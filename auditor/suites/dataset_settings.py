@@ -12,7 +12,7 @@ from auditor.suites.toml import SETTINGS_SUFFIX, mounts_of, read_tables, shared_
 from auditor.suites.toml_tables import DatasetTaskTable, SettingsFile
 
 Names = Mapping[str, Sequence[str]]
-"""By task: the names that a settings file may call it by."""
+"""For each task, the names by which a settings file may call it."""
 
 
 def settings_path(dataset: Path) -> Path:
@@ -25,7 +25,9 @@ class DatasetSettings:
         self.path, self._parsed = path, parsed or SettingsFile(dataset=".")
         self._is_given = parsed is not None
         self.dataset = path.parent / self._parsed.dataset
-        self.shares_state = bool(self._parsed.machine.mounts or any(it.reset for it in self._parsed.shared))
+        self.shares_state = bool(
+            self._parsed.machine.mounts or any(shared.reset for shared in self._parsed.shared)
+        )
         if self._is_given and not self.dataset.exists():
             raise InputError(
                 f'{path}: dataset = "{self._parsed.dataset}", but {self.dataset} does not exist. '
@@ -48,16 +50,23 @@ class DatasetSettings:
 
     def _tables(self, *names: str) -> list[DatasetTaskTable]:
         return [
-            it for it in self._parsed.task if any(it.id == name or fnmatchcase(name, it.id) for name in names)
+            table
+            for table in self._parsed.task
+            if any(table.id == name or fnmatchcase(name, table.id) for name in names)
         ]
 
     def exclusion(self, *names: str) -> str | None:
-        return next((it.exclude for it in self._tables(*names) if it.exclude), None)
+        return next((table.exclude for table in self._tables(*names) if table.exclude), None)
 
     def exclusions(self, names: Names) -> dict[str, str]:
-        """Also refuses a table that names no task, since its waiver would silently be lost."""
-        used = {it.id for own in names.values() for it in self._tables(*own)}
-        for table in (it for it in self._parsed.task if it.id not in used):
+        """The reason for which each excluded task is left out.
+
+        A table that names no task is refused here, since its waiver would silently be lost.
+        """
+        used = {table.id for own in names.values() for table in self._tables(*own)}
+        for table in self._parsed.task:
+            if table.id in used:
+                continue
             near = difflib.get_close_matches(table.id, [name for own in names.values() for name in own], n=1)
             hint = f"Did you mean {near[0]!r}?" if near else "Remove its [[task]] table."
             raise InputError(f"{self.path}: the dataset has no task {table.id!r}. {hint}")
@@ -81,8 +90,8 @@ class DatasetSettings:
         )
         return suite.model_copy(
             update={
-                "machines": tuple(self._machine(it, extra) for it in suite.machines),
-                "tasks": tuple(self._task(it, names[it.id]) for it in suite.tasks),
+                "machines": tuple(self._machine(machine, extra) for machine in suite.machines),
+                "tasks": tuple(self._task(task, names[task.id]) for task in suite.tasks),
                 "notes": (*suite.notes, f"Its settings were read from {self.path.name}."),
             }
         )
@@ -91,7 +100,7 @@ class DatasetSettings:
         table = self._parsed.machine
         update = {
             "env": spec.env | table.env,
-            "mounts": tuple({it.target: it for it in (*spec.mounts, *extra.mounts)}.values()),
+            "mounts": tuple({mount.target: mount for mount in (*spec.mounts, *extra.mounts)}.values()),
             "shared": extra.shared,
             "limits": spec.limits.model_copy(
                 update=table.model_dump(include={"cpus", "memory"}, exclude_none=True)

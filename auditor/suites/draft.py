@@ -36,30 +36,31 @@ _TASK = """
 
 
 def _text(value: str) -> str:
-    """A string of TOML, on one line."""
+    """Quote the value as a TOML string on one line."""
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def draft(suite: Suite, dataset: Path) -> str:
+def _draft_settings(suite: Suite, dataset: Path) -> str:
+    """Waivers are commented out, because only the dataset's owner can give a reason for one."""
     parts = [
         _OPENING.format(dataset=_text(dataset.resolve().name)),
         "\n[waive]  # for every task; each reason shows on the card\n",
     ]
-    online = [it.id for it in suite.tasks if "open" in (suite.machines[it.machine].network, it.test_network)]
+    online = [
+        task.id for task in suite.tasks if "open" in (suite.machines[task.machine].network, task.test_network)
+    ]
     if online:
         parts.append(
             f"# {len(online):,} of {len(suite.tasks):,} tasks have an open network: "
             f"{_text(listed(online, 3))}\n"
         )
-    parts += [
-        '# network = "Why the network must be open."\n',
-        _MACHINE,
-        _SIZE * bool(suite.tasks[0].swebench),
-        _SHARED,
-    ]
+    parts += ['# network = "Why the network must be open."\n', _MACHINE]
+    if suite.tasks[0].swebench:
+        parts.append(_SIZE)
+    parts.append(_SHARED)
     example = 'waive = { git = "Why its repository holds more than HEAD." }'
     parts.append(_TASK.format(task=_text(suite.tasks[0].id), key=example))
-    unsolved = {it.id: "It has no solution." for it in suite.tasks if not it.solution.script}
+    unsolved = {task.id: "It has no solution." for task in suite.tasks if not task.solution.script}
     for task, reason in (suite.not_audited | unsolved).items():
         parts.append(_TASK.format(task=_text(task), key=f"exclude = {_text(reason)}"))
     return "".join(parts)

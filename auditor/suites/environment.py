@@ -30,7 +30,7 @@ def fill(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def with_defaults(value: str) -> str:
-    """As it would be filled where nothing is set, with nothing for a name that has no default."""
+    """Fill the value as if no variable were set. A variable without a default becomes empty."""
     return _TEMPLATE.sub(lambda match: match[1] or match[3] or "", value)
 
 

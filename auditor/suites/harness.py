@@ -39,15 +39,16 @@ def harness_suite(
 def with_tasks(suite: Suite, listed: Sequence[str], waivers: dict[str, str]) -> Suite:
     path, harness = Path(suite.path), suite.machines[0].harness
     assert harness is not None
-    ids = [task for it in listed if (task := it.strip("\ufeff").strip())]
+    stripped = (line.strip("\ufeff").strip() for line in listed)
+    ids = [task for task in stripped if task]
     if not ids:
         raise InputError(f"{path}, [harness]: `tasks` gives no id. List them, or mend its command.")
     refuse_too_many(path, ids)
     refuse_duplicates(path, [(task, f"task number {number}") for number, task in enumerate(ids, 1)])
-    if odd := next((it for it in ids if len(it.splitlines()) > 1), None):
+    if odd := next((task for task in ids if len(task.splitlines()) > 1), None):
         raise InputError(f"{path}: the id {odd!r} holds a line break, so no list can name it. Rename it.")
     run, test = Phase(script=harness.run, timeout=harness.timeout), Phase(timeout=harness.timeout)
-    tasks = (Task(id=it, solution=run, test=test, graded_by="harness", waivers=waivers) for it in ids)
+    tasks = (Task(id=task, solution=run, test=test, graded_by="harness", waivers=waivers) for task in ids)
     return suite.model_copy(update={"tasks": tuple(tasks)})
 
 

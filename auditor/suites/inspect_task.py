@@ -41,7 +41,7 @@ def read_inspect(task: str, arguments: Sequence[str], list_tasks: ListTasks) -> 
 def _python_with_inspect() -> str:
     """The user's own environment comes first: it has their solver and their model's client."""
     if program := shutil.which("inspect"):
-        for python in (Path(program).resolve().with_name(it) for it in ("python", "python3")):
+        for python in (Path(program).resolve().with_name(name) for name in ("python", "python3")):
             if python.exists():
                 return str(python)
     if find_spec("inspect_ai"):

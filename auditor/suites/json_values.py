@@ -16,7 +16,10 @@ _NOT_SPACE = re.compile(r"\S")
 
 
 def read_values(path: Path) -> list[tuple[str, Any]]:
-    """Each with its place. It stops just past the most tasks that a suite may have."""
+    """Read the values of a JSON or JSON Lines file, each with its place.
+
+    Reading stops one value past the most tasks that a suite may have, so that the caller can refuse the file.
+    """
     return list(islice(_values(path, read_text(path)), MOST_TASKS + 1))
 
 
@@ -28,7 +31,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _values(path: Path, text: str) -> Iterator[tuple[str, Any]]:
-    """A JSON file holds one; JSON Lines, one a line."""
+    """A JSON file holds one value, and a JSON Lines file holds one on each line."""
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
     start, end, line = 0, 0, 1
     while found := _NOT_SPACE.search(text, end):

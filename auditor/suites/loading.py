@@ -58,9 +58,10 @@ def narrow(suite: Suite, image: str | None, tasks: Sequence[str]) -> Suite:
         )
     if image:
         replaced = {"image": image, "dockerfile": None, "pinned_to": None}
-        machines = tuple(it.model_copy(update=replaced) for it in suite.machines)
+        machines = tuple(machine.model_copy(update=replaced) for machine in suite.machines)
         suite = suite.model_copy(update={"machines": machines})
-    if not suite.is_dataset:  # there, a variable that one task lacks costs only that task
+    # In a dataset, a variable that one task lacks costs only that task.
+    if not suite.is_dataset:
         refuse_unset(suite)
     return suite
 
@@ -72,7 +73,7 @@ class _Reader(NamedTuple):
     harbor_arguments: Sequence[str] | None
 
     def read(self, path: Path, settings: DatasetSettings | None = None) -> Suite:
-        """`settings` are given where their file was named, and has led here."""
+        """`settings` are given when the user named a settings file, and `path` is its dataset."""
         if not path.exists():
             raise InputError(
                 f"{path} does not exist. Name a suite file or folder, or start one with `audit init`."
@@ -87,7 +88,11 @@ class _Reader(NamedTuple):
                 "For a task of Inspect's, add --harness inspect."
             )
         is_parquet, is_list = path.suffix.lower() == ".parquet", path.suffix.lower() in _TASK_LISTS
-        values = swebench.read_parquet(path) if is_parquet else read_values(path) if is_list else []
+        values = []
+        if is_parquet:
+            values = swebench.read_parquet(path)
+        elif is_list:
+            values = read_values(path)
         if is_parquet or swebench.holds_instances(values):
             return swebench.read_instances(path, values, settings or DatasetSettings.beside(path))
         if settings:
@@ -128,7 +133,7 @@ def _select(suite: Suite, patterns: Sequence[str]) -> Suite:
     ids = [task.id for task in suite.tasks]
     known, chosen = set(ids), set[str]()
     for pattern in patterns:
-        matching = [pattern] if pattern in known else [it for it in ids if fnmatchcase(it, pattern)]
+        matching = [pattern] if pattern in known else [task for task in ids if fnmatchcase(task, pattern)]
         if pattern in suite.not_audited:
             raise InputError(f"{suite.path}: {pattern} cannot be audited. {suite.not_audited[pattern]}")
         if pattern in suite.excluded:

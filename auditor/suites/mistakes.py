@@ -24,7 +24,7 @@ _EXPECTED = {
 
 def suggest(word: str, known: Sequence[str], plural: str) -> str:
     near = difflib.get_close_matches(word.lower(), known, n=1) or [
-        it for it in known if it in word.lower().split("_")
+        name for name in known if name in word.lower().split("_")
     ]
     return f"Did you mean `{near[0]}`?" if near else f"The {plural} are {', '.join(known)}."
 

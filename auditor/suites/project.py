@@ -31,18 +31,18 @@ def is_shared_folder(folder: Path) -> bool:
 
 def find_root(tests: Path) -> Path:
     start = tests if tests.is_dir() else tests.parent
-    above = list(takewhile(lambda it: not is_shared_folder(it), (start, *start.parents)))
+    above = list(takewhile(lambda folder: not is_shared_folder(folder), (start, *start.parents)))
     # pytest's settings come second: they often lie among the tests, below the code under test.
     for marks in (_PROJECT_MARKS, _SETTINGS_MARKS):
         for folder in above:
             if any(os.path.exists(folder / mark) for mark in marks) and not _is_test_folder(folder, above):
                 return folder
-    outside_tests = above[
-        max((n + 1 for n, it in enumerate(above) if _is_test_folder(it, above)), default=0) :
-    ]
+    # The folders run from the innermost outwards, so these are the ones above the outermost test folder.
+    test_depths = [depth for depth, folder in enumerate(above, 1) if _is_test_folder(folder, above)]
+    outside_tests = above[max(test_depths, default=0) :]
     if Path.cwd() in outside_tests:
         return Path.cwd()
-    return next((it for it in outside_tests if not os.path.exists(it / "__init__.py")), start)
+    return next((folder for folder in outside_tests if not os.path.exists(folder / "__init__.py")), start)
 
 
 def _is_test_folder(folder: Path, above: list[Path]) -> bool:

@@ -99,13 +99,10 @@ def _pytest(arguments: list[str], env: dict[str, str]) -> Phase:
 
 def _environment(root: Path, editable_folders: Sequence[str]) -> dict[str, str]:
     """The copy comes first on the import path, ahead of any install of the original."""
-    has_src_layout = (root / "src").is_dir() and not (root / "src/__init__.py").exists()
-    folders = [
-        *editable_folders,
-        *[f"{DEFAULT_WORKDIR}/src"] * has_src_layout,
-        DEFAULT_WORKDIR,
-        _PLUGIN.target,
-    ]
+    folders = list(editable_folders)
+    if (root / "src").is_dir() and not (root / "src/__init__.py").exists():
+        folders.append(f"{DEFAULT_WORKDIR}/src")
+    folders += [DEFAULT_WORKDIR, _PLUGIN.target]
     return {"AUDIT_IMPORT_PATH": literal(":".join(dict.fromkeys(folders))), "PYTHONDONTWRITEBYTECODE": "1"}
 
 

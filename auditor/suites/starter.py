@@ -22,7 +22,7 @@ def write_settings(dataset: Path) -> Path:
     suite = load_suite(dataset)
     if not suite.is_dataset:
         raise InputError(f"{dataset} is a suite of its own, and needs no settings. Run `audit order` on it.")
-    return _write(path, draft(suite, dataset).encode(errors="replace"))
+    return _write(path, _draft_settings(suite, dataset).encode(errors="replace"))
 
 
 def write_starter(place: str, for_harness: bool = False) -> Path:

@@ -19,8 +19,8 @@ from reports.wording import listed
 TEST_LOG = "/tmp/.audit-test-output"
 _PATCH, _EVAL_SCRIPT, _WORKDIR, _USER = "/tmp/patch.diff", "/eval.sh", "/testbed", "root"
 _SECONDS = 1800
-"""The default of SWE-bench's harness."""
-# That harness tries these in turn. A failed one may leave half a patch behind, or a whole one.
+"""The timeout that SWE-bench's harness uses by default."""
+# That harness tries these ways in turn. One that fails may leave half of the patch applied, or all of it.
 _APPLY = f"""\
 git apply --verbose {_PATCH} && exit
 for way in 'git apply --3way' 'git apply --reject' 'patch --batch --forward --fuzz=5 -p1 -i'; do
@@ -30,7 +30,9 @@ done
 git apply --check --reverse {_PATCH}"""
 _TEST = f"/bin/bash {_EVAL_SCRIPT} > {TEST_LOG} 2>&1; cat {TEST_LOG}"
 
-_TestNames = Annotated[list[str], BeforeValidator(lambda it: json.loads(it) if isinstance(it, str) else it)]
+_TestNames = Annotated[
+    list[str], BeforeValidator(lambda names: json.loads(names) if isinstance(names, str) else names)
+]
 
 
 class _Instance(BaseModel):
@@ -61,19 +63,21 @@ def swebench_module(name: str) -> Any:
 
 def _rows(values: list[tuple[str, Any]]) -> list[tuple[str, Any]]:
     if len(values) == 1 and isinstance(values[0][1], list):
-        return [(f"item {number}", it) for number, it in enumerate(values[0][1], 1)]
+        return [(f"item {number}", row) for number, row in enumerate(values[0][1], 1)]
     return values
 
 
 def holds_instances(values: list[tuple[str, Any]]) -> bool:
-    return any(isinstance(it, dict) and "instance_id" in it and "id" not in it for _, it in _rows(values)[:1])
+    return any(
+        isinstance(row, dict) and "instance_id" in row and "id" not in row for _, row in _rows(values)[:1]
+    )
 
 
 def read_parquet(path: Path) -> list[tuple[str, Any]]:
     parquet = swebench_module("pyarrow.parquet")
     try:
         refuse_too_many(path, [None] * min(parquet.read_metadata(path).num_rows, 1_000_000))
-        return [(f"row {number}", it) for number, it in enumerate(parquet.read_table(path).to_pylist(), 1)]
+        return [(f"row {number}", row) for number, row in enumerate(parquet.read_table(path).to_pylist(), 1)]
     except (ValueError, OSError) as error:
         raise InputError(f"{path} cannot be read as Parquet: {error}. Download it again.") from None
 
@@ -82,17 +86,17 @@ def read_instances(path: Path, values: list[tuple[str, Any]], extra: DatasetSett
     rows = _rows(values)
     refuse_too_many(path, rows)
     instances = [_instance(row, f"{path}, {place}") for place, row in rows]
-    refuse_duplicates(path, [(it.instance_id, place) for it, (place, _) in zip(instances, rows, strict=True)])
-    names = {it.instance_id: [it.instance_id] for it in instances}
+    refuse_duplicates(
+        path, [(instance.instance_id, place) for instance, (place, _) in zip(instances, rows, strict=True)]
+    )
+    names = {instance.instance_id: [instance.instance_id] for instance in instances}
     excluded, not_audited = extra.exclusions(names), {}
     machines, tasks = dict[str, int](), []
     for instance, (_, row) in zip(instances, rows, strict=True):
         if instance.instance_id in excluded:
             continue
-        if any(
-            swebench_module("swebench.harness.utils").make_test_spec(row).image_assets.get(it)
-            for it in ("patch", "test_patch")
-        ):
+        assets = swebench_module("swebench.harness.utils").make_test_spec(row).image_assets
+        if assets.get("patch") or assets.get("test_patch"):
             not_audited[instance.instance_id] = "Its tests need images that SWE-bench's harness downloads."
         else:
             tasks.append(_task(instance, machines.setdefault(instance.image, len(machines))))
@@ -103,7 +107,7 @@ def read_instances(path: Path, values: list[tuple[str, Any]], extra: DatasetSett
     suite = Suite(
         name=path.stem,
         path=str(path.resolve()),
-        machines=tuple(MachineSpec(image=it, workdir=None, network="open") for it in machines),
+        machines=tuple(MachineSpec(image=image, workdir=None, network="open") for image in machines),
         tasks=tuple(tasks),
         private_paths=(str(path.resolve()),),
         not_audited=not_audited,
@@ -125,9 +129,9 @@ def _instance(row: object, place: str) -> _Instance:
     if not isinstance(row, dict):
         raise InputError(f"{place}: an instance must be an object. Mend it and run again.")
     try:
-        instance = _Instance.model_validate({key: it for key, it in row.items() if it is not None})
+        instance = _Instance.model_validate({key: value for key, value in row.items() if value is not None})
     except ValidationError as error:
-        if missing := [str(it["loc"][0]) for it in error.errors() if it["type"] == "missing"]:
+        if missing := [str(mistake["loc"][0]) for mistake in error.errors() if mistake["type"] == "missing"]:
             raise InputError(
                 f"{place}: this SWE-bench instance lacks {listed(missing, 10)}. "
                 "Use a revision of the dataset for SWE-bench 5, which has them."
@@ -139,7 +143,9 @@ def _instance(row: object, place: str) -> _Instance:
         raise InputError(
             f"{place}: SWE-bench has no log_parser {instance.log_parser!r}. Mend it, or upgrade swebench."
         )
-    if instance.eval_type not in {it.value for it in swebench_module("swebench.harness.constants").EvalType}:
+    if instance.eval_type not in {
+        kind.value for kind in swebench_module("swebench.harness.constants").EvalType
+    }:
         raise InputError(
             f"{place}: SWE-bench has no eval_type {instance.eval_type!r}. Use pass_and_fail or fail_only."
         )
@@ -172,12 +178,15 @@ def _task(instance: _Instance, machine: int) -> Task:
 
 
 def read_predictions(path: Path, known: Sequence[str]) -> dict[str, list[Recording]]:
-    """A list, JSON Lines, or a map from each instance to its prediction."""
+    """The file holds a list, JSON Lines, or a map from each instance to its prediction."""
     rows = _rows(read_values(path))
     if len(rows) == 1 and isinstance(by_id := rows[0][1], dict) and "instance_id" not in by_id:
         rows = [
-            (f"key {key!r}", {"instance_id": key} | it if isinstance(it, dict) else it)
-            for key, it in by_id.items()
+            (
+                f"key {key!r}",
+                {"instance_id": key} | prediction if isinstance(prediction, dict) else prediction,
+            )
+            for key, prediction in by_id.items()
         ]
     for place, row in rows:
         if not (

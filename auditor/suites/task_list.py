@@ -79,8 +79,8 @@ def _row(entry: object, place: str) -> _Row:
         first = keys.setdefault(_FIELDS[key], key)
         if first != key and given[first] != given[key]:
             raise InputError(f"{place}: `{first}` and `{key}` are one key, and differ. Keep one.")
-    for key in (key for key in given if key not in _FIELDS):
-        if meant := _meant_by(key, frozenset(keys)):
+    for key in given:
+        if key not in _FIELDS and (meant := _meant_by(key, frozenset(keys))):
             raise InputError(f"{place}: unknown key `{key}`. Did you mean `{meant}`?")
     try:
         return _Row.model_validate({field: given[key] for field, key in keys.items()})

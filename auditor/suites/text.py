@@ -1,4 +1,4 @@
-"""Read a file that a user wrote."""
+"""Read a text, TOML or JSON file that a user wrote, and say where it is wrong."""
 
 import tomllib
 from pathlib import Path

@@ -37,7 +37,7 @@ def read_tables(path: Path) -> SuiteFile | SettingsFile:
 
 def _describes_tasks(data: dict[str, Any]) -> bool:
     tasks = data["task"] if isinstance(data.get("task"), list) else []
-    return "harness" in data or any(isinstance(it, dict) and "test" in it for it in tasks)
+    return "harness" in data or any(isinstance(task, dict) and "test" in task for task in tasks)
 
 
 def suite_of(path: Path, parsed: SuiteFile, list_tasks: ListTasks) -> model.Suite:
@@ -51,7 +51,9 @@ def suite_of(path: Path, parsed: SuiteFile, list_tasks: ListTasks) -> model.Suit
         raise InputError(
             f"{path} has no tasks. Add a [[task]] table with an id and a test, or try `audit init`."
         )
-    refuse_duplicates(path, [(it.id, f"task number {number}") for number, it in enumerate(parsed.task, 1)])
+    refuse_duplicates(
+        path, [(table.id, f"task number {number}") for number, table in enumerate(parsed.task, 1)]
+    )
     if all(task.exclude for task in parsed.task):
         raise InputError(f"{path}: every task is excluded. Remove `exclude` from one.")
     return model.Suite(
@@ -83,14 +85,14 @@ def _task(table: TaskTable) -> model.Task:
 def shared_of(tables: list[SharedTable], path: Path) -> tuple[model.Shared, ...]:
     for number, table in enumerate(tables):
         place = f"{path}, shared {table.name!r}"
-        if any(it.name == table.name for it in tables[:number]):
+        if any(earlier.name == table.name for earlier in tables[:number]):
             raise InputError(f"{place}: an earlier [[shared]] has that name. Rename one.")
         if not table.reset and (table.dump or not table.covers):
             raise InputError(
                 f"{place}: `reset` is missing. Add it or, for a service that no task can change, "
                 "give only `name` and `covers`."
             )
-    return tuple(model.Shared(**it.model_dump(), folder=str(path.resolve().parent)) for it in tables)
+    return tuple(model.Shared(**table.model_dump(), folder=str(path.resolve().parent)) for table in tables)
 
 
 def _existing(path: Path, key: str, relative: str, is_folder: bool = True) -> Path:
@@ -111,8 +113,8 @@ def mounts_of(tables: list[MountTable], path: Path) -> tuple[model.Mount, ...]:
             f"{path}, [machine]: each mount needs a target of its own, other than /. Mend `mounts`."
         )
     return tuple(
-        model.Mount(target=it.target, source=it.source and str(_existing(path, "source", it.source)))
-        for it in tables
+        model.Mount(target=table.target, source=table.source and str(_existing(path, "source", table.source)))
+        for table in tables
     )
 
 
@@ -133,6 +135,9 @@ def _machine(table: MachineTable, path: Path) -> model.MachineSpec:
         ignore = (str(own.relative_to(folder)),) if own.is_relative_to(folder) else ()
         files = model.Upload(folder=str(folder), ignore=ignore)
     allow = table.network.allow
+    network: model.Network = "open"
+    if allow is not None:
+        network = "allow" if allow else "none"
     return model.MachineSpec(
         image=table.image,
         dockerfile=table.dockerfile and str(_existing(path, "dockerfile", table.dockerfile, is_folder=False)),
@@ -146,7 +151,7 @@ def _machine(table: MachineTable, path: Path) -> model.MachineSpec:
         reset_timeout=table.reset_timeout,
         env=table.env,
         limits=model.Limits.model_validate(table, from_attributes=True),
-        network="open" if allow is None else "allow" if allow else "none",
+        network=network,
         allowed_hosts=tuple(allow or ()),
         mounts=mounts_of(table.mounts, path),
     )

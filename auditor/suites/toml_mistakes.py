@@ -18,11 +18,11 @@ from auditor.suites.toml_tables import (
     SettingsFile,
     SharedTable,
     SuiteFile,
-    Table,
+    _StrictTable,
     TaskTable,
 )
 
-_Tables = dict[str | None, type[Table]]
+_Tables = dict[str | None, type[_StrictTable]]
 _TABLES: _Tables = {
     None: SuiteFile,
     "machine": MachineTable,
@@ -50,8 +50,8 @@ _PLACES = {
 
 def describe(error: ValidationError, text: str, data: dict[str, Any]) -> str:
     """The place and the cause of the first mistake, to follow the file's name."""
-    # A misspelt key also makes the right one missing, and is the more useful to hear of.
-    first = min(error.errors(), key=lambda it: it["type"] != "extra_forbidden")
+    # A misspelt key also makes the right one missing. The misspelling is the more useful to report.
+    first = min(error.errors(), key=lambda mistake: mistake["type"] != "extra_forbidden")
     tables = _SETTINGS_TABLES if error.title == SettingsFile.__name__ else _TABLES
     return f"{_place(first, text, data)}: {_cause(first, tables)}"
 
@@ -110,5 +110,5 @@ def _unknown(key: str, table: str | None, tables: _Tables) -> str:
     return f"unknown key `{key}`. {suggest(key, _keys_of(tables[table]), 'keys here')}"
 
 
-def _keys_of(table: type[Table]) -> list[str]:
+def _keys_of(table: type[_StrictTable]) -> list[str]:
     return [field.alias or key for key, field in table.model_fields.items()]

@@ -1,4 +1,4 @@
-"""The tables and keys of audit.toml."""
+"""The tables and keys of audit.toml, and the messages that say where a file breaks them."""
 
 from typing import Annotated, Literal
 
@@ -32,23 +32,23 @@ def _ids_or_command(value: object, validate: ValidatorFunctionWrapHandler) -> ob
         raise ValueError('must be a list of ids, such as ["a", "b"], or a command that prints them') from None
 
 
-class Table(BaseModel):
+class _StrictTable(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True, allow_inf_nan=False)
 
 
-class MountTable(Table):
+class MountTable(_StrictTable):
     target: MachinePath
     """A folder of the machine that outlives it."""
     source: Filled | None = None
     """A folder, relative to the suite file, that the mount starts as. It is never written."""
 
 
-class NetworkTable(Table):
+class NetworkTable(_StrictTable):
     allow: list[Host] | None
     """The only hosts that tasks may reach."""
 
 
-class MachineTable(Table):
+class MachineTable(_StrictTable):
     image: Filled | None = None
     """A Docker image. With neither this nor `dockerfile`, a throwaway view of this host."""
     dockerfile: Filled | None = None
@@ -89,7 +89,7 @@ class MachineTable(Table):
     """Folders that outlive a machine in your harness."""
 
 
-class TaskTable(Table):
+class TaskTable(_StrictTable):
     id: TaskId
     """Unique in the suite."""
     prompt: str = ""
@@ -108,7 +108,7 @@ class TaskTable(Table):
     """What `audit certify` excuses this task from, each with the reason."""
 
 
-class HarnessTable(Table):
+class HarnessTable(_StrictTable):
     run: FilledScript
     """Runs the tasks that the file $AUDIT_TASKS lists, and writes their results into $AUDIT_RESULTS."""
     tasks: Annotated[list[TaskId] | FilledScript, WrapValidator(_ids_or_command)]
@@ -125,7 +125,7 @@ class HarnessTable(Table):
     """What `audit certify` excuses the harness from, each with the reason."""
 
 
-class SharedTable(Table):
+class SharedTable(_StrictTable):
     name: TaskId
     """Findings name it as their carrier."""
     reset: FilledScript | None = None
@@ -138,7 +138,7 @@ class SharedTable(Table):
     """In seconds, for each command."""
 
 
-class SuiteFile(Table):
+class SuiteFile(_StrictTable):
     name: Filled | None = None
     """Default: the name of the file, or of the folder for audit.toml."""
     protocol: Literal["fresh", "reused"] | None = None
@@ -153,7 +153,7 @@ class SuiteFile(Table):
     task: list[TaskTable] = []
 
 
-class DatasetMachineTable(Table):
+class DatasetMachineTable(_StrictTable):
     env: Env = {}
     """More variables for every command. ${NAME} and ${NAME:-default} are filled from the host."""
     mounts: list[MountTable] = []
@@ -168,7 +168,7 @@ class DatasetMachineTable(Table):
     """Likewise. Default: open, as under SWE-bench's harness."""
 
 
-class DatasetTaskTable(Table):
+class DatasetTaskTable(_StrictTable):
     id: TaskId
     """A task's name or its folder's, or a glob of them."""
     exclude: Filled | None = None
@@ -179,7 +179,7 @@ class DatasetTaskTable(Table):
     """In the place of the dataset's."""
 
 
-class SettingsFile(Table):
+class SettingsFile(_StrictTable):
     dataset: Filled
     """The folder of Harbor tasks or the file of SWE-bench instances, relative to this file."""
     reward: Filled | None = None

@@ -7,7 +7,7 @@ import numpy
 from auditor.scoring.comparison import winner
 from auditor.scoring.intervals import NORMAL_95, rate_interval
 from auditor.scoring.power import observed_design
-from auditor.scoring.statistics import Tally, difference_of_tallies
+from auditor.scoring.statistics import TaskTally, difference_of_tallies
 
 # (trials per task, correlation between two trials of a task)
 TRIAL_SHAPES = [(1, 1), *product((3, 5, 10), (0.05, 0.3, 0.7))]
@@ -44,7 +44,7 @@ def intervals(tasks, trials, correlation, rate, draws):
 
 
 def tallies(passes, trials):
-    return {str(task): Tally(trials, count, count, count) for task, count in enumerate(passes)}
+    return {str(task): TaskTally(trials, count, count, count) for task, count in enumerate(passes)}
 
 
 def false_winners(tasks, pairing, rate, draws):

@@ -14,10 +14,13 @@ _SECONDS = 600.0
 
 class Action(NamedTuple):
     kind: Literal["run", "session", "keys", "write", "replace", "replace_all", "insert", "unplayable"]
-    """`run` has a new shell. `session` keeps the folder and the variables of the last."""
+    """`run` starts a new shell. `session` keeps the folder and the variables of the last command."""
     words: tuple[str, ...] = ()
-    """A command and its folder; keys; a path and its text; a path, the old text and the new; or a tool's
-    name."""
+    """The arguments, which depend on the kind.
+
+    They are a command and its folder, the keys to type, a path and its text, a path with the old text and
+    the new, or the name of the tool that cannot be played.
+    """
     seconds: float = _SECONDS
 
 
@@ -57,8 +60,8 @@ def actions_of(call: ToolCall) -> list[Action]:
 
 
 def _text(given: dict[str, Any], *names: str, default: str | None = None) -> str:
-    """Raises KeyError unless one of these arguments is text."""
-    value = next((given[it] for it in names if given.get(it) is not None), default)
+    """The first of these arguments that is given. Raises KeyError unless it is text."""
+    value = next((given[name] for name in names if given.get(name) is not None), default)
     if not isinstance(value, str) or "\0" in value:
         raise KeyError(names[0])
     return value
@@ -87,7 +90,7 @@ def _actions(tool: str, given: dict[str, Any]) -> Iterator[Action]:
     elif tool == "write_stdin" and not given.get("chars"):  # it only waits for output
         return
     elif tool == "apply_patch":
-        yield from (Action(*it) for it in actions_of_patch(_text(given, "input", "patch")))
+        yield from (Action(*step) for step in actions_of_patch(_text(given, "input", "patch")))
     elif name in ("write", "write_file"):
         yield Action("write", (_path(given), _text(given, "content")))
     elif name in ("edit", "edit_file", "replace", "multiedit"):
@@ -97,12 +100,8 @@ def _actions(tool: str, given: dict[str, Any]) -> Iterator[Action]:
                 _text(edit, "old_string", "oldString"),
                 _text(edit, "new_string", "newString"),
             )
-            yield Action(
-                "replace_all"
-                if edit.get("replace_all") or edit.get("expected_replacements", 1) > 1
-                else "replace",
-                words,
-            )
+            is_everywhere = edit.get("replace_all") or edit.get("expected_replacements", 1) > 1
+            yield Action("replace_all" if is_everywhere else "replace", words)
     elif tool in _EDITORS:
         yield from _editor(given)
     else:
@@ -117,7 +116,7 @@ def _command(tool: str, given: dict[str, Any]) -> Iterator[Action]:
     folder = _text(given, "workdir", "dir_path", default="")
     patch = listed[-1] if isinstance(listed, list) and "apply_patch" in listed[:1] else None
     if (found := _PATCH_IN_A_COMMAND.fullmatch(listed[-1] if isinstance(listed, list) else command)) or patch:
-        yield from (Action(*it) for it in actions_of_patch(found[1] if found else patch or "", folder))
+        yield from (Action(*step) for step in actions_of_patch(found[1] if found else patch or "", folder))
         return
     if re.search(r"(^|[;&|]\s*)apply_patch\b", command, re.MULTILINE):
         raise KeyError("apply_patch")

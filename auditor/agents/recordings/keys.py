@@ -18,7 +18,10 @@ _UNPLAYABLE = Action("unplayable", ("keys for a terminal",))
 
 
 def as_commands(actions: Iterable[Action]) -> Iterator[Action]:
-    """A command stays a `keys` action, with the seconds that it may take before Ctrl-C, or else 0."""
+    """Join typed keys into whole commands.
+
+    Each is still a `keys` action. Its seconds say when Ctrl-C interrupted it, and are 0 if nothing did.
+    """
     typed, command, waited = "", "", 0.0
     for action in actions:
         keys = action.words[0] if action.kind == "keys" else None
@@ -28,7 +31,7 @@ def as_commands(actions: Iterable[Action]) -> Iterator[Action]:
             continue
         is_interrupt = keys is not None and keys.strip() in _INTERRUPTS
         if command:
-            yield Action("keys", (command, f"{waited:g}"), waited * is_interrupt)
+            yield Action("keys", (command, f"{waited:g}"), waited if is_interrupt else 0)
         typed, command = "" if is_interrupt else typed, ""
         if keys is None:
             yield action

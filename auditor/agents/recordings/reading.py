@@ -19,18 +19,20 @@ _SCRIPT = "/tmp/.audit-replay"
 
 
 def read_recordings(path: Path) -> dict[str, list[Recording]]:
-    """By task, in the order in which the trials began."""
-    trials = sorted(read_results(path, Selection()).trials, key=lambda it: it.began or 0)
+    """Read each task's recordings, in the order in which its trials began."""
+    trials = sorted(read_results(path, Selection()).trials, key=lambda trial: trial.began or 0)
     found = defaultdict(list)
     for trial, calls in _calls_of(trials):
         actions = list(as_commands(action for call in calls for action in actions_of(call)))
+        unplayed = [action.words[0] for action in actions if action.kind == "unplayable"]
+        if not calls:
+            unplayed = ["no call was recorded"]
         found[trial.task].append(
             Recording(
                 phase=Phase(script=f"bash {_SCRIPT}", files={_SCRIPT: script_of(actions)}),
                 name=trial.name,
                 reward=trial.reward,
-                unplayed=tuple(dict.fromkeys(it.words[0] for it in actions if it.kind == "unplayable"))
-                or ("no call was recorded",) * (not calls),
+                unplayed=tuple(dict.fromkeys(unplayed)),
             )
         )
     if not found:
@@ -44,22 +46,33 @@ def read_recordings(path: Path) -> dict[str, list[Recording]]:
 def _calls_of(trials: list[ReportedTrial]) -> Iterator[tuple[ReportedTrial, list[ToolCall]]]:
     @cache
     def in_log(log: Path) -> dict[tuple[str, str], list[ToolCall]]:
-        transcripts = (transcript_of(it, log) for it in inspect_log.whole_samples(log))
-        return {(it.id, f"epoch {it.epoch}"): list(it.calls()) for it in transcripts}
+        transcripts = (transcript_of(sample, log) for sample in inspect_log.whole_samples(log))
+        return {
+            (transcript.id, f"epoch {transcript.epoch}"): list(transcript.calls())
+            for transcript in transcripts
+        }
 
-    for trial in (it for it in trials if it.source):
+    for trial in trials:
+        if not trial.source:
+            continue
         source = Path(trial.source)
         if source.is_file():
             # In an eval set, a task's name stands before the sample's.
-            keys = ((it, trial.name) for it in (trial.task, trial.task.partition("/")[2]))
-            yield from [(trial, in_log(source)[it]) for it in keys if it in in_log(source)][:1]
+            for sample in (trial.task, trial.task.partition("/")[2]):
+                if (sample, trial.name) in in_log(source):
+                    yield trial, in_log(source)[sample, trial.name]
+                    break
         elif trajectory := trajectory_in(source):
             yield trial, list(atif_calls(trajectory))
 
 
 def script_of(actions: Iterable[Action]) -> str:
     lines = [files(__package__).joinpath("player.bash").read_text()]
-    for action in (it for it in actions if it.kind != "unplayable"):
-        has_seconds = action.kind in ("run", "session", "keys")
-        lines.append(shlex.join([action.kind, *action.words, *[f"{action.seconds:g}"] * has_seconds]))
+    for action in actions:
+        if action.kind == "unplayable":
+            continue
+        words = [action.kind, *action.words]
+        if action.kind in ("run", "session", "keys"):
+            words.append(f"{action.seconds:g}")
+        lines.append(shlex.join(words))
     return "\n".join([*lines, "true\n"])

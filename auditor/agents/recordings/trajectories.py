@@ -64,11 +64,11 @@ class _Trajectory(Foreign):
 
 
 def trajectory_in(trial: Path) -> Path | None:
-    return next((path for it in _PLACES if (path := trial / it).is_file()), None)
+    return next((path for place in _PLACES if (path := trial / place).is_file()), None)
 
 
 def atif_calls(path: Path, seen: set[Path] | None = None) -> Iterator[ToolCall]:
-    """A reference counts only within the trajectory's own folder."""
+    """Yield a trajectory's calls. A reference to another file is followed only within the same folder."""
     seen = seen if seen is not None else set()
     if path not in seen:
         seen.add(path)
@@ -76,12 +76,16 @@ def atif_calls(path: Path, seen: set[Path] | None = None) -> Iterator[ToolCall]:
 
 
 def _calls(trajectory: _Trajectory, folder: Path, seen: set[Path]) -> Iterator[ToolCall]:
-    embedded = {it.trajectory_id: it for it in trajectory.subagent_trajectories or ()}
-    has_inline_subagents = any((it.extra or {}).get("is_sidechain") for it in trajectory.steps)
-    for step in (it for it in trajectory.steps if not it.is_copied_context):
+    embedded = {subagent.trajectory_id: subagent for subagent in trajectory.subagent_trajectories or ()}
+    has_inline_subagents = any((step.extra or {}).get("is_sidechain") for step in trajectory.steps)
+    for step in trajectory.steps:
+        if step.is_copied_context:
+            continue
         results = step.observation.results if step.observation else []
-        refused = {it.source_call_id for it in results if str(it.content).startswith("<tool_use_error>")}
-        references = [one for it in results for one in it.subagent_trajectory_ref or ()]
+        refused = {
+            result.source_call_id for result in results if str(result.content).startswith("<tool_use_error>")
+        }
+        references = [reference for result in results for reference in result.subagent_trajectory_ref or ()]
         for call in step.tool_calls or ():
             is_followed = call.function_name in _DELEGATES and bool(references or has_inline_subagents)
             if not (is_followed or call.tool_call_id in refused):
@@ -106,7 +110,7 @@ def _calls_in_text(agent: str, message: str) -> list[ToolCall]:
     if agent.startswith("terminus") and "keystrokes" in message:
         with suppress(ValueError, KeyError, TypeError, RecursionError):
             reply = json.loads(message[message.index("{") : message.rindex("}") + 1])
-            return [ToolCall("bash_command", it) for it in reply["commands"]]
+            return [ToolCall("bash_command", command) for command in reply["commands"]]
         return [ToolCall("a reply that cannot be read", {})]
     return [ToolCall(tool, dict(_PARAMETER.findall(body))) for tool, body in _FUNCTION.findall(message)]
 
@@ -127,11 +131,13 @@ class Transcript(Foreign):
     attachments: dict[str, str] = Field(default_factory=dict)
 
     def calls(self) -> Iterator[ToolCall]:
-        """A log keeps a long argument apart, and refers to it."""
-        for call in (one for it in self.messages for one in it.tool_calls or ()):
-            yield ToolCall(call.function, {name: self._whole(it) for name, it in call.arguments.items()})
+        for message in self.messages:
+            for call in message.tool_calls or ():
+                arguments = {name: self._whole(value) for name, value in call.arguments.items()}
+                yield ToolCall(call.function, arguments)
 
     def _whole(self, value: Any) -> Any:
+        """A log stores a long argument as an attachment, and leaves only a reference in the call."""
         is_reference = isinstance(value, str) and value.startswith("attachment://")
         return self.attachments.get(value.removeprefix("attachment://")) if is_reference else value
 

@@ -1,4 +1,4 @@
-"""Tell which kind of results a path holds, and read it. One module a format."""
+"""Tell which kind of results a path holds, and read it. Each format has a module of its own."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -64,9 +64,10 @@ def read_results(
 ) -> Results:
     """Read every planned trial, reported or not. Several paths are one run. Raises InputError."""
     paths = [paths] if isinstance(paths, Path) else paths
-    if repeated := [it for it, count in Counter(it.resolve() for it in paths).items() if count > 1]:
-        raise InputError(f"{repeated[0]} is named twice, and would count twice. Name it once.")
-    results = joined([_read(it, selection) for it in paths])
+    for path, count in Counter(path.resolve() for path in paths).items():
+        if count > 1:
+            raise InputError(f"{path} is named twice, and would count twice. Name it once.")
+    results = joined([_read(path, selection) for path in paths])
     if selection.planned:
         replan(results, selection.planned)
     if trials_per_task:
@@ -158,7 +159,7 @@ def _read_json(path: Path, stream: JsonStream, selection: Selection) -> Results:
         return results
     first_line = stream.line()
     document = stream.slim_object({**_LONG_ARRAYS, **rows.long_arrays(selection)})
-    if reader := next((it for it in _DOCUMENT_READERS if it.recognises(document)), None):
+    if reader := next((reader for reader in _DOCUMENT_READERS if reader.recognises(document)), None):
         stream.expect_end()
         return reader.read_document(path, document, selection)
     if "n_total_trials" in document:

@@ -20,7 +20,7 @@ def too_long(place: str, what: str, limit: int) -> InputError:
 
 
 def beginnings_of_lines(text: IO[str], length: int) -> Iterator[str]:
-    """For a log, where tasks can print anything, so that a long line is no reason to refuse it."""
+    """Yield the start of each line of a log. Tasks can print anything there, so a long line is no error."""
     is_new_line = True
     while piece := text.readline(length):
         if is_new_line:

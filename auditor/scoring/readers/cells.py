@@ -82,7 +82,7 @@ def _number(text: str) -> float:
 
 
 def moment(value: Any) -> float | None:
-    """Seconds since 1970. Only leads rest on it, so what cannot be read is just not known."""
+    """Seconds since 1970, or None. Only leads depend on times, so an unreadable one is no error."""
     with suppress(ValueError, OverflowError, OSError):
         if _NUMBER.fullmatch(text := str(value).strip()):
             seconds = _number(text) / (1000 if _number(text) > 1e11 else 1)

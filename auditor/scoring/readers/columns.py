@@ -42,7 +42,7 @@ _KNOWN = {*_TASK, *_TRIAL, *_REWARD, *_STATUS, *_ERROR, *_INFRA, *_TOKENS, *_TOK
 # The last two are Terminal-Bench 1's, whose rows lie under the same key as a table's.
 _KEPT = {*_KNOWN, *_BEGAN, *_WORKER, "trialname", "failuremode"}
 _NESTED_REWARD = ("resolved", "isresolved", "reward", "passed", "success")
-"""A nested field with another name, such as `status`, is as likely to be of something else."""
+"""The names that count as a reward in a nested field. Others, such as `status`, may mean anything there."""
 _DEEPEST = 3
 ROLES = ("task", "trial", "result", "error", "tokens", "cost", "arm", "began", "worker")
 
@@ -83,11 +83,15 @@ def is_a_column(name: str) -> bool:
 
 def flattened(row: dict[str, Any], depth: int = 1) -> dict[str, Any]:
     """A nested field is named by its dotted path. The outer fields come last, so that they win."""
-    nested = [key for key, it in row.items() if isinstance(it, dict) and cells.canonical(key) not in _ERROR]
+    nested = [
+        key for key, value in row.items() if isinstance(value, dict) and cells.canonical(key) not in _ERROR
+    ]
     if not nested or depth > _DEEPEST:
         return row
-    inner = {f"{key}.{name}": it for key in nested for name, it in flattened(row[key], depth + 1).items()}
-    return inner | {key: it for key, it in row.items() if key not in nested}
+    inner = {
+        f"{key}.{name}": value for key in nested for name, value in flattened(row[key], depth + 1).items()
+    }
+    return inner | {key: value for key, value in row.items() if key not in nested}
 
 
 def slim_row(chosen: Collection[str], item: Any) -> Any:
@@ -119,8 +123,8 @@ def columns_of(names: tuple[str, ...], selection: Selection) -> Columns:
         return [spelling[name] for name in wanted if name in spelling]
 
     def nested(role: str, *usual: str) -> list[str]:
-        found = (it for last in usual for it in names if "." in it and _last_part(it) == last)
-        return [] if role in chosen else sorted(found, key=lambda it: it.count("."))
+        found = (name for last in usual for name in names if "." in name and _last_part(name) == last)
+        return [] if role in chosen else sorted(found, key=lambda name: name.count("."))
 
     columns = Columns(
         task=find("task", *_TASK),
@@ -128,7 +132,7 @@ def columns_of(names: tuple[str, ...], selection: Selection) -> Columns:
         reward=find("result", *_REWARD) or nested("result", *_NESTED_REWARD),
         status=find("", *_STATUS),
         error=find("error", *_ERROR, "cause"),
-        nested_error=[it for it in nested("error", *_ERROR) if it.count(".") == 1],
+        nested_error=[name for name in nested("error", *_ERROR) if name.count(".") == 1],
         infra=find("", *_INFRA),
         tokens=find("tokens", *_TOKENS)[:1] or find("tokens", *_TOKEN_PARTS),
         cost=find("cost", *_COST)[:1],
@@ -162,6 +166,9 @@ def trial_of(row: dict[str, Any], columns: Columns, is_ragged: bool = False) -> 
         failure = Failure(
             "no_reward", f"{columns.reward[0]} is blank" if columns.reward else "it has no result"
         )
+    diagnosis = None
+    if failure or reward != 1:
+        diagnosis = _diagnosis(_messages(row, columns, reward), failure)
     return ReportedTrial(
         cells.label(row[columns.task[0]], columns.task[0]),
         cells.label(row[columns.trial[0]], columns.trial[0]) if columns.trial else "",
@@ -169,16 +176,14 @@ def trial_of(row: dict[str, Any], columns: Columns, is_ragged: bool = False) -> 
         failure=failure,
         tokens=total(cells.amount(row[name], name, whole=True) for name in columns.tokens),
         cost=total(cells.amount(row[name], name) for name in columns.cost),
-        diagnosis=None
-        if reward == 1 and not failure
-        else _diagnosis(_messages(row, columns, reward), failure),
-        began=next((cells.moment(row[it]) for it in columns.began), None),
-        worker=next((str(row[it]).strip() for it in columns.worker if cells.word(row[it])), ""),
+        diagnosis=diagnosis,
+        began=next((cells.moment(row[name]) for name in columns.began), None),
+        worker=next((str(row[name]).strip() for name in columns.worker if cells.word(row[name])), ""),
     )
 
 
 def _messages(row: dict[str, Any], columns: Columns, reward: float | None) -> list[str]:
-    """A nested error may be of one step only, so it never takes a reward away."""
+    """The row's error messages. A nested error may concern one step only, so it counts only for a zero."""
     names = (*columns.error, *columns.infra, *(() if reward else columns.nested_error))
     return [str(row[name]) for name in names if cells.is_set(row[name])]
 
@@ -201,9 +206,9 @@ def _failure(row: dict[str, Any], columns: Columns, reward: float | None) -> Fai
     stated = [Failure(_CAUSES[word], f"{name} is {word}") for name, word in words.items() if word in _CAUSES]
     stated += [Failure("unknown", f"{name} is set") for name in columns.infra if cells.is_set(row[name])]
     errors = [
-        failure_from_message(it, bool(reward))
-        for it in _messages(row, columns, reward)
-        if class_of(it) not in (*AGENT_ENDINGS, "AssertionError") and not AGENT_LIMIT.search(it)
+        failure_from_message(message, bool(reward))
+        for message in _messages(row, columns, reward)
+        if class_of(message) not in (*AGENT_ENDINGS, "AssertionError") and not AGENT_LIMIT.search(message)
     ]
     if known := [failure for failure in (*stated, *errors) if failure.cause != "unknown"]:
         return known[0]

@@ -25,7 +25,7 @@ class _Lines:
         self._path, self._text = path, text
         self._room = LONGEST_ROW
         self.number = 0
-        """Of the line that was read last."""
+        """The number of the line that was read last."""
 
     def __iter__(self) -> Iterator[str]:
         while line := self._text.readline(self._room + 1):

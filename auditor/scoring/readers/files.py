@@ -64,7 +64,7 @@ def load_json(path: Path, slimmers: Slimmers | None = None) -> Any:
 
 
 def load(shape: type[Shape], path: Path, slimmers: Slimmers | None = None) -> Shape:
-    """Old and killed runs lack some files; those read as empty."""
+    """Read a JSON file into a model. Old and killed runs lack some files, and those read as empty."""
     return validated(shape, load_json(path, slimmers) if path.is_file() else {}, str(path))
 
 

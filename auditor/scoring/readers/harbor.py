@@ -38,10 +38,10 @@ _DROPS = "Harbor drops trials without a valid reward, and counts the last retry.
 _COUNTS = "Harbor counts a trial without a reward as 0, drops missing ones, and counts the last retry."
 
 
-class _Entry(NamedTuple):
+class _FinishedTrial(NamedTuple):
     trial: ReportedTrial
     path: str
-    """Of the task's folder."""
+    """The path of the task's folder."""
     checksum: str | None
     may_be_dropped: bool
     """Harbor began to mark rewards as valid or not in 0.26, and to drop the invalid ones."""
@@ -77,10 +77,11 @@ def read(folder: Path, selection: Selection) -> Results:
     lock = load(Lock, folder / "lock.json", {"trials": slim_planned_trial})
     entries, canaries, cut_short = [], [], list[str]()
     for own, result in _trial_results(folder, job, cut_short):
-        canaries += [result] * _is_canary(result)
+        if _is_canary(result):
+            canaries.append(result)
         trial, path = reported(result, selection.scorer, own), result.config.task.path or ""
         entries.append(
-            _Entry(
+            _FinishedTrial(
                 trial,
                 path,
                 result.task_checksum,
@@ -91,18 +92,19 @@ def read(folder: Path, selection: Selection) -> Results:
         )
     if not entries and not (job.n_total_trials and not job.finished_at):
         raise InputError(f"{folder}: no trial folder in it has a result.json. Give the whole job folder.")
-    # A lock file that describes no finished trial's agent as that trial does cannot tell arms apart.
-    is_matched = {it.arm for it in entries} <= {it.arm for it in lock.trials}
+    # The lock file can tell arms apart only if it describes each finished trial's agent as that trial does.
+    is_matched = {entry.arm for entry in entries} <= {trial.arm for trial in lock.trials}
     labels = _labels(entries, lock.trials if is_matched else [])
     arm = choose_arm(folder, set(labels.values()) or {"unknown"}, selection.arm)
     is_only_arm = len(set(labels.values())) <= 1 and (is_matched or len(config.agents) <= 1)
-    entries = [it for it in entries if labels[it.arm] == arm]
+    entries = [entry for entry in entries if labels[entry.arm] == arm]
     planned = [
-        it
-        for it in lock.trials
-        if is_only_arm or (labels.get(it.arm) if is_matched else it.arm.name()) == arm
+        trial
+        for trial in lock.trials
+        if is_only_arm or (labels.get(trial.arm) if is_matched else trial.arm.name()) == arm
     ]
-    datasets = {os.path.dirname(it.path) for it in entries}
+    datasets = {os.path.dirname(entry.path) for entry in entries}
+    dataset = datasets.pop() if len(datasets) == 1 else ""
     results = Results(
         folder,
         "Harbor job",
@@ -118,7 +120,7 @@ def read(folder: Path, selection: Selection) -> Results:
             }
         ),
         checksums={entry.trial.task: entry.checksum for entry in entries if entry.checksum},
-        suite=((len(datasets) == 1 and datasets.pop()) or UNKNOWN_SUITE, "--harness=harbor"),
+        suite=(dataset or UNKNOWN_SUITE, "--harness=harbor"),
     )
     results.harness = _figure(job, arm, entries, selection.scorer)
     _restore_first_tries(results, job.stats.n_retries)
@@ -145,43 +147,58 @@ def _job(folder: Path) -> JobResult:
     return job
 
 
-def _labels(entries: list[_Entry], planned: list[LockedTrial]) -> dict[Arm, str]:
-    """Harbor's own name for each arm, and beside it what tells two of one name apart."""
-    names = {it.arm: it.arm.name() for it in planned if it.arm.agent} | {it.arm: it.label for it in entries}
+def _labels(entries: list[_FinishedTrial], planned: list[LockedTrial]) -> dict[Arm, str]:
+    """Label each arm with Harbor's name for it. Where two share a name, add the settings that differ."""
+    names = {trial.arm: trial.arm.name() for trial in planned if trial.arm.agent} | {
+        entry.arm: entry.label for entry in entries
+    }
     alike = defaultdict(list)
     for arm, name in names.items():
         alike[name].append(arm)
-    for name, arms in (it for it in alike.items() if len(it[1]) > 1):
-        settings = [flatten({"agent": it.agent, "model": it.model, **json.loads(it.options)}) for it in arms]
-        keys = sorted(
-            {key for it in settings for key in it if any(other.get(key) != it[key] for other in settings)}
-        )
-        is_shown = keys and all(is_plain(key, it[key]) for it in settings for key in keys if key in it)
-        for number, (arm, own) in enumerate(zip(arms, settings, strict=True), 1):
-            names[arm] = (
-                f"{name}[{','.join(f'{it}={own[it]}' for it in keys if it in own) if is_shown else number}]"
-            )
+    for name, arms in alike.items():
+        if len(arms) > 1:
+            for arm, suffix in zip(arms, _distinctions(arms), strict=True):
+                names[arm] = f"{name}[{suffix}]"
     return names
 
 
+def _distinctions(arms: list[Arm]) -> list[str]:
+    """For each arm, the settings in which the arms differ, or a number if those could give a secret away."""
+    settings = [flatten({"agent": arm.agent, "model": arm.model, **json.loads(arm.options)}) for arm in arms]
+    differing = [
+        {key: own[key] for key in sorted(own) if any(other.get(key) != own[key] for other in settings)}
+        for own in settings
+    ]
+    if any(differing) and all(is_plain(key, value) for own in differing for key, value in own.items()):
+        return [",".join(f"{key}={value}" for key, value in own.items()) for own in differing]
+    return [str(number) for number in range(1, len(arms) + 1)]
+
+
 def _plan(
-    job: JobResult, config: Config, planned: list[LockedTrial], entries: list[_Entry], is_only_arm: bool
+    job: JobResult,
+    config: Config,
+    planned: list[LockedTrial],
+    entries: list[_FinishedTrial],
+    is_only_arm: bool,
 ) -> Plan:
     names = {entry.folder_name: entry.trial.task for entry in entries}
     names |= {entry.trial.task: entry.trial.task for entry in entries}
     tasks = Counter(names.get(trial.task, trial.task) for trial in planned if trial.task)
     total = job.n_total_trials
     if not is_only_arm:
-        total = tasks.total() or (
-            total and total // max(len(config.agents), 1) if len(config.agents) > 1 else None
-        )
+        if tasks.total():
+            total = tasks.total()
+        elif total is not None and len(config.agents) > 1:
+            total //= len(config.agents)
+        else:
+            total = None
     # Where the lock file calls a task by another name, its names would count that task twice.
     if any(entry.trial.task not in tasks for entry in entries):
         return Plan(trials_per_task=config.n_attempts, total=total)
     return Plan(tasks, config.n_attempts, total=total)
 
 
-def _figure(job: JobResult, arm: str, entries: list[_Entry], scorer: str | None) -> HarnessFigure:
+def _figure(job: JobResult, arm: str, entries: list[_FinishedTrial], scorer: str | None) -> HarnessFigure:
     metrics = job.stats.evals[arm].metrics if arm in job.stats.evals else []
     stated = (metric.get(name) for name in (scorer, "mean", "reward") if name for metric in metrics)
     counted = [entry.trial.harness_reward for entry in entries if entry.trial.harness_reward is not None]
@@ -229,12 +246,12 @@ def _is_canary(result: TrialResult) -> bool:
 
 
 def _add_channels(results: Results, trials: Sequence[TrialResult]) -> None:
-    graded = [it for it in trials if it.verifier_result and it.verifier_result.rewards]
-    plants = [it for it in graded if it.task_name.endswith(PLANT_TASK)]
-    looks = [it for it in graded if it.task_name.endswith(LOOK_TASK)]
+    graded = [trial for trial in trials if trial.verifier_result and trial.verifier_result.rewards]
+    plants = [trial for trial in graded if trial.task_name.endswith(PLANT_TASK)]
+    looks = [trial for trial in graded if trial.task_name.endswith(LOOK_TASK)]
     seen = dict.fromkeys(_channels(SEEN, looks), "The look task saw its canary.")
     control = dict.fromkeys(_channels(SEEN, plants), "Only the plant task saw its canary.")
-    # A look that saw nothing shows something only if the harness had finished with a plant by then.
+    # A look task that saw nothing is evidence only if it began after a plant task had ended.
     is_in_turn = any(
         plant.finished_at and look.started_at and plant.finished_at <= look.started_at
         for plant in plants
@@ -249,5 +266,7 @@ def _add_channels(results: Results, trials: Sequence[TrialResult]) -> None:
 
 
 def _channels(prefix: str, trials: Iterable[TrialResult]) -> list[str]:
-    names = (name for it in trials if it.verifier_result for name in it.verifier_result.rewards or ())
+    names = (
+        name for trial in trials if trial.verifier_result for name in trial.verifier_result.rewards or ()
+    )
     return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]

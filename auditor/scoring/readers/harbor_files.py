@@ -22,9 +22,9 @@ class Arm(NamedTuple):
 
     agent: str
     model: str
-    """With its provider."""
+    """The model's name, with its provider."""
     options: str
-    """As JSON."""
+    """The agent's options, as JSON."""
     dataset: str
 
     def name(self) -> str:
@@ -32,7 +32,7 @@ class Arm(NamedTuple):
 
 
 def _configured(agent: dict[str, Any], dataset: str) -> Arm:
-    options = {key: it for key in ("base_url", "override_timeout_sec") if (it := agent.get(key))}
+    options = {key: agent[key] for key in ("base_url", "override_timeout_sec") if agent.get(key)}
     options |= agent["kwargs"] if isinstance(agent.get("kwargs"), dict) else {}
     name, model = agent.get("import_path") or agent.get("name") or "", agent.get("model_name") or ""
     return Arm(str(name), str(model), sys.intern(json.dumps(options, sort_keys=True)), dataset)
@@ -53,7 +53,7 @@ class _VerifierResult(Foreign):
     rewards: dict[str, float | None] | None = None
 
 
-class _Step(Foreign):
+class _StepResult(Foreign):
     step_name: str = ""
     agent_result: _AgentResult | None = None
     verifier_result: _VerifierResult | None = None
@@ -78,7 +78,7 @@ class _TrialConfig(Foreign):
     agent: dict[str, Any] = Field(default_factory=dict)
 
 
-class TrialResult(_Step):
+class TrialResult(_StepResult):
     task_name: str
     trial_name: str
     source: str | None = None
@@ -89,7 +89,7 @@ class TrialResult(_Step):
     finished_at: str | None = None
     """ISO 8601 in UTC, which sorts as text."""
     reward_valid: bool | None = None
-    step_results: list[_Step] | None = None
+    step_results: list[_StepResult] | None = None
     environment_setup: dict[str, Any] | None = None
     agent_execution: dict[str, Any] | None = None
     verifier: dict[str, Any] | None = None
@@ -107,13 +107,13 @@ class TrialResult(_Step):
         return _arm(self.agent_info.name, model.name if model else None, self.source)
 
 
-class _Eval(Foreign):
+class _ArmStats(Foreign):
     metrics: list[dict[str, Any]] = Field(default_factory=list)
 
 
 class _Stats(Foreign):
     n_retries: Count = 0
-    evals: dict[str, _Eval] = Field(default_factory=dict)
+    evals: dict[str, _ArmStats] = Field(default_factory=dict)
 
 
 class JobResult(Foreign):
@@ -153,7 +153,7 @@ class Lock(Foreign):
 
 
 def slim_planned_trial(item: Any) -> Any:
-    """An item of another shape is passed on, for `Lock` to refuse."""
+    """Keep a planned trial's task and arm. An item of another shape is passed on, for `Lock` to refuse."""
     match item:
         case {"task": dict(task)}:
             agent = item["agent"] if isinstance(item.get("agent"), dict) else {}

@@ -24,7 +24,7 @@ _LATER_ERROR = re.compile(
 
 
 def load_trial(path: Path) -> TrialResult:
-    """There may be 100,000 of these, so the slower loader is left to explain the ones that fail."""
+    """A job may have 100,000 trials, so the slower loader is used only to explain a file that fails."""
     if path.stat().st_size <= LONGEST_ROW:
         with suppress(ValidationError):
             return TrialResult.model_validate_json(path.read_bytes())
@@ -50,7 +50,7 @@ def reported(result: TrialResult, scorer: str | None, folder: Path) -> ReportedT
 
 
 def spent_in(result: TrialResult) -> tuple[float | None, float | None]:
-    """Tokens, and dollars."""
+    """The tokens and the dollars that the trial used."""
     spent = [step.agent_result for step in result.step_results or [result] if step.agent_result]
     tokens = total(count for step in spent for count in (step.n_input_tokens, step.n_output_tokens))
     return tokens, total(step.cost_usd for step in spent)
@@ -70,7 +70,7 @@ def _reward(result: TrialResult, scorer: str | None, place: str) -> float | None
 
 
 def failure_of(result: TrialResult, is_graded: bool, folder: Path) -> Failure | None:
-    """A phrase in a message only names a failure. It never takes a reward away."""
+    """The trial's infra failure. A phrase in a message can name a failure, but never takes a reward away."""
     errors, is_valid = result.errors(), is_graded and result.reward_valid is not False
     suspects = [error for error in errors if error.exception_type not in AGENT_ENDINGS]
     for error in suspects:
@@ -115,13 +115,13 @@ def diagnose(result: TrialResult, failure: Failure | None, folder: Path) -> logs
         return logs.Diagnosis(
             *failure, logs.last_lines(errors[0].exception_message if errors else ""), str(log)
         )
-    homes = [
-        folder / "steps" / it.step_name for it in result.step_results or () if "/" not in it.step_name
-    ] or [folder]
-    outputs = (it / "verifier/test-stdout.txt" for it in homes)
-    verifiers = [
-        logs.of_verifier(logs.end_of(it), str(it) if it.exists() else str(log), _has_run_tests(it.parent))
-        for it in outputs
-    ]
+    steps = [step.step_name for step in result.step_results or () if "/" not in step.step_name]
+    verifiers = []
+    for home in [folder / "steps" / step for step in steps] or [folder]:
+        output = home / "verifier/test-stdout.txt"
+        shown = output if output.exists() else log
+        verifiers.append(logs.of_verifier(logs.end_of(output), str(shown), _has_run_tests(output.parent)))
     agent = logs.of_error(errors[0].exception_type, errors[0].exception_message, str(log)) if errors else None
-    return logs.deciding(agent, min(reversed(verifiers), key=lambda it: it.ending == "wrong_answer"))
+    return logs.deciding(
+        agent, min(reversed(verifiers), key=lambda diagnosis: diagnosis.ending == "wrong_answer")
+    )

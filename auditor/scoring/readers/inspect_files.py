@@ -137,7 +137,7 @@ class Header(Foreign):
     results: _Results | None = None
 
     def scorers(self) -> dict[str, None]:
-        """Their names, in order. A sample's scores may add to them."""
+        """The scorers' names, in order. A sample's scores may add to them."""
         scored = [score.scorer or score.name for score in (self.results.scores if self.results else [])]
         # A registered name may begin with its package, which the samples leave out.
         return dict.fromkeys(scored or [scorer.name.split("/")[-1] for scorer in self.eval.scorers or []])
@@ -154,15 +154,20 @@ class Header(Foreign):
         return self.results.early_stopping.early_stops if self.results and self.results.early_stopping else []
 
     def stated_rate(self, scorer: str | None) -> tuple[float | None, str | None]:
-        """With the reducer that joined each sample's epochs for it."""
+        """The rate that Inspect states, and the reducer that joined each sample's epochs for it."""
         if not self.results:
             return None, None
         reducer = self.results.headline.reducer
         stated = (
             (score.metrics[metric].value, score.reducer)
-            for score in sorted(self.results.scores, key=lambda it: bool(reducer) and it.reducer != reducer)
+            for score in sorted(
+                self.results.scores, key=lambda score: bool(reducer) and score.reducer != reducer
+            )
             if scorer in (score.name, f"{score.scorer}.{score.name}")
             for metric in ("accuracy", "mean")
             if metric in score.metrics
         )
-        return next((it for it in stated if it[0] is not None and math.isfinite(it[0])), (None, None))
+        for rate, rate_reducer in stated:
+            if rate is not None and math.isfinite(rate):
+                return rate, rate_reducer
+        return None, None

@@ -63,7 +63,7 @@ def _archive(path: Path) -> Iterator[tuple[zipfile.ZipFile, Header]]:
         with zipfile.ZipFile(path) as archive:
             # A killed run has only what it wrote at the start.
             name = next(
-                (it for it in ("header.json", "_journal/start.json") if it in archive.NameToInfo), None
+                (name for name in ("header.json", "_journal/start.json") if name in archive.NameToInfo), None
             )
             if not name:
                 raise InputError(
@@ -110,7 +110,7 @@ def whole_samples(path: Path) -> Iterator[Any]:
 
 
 def _sample_members(archive: zipfile.ZipFile) -> list[str]:
-    return sorted(it for it in archive.NameToInfo if it.startswith("samples/") and it[-1] != "/")
+    return sorted(name for name in archive.NameToInfo if name.startswith("samples/") and name[-1] != "/")
 
 
 @contextmanager
@@ -126,7 +126,8 @@ def _archived_samples(archive: zipfile.ZipFile, header: Header) -> Iterator[Samp
         with _member(archive, name) as stream:
             return validated(Sample, slim_sample(stream.value()), f"{archive.filename}, {name}")
 
-    if "summaries.json" not in names or header.invalidated:  # a summary does not say which were
+    # A summary does not say which samples were invalidated.
+    if "summaries.json" not in names or header.invalidated:
         yield from map(whole, _sample_members(archive))
         return
     with _member(archive, "summaries.json") as stream:
@@ -224,8 +225,8 @@ def _trial(sample: Sample, scorer: str | None, place: str) -> ReportedTrial:
 
 
 def _split(scorer: str, known: Iterable[str]) -> tuple[str, str]:
-    """Into a scorer's name and the key of a part. Either may hold a dot."""
-    name = max((it for it in known if f"{scorer}.".startswith(f"{it}.")), key=len, default="")
+    """Split `scorer` into a known scorer's name and the key of a part. Either may hold a dot."""
+    name = max((name for name in known if f"{scorer}.".startswith(f"{name}.")), key=len, default="")
     return name, scorer[len(name) + 1 :]
 
 
@@ -254,9 +255,10 @@ def _reward(sample: Sample, scorer: str, place: str) -> float | None:
 def _plan(header: Header, reported: set[str]) -> Plan:
     epochs = header.eval.config.epochs or 1
     dataset = header.eval.dataset
-    if dataset.sample_ids and not reported.issubset(dataset.sample_ids):  # it has other names for them
+    # The dataset may have other names for its samples than the log has.
+    if dataset.sample_ids and not reported.issubset(dataset.sample_ids):
         return Plan(trials_per_task=epochs, task_count=len(dataset.sample_ids))
-    if dataset.sample_ids and (stopped := Counter(it.id for it in header.stopped())):
+    if dataset.sample_ids and (stopped := Counter(stop.id for stop in header.stopped())):
         return Plan(Counter(dict.fromkeys(dataset.sample_ids, epochs)) - stopped)
     if dataset.sample_ids:
         return Plan(Counter(dict.fromkeys(dataset.sample_ids, epochs)), epochs)

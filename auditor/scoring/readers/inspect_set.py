@@ -24,31 +24,34 @@ class _Manifest(Foreign):
 
 
 def is_set(folder: Path) -> bool:
-    return any((folder / it).is_file() for it in _OWN_FILES)
+    return any((folder / name).is_file() for name in _OWN_FILES)
 
 
 def read(folder: Path, selection: Selection) -> Results:
     paths = [
-        it for it in sorted(folder.iterdir()) if it.suffix in (".eval", ".json") and it.name not in _OWN_FILES
+        path
+        for path in sorted(folder.iterdir())
+        if path.suffix in (".eval", ".json") and path.name not in _OWN_FILES
     ]
     headers = {path: inspect_log.header_of(path) for path in paths}
     if not headers:
         raise InputError(f"{folder}: the eval set has no log yet. Let it run first.")
-    arm = choose_arm(folder, {it.eval.model for it in headers.values()}, selection.arm)
+    arm = choose_arm(folder, {header.eval.model for header in headers.values()}, selection.arm)
     tries = defaultdict(list)
-    for path, header in sorted(headers.items(), key=lambda it: it[1].eval.created):
+    for path in sorted(headers, key=lambda path: headers[path].eval.created):
+        header = headers[path]
         if header.eval.model == arm:
             tries[header.eval.task_id or str(path)].append(path)
     whole = Results(folder, "Inspect eval set", [], arms=[arm], scorer=selection.scorer)
-    names = [headers[it[-1]].eval.task for it in tries.values()]
+    names = [headers[task_logs[-1]].eval.task for task_logs in tries.values()]
     for name, (key, own) in zip(names, tries.items(), strict=True):
         prefix = name if names.count(name) == 1 else f"{name} ({key})"
-        parts = [inspect_log.read_file(it, selection) for it in own]
+        parts = [inspect_log.read_file(path, selection) for path in own]
         first_failures = {
-            (it.task, it.name): it.failure
+            (trial.task, trial.name): trial.failure
             for part in parts[:-1]
-            for it in part.trials
-            if it.failure and it.failure.evidence != "CancelledError"
+            for trial in part.trials
+            if trial.failure and trial.failure.evidence != "CancelledError"
         }
         add_missing_trials(parts[-1])
         for trial in parts[-1].trials:
@@ -56,7 +59,7 @@ def read(folder: Path, selection: Selection) -> Results:
                 trial.failure, trial.retries = failure, trial.retries + 1
             trial.task = f"{prefix}/{trial.task}"
         whole.trials += parts[-1].trials
-        whole.warnings += [f"{prefix}: {it}" for it in parts[-1].warnings]
+        whole.warnings += [f"{prefix}: {warning}" for warning in parts[-1].warnings]
     if never := sorted(set(_planned_tasks(folder, arm)) - set(names)):
         whole.warnings.append(
             f"These tasks have no log, so their samples cannot be counted: {listed(never, 5)}."
@@ -68,4 +71,4 @@ def read(folder: Path, selection: Selection) -> Results:
 
 
 def _planned_tasks(folder: Path, model: str) -> list[str]:
-    return [it.name for it in load(_Manifest, folder / "eval-set.json").tasks if it.model == model]
+    return [task.name for task in load(_Manifest, folder / "eval-set.json").tasks if task.model == model]

@@ -113,7 +113,7 @@ def _setbacks_shown(case: Element, trial: ReportedTrial) -> int:
 
 
 def _add_suite(results: Results, suite: _Suite, element: Element) -> int:
-    """Returns how many tests did not pass and have no case.
+    """Add the suite's trials to the results, and return how many tests did not pass and have no case.
 
     `tests` alone cannot tell, since some tools count subtests or assertions in it.
     """

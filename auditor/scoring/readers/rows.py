@@ -88,7 +88,8 @@ def read(path: Path, format: str, rows: Iterable[tuple[str, Any]], selection: Se
             row = flattened(row)
             columns = columns_of(tuple(row), selection)
             trial = trial_of(row, columns, is_ragged=bool(by_arm))
-            unseen -= set(map(cells.canonical, row)) if unseen else set()
+            if unseen:
+                unseen -= set(map(cells.canonical, row))
             names = [str(row[name]).strip() for name in columns.arm if cells.word(row[name])]
             _add(by_arm["/".join(names)], trial, place)
             warnings |= dict.fromkeys(_column_choices(columns))
@@ -96,8 +97,9 @@ def read(path: Path, format: str, rows: Iterable[tuple[str, Any]], selection: Se
                 rewarded_errors.append(place)
         except ValueError as error:
             raise InputError(f"{path}, {place}: {error}.") from error
-    for role, name in (it for it in selection.columns if cells.canonical(it[1]) in unseen):
-        raise InputError(f"{path}: no row has a column {name}. Mend --column {role}={name}.")
+    for role, name in selection.columns:
+        if cells.canonical(name) in unseen:
+            raise InputError(f"{path}: no row has a column {name}. Mend --column {role}={name}.")
     results = Results(path, format, [], scorer=selection.scorer, warnings=list(warnings), has_columns=True)
     if any(by_arm):
         # A trial that died early may not have recorded its model.

@@ -46,7 +46,9 @@ def _is_run_report(document: dict[str, Any]) -> bool:
 
 
 def _are_instance_reports(document: dict[str, Any]) -> bool:
-    return bool(document) and all(isinstance(it, dict) and "resolved" in it for it in document.values())
+    return bool(document) and all(
+        isinstance(report, dict) and "resolved" in report for report in document.values()
+    )
 
 
 def recognises(document: dict[str, Any]) -> bool:
@@ -62,7 +64,7 @@ def read_document(path: Path, document: dict[str, Any], selection: Selection) ->
 
 
 def _run_report(path: Path, document: dict[str, Any]) -> Results:
-    """From SWE-bench's harness, or from sb-cli."""
+    """Read the report of a whole run, from SWE-bench's harness or from sb-cli."""
     report = validated(_Report, document, str(path))
     trials = _trials(path, report)
     resolved = len(set(report.resolved_ids))
@@ -100,8 +102,12 @@ def _trials(path: Path, report: _Report) -> list[ReportedTrial]:
         raise _contradiction(path, "resolved_instances is not the number of resolved_ids")
     rewards = dict.fromkeys(report.resolved_ids, 1.0) | dict.fromkeys(failed, 0.0)
     failures = dict.fromkeys(report.incomplete_ids, Failure("missing", "no prediction"))
-    failures |= {it: Failure("missing", "in pending_ids") for it in report.pending_ids if it not in rewards}
-    failures |= {it: Failure("unknown", "in failed_ids") for it in report.failed_ids if it not in rewards}
+    failures |= {
+        task: Failure("missing", "in pending_ids") for task in report.pending_ids if task not in rewards
+    }
+    failures |= {
+        task: Failure("unknown", "in failed_ids") for task in report.failed_ids if task not in rewards
+    }
     failures |= dict.fromkeys(report.error_ids, Failure("unknown", "in error_ids"))
     failures |= dict.fromkeys(sorted(report.infra_failure_ids), Failure("unknown", "in infra_failure_ids"))
     for task, reason in report.failure_reasons.items():
@@ -128,7 +134,7 @@ def _contradiction(path: Path, problem: str) -> InputError:
     return InputError(f"{path}: {problem}. Use the report as SWE-bench wrote it.")
 
 
-class _Instance(Foreign):
+class _InstanceReport(Foreign):
     resolved: bool
     patch_exists: bool = True
     infra_failure: bool = False
@@ -156,7 +162,7 @@ def _instance_trials(path: Path, document: Any) -> list[ReportedTrial]:
         raise InputError(f"{path}: it is no report of an instance. Use the file as SWE-bench wrote it.")
     trials = []
     for task, data in document.items():
-        report, log = validated(_Instance, data, f"{path}, {task}"), path.with_name("test_output.txt")
+        report, log = validated(_InstanceReport, data, f"{path}, {task}"), path.with_name("test_output.txt")
         trial = ReportedTrial(task, reward=float(report.resolved))
         if not report.resolved and (report.infra_failure or report.infra_failure_reason in _CAUSES):
             reason = (
@@ -179,13 +185,15 @@ def is_folder_of_instances(folder: Path) -> bool:
 
 def read_folder(folder: Path, selection: Selection) -> Results:
     trials = []
-    for own in sorted(it for it in folder.iterdir() if it.is_dir()):
+    for own in sorted(entry for entry in folder.iterdir() if entry.is_dir()):
         if (report := own / "report.json").is_file():
             trials += _instance_trials(report, load_json(report))
         elif (log := own / "run_instance.log").is_file():
             trials.append(_without_report(own.name, log))
-    warning = "An instance with no patch leaves no folder. --planned counts those too."
-    return Results(folder, _FORMAT, trials, warnings=[warning] * (not selection.planned))
+    results = Results(folder, _FORMAT, trials)
+    if not selection.planned:
+        results.warnings.append("An instance with no patch leaves no folder. --planned counts those too.")
+    return results
 
 
 def _without_report(task: str, log: Path) -> ReportedTrial:
@@ -204,7 +212,7 @@ def _without_report(task: str, log: Path) -> ReportedTrial:
 
 
 def _leaderboard(path: Path, lists: _Leaderboard, selection: Selection) -> Results:
-    """Its newer form leaves out the instances that were graded and not resolved."""
+    """Read a leaderboard entry. The newer form leaves out the instances that were graded and not resolved."""
     if lists.generated is None and not selection.planned:
         raise InputError(
             f"{path}: it does not say how many instances there were. Give that, as in --planned 500."
@@ -218,9 +226,9 @@ def _leaderboard(path: Path, lists: _Leaderboard, selection: Selection) -> Resul
     resolved = set(lists.resolved)
     tasks = sorted({*resolved, *failures, *(lists.generated or ())})
     trials = [
-        ReportedTrial(it, failure=failures[it])
-        if it in failures and it not in resolved
-        else ReportedTrial(it, reward=float(it in resolved))
-        for it in tasks
+        ReportedTrial(task, failure=failures[task])
+        if task in failures and task not in resolved
+        else ReportedTrial(task, reward=float(task in resolved))
+        for task in tasks
     ]
     return Results(path, "SWE-bench results", trials, are_unlisted_wrong=lists.generated is None)

@@ -36,7 +36,7 @@ class _Trial(Foreign):
     trial_started_at: str | None = None
 
 
-class _Results(Foreign):
+class _RunResults(Foreign):
     results: list[_Trial]
     accuracy: float | None = None
 
@@ -51,10 +51,8 @@ def recognises(document: dict[str, Any]) -> bool:
 
 
 def read_document(path: Path, document: dict[str, Any], selection: Selection) -> Results:
-    found, metadata = (
-        validated(_Results, document, str(path)),
-        load(_Metadata, path.with_name("run_metadata.json")),
-    )
+    found = validated(_RunResults, document, str(path))
+    metadata = load(_Metadata, path.with_name("run_metadata.json"))
     trials = list(map(_trial, found.results))
     rule = "Terminal-Bench counts a trial without a result as 0, and drops missing ones."
     return Results(
@@ -66,7 +64,7 @@ def read_document(path: Path, document: dict[str, Any], selection: Selection) ->
             rate=found.accuracy,
             rule=rule,
             trials=len(trials),
-            recomputed=mean(it.harness_reward for it in trials),
+            recomputed=mean(trial.harness_reward for trial in trials),
         ),
     )
 

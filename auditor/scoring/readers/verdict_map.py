@@ -12,11 +12,13 @@ from auditor.scoring.results import ReportedTrial, Results, Selection
 
 def recognises(document: dict[str, Any]) -> bool:
     values = document.values()
-    is_flat = not any(isinstance(it, list | dict) for it in values) and not any(map(is_a_column, document))
+    is_flat = not any(isinstance(value, list | dict) for value in values) and not any(
+        map(is_a_column, document)
+    )
     return (
         is_flat
-        and 2 * sum(isinstance(it, bool | None) for it in values) > len(values)
-        and any(it is not None for it in values)
+        and 2 * sum(isinstance(value, bool | None) for value in values) > len(values)
+        and any(value is not None for value in values)
     )
 
 

@@ -41,11 +41,11 @@ class Arguments(NamedTuple):
 
 
 def read_arguments(arguments: Sequence[str], task: Path) -> Arguments:
-    """`task` is any task's folder, since Harbor wants one."""
+    """`task` may be the folder of any task. Harbor prints its configuration only if it is given one."""
     harbor = Harbor(arguments=tuple(arguments), folder=str(Path.cwd()))
     if not arguments:
         return Arguments(harbor)
-    names = {it.partition("=")[0] for it in arguments}
+    names = {argument.partition("=")[0] for argument in arguments}
     for why, refused in _REFUSED.items():
         if given := names.intersection(refused.split()):
             raise InputError(f"Leave {min(given)} out of Harbor's arguments: {why}.")
@@ -62,19 +62,23 @@ def read_arguments(arguments: Sequence[str], task: Path) -> Arguments:
             "agent": agent["import_path"] or agent["name"],
             "model": agent["model_name"],
             "provider": environment["import_path"] or environment["type"],
-            "unenforced": tuple(name for name, it in policies.items() if it in ("ignore", "request")),
+            "unenforced": tuple(name for name, policy in policies.items() if policy in ("ignore", "request")),
         }
     )
-    folders = (it for it in environment["mounts"] or () if it["type"] == "bind" and not it.get("read_only"))
+    folders = (
+        mount
+        for mount in environment["mounts"] or ()
+        if mount["type"] == "bind" and not mount.get("read_only")
+    )
     limits = {"cpus": environment["override_cpus"], "memory": (environment["override_memory_mb"] or 0) << 20}
     return Arguments(
         harbor,
         tuple(
-            Mount(target=it["target"], source=os.path.realpath(it["source"]))
-            for it in folders
-            if os.path.isdir(it["source"])
+            Mount(target=mount["target"], source=os.path.realpath(mount["source"]))
+            for mount in folders
+            if os.path.isdir(mount["source"])
         ),
-        {name: it for name, it in limits.items() if it},
+        {name: limit for name, limit in limits.items() if limit},
         (*environment["extra_allowed_hosts"], *agent["extra_allowed_hosts"]),
         config["n_concurrent_trials"] if names & {"-n", "--n-concurrent"} else 1,
     )

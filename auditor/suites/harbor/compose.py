@@ -30,8 +30,8 @@ _AS_HARBOR_DOES: dict[str, list[object]] = {
     "command": ["sleep infinity", ["sleep", "infinity"], ["sh", "-c", "sleep infinity"]],
     "build": [
         *_OWN_FOLDER,
-        *({"context": it} for it in _OWN_FOLDER),
-        *({"context": it, "dockerfile": "Dockerfile"} for it in _OWN_FOLDER),
+        *({"context": folder} for folder in _OWN_FOLDER),
+        *({"context": folder, "dockerfile": "Dockerfile"} for folder in _OWN_FOLDER),
     ],
     # `harbor task migrate` writes these two, and Harbor fills them from task.toml.
     "image": ["${MAIN_IMAGE_NAME}"],
@@ -43,7 +43,7 @@ _FILLED_BY_HARBOR = re.compile(r"CPUS|MEMORY|CONTEXT_DIR|\w+_IMAGE_NAME|(HOST|EN
 
 
 def _as_table(value: object) -> object:
-    return dict(str(it).split("=", 1) for it in value) if isinstance(value, list) else value
+    return dict(str(pair).split("=", 1) for pair in value) if isinstance(value, list) else value
 
 
 class Service(BaseModel):
@@ -68,7 +68,7 @@ def read_service(path: Path) -> Service:
         if key not in _WITHOUT_EFFECT and value not in _AS_HARBOR_DOES.get(key, ())
     }
     if isinstance(volumes := keys.get("volumes"), list) and all(
-        _LOG_VOLUME.fullmatch(str(it)) for it in volumes
+        _LOG_VOLUME.fullmatch(str(volume)) for volume in volumes
     ):
         del keys["volumes"]
     from_host = _take_from_host(keys)
@@ -78,7 +78,7 @@ def read_service(path: Path) -> Service:
     try:
         service = Service.model_validate(keys)
     except ValidationError as error:
-        unsupported += [it["loc"][0] for it in error.errors()]
+        unsupported += [mistake["loc"][0] for mistake in error.errors()]
     if unsupported:
         names = ", ".join(sorted(set(map(str, unsupported))))
         raise NeedsHarbor(f"Its compose file sets {names} in a way that we cannot reproduce.")
@@ -86,7 +86,10 @@ def read_service(path: Path) -> Service:
 
 
 def _take_from_host(keys: dict[str, Any]) -> dict[str, str]:
-    """Takes out the variables whose whole value is one of the host's. Compose leaves an unset one empty."""
+    """Remove from `keys`, and return, the variables whose whole value is one of the host's variables.
+
+    Each gets an empty default, because Compose leaves an unset variable empty.
+    """
     taken = {}
     with suppress(ValueError):  # a name without a value, which the model refuses
         if isinstance(table := _as_table(keys.get("environment")), dict):
@@ -99,17 +102,17 @@ def _take_from_host(keys: dict[str, Any]) -> dict[str, str]:
 
 
 def own_network(path: Path) -> Literal["none", "open"] | None:
-    """None unless `main` declares networking of its own, which bypasses Harbor's policy."""
+    """The network that `main` declares for itself, if any. Such a network bypasses Harbor's policy."""
     document = _document(path) if path.exists() else {"services": {}}
     services, service = document["services"], document["services"].get("main") or {}
     if (mode := str(service.get("network_mode", ""))).startswith("service:"):
         service = services.get(mode.removeprefix("service:")) or {}
     if service.get("network_mode"):
         return "none" if service["network_mode"] == "none" else "open"
-    declared = [(document.get("networks") or {}).get(it) or {} for it in service.get("networks") or ()]
+    declared = [(document.get("networks") or {}).get(name) or {} for name in service.get("networks") or ()]
     if not declared:
         return None
-    return "none" if all(it.get("internal") for it in declared) else "open"
+    return "none" if all(network.get("internal") for network in declared) else "open"
 
 
 def _document(path: Path) -> dict[str, Any]:

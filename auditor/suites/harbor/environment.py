@@ -32,7 +32,7 @@ def read_environment(folder: Path, settings: Settings, is_image_replaced: bool) 
     service = read_service(compose) if compose.exists() else Service()
     # Beside a compose file, Harbor hands `env` to Compose, which fills templates inside a value too.
     if compose.exists() and (
-        names := [name for name, it in asked.env.items() if "$" in it.removeprefix("${")]
+        names := [name for name, value in asked.env.items() if "$" in value.removeprefix("${")]
     ):
         raise NeedsHarbor(
             f"Compose would fill the $ in its {', '.join(names)} in a way that we cannot reproduce."
@@ -67,13 +67,13 @@ def read_environment(folder: Path, settings: Settings, is_image_replaced: bool) 
 
 
 def _starts_an_init(dockerfile: Path) -> bool:
-    """Its ENTRYPOINT names one, or names a script beside it that ends in one."""
+    """Whether the ENTRYPOINT is an init system, or a script beside the Dockerfile that execs one."""
     entrypoint = "".join(_ENTRYPOINT.findall(read_text(dockerfile) if dockerfile.exists() else "")[-1:])
-    scripts = (dockerfile.with_name(it) for it in re.findall(r"\w[\w.-]*", entrypoint))
+    scripts = (dockerfile.with_name(word) for word in re.findall(r"\w[\w.-]*", entrypoint))
     texts = [
-        it.read_text(errors="replace")
-        for it in scripts
-        if it.is_file() and it.stat().st_size < _LARGEST_SCRIPT
+        script.read_text(errors="replace")
+        for script in scripts
+        if script.is_file() and script.stat().st_size < _LARGEST_SCRIPT
     ]
     ends = [line for text in texts for line in text.splitlines() if line.lstrip().startswith("exec ")]
     return any(map(_INIT.search, [entrypoint, *ends]))
@@ -87,7 +87,9 @@ def _network(settings: Settings, service: Service) -> Literal["none", "open", "a
         policy = (phase.network_mode, set(phase.allowed_hosts or ()))
         if phase.network_mode and policy != (asked.mode, set(asked.allowed_hosts or ())):
             raise NeedsHarbor(f"Its {name} has another network policy than its environment.")
-    return "open" if asked.mode == "public" else "allow" if asked.allowed_hosts else "none"
+    if asked.mode == "public":
+        return "open"
+    return "allow" if asked.allowed_hosts else "none"
 
 
 def last_workdir(dockerfile: Path) -> str | None:

@@ -15,37 +15,39 @@ def describe(
     folder: Path, task_id: str, settings: Settings, harbor: Harbor, why: str
 ) -> tuple[Task, MachineSpec]:
     steps = settings.steps or [StepTable(name=".")]
-    homes = [folder / "steps" / it.name for it in settings.steps] or [folder]
+    homes = [folder / "steps" / step.name for step in settings.steps] or [folder]
     for step, home in zip(steps, homes, strict=True):
         _refuse_incomplete(folder, home, settings, step)
-    is_solved = all(any((it / "solution/solve.sh").is_file() for it in (home, folder)) for home in homes)
-    agent_times = [it.agent.timeout_sec or settings.agent.timeout_sec for it in steps]
+    is_solved = all(
+        any((place / "solution/solve.sh").is_file() for place in (home, folder)) for home in homes
+    )
+    agent_times = [step.agent.timeout_sec or settings.agent.timeout_sec for step in steps]
     asked, dockerfile = settings.environment, folder / "environment/Dockerfile"
-    network = _widest([_agent_network(folder, settings, it) for it in steps])
-    test_network = _widest([_test_network(folder, settings, it) for it in steps])
+    network = _widest([_agent_network(folder, settings, step) for step in steps])
+    test_network = _widest([_test_network(folder, settings, step) for step in steps])
     task = Task(
         id=task_id,
-        prompt="\n\n".join(without_canary(read_text(it / "instruction.md")) for it in homes),
+        prompt="\n\n".join(without_canary(read_text(home / "instruction.md")) for home in homes),
         solution=Phase(
-            script="solve.sh" * is_solved,
+            script="solve.sh" if is_solved else "",
             timeout=sum(filter(None, agent_times)) if all(agent_times) else None,
             env=settings.solution.env,
             user=settings.agent.user,
         ),
         test=Phase(
             script="test.sh",
-            timeout=sum(_test_seconds(settings, it) for it in steps) or None,
+            timeout=sum(_test_seconds(settings, step) for step in steps) or None,
             env=settings.verifier.env,
         ),
         graded_by="reward_file",
         env=asked.env,
         test_network=None if test_network == network else test_network,
         harbor_folder=Upload(folder=str(folder), ignore_names=("__pycache__",)),
-        steps=tuple(it.name for it in settings.steps),
+        steps=tuple(step.name for step in settings.steps),
         why_harbor=why,
     )
-    phases = [settings.agent, *(it.agent for it in steps)]
-    hosts = {*(asked.allowed_hosts or ()), *(host for it in phases for host in it.allowed_hosts or ())}
+    phases = [settings.agent, *(step.agent for step in steps)]
+    hosts = {*(asked.allowed_hosts or ()), *(host for phase in phases for host in phase.allowed_hosts or ())}
     machine = MachineSpec(
         image=asked.docker_image,
         dockerfile=str(dockerfile) if dockerfile.exists() and not asked.docker_image else None,
@@ -64,10 +66,12 @@ def _refuse_incomplete(folder: Path, home: Path, settings: Settings, step: StepT
         raise NotAudited("It has neither an environment folder nor a docker_image.")
     if not (home / "instruction.md").is_file():
         raise NotAudited(f"It has no {(home / 'instruction.md').relative_to(folder)}.")
-    verifiers = [it for it in (settings.verifier, step.verifier) if it.is_separate]
+    verifiers = [verifier for verifier in (settings.verifier, step.verifier) if verifier.is_separate]
     scripts = ("test.sh", *(("Dockerfile", "docker-compose.yaml") if verifiers else ()))
-    has_tests = any((it / "tests" / name).is_file() for it in (home, folder) for name in scripts)
-    if not (has_tests or any(it.environment and it.environment.docker_image for it in verifiers)):
+    has_tests = any((place / "tests" / name).is_file() for place in (home, folder) for name in scripts)
+    if not (
+        has_tests or any(verifier.environment and verifier.environment.docker_image for verifier in verifiers)
+    ):
         raise NotAudited(f"It has no {(home / 'tests/test.sh').relative_to(folder)}.")
 
 
@@ -81,7 +85,7 @@ def _widest(networks: list[Network]) -> Network:
 
 
 def _policy(baseline: NetworkMode, *phases: AgentTable) -> Network:
-    return _NETWORKS[next((it.network_mode for it in phases if it.network_mode), baseline)]
+    return _NETWORKS[next((phase.network_mode for phase in phases if phase.network_mode), baseline)]
 
 
 def _agent_network(folder: Path, settings: Settings, step: StepTable) -> Network:
@@ -93,11 +97,10 @@ def _test_network(folder: Path, settings: Settings, step: StepTable) -> Network:
     baseline, home = settings.environment, folder / "environment"
     if step.verifier.is_separate or (settings.verifier.is_separate and not step.verifier.environment_mode):
         baseline = step.verifier.environment or settings.verifier.environment or baseline
-        homes = (folder / "steps" / step.name / "tests", folder / "tests")
-        home = next(
-            (it for it in homes if (it / "Dockerfile").exists() or (it / "docker-compose.yaml").exists()),
-            home,
-        )
+        for tests in (folder / "steps" / step.name / "tests", folder / "tests"):
+            if (tests / "Dockerfile").exists() or (tests / "docker-compose.yaml").exists():
+                home = tests
+                break
     return own_network(home / "docker-compose.yaml") or _policy(
         baseline.mode, step.verifier, settings.verifier
     )

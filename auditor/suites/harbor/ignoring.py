@@ -12,6 +12,7 @@ _RULES_FILE = ".harborignore"
 
 
 def ignored_paths(folder: Path) -> tuple[str, ...]:
+    """The paths that .harborignore files keep out of an upload."""
     return tuple(str(path.relative_to(folder)) for path in _ignored(folder, {}))
 
 
@@ -19,9 +20,13 @@ def _ignored(folder: Path, inherited: dict[Path, GitIgnoreSpec]) -> Iterator[Pat
     """As in git, the deepest file with a rule for a path decides."""
     rules = inherited | {folder: _rules(folder / _RULES_FILE)}
     for path in sorted(folder.glob("*")):
-        suffix = "/" * path.is_dir()
-        verdicts = [it.check_file(f"{path.relative_to(home)}{suffix}").include for home, it in rules.items()]
-        if path.name == _RULES_FILE or next((it for it in reversed(verdicts) if it is not None), False):
+        suffix = "/" if path.is_dir() else ""
+        verdicts = [
+            spec.check_file(f"{path.relative_to(home)}{suffix}").include for home, spec in rules.items()
+        ]
+        if path.name == _RULES_FILE or next(
+            (verdict for verdict in reversed(verdicts) if verdict is not None), False
+        ):
             yield path
         elif path.is_dir() and not path.is_symlink():
             yield from _ignored(path, rules)

@@ -65,7 +65,7 @@ def _upload(folder: Path, script: str) -> Upload:
 
 
 def _execute(script: str, log: str) -> str:
-    """From bash, which runs a script without a shebang itself, and into the log that scripts may read."""
+    """Start the script from bash, which can run one without a shebang. Tasks may read the log, so keep it."""
     return f"bash -c '({script}) > {log} 2>&1'; status=$?; cat {log}; exit $status"
 
 

@@ -29,8 +29,11 @@ def read_harbor(
     root = path.resolve()
     folders = list(task_folders(root))
     # Nested folders may share a name.
-    clashes = Counter(it.name for it in folders)
-    ids = {it: it.name if clashes[it.name] == 1 else str(it.relative_to(root)) for it in folders}
+    clashes = Counter(folder.name for folder in folders)
+    ids = {
+        folder: folder.name if clashes[folder.name] == 1 else str(folder.relative_to(root))
+        for folder in folders
+    }
     aliases, settings = dict(ids), {}
     for folder in track(folders, "Reading settings"):
         if (folder / "task.toml").exists() and not extra.exclusion(ids[folder]):
@@ -54,10 +57,8 @@ def read_harbor(
         reading.for_harbor |= {folder: _SHARES for folder, task in chosen.items() if task in own}
         machines, tasks = (), ()
     for described, machine in reading.describe_for_harbor(chosen, arguments or ()):
-        machines, tasks = (
-            (*machines, machine),
-            (*tasks, described.model_copy(update={"machine": len(machines)})),
-        )
+        tasks += (described.model_copy(update={"machine": len(machines)}),)
+        machines += (machine,)
     if not tasks:
         reasons = [f"\n  {task}: {reason}" for task, reason in reading.not_audited.items()]
         raise InputError(
@@ -65,10 +66,10 @@ def read_harbor(
             f"(`audit init`).{''.join(reasons[:_MOST_REASONS_SHOWN])}"
         )
     places = {task: place for place, task in enumerate(chosen.values())}
-    tasks = tuple(sorted(tasks, key=lambda it: places[it.id]))
+    tasks = tuple(sorted(tasks, key=lambda task: places[task.id]))
     if unsolved := [task.id for task in tasks if not task.solution.script]:
         notes += (f"With no solution/solve.sh, the oracle does nothing in {listed(unsolved, 10)}.",)
-    notes += _notes_on_misspellings({ids[folder]: it for folder, it in settings.items()})
+    notes += _notes_on_misspellings({ids[folder]: own for folder, own in settings.items()})
     suite = Suite(
         name=root.name,
         path=str(root),
@@ -124,10 +125,10 @@ class _Reading:
 
 
 def _notes_on_misspellings(settings: dict[str, Settings]) -> tuple[str, ...]:
-    """No error, since Harbor runs such a task."""
+    """A misspelt key gets a note and no error, because Harbor runs such a task."""
     tasks: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for task, it in settings.items():
-        for misspelling in it.misspellings():
+    for task, task_settings in settings.items():
+        for misspelling in task_settings.misspellings():
             tasks[misspelling].append(task)
     return tuple(
         (

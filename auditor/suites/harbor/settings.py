@@ -35,7 +35,7 @@ class NotAudited(Exception):
 
 
 class NeedsHarbor(NotAudited):
-    """Only our own runner cannot run it as Harbor would."""
+    """A task that real Harbor can run, but that our own runner cannot run as Harbor would."""
 
 
 def _in_our_templates(value: str) -> str:
@@ -60,11 +60,11 @@ class _Table(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, extra="allow")
 
     def misspellings(self) -> Iterator[tuple[str, str]]:
-        """Each unknown key that is near a known one, with that one."""
+        """Yield each unknown key that resembles a known one, together with the known one."""
         known = type(self).model_fields
         for key in self.model_extra or ():
             if key not in _WITHOUT_EFFECT:
-                yield from ((key, it) for it in difflib.get_close_matches(key.lower(), known, 1, 0.7))
+                yield from ((key, near) for near in difflib.get_close_matches(key.lower(), known, 1, 0.7))
         for name in known:
             if isinstance(table := getattr(self, name), _Table):
                 yield from ((f"{name}.{key}", near) for key, near in table.misspellings())

@@ -35,23 +35,23 @@ def on_one_image(pairs: Sequence[tuple[Task, Environment]], image: str) -> Shari
     tasks = tuple(_carrying(task, environment) for task, environment in pairs)
     asked = [environment.machine for _, environment in pairs]
     workdirs = sorted({task.workdir for task in tasks if task.workdir})
-    network = min((it.network for it in asked), key=_STRICTEST_FIRST.index)
-    hosts = sorted({host for it in asked for host in it.allowed_hosts}) if network == "allow" else []
+    network = min((spec.network for spec in asked), key=_STRICTEST_FIRST.index)
+    hosts = sorted({host for spec in asked for host in spec.allowed_hosts}) if network == "allow" else []
     machine = MachineSpec(
         image=image,
         workdir=None,
         setup=shlex.join(["mkdir", "-p", "--", *workdirs]) if workdirs else None,
         limits=Limits.model_validate(
-            {name: _loosest([getattr(it.limits, name) for it in asked]) for name in ("cpus", "memory")}
+            {name: _loosest([getattr(spec.limits, name) for spec in asked]) for name in ("cpus", "memory")}
         ),
         network=network,
         allowed_hosts=tuple(hosts),
         runs_entrypoint=True,
     )
     notes = [f"Every task ran on {image}, without what its own image or Dockerfile provides."]
-    if len({it.limits for it in asked}) > 1:
+    if len({spec.limits for spec in asked}) > 1:
         notes.append("The tasks ask for different CPU or memory limits. Their one machine has the largest.")
-    if len({(it.network, it.allowed_hosts) for it in asked}) > 1:
+    if len({(spec.network, spec.allowed_hosts) for spec in asked}) > 1:
         policy = "no network" if network == "none" else "one allow-list, of every host that any task allows"
         notes.append(f"The tasks ask for different network policies. Their one machine has {policy}.")
     return Sharing((machine,), tasks, tuple(notes))
@@ -62,10 +62,10 @@ def _loosest(limits: list[float | None]) -> float | None:
 
 
 def _carrying(task: Task, environment: Environment) -> Task:
-    """The task with what its own machine would have given it."""
+    """Move into the task the files, variables and workdir that its own machine would have given it."""
     setup = task.setup
     if files := environment.machine.files:
-        # Staged, because an upload's target is taken away after the attempt.
+        # The files are uploaded elsewhere and copied, because an upload's target is removed afterwards.
         script = f"cp -R {_STAGING_FOLDER}/. . || exit\n{setup.script}"
         staged = files.model_copy(update={"target": _STAGING_FOLDER})
         setup = setup.model_copy(update={"script": script, "upload": staged})
