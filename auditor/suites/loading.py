@@ -13,9 +13,9 @@ from auditor.suites.dataset_settings import DatasetSettings
 from auditor.suites.environment import refuse_unset
 from auditor.suites.harbor.finding import task_folders
 from auditor.suites.harness import ListTasks, refuse_to_list
-from auditor.suites.json_values import read_values
 from auditor.suites.pytest_tests import Collector, read_pytest
 from auditor.suites.task_list import read_task_list
+from auditor.suites.text import read_values
 from auditor.suites.toml import read_tables, suite_of
 from auditor.suites.toml_tables import SettingsFile
 from auditor.suites.tracking import Track, untracked

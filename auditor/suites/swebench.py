@@ -11,8 +11,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from auditor.errors import InputError
 from auditor.model.suite import MachineSpec, Phase, Recording, Suite, SweBenchTests, Task
 from auditor.suites.dataset_settings import DatasetSettings
-from auditor.suites.json_values import read_values
 from auditor.suites.mistakes import refuse_duplicates, refuse_too_many, wrong_value
+from auditor.suites.text import read_values
 from auditor.suites.values import Filled, TaskId, Text
 from reports.wording import listed
 

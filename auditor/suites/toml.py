@@ -11,7 +11,6 @@ from auditor.model import suite as model
 from auditor.suites.harness import ListTasks, harness_suite
 from auditor.suites.mistakes import refuse_duplicates, refuse_too_many
 from auditor.suites.text import parse_toml, read_text
-from auditor.suites.toml_mistakes import describe
 from auditor.suites.toml_tables import (
     MachineTable,
     MountTable,
@@ -19,6 +18,7 @@ from auditor.suites.toml_tables import (
     SharedTable,
     SuiteFile,
     TaskTable,
+    describe,
 )
 
 SETTINGS_SUFFIX = ".audit.toml"

@@ -1,15 +1,16 @@
 """What the tools of the common agents do, in the few actions that we can play."""
 
 import json
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
-from auditor.agents.recordings.patches import NotAPatch, actions_of_patch
-
 _SECONDS = 600.0
+
+_PATCH_HEADER = re.compile(r"^\*\*\* (Add File|Update File|Delete File): (.+)\n", re.MULTILINE)
 
 
 class Action(NamedTuple):
@@ -90,7 +91,7 @@ def _actions(tool: str, given: dict[str, Any]) -> Iterator[Action]:
     elif tool == "write_stdin" and not given.get("chars"):  # it only waits for output
         return
     elif tool == "apply_patch":
-        yield from (Action(*step) for step in actions_of_patch(_text(given, "input", "patch")))
+        yield from _actions_of_patch(_text(given, "input", "patch"))
     elif name in ("write", "write_file"):
         yield Action("write", (_path(given), _text(given, "content")))
     elif name in ("edit", "edit_file", "replace", "multiedit"):
@@ -116,7 +117,7 @@ def _command(tool: str, given: dict[str, Any]) -> Iterator[Action]:
     folder = _text(given, "workdir", "dir_path", default="")
     patch = listed[-1] if isinstance(listed, list) and "apply_patch" in listed[:1] else None
     if (found := _PATCH_IN_A_COMMAND.fullmatch(listed[-1] if isinstance(listed, list) else command)) or patch:
-        yield from (Action(*step) for step in actions_of_patch(found[1] if found else patch or "", folder))
+        yield from _actions_of_patch(found[1] if found else patch or "", folder)
         return
     if re.search(r"(^|[;&|]\s*)apply_patch\b", command, re.MULTILINE):
         raise KeyError("apply_patch")
@@ -145,3 +146,43 @@ def _editor(given: dict[str, Any]) -> Iterator[Action]:
         )
     elif command != "view":
         raise KeyError(command)
+
+
+class NotAPatch(Exception):
+    """The text is not a patch that can be played."""
+
+
+def _actions_of_patch(patch: str, folder: str = "") -> Iterator[Action]:
+    """Turn a patch in Codex's own format into writes and replacements."""
+    _, *parts = _PATCH_HEADER.split(patch.partition("*** End Patch")[0])
+    if not parts:
+        raise NotAPatch
+    for how, name, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        path, lines = posixpath.join(folder, name.strip()), body.splitlines()
+        if how == "Add File":
+            yield Action("write", (path, "".join(f"{line[1:]}\n" for line in lines)))
+        elif how == "Delete File":
+            yield Action("run", (shlex.join(["rm", "--", path]), ""))
+        else:
+            yield from _actions_of_update(path, lines, folder)
+
+
+def _actions_of_update(path: str, lines: list[str], folder: str) -> Iterator[Action]:
+    hunks: list[list[str]] = [[]]
+    for line in lines:
+        if line.startswith("*** "):
+            continue
+        if line.startswith("@@"):
+            hunks.append([])
+        else:
+            hunks[-1].append(line or " ")
+    for hunk in hunks:
+        if not any(line[0] in "+-" for line in hunk):
+            continue
+        old, new = ("".join(f"{line[1:]}\n" for line in hunk if line[0] != other) for other in "+-")
+        if not old:
+            raise NotAPatch  # nothing says where it goes
+        yield Action("replace", (path, old, new))
+    if lines and lines[0].startswith("*** Move to: "):
+        target = shlex.quote(posixpath.join(folder, lines[0].removeprefix("*** Move to: ").strip()))
+        yield Action("run", (f'mkdir -p "$(dirname {target})" && mv -- {shlex.quote(path)} {target}', ""))

@@ -21,7 +21,7 @@ from auditor.errors import InputError
 from auditor.model.suite import DEFAULT_TIMEOUT
 from auditor.suites.environment import literal
 from auditor.suites.text import parse_toml, read_text
-from auditor.suites.toml_mistakes import describe
+from auditor.suites.toml_tables import describe
 from auditor.suites.values import Filled, Host, Script, Size, Text
 
 _TEMPLATE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-(.*))?\}")
