@@ -40,7 +40,7 @@ def oom_kills(read: Read) -> int:
 
 
 def peak_memory(read: Read) -> int | None:
-    """Under v2 it needs Linux 5.19."""
+    """The cgroup's peak, if the kernel gives one. Under v2 that needs Linux 5.19."""
     return _number(read("memory.peak") or read("memory.max_usage_in_bytes"))
 
 
@@ -92,7 +92,7 @@ def remove(folders: Iterable[str]) -> None:
 
 class Cgroup(NamedTuple):
     folders: Mapping[str, str]
-    """By controller. Under v2 they are all one folder. Empty where we may make none."""
+    """The folder for each controller: one and the same under v2. Empty where we may make no cgroup."""
     is_v2: bool
 
     @classmethod
@@ -127,8 +127,9 @@ class Cgroup(NamedTuple):
         With a process in it the kernel refuses `memory`, but takes `cpu` and `pids` and turns the cgroup
         `domain threaded`, after which no process can join a child.
         """
-        for controller in controllers if self.is_v2 else ():
-            self.write("cgroup.subtree_control", f"+{controller}")
+        if self.is_v2:
+            for controller in controllers:
+                self.write("cgroup.subtree_control", f"+{controller}")
 
     def child(self, name: str) -> "Cgroup":
         made = set()
@@ -158,11 +159,18 @@ class Cgroup(NamedTuple):
     def limit(self, limits: Mapping[str, float]) -> None:
         if cpus := limits.get("cpus"):
             quota = round(cpus * CPU_PERIOD)
-            self.write(*(("cpu.max", f"{quota} {CPU_PERIOD}") if self.is_v2 else ("cpu.cfs_quota_us", quota)))
+            if self.is_v2:
+                self.write("cpu.max", f"{quota} {CPU_PERIOD}")
+            else:
+                self.write("cpu.cfs_quota_us", quota)
         if memory := limits.get("memory"):
-            self.write("memory.max" if self.is_v2 else "memory.limit_in_bytes", memory)
-            # Otherwise swap would move the kill threshold.
-            self.write(*(("memory.swap.max", 0) if self.is_v2 else ("memory.memsw.limit_in_bytes", memory)))
+            # Swap is ruled out as well, since it would move the kill threshold.
+            if self.is_v2:
+                self.write("memory.max", memory)
+                self.write("memory.swap.max", 0)
+            else:
+                self.write("memory.limit_in_bytes", memory)
+                self.write("memory.memsw.limit_in_bytes", memory)
         if guaranteed := limits.get("memory_guaranteed"):
             self.write("memory.low" if self.is_v2 else "memory.soft_limit_in_bytes", guaranteed)
         if processes := limits.get("processes"):
@@ -174,5 +182,5 @@ class Cgroup(NamedTuple):
             self.write("memory.low", "max")
 
     def restart_peak(self) -> bool:
-        """False where it cannot be done: under v2, or without root."""
+        """Reset the peak of memory. Return False where that cannot be done: under v2, or without root."""
         return not self.is_v2 and self.write("memory.max_usage_in_bytes", 0)

@@ -8,6 +8,8 @@ from auditor.errors import MachineError
 
 
 class Gate:
+    """Lets one thread close a snapshot while others make machines, so that none is made after the close."""
+
     def __init__(self, kind: str) -> None:
         self._kind = kind
         self._changed, self._calls, self._is_closed = threading.Condition(), 0, False
@@ -26,7 +28,7 @@ class Gate:
                 self._changed.notify_all()
 
     def close(self) -> None:
-        """Returns once every call that had passed has ended."""
+        """Refuse new calls, and wait until every call that has already passed has ended."""
         with self._changed:
             self._is_closed = True
             self._changed.wait_for(lambda: not self._calls)

@@ -1,4 +1,4 @@
-"""Hold the limits that a machine really has against those that the suite asked for."""
+"""Compare the limits that a machine really has with those that the suite asked for."""
 
 from collections.abc import Mapping
 from math import isclose
@@ -7,7 +7,7 @@ from auditor.model.suite import Limits
 from reports.document import Limit
 
 MOST_PROCESSES = 4096
-"""Where the suite sets no limit, so that a fork bomb cannot take the host's pids."""
+"""The limit where the suite sets none, so that a fork bomb cannot use up the host's pids."""
 
 
 def read_back(limits: Limits, in_force: Mapping[str, float], why_not: str) -> dict[str, Limit]:

@@ -1,4 +1,4 @@
-"""Remove the machines that killed audits left: those of one run as it goes on, or all of them."""
+"""Remove the machines that killed audits left: those of one run when it resumes, or all of them."""
 
 import logging
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from auditor.machines.owners import Orphan
 
 
 def of_kind(kind: str, run: str | None = None, builds: bool = False) -> Iterator[Orphan]:
-    """Removes those of `run`, or else of every audit that has ended, and yields each."""
+    """Remove the orphans of `run`, or else of every audit that has ended, and yield each."""
     if kind == "local":
         yield from scratch.remove_orphans(run)
     elif kind in ("host", "harbor"):

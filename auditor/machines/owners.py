@@ -11,7 +11,7 @@ import psutil
 
 
 def _place() -> str:
-    """Where a pid means what it means to us."""
+    """The user, the host and the pid namespace. A pid names the same process only where all three agree."""
     namespace = 0
     with suppress(OSError):
         namespace = os.stat("/proc/self/ns/pid").st_ino
@@ -19,7 +19,7 @@ def _place() -> str:
 
 
 def _birth(pid: int) -> str | None:
-    """None once it has ended."""
+    """The process's start time, which tells it from a later one with its pid. None once it has ended."""
     with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
         process = psutil.Process(pid)
         if process.status() == psutil.STATUS_ZOMBIE:

@@ -36,9 +36,11 @@ def remove_orphans(run: str | None = None) -> Iterator[Orphan]:
 
 
 def _find_cgroups(names: Collection[str]) -> dict[str, list[str]]:
-    """Anywhere, since the audit may have run in another terminal's cgroup."""
+    """Search the whole cgroup tree, since the audit may have run in another terminal's cgroup."""
     found: dict[str, list[str]] = {name: [] for name in names}
-    for parent, children, _ in os.walk("/sys/fs/cgroup") if names else ():
+    if not names:
+        return found
+    for parent, children, _ in os.walk("/sys/fs/cgroup"):
         for name in found.keys() & children:
             found[name].append(f"{parent}/{name}")
     return found
@@ -55,7 +57,11 @@ def _remove_cgroups(paths: list[str]) -> str | None:
 
 
 def remove_folder(folder: Path) -> str | None:
-    """These tools cope with any depth and follow no link inside. Without root, a mode can keep us out."""
+    """Remove a folder, and return why that failed, if it did.
+
+    `rm` and `chmod` cope with any depth and follow no link inside. Without root, a folder's mode can keep
+    us out, so a second try follows a `chmod`.
+    """
     for command in (["rm", "-rf"], ["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
         done = subprocess.run([*command, "--", folder], capture_output=True, check=False)
         if not os.path.lexists(folder):

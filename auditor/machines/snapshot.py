@@ -35,7 +35,7 @@ class Snapshot(ABC):
     can_trace = False
     """True only if the site asks for tracing, and a trial has shown that it works."""
     why_untraced = "this kind of machine cannot be traced"
-    """A clause. Empty if it can trace."""
+    """The reason, as a clause for a message. Empty if it can trace."""
 
     def __init__(self, spec: MachineSpec) -> None:
         self.spec = spec
@@ -57,7 +57,7 @@ class Snapshot(ABC):
         """Remove all that was made, machines included. Safe to call twice, and from another thread."""
 
     def keep_notes_in(self, run_folder: Path) -> None:  # noqa: B027 - most kinds have nothing to keep
-        """A snapshot that learns from its machines keeps that there, and takes up what it kept before."""
+        """Keep in the run folder what was learnt from machines, and load what was kept there before."""
 
     def drift(self) -> list[str]:
         """What has changed underneath the machines since this snapshot was made."""
@@ -86,15 +86,17 @@ class Snapshot(ABC):
         done = machine.run(Command(self.spec.setup, self.env, self.workdir, self.spec.setup_timeout))
         if done.timed_out or done.exit_status:
             ending = "timed out" if done.timed_out else f"exited with {done.exit_status}"
-            hint = " The machine has no network unless you set `network`." * (self.spec.network == "none")
+            hint = ""
+            if self.spec.network == "none":
+                hint = " The machine has no network unless you set `network`."
             raise MachineError(
                 f"The machine's `setup` {ending}, so no task ran. Mend it and run again.{hint} "
                 f"Its output ends:\n{done.output[-2000:].decode(errors='replace')}"
             )
 
     def note_lost_processes(self, machine: Machine) -> None:
-        native = {it.pid for it in machine.native_activity.processes}
-        if self.spec.setup and any(it.pid not in native for it in machine.activity().processes):
+        native = {process.pid for process in machine.native_activity.processes}
+        if self.spec.setup and any(process.pid not in native for process in machine.activity().processes):
             self.notes.append(
                 "The machine's `setup` left processes running. A snapshot keeps only files, "
                 "so start a service in each task's own `setup`."

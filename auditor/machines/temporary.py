@@ -33,7 +33,7 @@ class TemporaryFolder:
 
 
 def no_room(what_failed: str) -> AuditError:
-    """It ends the run, since a full disk on the host says nothing about a task."""
+    """An error that ends the run, since a full disk on the host says nothing about a task."""
     return AuditError(
         f"{what_failed} Make room in {tempfile.gettempdir()}, or set TMPDIR to another folder. "
         "Then go on with `audit resume`."

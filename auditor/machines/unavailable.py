@@ -30,7 +30,7 @@ class UnavailableSnapshot(Snapshot):
 
 def require_one(snapshots: Sequence[Snapshot]) -> None:
     """Where no task at all can run, the first error says more than a report of zeros would."""
-    errors = [it.error for it in snapshots if isinstance(it, UnavailableSnapshot)]
+    errors = [snapshot.error for snapshot in snapshots if isinstance(snapshot, UnavailableSnapshot)]
     if errors and len(errors) == len(snapshots):
         raise errors[0]
 

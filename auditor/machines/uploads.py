@@ -21,7 +21,9 @@ def upload(machine: Machine, files: Upload, workdir: str, owner: tuple[int, int]
         try:
             link = os.readlink(path) if path.is_symlink() else ""
             # A read-only checkout must not make a read-only workdir.
-            mode = status.st_mode | 0o200 | 0o111 * (relative in files.executables)
+            mode = status.st_mode | 0o200
+            if relative in files.executables:
+                mode |= 0o111
             entry = entry_from(mode, *owner, status.st_size, status.st_mtime_ns, link)
             data = path.read_bytes() if entry.type == "file" else b""
         except OSError as error:

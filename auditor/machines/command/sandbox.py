@@ -1,4 +1,4 @@
-"""One sandbox from `create` to `destroy`, and in the journal all that while."""
+"""One sandbox, from `create` to `destroy`. The journal names it for the whole of that time."""
 
 import logging
 import os
@@ -30,7 +30,7 @@ class Sandbox:
         self._facts = commands.model_dump(include={"destroy", "folder"}) | {"env": env}
         self._entry = journal.note("command", **self._facts)
         self._lock, self._is_destroyed = threading.Lock(), False
-        creating, created = (quote(str(self._entry.with_suffix(it))) for it in (_CREATING, _CREATED))
+        creating, created = (quote(str(self._entry.with_suffix(suffix))) for suffix in (_CREATING, _CREATED))
         script = (
             f"if /bin/sh -c {quote(commands.create)} >{creating}; then mv {creating} {created}; "
             f"else status=$?; rm {creating}; exit $status; fi"
@@ -78,7 +78,7 @@ def _forget(entry: Path) -> None:
 
 
 def _destroy(entry: Path, facts: Mapping[str, Any]) -> str | None:
-    """Returns what went wrong, and then keeps the entry for `audit clean`."""
+    """Run `destroy`. If that fails, return what went wrong, and keep the entry for `audit clean`."""
     if name := _printed_id(entry):
         try:
             command = HostCommand(facts["destroy"], facts["folder"], facts["env"] | {"AUDIT_MACHINE": name})

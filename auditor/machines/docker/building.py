@@ -41,7 +41,7 @@ class Built(NamedTuple):
 class _Build(NamedTuple):
     folder: str
     dockerfile: str
-    """Its name in the folder."""
+    """The Dockerfile's name within the folder."""
     tag: str
     timeout: float | None
 
@@ -63,7 +63,7 @@ def build(client: docker.APIClient, dockerfile: str, timeout: float | None) -> B
         failure, output = _with_buildkit(command, job) if command else _through_api(client, job)
         if failure:
             client.ping()  # an engine that has gone is no fault of the Dockerfile
-            advice = _LEGACY_ADVICE * (_LEGACY_NOTE in notes)
+            advice = _LEGACY_ADVICE if _LEGACY_NOTE in notes else ""
             raise ImageError(
                 f"{dockerfile} could not be built: {failure}. Mend it, or build it yourself and use --image."
                 f"{advice} The build's output ends:\n{output[-_OUTPUT_KEPT:]}",
@@ -82,7 +82,7 @@ def keep(client: docker.APIClient, image: str) -> None:
 
 def _environment() -> dict[str, str]:
     # Another builder than the engine's own would not see the engine's images.
-    inherited = {name: it for name, it in os.environ.items() if name != "BUILDX_BUILDER"}
+    inherited = {name: value for name, value in os.environ.items() if name != "BUILDX_BUILDER"}
     return inherited | {
         "DOCKER_BUILDKIT": os.environ.get("DOCKER_BUILDKIT") or "1",  # Compose honours a 0 too
         "BUILDX_NO_DEFAULT_ATTESTATIONS": "1",  # they hold the time, so each build would get a new id
@@ -96,9 +96,11 @@ def _buildkit_command(client: docker.APIClient) -> list[str] | None:
     usage = subprocess.run([program, "build", "--help"], env=_environment(), capture_output=True, check=False)
     if b"--progress" not in usage.stdout:  # the legacy builder has no such option
         return None
-    command = [program, "build", "--progress=plain", *["--load"] * (b"--load" in usage.stdout)]
+    command = [program, "build", "--progress=plain"]
+    if b"--load" in usage.stdout:
+        command.append("--load")
     # On an engine with no bridge, containers simply have no network, but BuildKit refuses every RUN.
-    has_bridge = any(it["Name"] == "bridge" for it in client.networks(["bridge"]))
+    has_bridge = any(network["Name"] == "bridge" for network in client.networks(["bridge"]))
     return command if has_bridge else [*command, "--network=none"]
 
 
@@ -121,18 +123,20 @@ def _with_buildkit(command: Sequence[str], job: _Build) -> _Ending:
                 process.wait(job.timeout)
         finally:
             if (status := process.poll()) is None:
-                # With its plugin. The engine cancels a build whose client has gone.
+                # Killing the group ends the buildx plugin too. The engine then cancels the build.
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
         log.seek(max(log.seek(0, os.SEEK_END) - 8 * _OUTPUT_KEPT, 0))
         output = log.read().decode(errors="replace")
     if status is None:
         return _Ending(f"it took over {job.timeout:g} s", output)
-    return _Ending(_error_in(output) or f"`docker build` exited with {status}" if status else None, output)
+    if status:
+        return _Ending(_error_in(output) or f"`docker build` exited with {status}", output)
+    return _Ending(None, output)
 
 
 def _error_in(output: str) -> str:
-    """Buildx marks it, and may add hints after it. The older command ends with it."""
+    """The build's error. Buildx marks that line and may add hints after it; the older command ends on it."""
     lines = output.strip().splitlines() or [""]
     marked = [line.removeprefix("ERROR: ") for line in lines if line.startswith("ERROR: ")]
     return (marked or lines)[-1].rstrip(".")[:_OUTPUT_KEPT]
@@ -183,13 +187,14 @@ def _tidy_steps(
     A RUN can print any id, so only an image that is new and has no name is taken for this build's.
     """
     images = client.images(all=True)
-    parents = {it["ParentId"].removeprefix("sha256:") for it in images}
+    parents = {image["ParentId"].removeprefix("sha256:") for image in images}
     new = [
-        it["Id"].removeprefix("sha256:")
-        for it in images
-        if it["Id"] not in before and not engine.tags(it) and not engine.was_pulled(it)
+        image["Id"].removeprefix("sha256:")
+        for image in images
+        if image["Id"] not in before and not engine.tags(image) and not engine.was_pulled(image)
     ]
-    for image in (it for start in reversed(named) for it in new if it.startswith(start)):
+    steps = [image for start in reversed(named) for image in new if image.startswith(start)]
+    for image in steps:
         with suppress(docker.errors.APIError):  # another build may have come to stand on it
             if not is_built:
                 client.remove_image(image, noprune=True)

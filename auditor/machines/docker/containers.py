@@ -55,7 +55,9 @@ class Containers:
     def __init__(self, client: docker.APIClient, run: str, image: Mapping[str, Any], is_online: bool) -> None:
         self._client, self._run, self._is_online = client, run, is_online
         self._user = image["Config"].get("User") or "0"
-        self.image_volumes: list[str] = [os.path.normpath(it) for it in image["Config"].get("Volumes") or ()]
+        self.image_volumes: list[str] = [
+            os.path.normpath(path) for path in image["Config"].get("Volumes") or ()
+        ]
         self._id = os.urandom(8).hex()
         self._machines: set[DockerMachine] = set()
         self._removals: dict[str, Future[None]] = {}
@@ -148,7 +150,7 @@ class Containers:
             return str(self._client.commit(machine.name)["Id"])  # with the container's labels
 
     def take_volumes(self, machine: DockerMachine) -> dict[str, str]:
-        """Closes the machine. Returns once none of its processes can write to them."""
+        """Close the machine, and return its volumes once none of its processes can write to them."""
         volumes, machine.volumes = machine.volumes, {}
         machine.close()
         if volumes and (removal := self._removals.get(machine.name)):
@@ -176,7 +178,7 @@ class Containers:
         for machine in machines:
             machine.close()
         self._remover.shutdown()
-        # By label, which also finds what a call made just as Ctrl-C cut it short.
+        # Removing by label also finds what a call made just as Ctrl-C interrupted it.
         try:
             for _, remove in labelled(self._client, _SNAPSHOT_LABEL, self._id.__eq__):
                 with suppress(*FAILURES):

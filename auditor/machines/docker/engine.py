@@ -46,7 +46,7 @@ def reason(error: BaseException) -> str:
 
 
 def error_in(event: Mapping[str, Any]) -> str | None:
-    """Of a pull, a build or a load. The field `error` is deprecated, and newer engines leave it out."""
+    """The error in an event of a pull, a build or a load. Newer engines leave the field `error` out."""
     if detail := event.get("errorDetail"):
         return str(detail.get("message") or event.get("error") or detail)
     return event.get("error")
@@ -62,7 +62,7 @@ def asking_engine(purpose: str) -> Iterator[None]:
 
 
 def connect() -> docker.APIClient:
-    """To the engine that the `docker` command would use: DOCKER_HOST, or else the current context's."""
+    """Connect to the engine that the `docker` command would use: DOCKER_HOST, or the current context's."""
     place = os.environ.get("DOCKER_HOST")
     try:
         place = place or _address_of_context()
@@ -87,7 +87,7 @@ def _address_of_context() -> str:
 
 
 def is_podman(version: Mapping[str, Any]) -> bool:
-    return any("Podman" in it["Name"] for it in version.get("Components") or ())
+    return any("Podman" in component["Name"] for component in version.get("Components") or ())
 
 
 def answers() -> bool:
@@ -102,7 +102,7 @@ Removal = tuple[str, Callable[[], object]]
 def labelled(
     client: docker.APIClient, label: str, chosen: Callable[[str], bool], run: str | None = None
 ) -> Iterator[Removal]:
-    """All whose `label` has a chosen value, in an order in which they can be removed."""
+    """The containers, volumes and images whose `label` has a chosen value, in an order fit for removal."""
     filters = {"label": label}
 
     def is_chosen(labels: Mapping[str, str] | None) -> bool:
@@ -110,19 +110,19 @@ def labelled(
             return False
         return chosen(labels[label]) and run in (None, labels.get("eval-auditor.run"))
 
-    for it in client.containers(all=True, filters=filters):
+    for container in client.containers(all=True, filters=filters):
         # Someone's own container inherits the labels of an image of ours, but not our name.
-        if is_chosen(it["Labels"]) and any(name.startswith("/audit-") for name in it["Names"]):
+        if is_chosen(container["Labels"]) and any(name.startswith("/audit-") for name in container["Names"]):
             yield (
-                f"container {it['Names'][0][1:]}",
-                partial(client.remove_container, it["Id"], v=True, force=True),
+                f"container {container['Names'][0][1:]}",
+                partial(client.remove_container, container["Id"], v=True, force=True),
             )
-    for it in client.volumes(filters)["Volumes"] or ():
-        if is_chosen(it["Labels"]):
-            yield f"volume {it['Name']}", partial(client.remove_volume, it["Name"])
-    for it in client.images(filters=filters):
-        if is_chosen(it["Labels"]) and not tags(it):  # whoever tagged one wants to keep it
-            yield f"image {it['Id'][:19]}", partial(client.remove_image, it["Id"], noprune=True)
+    for volume in client.volumes(filters)["Volumes"] or ():
+        if is_chosen(volume["Labels"]):
+            yield f"volume {volume['Name']}", partial(client.remove_volume, volume["Name"])
+    for image in client.images(filters=filters):
+        if is_chosen(image["Labels"]) and not tags(image):  # whoever tagged one wants to keep it
+            yield f"image {image['Id'][:19]}", partial(client.remove_image, image["Id"], noprune=True)
 
 
 def remove_orphans(run: str | None = None, builds: bool = False) -> Iterator[Orphan]:
@@ -131,12 +131,14 @@ def remove_orphans(run: str | None = None, builds: bool = False) -> Iterator[Orp
         deadline = time.monotonic() + _CONFLICT_PATIENCE
         for name, remove in labelled(client, OWNER_LABEL, owners.has_ended, run):
             yield Orphan(name, _insist(remove, deadline))
-        for it in filter(_is_build, client.images() if builds else ()):
-            for tag in tags(it)[1:]:  # the engine refuses to remove an image that has several
+        if not builds:
+            return
+        for image in filter(_is_build, client.images()):
+            for tag in tags(image)[1:]:  # the engine refuses to remove an image that has several
                 _insist(partial(client.remove_image, tag), 0)
             # The engine refuses one that a live audit's container or snapshot stands on.
-            if not _insist(partial(client.remove_image, it["Id"]), 0):
-                yield Orphan(f"image {it['Id'][:19]}")
+            if not _insist(partial(client.remove_image, image["Id"]), 0):
+                yield Orphan(f"image {image['Id'][:19]}")
 
 
 def _is_build(image: Mapping[str, Any]) -> bool:
@@ -147,7 +149,10 @@ def _is_build(image: Mapping[str, Any]) -> bool:
 
 
 def _insist(remove: Callable[[], object], deadline: float) -> str | None:
-    """Returns why it failed. A conflict may only be a call that its caller did not live to see end."""
+    """Remove something, and return why that failed, if it did.
+
+    A conflict is tried again until the deadline, since the engine may still be serving a killed audit's call.
+    """
     while True:
         try:
             with suppress(NotFound):
@@ -165,4 +170,4 @@ def tags(image: Mapping[str, Any]) -> list[str]:
 
 
 def was_pulled(image: Mapping[str, Any]) -> bool:
-    return any(not it.startswith("<none>") for it in image.get("RepoDigests") or ())
+    return any(not digest.startswith("<none>") for digest in image.get("RepoDigests") or ())

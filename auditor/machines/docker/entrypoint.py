@@ -19,7 +19,11 @@ Scan = Callable[[], dict[str, Deviation]]
 
 
 class Entrypoint:
-    """Nothing says when it has finished starting, so a trial machine shows what runs once it is quiet."""
+    """An image's ENTRYPOINT, and how to tell that it has started.
+
+    Nothing announces that. So it first runs in a trial machine until the set of programs stops changing,
+    and later machines wait until they show the same set.
+    """
 
     def __init__(self, config: Mapping[str, Any], env: Mapping[str, str], trial: ShellMachine) -> None:
         script = f"{words([*config['Entrypoint'], *_HARBORS_COMMAND])} & echo {_PID_MARK}$!"
@@ -42,7 +46,7 @@ class Entrypoint:
         while time.monotonic() < deadline:
             time.sleep(_STEP)
             if _programs(machine) == self.programs and not any(
-                it.busy for it in machine.activity().processes
+                process.busy for process in machine.activity().processes
             ):
                 break
 
@@ -69,13 +73,13 @@ def why_unhealthy(config: Mapping[str, Any], env: Mapping[str, str], machine: Sh
 
 
 def begin_watching(machine: ShellMachine) -> None:
-    """All that has started or changed so far belongs to the image."""
+    """Count all that has started or changed so far as the image's own, and not as a leftover."""
     machine.native_activity = machine.activity()
     machine.scan = _from_now_on(machine.scan)
 
 
 def _programs(machine: ShellMachine) -> list[str]:
-    return sorted(it.command.partition(" ")[0] for it in machine.activity().processes)
+    return sorted(process.command.partition(" ")[0] for process in machine.activity().processes)
 
 
 def _from_now_on(scan: Scan) -> Scan:
@@ -84,9 +88,9 @@ def _from_now_on(scan: Scan) -> Scan:
     def later() -> dict[str, Deviation]:
         found = scan()
         found = found | {
-            path: Deviation(it.now, found[path].now if path in found else it.base)
-            for path, it in first.items()
+            path: Deviation(deviation.now, found[path].now if path in found else deviation.base)
+            for path, deviation in first.items()
         }
-        return {path: it for path, it in found.items() if it.differs()}
+        return {path: deviation for path, deviation in found.items() if deviation.differs()}
 
     return later

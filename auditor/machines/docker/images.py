@@ -16,7 +16,7 @@ DEFAULT_IMAGE = "python:3.12-slim"
 
 
 def find_image(client: docker.APIClient, spec: MachineSpec) -> tuple[dict[str, Any], list[str]]:
-    """What `docker inspect` says of it, and notes on how it was built."""
+    """Return what `docker inspect` says of the image, and notes on how it was built."""
     if spec.pinned_to and (recorded := _present(client, spec.pinned_to)):
         return recorded, []
     if spec.dockerfile and not spec.image:
@@ -47,7 +47,7 @@ def save(image: str, chunk_size: int) -> Iterator[bytes]:
 
 
 def load(image: str, chunks: Iterator[bytes]) -> None:
-    """Takes what `save` gave on another engine."""
+    """Load the chunks that `save` gave on another engine."""
     with closing(connect()) as client, asking_engine("load an image from another node"):
         events = client.load_image(chunks, quiet=True)  # type: ignore[no-untyped-call]
         if errors := list(filter(None, map(error_in, events))):

@@ -42,7 +42,7 @@ def is_in_reach(container: Details) -> bool:
 
 
 def upper_layer(container: Details) -> str | None:
-    """None unless it says by itself what changed."""
+    """The folder of the container's upper layer, or None if that layer alone cannot show what changed."""
     with suppress(OSError):
         mounts = Path(f"/proc/{container['State']['Pid']}/mountinfo").read_text(errors="surrogateescape")
         root = re.search(r"^(?:\S+ ){4}/ .* - overlay \S+ (\S*upperdir=([^,\s]+)\S*)$", mounts, re.MULTILINE)
@@ -66,9 +66,12 @@ class UpperLayerScanner:
             on_close.callback(os.close, descriptor)
             return descriptor
 
-        root, base = (f"/proc/{it['State']['Pid']}/root" for it in (container, reference))
-        pristine = {it["Destination"]: it["Source"] for it in reference["Mounts"]}
-        whole = {it["Destination"]: (it["Source"], pristine[it["Destination"]]) for it in container["Mounts"]}
+        root, base = (f"/proc/{details['State']['Pid']}/root" for details in (container, reference))
+        pristine = {mount["Destination"]: mount["Source"] for mount in reference["Mounts"]}
+        whole = {
+            mount["Destination"]: (mount["Source"], pristine[mount["Destination"]])
+            for mount in container["Mounts"]
+        }
         layers = [Layer("/", opened(upper_layer(container) or ""), opened(base))]
         layers += [Layer(target, opened(now), opened(then), False) for target, (now, then) in whole.items()]
         layers.append(Layer("/dev", opened(f"{root}/dev"), opened(f"{base}/dev"), False, ("/pts", "/mqueue")))
@@ -84,7 +87,7 @@ class UpperLayerScanner:
         try:
             files = {path: Deviation(base, entry_at(source)) for path, (base, source) in self._files.items()}
             return self._scanner.scan() | {
-                path: it for path, it in files.items() if it.differs(self._made_ns)
+                path: deviation for path, deviation in files.items() if deviation.differs(self._made_ns)
             }
         except (OSError, OverflowError) as error:
             raise ProbeError(f"A container's files could not be probed: {error}") from error

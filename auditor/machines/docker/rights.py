@@ -38,7 +38,7 @@ class Rights(NamedTuple):
 
 def read_rights(pid: int) -> Rights:
     process = Path(str(pid))
-    variables = [it.partition(b"=") for it in (process / "environ").read_bytes().split(b"\0")]
+    variables = [variable.partition(b"=") for variable in (process / "environ").read_bytes().split(b"\0")]
     return Rights(
         dict(re.findall(r"^(\w+):\t(.*)$", (process / "status").read_text(), re.MULTILINE)),
         {name: value for name, _, value in variables if name},
@@ -53,9 +53,9 @@ def read_rights(pid: int) -> Rights:
 
 
 def _limits(process: Path) -> list[tuple[int, int]]:
-    """From the table, since root may lack the capability to ask for another user's."""
+    """Read /proc/PID/limits, since root may lack the capability to ask for another user's limits."""
     rows = re.findall(r"(\d+|unlimited) +(\d+|unlimited)", (process / "limits").read_text())
-    numbers = [[int(it) if it.isdigit() else resource.RLIM_INFINITY for it in row] for row in rows]
+    numbers = [[int(value) if value.isdigit() else resource.RLIM_INFINITY for value in row] for row in rows]
     return [(soft, hard) for soft, hard in numbers]
 
 
@@ -83,7 +83,7 @@ def read_filters(pid: int, rights: Rights) -> list[bytes]:
 
 
 def open_cgroups(pid: int) -> list[int]:
-    """The files through which to join its cgroups. All of them, since one guards the host's devices."""
+    """Open the files through which to join every cgroup of the process. One of them guards the devices."""
     mounts = re.findall(
         r"^(?:\S+ ){3}(\S+) (\S+) .* - (cgroup2?) \S+ (\S+)$",
         Path("self/mountinfo").read_text(),
@@ -103,14 +103,14 @@ def open_cgroups(pid: int) -> list[int]:
 
 
 def hide_from_tasks() -> None:
-    """Or a task could reach the host through the descriptors of a child that has yet to exec."""
+    """Without this, a task could reach the host through the descriptors of a child that has yet to exec."""
     syscalls.call_libc("prctl", _PR_SET_DUMPABLE, 0, 0, 0, 0)
 
 
 def take_limits(
     rights: Rights, cgroups: Sequence[int], filters: Sequence[bytes], cgroup_namespace: int
 ) -> None:
-    """The first half, which leaves us root. It leaves the host's /proc."""
+    """Take on the process's cgroups, limits and filters. We are still root, but leave the host's /proc."""
     for members in cgroups:
         os.write(members, b"0")
     if Path("self/cgroup").read_text() != rights.cgroups:
@@ -135,19 +135,19 @@ def take_limits(
 
 
 def take_identity(rights: Rights) -> None:
-    """The second half: its capabilities, user and groups."""
+    """Take on the process's capabilities, user and groups. Call it after `take_limits`."""
     status = rights.status
-    inheritable, permitted, bounding = (int(status[it], 16) for it in ("CapInh", "CapPrm", "CapBnd"))
+    inheritable, permitted, bounding = (int(status[name], 16) for name in ("CapInh", "CapPrm", "CapBnd"))
     if status["NoNewPrivs"] != "0":
         syscalls.call_libc("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     for capability in range(64):
         if not bounding >> capability & 1:
             with suppress(OSError):  # this kernel has no capability of that number
                 syscalls.call_libc("prctl", _PR_CAPBSET_DROP, capability, 0, 0, 0)
-    os.setgroups([int(it) for it in status["Groups"].split()])
+    os.setgroups([int(group) for group in status["Groups"].split()])
     os.setresgid(*map(int, status["Gid"].split()[:3]))
     syscalls.call_libc("prctl", _PR_SET_KEEPCAPS, 1, 0, 0, 0)
     os.setresuid(*map(int, status["Uid"].split()[:3]))
-    halves = [it >> shift & 0xFFFFFFFF for shift in (0, 32) for it in (permitted, permitted, inheritable)]
+    halves = [bits >> shift & 0xFFFFFFFF for shift in (0, 32) for bits in (permitted, permitted, inheritable)]
     header = (ctypes.c_uint32 * 2)(syscalls.CAPABILITY_VERSION, 0)
     syscalls.call_libc("capset", header, (ctypes.c_uint32 * 6)(*halves))

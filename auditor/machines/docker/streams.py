@@ -44,12 +44,13 @@ class Stream(Transport):
         return b"".join(parts)
 
     def pid(self) -> int:
-        """On the engine's host."""
+        """The shell's pid on the engine's host."""
         return self._await(lambda details: details.get("Pid") or None)
 
     def exit_status(self) -> int:
         status = self._await(lambda details: None if details.get("Running") else details.get("ExitCode"))
-        return status or 126  # it never got to report, so whatever ended well was not the command
+        # The command never reported its status, so a 0 is the shell's and must not count as a success.
+        return status or 126
 
     def _await(self, find: Callable[[Mapping[str, Any]], int | None]) -> int:
         deadline = time.monotonic() + _STATUS_PATIENCE
@@ -69,5 +70,5 @@ class Stream(Transport):
 
 
 def attach(client: docker.APIClient, container: str) -> Stream:
-    """To its first process, before that starts."""
+    """Attach to the container's first process. Call it before the container starts."""
     return Stream(client.attach_socket(container, {"stdin": 1, "stdout": 1, "stream": 1}), True, dict)

@@ -22,9 +22,9 @@ _SEE_THE_MANUAL = 'see "Limits" in docs/local-machine.md'
 
 class Delegation(NamedTuple):
     cgroup: Cgroup
-    """Ours alone. It has no folders if the host offers none."""
+    """A cgroup that only we use. It has no folders if the host offers none."""
     why_not_enforced: str
-    """For a limit that does not read back."""
+    """The explanation to give for a limit that turns out not to be in force."""
 
 
 class ScopeLauncher(NamedTuple):
@@ -42,7 +42,11 @@ def scope_launcher(name: str) -> ScopeLauncher | None:
     words += ["--property=Delegate=yes", "--property=TasksMax=infinity", "--"]
     # cron and su leave these unset, although the user's systemd may be running.
     env = {"XDG_RUNTIME_DIR": f"/run/user/{os.geteuid()}"}
-    env |= {it: os.environ[it] for it in ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS") if it in os.environ}
+    env |= {
+        variable: os.environ[variable]
+        for variable in ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
+        if variable in os.environ
+    }
     return ScopeLauncher(words, env)
 
 
@@ -99,8 +103,10 @@ def _parent_on_offer(caller: Cgroup) -> list[Cgroup]:
 
 
 def _ancestors(cgroup: Cgroup) -> list[Cgroup]:
-    """Under v2, nearest first."""
-    folders = [it for path in cgroup.paths for it in Path(path).parents if (it / "cgroup.procs").exists()]
+    """The cgroups above this one under v2, nearest first."""
+    folders = [
+        folder for path in cgroup.paths for folder in Path(path).parents if (folder / "cgroup.procs").exists()
+    ]
     return [Cgroup(dict.fromkeys(cgroup.folders, str(folder)), is_v2=True) for folder in folders]
 
 
@@ -109,7 +115,11 @@ def _make(place: Cgroup, name: str) -> Delegation:
     own.share(*V2_CONTROLLERS)
     own.pass_on_guarantees()
     own.limit(_limits_on_caller())
-    if missing := [it for it in V2_CONTROLLERS if it not in own.read("cgroup.controllers").split()]:
+    if missing := [
+        controller
+        for controller in V2_CONTROLLERS
+        if controller not in own.read("cgroup.controllers").split()
+    ]:
         return Delegation(own, f"the host does not delegate {' or '.join(missing)}; {_SEE_THE_MANUAL}")
     return Delegation(own, "the kernel lacks this setting")
 
@@ -117,6 +127,8 @@ def _make(place: Cgroup, name: str) -> Delegation:
 def _limits_on_caller() -> dict[str, float]:
     """Our cgroup lies outside the caller's, and must not be a way around the limits on that."""
     caller = Cgroup.of_process()
-    levels = [cgroups.limits_in_force(it.read) for it in (caller, *_ancestors(caller))]
-    found = {name: [it[name] for it in levels if name in it] for name in ("cpus", "memory", "processes")}
+    levels = [cgroups.limits_in_force(cgroup.read) for cgroup in (caller, *_ancestors(caller))]
+    found = {
+        name: [level[name] for level in levels if name in level] for name in ("cpus", "memory", "processes")
+    }
     return {name: min(values) for name, values in found.items() if values}

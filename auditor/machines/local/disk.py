@@ -21,7 +21,7 @@ _LEAN_EXT4 = ("-q", "-F", "-m0", "-O", "^has_journal,^resize_inode", "-E", "lazy
 class Disk(NamedTuple):
     size: int
     mkfs: str | None
-    """None for a tmpfs."""
+    """The path of mkfs.ext4, or None where the disk is a tmpfs."""
 
     def mount(self, folder: str) -> None:
         if self.mkfs is None:

@@ -44,15 +44,16 @@ class HelperClient:
         self.delegation = delegation.without_scope(name, scope_refusal)
 
     def _start(self, launcher: list[str], env: dict[str, str]) -> str | None:
-        """None once the helper answers. Otherwise, why it did not."""
+        """Start the helper. Return None once it answers, or else the reason why it did not."""
         self._connection, theirs = Pipe()
-        # Not a pipe: nobody reads it while the helper lives.
+        # This is a file because nobody reads it while the helper lives, and a pipe would fill up.
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         imports = [
             str(Path(module).parents[depth]) for module, depth in ((__file__, 3), (psutil.__file__, 1))
         ]
         # Some Pythons, such as those of GitHub's runners, find their own library only through this.
-        env = env | {it: os.environ[it] for it in ["LD_LIBRARY_PATH"] if it in os.environ}
+        if "LD_LIBRARY_PATH" in os.environ:
+            env = env | {"LD_LIBRARY_PATH": os.environ["LD_LIBRARY_PATH"]}
         with theirs:
             self._process = subprocess.Popen(
                 [*launcher, sys.executable, "-I", "-S", "-c", _START_HELPER, str(theirs.fileno()), *imports],
@@ -91,7 +92,7 @@ class HelperClient:
             self.answer(self._connection)
 
     def answer(self, connection: Connection) -> Any:
-        """From the helper, or from a machine that it has just started."""
+        """Receive an answer from the helper, or from a machine that it has just started."""
         try:
             succeeded, answer = connection.recv()
         except (EOFError, OSError) as error:
@@ -100,9 +101,9 @@ class HelperClient:
             raise _death(self._cause_of_death()) from error
         if succeeded:
             return answer
-        raise (
-            MachineError(host.explain_refusal(str(answer))) if isinstance(answer, OSError) else _death(answer)
-        )
+        if isinstance(answer, OSError):
+            raise MachineError(host.explain_refusal(str(answer)))
+        raise _death(answer)
 
     def _cause_of_death(self) -> str:
         with suppress(subprocess.TimeoutExpired):

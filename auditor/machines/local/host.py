@@ -31,9 +31,9 @@ def inventory() -> dict[str, tuple[int, int]]:
     """Size and mtime of each tool on PATH and each installed package."""
     folders = {os.path.realpath(folder) for folder in path_folders()}
     prefixes = {glob.escape(os.path.dirname(folder)) for folder in folders}
-    folders |= {
-        it for prefix in prefixes for end in _PACKAGES_BESIDE_TOOLS for it in glob.glob(f"{prefix}/{end}")
-    }
+    for prefix in prefixes:
+        for pattern in _PACKAGES_BESIDE_TOOLS:
+            folders.update(glob.glob(f"{prefix}/{pattern}"))
     paths = list(_SYSTEM_PACKAGES)
     for folder in folders:
         with suppress(OSError):
@@ -64,7 +64,7 @@ def _setting(name: str, proc: str) -> str:
 
 
 def explain_refusal(error: str, proc: str = "/proc") -> str:
-    """We find out by trying, name the likely setting, and never change it."""
+    """Name the setting that most likely made the kernel refuse a machine. We never change such a setting."""
     if _setting("user.max_user_namespaces", proc) == "0":
         cause = "user namespaces are switched off (user.max_user_namespaces = 0)"
     elif _setting("kernel.unprivileged_userns_clone", proc) == "0":

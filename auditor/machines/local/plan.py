@@ -74,11 +74,15 @@ class Planner:
         self._cover("/")
 
     def is_hidden(self, path: str) -> bool:
-        rule = next(it for it in (path, *parents(path), "/") if it in self._hidden or it in self._shown)
+        rule = next(
+            place for place in (path, *parents(path), "/") if place in self._hidden or place in self._shown
+        )
         return rule in self._hidden
 
     def lacks(self, path: str) -> bool:
-        mount = next(it for it in (path, *parents(path), "/") if it in self._mounts or it in self._shown)
+        mount = next(
+            place for place in (path, *parents(path), "/") if place in self._mounts or place in self._shown
+        )
         return self.is_hidden(path) or (mount not in self._shown and self._is_skipped(mount))
 
     def show(self, path: str) -> None:
@@ -98,7 +102,9 @@ class Planner:
                 self.mask(Mask(path, "empty" if os.path.isdir(path) else "absent"))
         for target in self._layers.keys() - self._masks.keys() - {"/"}:
             self.mask(Mask(target, "folder"))
-        holder = self._mounts.get(next((it for it in parents(scratch) if it in self._mounts), "/"), "")
+        holder = self._mounts.get(
+            next((folder for folder in parents(scratch) if folder in self._mounts), "/"), ""
+        )
         in_memory = holder.startswith(_CANNOT_HOLD_AN_UPPER_LAYER)
         layers, masks = sorted(self._layers.values()), sorted(self._masks.values())
         return MountPlan(scratch, in_memory, self._is_root, layers, masks, self._gaps)
@@ -129,7 +135,7 @@ class Planner:
         if self._is_root or not beneath:
             # An overlay shows its lower folder without the mounts beneath it, so each needs its own.
             self._layers[folder] = LayerPlan(folder, folder)
-            children = [it for it in beneath if not any(above in beneath for above in parents(it))]
+            children = [mount for mount in beneath if not any(above in beneath for above in parents(mount))]
         else:
             # Without root the kernel refuses such a folder, lest the overlay reveal what a mount covers.
             if folder != "/":

@@ -161,10 +161,12 @@ class RootFilesystem:
             os.setxattr(path, self._opaque, b"y")
 
     def _layer_above(self, path: str) -> tuple[int, LayerPlan]:
-        layers = enumerate(self._plan.layers)
-        return [(n, layer) for n, layer in layers if layer.target != path and is_within(path, layer.target)][
-            -1
+        above = [
+            (number, layer)
+            for number, layer in enumerate(self._plan.layers)
+            if layer.target != path and is_within(path, layer.target)
         ]
+        return above[-1]
 
     def _make_devices(self) -> None:
         os.mkdir("dev")

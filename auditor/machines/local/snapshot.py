@@ -145,7 +145,8 @@ class LocalSnapshot(Snapshot):
     def _read_back_limits(self) -> None:
         with closing(self.start({})) as machine:
             in_force = cgroups.limits_in_force(machine.cgroup.whole.read)
-            in_force |= {"disk": machine.disk_size()} if self._disk else {}
+            if self._disk:
+                in_force["disk"] = machine.disk_size()
         self.limits = read_back(self.spec.limits, in_force, self._helper.delegation.why_not_enforced)
         if "disk" in self.limits and not self._disk:
             self.limits["disk"].detail = "beside a memory limit, it needs root, loop devices and mkfs.ext4"
@@ -175,8 +176,9 @@ class LocalSnapshot(Snapshot):
         assert isinstance(other, LocalMachine)
         machine = self.start(labels)
         try:
-            for layer in (it for it in self._plan.layers if it.outlives_machine):
-                machine.share_mount(layer.target, other)
+            for layer in self._plan.layers:
+                if layer.outlives_machine:
+                    machine.share_mount(layer.target, other)
         except BaseException:
             machine.close()
             raise

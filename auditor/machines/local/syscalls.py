@@ -46,7 +46,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def call_libc(name: str, *arguments: object, path: str | None = None) -> int:
-    widened = [ctypes.c_ulong(it) if isinstance(it, int) else it for it in arguments]
+    widened = [ctypes.c_ulong(argument) if isinstance(argument, int) else argument for argument in arguments]
     result: int = getattr(_libc, name)(*widened)
     if result < 0:
         number = ctypes.get_errno()
@@ -102,7 +102,7 @@ def enter_root(folder: str) -> None:
 
 
 def rename_process(name: bytes) -> None:
-    """So that a task's `pgrep python` does not find us."""
+    """Change our name and command line, so that a task's `pgrep python` does not find us."""
     call_libc("prctl", _PR_SET_NAME, name, 0, 0, 0)
     with open("/proc/self/stat", "rb") as file:
         start, end = map(int, file.read().rpartition(b") ")[2].split()[45:47])
@@ -110,7 +110,7 @@ def rename_process(name: bytes) -> None:
 
 
 def limit_capabilities_after_exec() -> None:
-    """We keep our own, which also stops a task from tracing us or opening our descriptors."""
+    """Limit what tasks get. We keep our own, which stops them from tracing us or opening our descriptors."""
     with open("/proc/sys/kernel/cap_last_cap") as file:
         last = int(file.read())
     for capability in set(range(last + 1)).difference(KEPT_CAPABILITIES.values()):

@@ -15,7 +15,7 @@ def path_folders(path: str | None = None) -> list[str]:
 
 
 def pointers(home: str) -> dict[str, str]:
-    """Tools that find their own files through HOME, which is another folder in a machine."""
+    """Variables for tools that would look for their files under HOME, which differs in a machine."""
     found = {}
     if f"{home}/.local/bin" in path_folders() and any(Path(home, ".local/lib").glob("python*")):
         found["PYTHONUSERBASE"] = f"{home}/.local"

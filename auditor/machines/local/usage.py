@@ -18,32 +18,33 @@ class MachineCgroup:
         self._numbers = itertools.count()
         self._shells: Cgroup | None = None
         self._commands: list[Cgroup] = []
-        """The latest command's, after those of earlier commands that still have a process."""
+        """The cgroups of earlier commands that still have a process, and last that of the latest command."""
         self._kills_in_removed = 0
         self._held_at_start = 0
         self._daemons_at_start: list[tuple[Cgroup, int, int]] = []
-        """With the memory that each used, and its peak."""
+        """The cgroup of each such earlier command, with its memory in use and its peak at that time."""
 
     def for_shells(self) -> Cgroup:
         self._shells = self._shells or self._make_part("shells")
         return self._shells
 
     def for_next_command(self) -> Cgroup:
-        ended = [it for it in self._commands if not it.read("cgroup.procs")]
-        daemons = [it for it in self._commands if it not in ended]
+        ended = [part for part in self._commands if not part.read("cgroup.procs")]
+        daemons = [part for part in self._commands if part not in ended]
         for part in ended:
             self._kills_in_removed += cgroups.oom_kills(part.read)
             cgroups.remove([part.folders["memory"]])
         self._held_at_start = cgroups.held_memory(self.whole.read)
         self._daemons_at_start = [
-            (it, cgroups.current_memory(it.read), cgroups.peak_memory(it.read) or 0) for it in daemons
+            (daemon, cgroups.current_memory(daemon.read), cgroups.peak_memory(daemon.read) or 0)
+            for daemon in daemons
         ]
         part = self._make_part(f"command-{next(self._numbers)}")
         self._commands = [*daemons, part] if part != self.whole else []
         return part
 
     def _make_part(self, name: str) -> Cgroup:
-        """The whole itself where there is no memory controller."""
+        """Make a cgroup beneath the machine's. Without a memory controller, the machine's own serves."""
         if "memory" not in self.whole.folders:
             return self.whole
         folders = self.whole.folders
@@ -56,7 +57,7 @@ class MachineCgroup:
     def oom_kills(self) -> int:
         """Under v1 a kill is counted only in the victim's own cgroup."""
         parts = [*self._commands, *filter(None, [self._shells])]
-        return self._kills_in_removed + sum(cgroups.oom_kills(it.read) for it in parts)
+        return self._kills_in_removed + sum(cgroups.oom_kills(part.read) for part in parts)
 
     def counters(self) -> Counters:
         whole = cgroups.counters(self.whole.read)

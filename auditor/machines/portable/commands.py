@@ -20,7 +20,9 @@ def launcher(command: Command) -> str:
     odd = [f"{name}={value}" for name, value in command.env.items() if not _ASSIGNABLE.fullmatch(name)]
     program = [*(["/usr/bin/env", "--", *odd] if odd else []), "/bin/sh", "-c", command.script]
     steps = [f"cd {quote(command.workdir)} || exit 126", "unset OLDPWD"]
-    steps += [f"export {words(plain)}"] * bool(plain) + [f"exec {words(program)}"]
+    if plain:
+        steps.append(f"export {words(plain)}")
+    steps.append(f"exec {words(program)}")
     text = "; ".join(steps)
     return "echo 'cannot start the shell: embedded null byte'; exit 126" if "\0" in text else text
 
@@ -64,7 +66,7 @@ class RunningCommand:
         transport.send(os.fsencode(script))
 
     def wait(self, deadline: float) -> bool:
-        """False if the deadline came first."""
+        """Wait for the command to end. Return False if the deadline came first."""
         while self.status is None and not self.has_lost_transport:
             remaining = deadline - time.monotonic()
             if remaining <= 0:

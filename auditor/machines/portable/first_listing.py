@@ -25,7 +25,7 @@ class FirstListings:
         self._untouched: dict[str, str] = {}
 
     def watch(self, machine: ShellMachine, began: float) -> None:
-        """`began` is when its creation did, by `time.monotonic`."""
+        """Give the machine its file probe. `began` is when its creation began, by `time.monotonic`."""
         try:
             age = math.ceil(time.monotonic() - began) + 2
             baseline = listing.Baseline(machine.shell, self._read_untouched, age)

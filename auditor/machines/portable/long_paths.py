@@ -18,9 +18,9 @@ def entering(steps: Steps, *, makes_folders: bool = False) -> str:
     lines = []
     for step in steps:
         name = quote(step if step.startswith("/") else f"./{step}")
-        lines += [f"[ -d {name} ] || mkdir -p {name}"] * makes_folders + [
-            f"cd -P {name} 2>/dev/null || exit 0"
-        ]
+        if makes_folders:
+            lines.append(f"[ -d {name} ] || mkdir -p {name}")
+        lines.append(f"cd -P {name} 2>/dev/null || exit 0")
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -33,7 +33,11 @@ def shortened(path: str) -> tuple[Steps, str]:
 def ask_by_folder(
     paths: Iterable[str], ask: Callable[[str, dict[str, str]], Mapping[str, Answer]]
 ) -> dict[str, Answer]:
-    """`ask` gets text to begin its scripts with and the paths by their short names, and answers by those."""
+    """Ask about paths of any length, in one call for each folder that must be entered first.
+
+    `ask` gets the shell text that enters the folder, and a map from short names to whole paths. It answers
+    by short name.
+    """
     groups: dict[Steps, dict[str, str]] = {}
     for path in paths:
         steps, name = shortened(path)

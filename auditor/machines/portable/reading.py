@@ -16,8 +16,11 @@ def read_files(shell: Shell, paths: Collection[str]) -> dict[str, bytes]:
 
 
 def _read_files(shell: Shell, opening: str, paths: Collection[str]) -> dict[str, bytes]:
-    """One `head` reads many files. It heads each with its name, and a random spelling of the root
-    makes that heading one that no file can hold."""
+    """Read many files with one `head`.
+
+    `head` prints each file's name before its contents. A random spelling of the root makes that heading one
+    that no file can hold.
+    """
     found = {}
     for batch in batches(list(paths)):
         root = "".join(random.SystemRandom().choices(("/", "/."), k=96)) + "/."
@@ -38,7 +41,7 @@ def read_contents(shell: Shell, entries: Mapping[str, Entry]) -> dict[str, str]:
     """`Entry.content` for those files and links that can be read."""
     return ask_by_folder(
         [path for path, entry in entries.items() if entry.type in ("file", "link")],
-        lambda opening, names: _read_contents(shell, opening, {it: entries[names[it]] for it in names}),
+        lambda opening, names: _read_contents(shell, opening, {name: entries[names[name]] for name in names}),
     )
 
 

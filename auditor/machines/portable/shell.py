@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 
 
 def new_marker() -> str:
-    """Sent only on a shell's input, so no task's output or file can hold it."""
+    """A random word that is sent only on a shell's input, so that no task's output or file can hold it."""
     return os.urandom(12).hex()
 
 
@@ -44,7 +44,7 @@ class Shell:
         self._lock = threading.Lock()
 
     def ask(self, script: str) -> bytes:
-        """For builtins, which work even where nothing can be forked and /bin is gone."""
+        """Run a script of builtins, which work even where nothing can be forked and /bin is gone."""
         marker = new_marker()
         # Through `command`, an error such as a refused fork does not end the shell.
         request = f"command eval {quote(script)} </dev/null 2>/dev/null; echo {marker}\n"
@@ -90,7 +90,9 @@ class Shell:
         status, _, said = ending.decode(errors="replace").partition(" ")
         # A complaint may quote a name with line breaks, so it runs up to the next tool's name.
         complaints = filter(None, re.split(r"\n(?=[\w/]+: )", said))
-        serious = [it for it in complaints if not any(harmless in it for harmless in tolerated)]
+        serious = [
+            complaint for complaint in complaints if not any(harmless in complaint for harmless in tolerated)
+        ]
         if not answered:
             serious = ["it cannot start a process"]
         elif int(status) > 125:

@@ -21,7 +21,7 @@ _LEAST_BUILD_SECONDS, _MOST_BUILD_SECONDS = 60, 86_400
 
 
 def find_origin(client: withruntime.Runtime, spec: MachineSpec) -> tuple[str, str]:
-    """`image` or `snapshot`, and its id."""
+    """What sandboxes start from: the word `image` or `snapshot`, and its id."""
     name = spec.image or (None if spec.dockerfile else DEFAULT_IMAGE)
     with asking_service(f"provide {name or spec.dockerfile}"):
         if name and name.startswith(_SNAPSHOT_PREFIX):

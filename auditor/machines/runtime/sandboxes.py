@@ -76,7 +76,9 @@ class Sandboxes:
         self._is_removed = False
 
     def create(self, origin: tuple[str, str], labels: Mapping[str, str], limits: Limits) -> RuntimeMachine:
-        named = {f"audit_{name}": it[:_LONGEST_LABEL] for name, it in {"run": self._run, **labels}.items()}
+        named = {
+            f"audit_{name}": value[:_LONGEST_LABEL] for name, value in {"run": self._run, **labels}.items()
+        }
         fields: dict[str, Any] = {origin[0]: origin[1], **size_fields(limits)}
         with self._gate.passing():
             with asking_service("create a sandbox"):
@@ -100,7 +102,7 @@ class Sandboxes:
         return machine
 
     def save(self, machine: RuntimeMachine) -> tuple[str, str]:
-        """The disk only: a snapshot of memory would hold our shells."""
+        """Save the machine's disk. A snapshot of its memory would hold our shells too."""
         with self._gate.passing(), asking_service("save the snapshot"):
             saved = machine.sandbox.snapshot(
                 name=self._group, labels={"audit_run": self._run}, retention_days=_SNAPSHOT_DAYS, mode="disk"
@@ -120,7 +122,9 @@ class Sandboxes:
             for machine in self._machines.copy():
                 machine.close()
             try:
-                failures = [it.failure for it in remove_group(self._client, self._group) if it.failure]
+                failures = [
+                    orphan.failure for orphan in remove_group(self._client, self._group) if orphan.failure
+                ]
             except MachineError as error:
                 failures = [str(error)]
             if failures:

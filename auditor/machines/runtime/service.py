@@ -39,16 +39,18 @@ def asking_service(purpose: str) -> Iterator[None]:
 
 
 def remove_group(client: withruntime.Runtime, group: str) -> Iterator[Orphan]:
-    """By label, which also finds what a call made just as it was cut short."""
+    """Remove by label, which also finds what a call made just as it was interrupted."""
     with asking_service("delete what an audit made"):
         outcome = client.sandboxes.delete_all(labels={GROUP_LABEL: group})
-        yield from (Orphan(f"sandbox {it}") for it in outcome["deleted"])
-        yield from (Orphan(f"sandbox {it['id']}", reason(it["error"])) for it in outcome["failed"])
-        for it in list(client.snapshots.list(name=group)):
-            if it.get("name") == group and it.get("state") not in ("deleting", "deleted"):
+        yield from (Orphan(f"sandbox {name}") for name in outcome["deleted"])
+        yield from (
+            Orphan(f"sandbox {failed['id']}", reason(failed["error"])) for failed in outcome["failed"]
+        )
+        for snapshot in list(client.snapshots.list(name=group)):
+            if snapshot.get("name") == group and snapshot.get("state") not in ("deleting", "deleted"):
                 with suppress(withruntime.NotFoundError):
-                    client.snapshots.delete(it["id"])
-                yield Orphan(f"snapshot {it['id']}")
+                    client.snapshots.delete(snapshot["id"])
+                yield Orphan(f"snapshot {snapshot['id']}")
 
 
 def remove_orphans(run: str | None = None) -> Iterator[Orphan]:
@@ -61,6 +63,6 @@ def remove_orphans(run: str | None = None) -> Iterator[Orphan]:
             else:  # a key goes only where the user points it now
                 advice = f"Set RUNTIME_API_URL to {facts['url']}, or to give up on them delete {entry}."
                 removed = [Orphan(f"the sandboxes of the run {facts['run']}", advice)]
-        if not any(it.failure for it in removed):
+        if not any(orphan.failure for orphan in removed):
             entry.unlink(missing_ok=True)
         yield from removed

@@ -14,6 +14,8 @@ _OPEN_SPOOL = (
 
 
 class PagingShell(Shell):
+    """Runtime keeps only the end of output that is not read in time, so a long answer is read in pages."""
+
     _has_spool = False
 
     def use_tools(self, purpose: str, script: str, tolerated: Collection[str] = ()) -> bytes:

@@ -1,4 +1,7 @@
-"""A shell in a sandbox, as a spawned process: `exec` keeps 64 KiB of text and takes no later input."""
+"""A shell in a Runtime sandbox.
+
+It is a spawned process, because the SDK's `exec` keeps only 64 KiB of text and takes no later input.
+"""
 
 import socket
 import threading
@@ -18,7 +21,7 @@ def _program(user: str | None) -> list[str]:
     """Runtime knows only its own user and root, so root changes to any other."""
     if user in (None, "root", "0", "0:0"):
         return ["/bin/sh"]
-    names = [f"#{it}" if it.isdigit() else it for it in str(user).split(":")]
+    names = [f"#{name}" if name.isdigit() else name for name in str(user).split(":")]
     options = [word for pair in zip(("-u", "-g"), names, strict=False) for word in pair]
     return ["sudo", "-n", "-E", "-H", *options, "--", "/bin/sh"]
 
@@ -70,11 +73,15 @@ class ProcessTransport(Transport):
         if self._errors:
             raise MachineError(f"A command could not start. {self.complaint()}")
         code = self._exit.get("exitCode")
-        # Minus a signal's number, or None for a kill. It never reported, so a 0 is not the command's.
-        return 137 if code is None else 128 - code if code < 0 else code or 126
+        if code is None:  # it was killed
+            return 137
+        if code < 0:  # Runtime gives a signal as its number, negated
+            return 128 - code
+        # The command never reported its status, so a 0 is the shell's and must not count as a success.
+        return code or 126
 
     def oom_kills(self) -> int:
-        """Once the command has ended. The shell follows at once, unless a daemon holds its output."""
+        """Call it once the command has ended. The shell then ends too, unless a daemon holds its output."""
         if self._ended.wait(_EXIT_PATIENCE):
             report = self._exit.get("outOfMemory")
         else:
