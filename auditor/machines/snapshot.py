@@ -1,7 +1,9 @@
 """A machine spec made ready: image pinned, files copied, `setup` run. Machines start from it."""
 
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -101,3 +103,30 @@ class Snapshot(ABC):
                 "The machine's `setup` left processes running. A snapshot keeps only files, "
                 "so start a service in each task's own `setup`."
             )
+
+
+class Gate:
+    """Lets one thread close a snapshot while others make machines, so that none is made after the close."""
+
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+        self._changed, self._calls, self._is_closed = threading.Condition(), 0, False
+
+    @contextmanager
+    def passing(self) -> Iterator[None]:
+        with self._changed:
+            if self._is_closed:
+                raise MachineError(f"The {self._kind} machines have been closed.")
+            self._calls += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._calls -= 1
+                self._changed.notify_all()
+
+    def close(self) -> None:
+        """Refuse new calls, and wait until every call that has already passed has ended."""
+        with self._changed:
+            self._is_closed = True
+            self._changed.wait_for(lambda: not self._calls)

@@ -16,8 +16,8 @@ from auditor.machines import cgroups
 from auditor.machines.docker.engine import FAILURES, asking_engine, labelled, labels_for
 from auditor.machines.docker.machine import INIT, DockerMachine
 from auditor.machines.docker.streams import Stream, attach
-from auditor.machines.gate import Gate
 from auditor.machines.limits import MOST_PROCESSES
+from auditor.machines.snapshot import Gate
 
 HOSTNAME = "machine"
 _SNAPSHOT_LABEL = "eval-auditor.snapshot"

@@ -13,12 +13,11 @@ import withruntime
 from auditor.errors import MachineError
 from auditor.machines import journal
 from auditor.machines.contract import Counters
-from auditor.machines.gate import Gate
 from auditor.machines.portable.machine import ShellMachine
 from auditor.machines.portable.transport import Transport
 from auditor.machines.runtime.service import FAILURES, GROUP_LABEL, asking_service, remove_group
-from auditor.machines.runtime.shell import PagingShell
-from auditor.machines.runtime.transport import ProcessTransport, Sandbox
+from auditor.machines.runtime.transport import PagingShell, ProcessTransport, Sandbox
+from auditor.machines.snapshot import Gate
 from auditor.model.suite import Limits, MachineSpec
 
 MIB = 1 << 20
