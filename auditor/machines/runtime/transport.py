@@ -82,7 +82,7 @@ class ProcessTransport(Transport):
             return super().exit_status()
         if self._errors:
             raise MachineError(f"A command could not start. {self.complaint()}")
-        code = self._exit.get("exitCode")
+        code: int | None = self._exit.get("exitCode")
         if code is None:  # it was killed
             return 137
         if code < 0:  # Runtime gives a signal as its number, negated
