@@ -58,11 +58,6 @@ def refuse_unset(suite: Suite) -> None:
                 raise InputError(f"{suite.path}{'' if is_shared else f', task {task.id!r}'}: {why}")
 
 
-def passed_in(suite: Suite) -> set[str]:
-    """The values that come from the host's environment."""
-    return {os.environ[name] for name in names_in(*tables(suite)) if name in os.environ}
-
-
 def names_in(*envs: Mapping[str, str]) -> set[str]:
     """The host's variables that these tables ask for, whether or not they are set."""
     matches = (match for env in envs for value in env.values() for match in _TEMPLATE.finditer(value))
