@@ -11,6 +11,8 @@ from auditor.errors import MachineError
 
 PATIENCE = 600
 """Seconds of silence after which a machine that owes us an answer counts as dead."""
+_SECONDS_TO_WAKE = 30
+"""Far more than it takes. It only keeps a connection that ignores a shutdown from blocking `close`."""
 
 
 class Transport:
@@ -19,18 +21,20 @@ class Transport:
 
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
+        self._sending, self._receiving = threading.Lock(), threading.Lock()
 
     def send(self, data: bytes) -> None:
         """A shell that has gone shows in what is received next."""
-        with suppress(OSError):
+        with self._sending, suppress(OSError):
             self._connection.settimeout(PATIENCE)
             self._connection.sendall(data)
 
     def receive(self, timeout: float) -> bytes:
         """Empty at the end. Raises TimeoutError."""
         try:
-            self._connection.settimeout(timeout)
-            return self._connection.recv(1 << 18)
+            with self._receiving:
+                self._connection.settimeout(timeout)
+                return self._connection.recv(1 << 18)
         except TimeoutError:
             raise
         except OSError:
@@ -52,6 +56,12 @@ class Transport:
         """Safe from another thread, whose `receive` it ends."""
         with suppress(OSError):
             self._connection.shutdown(socket.SHUT_RDWR)
+            # The shutdown wakes a thread that waits on the socket, which then looks its descriptor up again
+            # by number. Had we closed it, a new connection could have that number by then, and the thread
+            # would wait on that one until its time limit. So we let the thread come back first.
+            for lock in (self._sending, self._receiving):
+                if lock.acquire(timeout=_SECONDS_TO_WAKE):
+                    lock.release()
         self._connection.close()
 
 
