@@ -1,12 +1,13 @@
 """A leftover as JSON data and back."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from probes.canonical import as_data
-from probes.files import Entry
 from probes.leftovers import Leftover
-from probes.packages import Stanza
 
 
 def encode(leftover: Leftover) -> dict[str, Any]:
@@ -16,18 +17,10 @@ def encode(leftover: Leftover) -> dict[str, Any]:
 
 
 def decode(data: Mapping[str, Any]) -> Leftover:
-    named = _with_tuples(data)
-    named["files"] = tuple(
-        (path, entry and Entry(**_with_tuples(entry))) for path, entry in named.get("files", ())
-    )
-    if stanza := named.get("stanza"):
-        named["stanza"] = Stanza(**stanza)
-    return Leftover(**named)
+    # The caller parses the JSON, since pydantic's own parser rejects file names that are not UTF-8.
+    return _adapter().validate_python(data)
 
 
-def _with_tuples(data: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _as_tuple(value) for name, value in data.items()}
-
-
-def _as_tuple(value: Any) -> Any:
-    return tuple(map(_as_tuple, value)) if isinstance(value, list) else value
+@cache
+def _adapter() -> TypeAdapter[Leftover]:
+    return TypeAdapter(Leftover)

@@ -148,6 +148,8 @@ def _from_2_to_3(db: sqlite3.Connection) -> None:
     facts = _read_facts(db)
     if plan := facts.get("order_plan"):
         plan.setdefault("allowance", max(600, len(plan["arms"]) + 6 * len(plan["machine_of"])))
+        for capabilities in plan["machines"]:
+            capabilities.pop("spare_listeners", None)
     proofs, conclusions = facts.pop("proofs", {}), facts.get("conclusions")
     if conclusions is not None and facts["command"] == "certify" and "checks" not in conclusions:
         del facts["conclusions"]  # only its order audit had finished

@@ -121,7 +121,7 @@ class Record:
             lane = encoding.decode_lane(json.loads(zlib.decompress(data)))
             lanes[number] = self._note_lane(number, lane, key, occurrence)
         for number, place, data, trace in rows("select id, lane, data, trace from attempts order by id"):
-            attempt = self._attempts[number] = encoding.decode_attempt(json.loads(data) | {"id": number})
+            attempt = self._attempts[number] = encoding.decode(Attempt, json.loads(data) | {"id": number})
             attempt.trace = trace and Trace.from_bytes(trace)
             attempt.output = self.output(number)[-OUTPUT_KEPT_IN_MEMORY:]
             lanes[place].attempts.append(attempt)
@@ -132,9 +132,11 @@ class Record:
         for place, seconds in rows("select lane, seconds from ended_lanes"):
             lanes[place].has_ended, lanes[place].seconds = True, seconds
         for (data,) in rows("select data from suspects order by id"):
-            history.suspects.append(encoding.decode_suspect(json.loads(data)))
+            history.suspects.append(encoding.decode(Suspect, json.loads(data)))
         for suspect, data in rows("select suspect, data from carriers"):
-            history.carriers[suspect] = [encoding.decode_carrier(it, find) for it in json.loads(data)]
+            history.carriers[suspect] = [
+                encoding.decode_carrier(carrier, find) for carrier in json.loads(data)
+            ]
         self._note_facts()
 
     def close(self) -> None:
@@ -296,7 +298,7 @@ class Record:
         self._note_probe(attempt.id, data, attempt.reset_trace)
 
     def _note_probe(self, attempt: int, data: dict[str, Any], reset_trace: Trace | None) -> None:
-        left = [self._leftovers[it] for it in data["left"]]
+        left = [self._leftovers[number] for number in data["left"]]
         vars(self._attempts[attempt]).update(data, left=left, reset_trace=reset_trace)
 
     def add_suspect(self, suspect: Suspect) -> int:
@@ -311,10 +313,11 @@ class Record:
         assert self._masker
         mask = self._masker.name
         carriers = [
-            it._replace(pattern=it.pattern and mask(it.leftovers[0].kind, it.pattern)) for it in carriers
+            carrier._replace(pattern=carrier.pattern and mask(carrier.leftovers[0].kind, carrier.pattern))
+            for carrier in carriers
         ]
         with self._writing() as db:
-            data = json.dumps([encoding.encode_carrier(it, self._number) for it in carriers])
+            data = json.dumps([encoding.encode_carrier(carrier, self._number) for carrier in carriers])
             db.execute("insert into carriers values (?, ?)", (suspect, data))
         self.history.carriers[suspect] = carriers
 
@@ -323,7 +326,7 @@ class Record:
         assert self._masker
         if leftover.id not in self._numbers:
             detail = self._masker.name("process", leftover.detail) if leftover.detail else ""
-            ports = [self._masker.name("port", it) for it in leftover.other_ports]
+            ports = [self._masker.name("port", port) for port in leftover.other_ports]
             shown = Shown(self._masker.name(leftover.kind, leftover.name), detail, ports)
             self._note_secrets([leftover.name, leftover.detail])
             row = (json.dumps(encode(leftover)), json.dumps(shown))
