@@ -133,6 +133,7 @@ def _plan(
             is_traced=is_traced,
             is_apart=found.is_apart if spec.harbor else orders.is_protocol_only,
             reused_channels=found.within_a_job,
+            tasks=suite.tasks,
         )
         for spec, targets in zip(suite.machines, mounts, strict=True)
     ]

@@ -34,8 +34,8 @@ class Capabilities(NamedTuple):
     """The names of the shared state that lanes reset."""
     covered: tuple[str, ...] = ()
     """Globs of the outside listeners and files that the suite declares."""
-    spare_listeners: int = 0
-    """How many shared blocks name nothing that they cover. Each accounts for one listener."""
+    network_waived: tuple[str, ...] = ()
+    """The tasks that waive `network`. The other hosts that they reach are no sign of a leak."""
     is_sealed: bool = True
     """We made it, and nothing outside is within its tasks' reach."""
     is_unwatched: bool = False

@@ -1,8 +1,9 @@
 """Signs of state that outlives machines, and that the suite does not declare."""
 
-from fnmatch import fnmatchcase
+import ipaddress
 
-from auditor.model.history import History
+from auditor.model.history import Capabilities, History
+from auditor.model.outside import is_covered
 from auditor.order.target import Target
 
 STEADY_AFTER_A_CHANGE = 14
@@ -10,22 +11,40 @@ STEADY_AFTER_A_CHANGE = 14
 
 
 def undeclared(history: History) -> list[str]:
-    """The outside listeners and files that tasks used."""
+    """The outside listeners and files that tasks used, and that the suite does not account for.
+
+    One task is enough. Its attempts alone are the baseline for all its others, which they cannot be if each
+    may find what the last one stored. The same leak would run between its trials in a real eval.
+    """
     assert history.plan is not None
-    found: list[str] = []
-    used: list[dict[str, None]] = [{} for _ in history.plan.machines]
-    for lane in history.lanes:
-        used[lane.lane.machine] |= dict.fromkeys(name for it in lane.attempts for name in it.outside)
-    for names, traits in zip(used, history.plan.machines, strict=True):
-        rest = [it for it in names if not any(it == glob or fnmatchcase(it, glob) for glob in traits.covered)]
-        # One server may answer at several addresses.
-        ports = {it.rpartition(":")[2] for it in rest if is_listener(it)}
-        found += [it for it in rest if not (is_listener(it) and len(ports) <= traits.spare_listeners)]
-    return list(dict.fromkeys(found))
+    found: dict[str, None] = {}
+    for recorded in history.lanes:
+        capabilities = history.plan.machines[recorded.lane.machine]
+        for attempt in recorded.attempts:
+            for name in attempt.outside:
+                if name not in found and not _is_accounted_for(name, attempt.task, capabilities):
+                    found[name] = None
+    return list(found)
+
+
+def _is_accounted_for(name: str, task: str, capabilities: Capabilities) -> bool:
+    if is_covered(name, capabilities.covered):
+        return True
+    return task in capabilities.network_waived and can_be_waived(name)
 
 
 def is_listener(name: str) -> bool:
     return ":" in name and not name.startswith(("/", "./"))
+
+
+def can_be_waived(name: str) -> bool:
+    """Waiving `network` speaks of other hosts. It does not excuse a file or a server on the auditor's own."""
+    if not is_listener(name) or name.startswith(("unix:", "localhost:")):
+        return False
+    try:
+        return not ipaddress.ip_address(name.rpartition(":")[0]).is_loopback
+    except ValueError:
+        return True
 
 
 def attempts_since_only_change(target: Target) -> int:

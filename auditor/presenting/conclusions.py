@@ -1,19 +1,16 @@
 """Put the conclusion of an order audit into the report, and its coded reasons into words."""
 
-import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 from auditor.model.history import Capabilities, History, OrderPlan
 from auditor.order.following import MOST_CAUSES
-from auditor.order.outside import is_listener
 from auditor.order.sensitivity import tries_if_flaky
 from auditor.order.treatments import Alone
 from auditor.order.verdict import Conclusion, Reason, ReasonCode, UnjudgedCode, passes_nowhere
-from probes.tracing.looks import UNTRACED
+from auditor.presenting.outside import how_to_declare, outside_blind_spots, outside_state_in_words
 from reports.document import Hunt, Report, Unjudged
 from reports.wording import listed, plural
 
-_MOST_COVERED = 5
 _LEFTOVER_BLIND_SPOTS = (
     "What no probe sees, such as a server's memory or a folder's own time, is tried only by real orders.",
     "Single sources and pairs of sources are tried apart from the rest only as far as the budget allows. "
@@ -44,35 +41,11 @@ def _more(reason: Reason) -> str:
     return f"about {plural(reason.executions, 'more execution')}"
 
 
-def _outside_state(reason: Reason) -> str:
-    names = list(reason.details)
-    if names == [UNTRACED]:
-        return (
-            "A trace of the harness was incomplete, so what it keeps on this host is not known. "
-            f"{_declare(names)}"
-        )
-    listeners = [it for it in names if is_listener(it)]
-    files = [it for it in names if it not in (*listeners, UNTRACED)]
-    uses = [f"reached {listed(listeners, 3)}, which no process of theirs serves"] * bool(listeners)
-    uses += [f"read {listed(files, 3)}, which outlives each start of the harness"] * bool(files)
-    return f"Tasks {', and '.join(uses)}. So no attempt is known to have been alone. {_declare(names)}"
-
-
-def _declare(names: Sequence[str] = ()) -> str:
-    """A line of TOML, since a reason is shown as one line."""
-    covers = f", covers = {json.dumps(list(names[:_MOST_COVERED]), ensure_ascii=False)}" * bool(names)
-    block = f'shared = [{{ name = "outside", reset = "./reset-it", dump = "./dump-it"{covers} }}]'
-    advice = (
-        f"Add a [[shared]] block with your own commands, or this at the top of the suite file: `{block}`."
-    )
-    return advice + " If no task can change it, leave out reset and dump." * bool(names)
-
-
 _REASONS: dict[ReasonCode, Callable[[Reason], str]] = {
-    "outside_state": _outside_state,
+    "outside_state": outside_state_in_words,
     "stays_changed": lambda it: (
         f"The result of {_names(it)} changed once and then stayed changed, even alone. That is no flakiness: "
-        f"something outlives the machines. {_declare()}"
+        f"something outlives the machines. {how_to_declare()}"
     ),
     "used_machines": lambda it: (
         f"A sandbox that should have been new held an earlier one's canaries, in: {', '.join(it.details)}. "
@@ -80,7 +53,7 @@ _REASONS: dict[ReasonCode, Callable[[Reason], str]] = {
     ),
     "unwatched_host": lambda it: (
         "The harness ran on this host untraced, so nothing shows that each start is free of the last. "
-        f'Trace it, on Linux, or run it with on = "machine", or say what it keeps. {_declare()}'
+        f'Trace it, on Linux, or run it with on = "machine", or say what it keeps. {how_to_declare()}'
     ),
     "slowed": lambda it: (
         f"The result of {_names(it)} changes whenever it shares the CPU, with any task or with none. "
@@ -176,10 +149,7 @@ def _blind_spots(traits: Capabilities) -> Iterator[str]:
             "Our runner ran the tasks, so the memory of your own harness was not audited. "
             "A [harness] would be."
         )
-    yield (
-        "State outside the machine is reset and dumped only where a [[shared]] block declares it. "
-        "What a web host keeps, on ports 80 and 443, is not seen."
-    )
+    yield from outside_blind_spots(traits)
     yield "A leak that changes a task's chance of passing by less than the sensitivity can pass unseen."
     if traits.harness:
         yield "In one invocation, a leak that needs several sources together is found only by chance."

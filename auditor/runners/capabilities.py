@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from auditor.agents.agent import HARBOR, REPLAY
 from auditor.model.history import AgentKind, Capabilities
-from auditor.model.suite import MachineSpec, Suite
+from auditor.model.suite import MachineSpec, Suite, Task
 
 RunnerKind = Literal["steps", "pytest", "command", "inspect", "harbor"]
 
@@ -72,6 +72,7 @@ def capabilities_of(
     is_traced: bool,
     is_apart: bool,
     reused_channels: tuple[str, ...] = (),
+    tasks: Sequence[Task] = (),
 ) -> Capabilities:
     """`mounts` are the targets as the machine has them, with every link followed."""
     runner, with_state = runner_of(spec), spec.shared_with_state
@@ -85,7 +86,7 @@ def capabilities_of(
         overlaps_apart=protocol == "fresh",
         shared=tuple(block.name for block in with_state),
         covered=tuple(glob for block in spec.shared for glob in block.covers),
-        spare_listeners=sum(not block.covers for block in with_state),
+        network_waived=tuple(task.id for task in tasks if "network" in task.waivers),
         is_sealed=spec.network == "none" and not (spec.sandbox or spec.is_host or spec.shared or spec.harbor),
         is_unwatched=spec.is_host and not is_traced,
         is_apart=is_apart,

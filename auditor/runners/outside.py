@@ -3,32 +3,33 @@
 from collections.abc import Iterator
 
 from auditor.machines.contract import Completed
+from auditor.model.outside import is_covered, is_well_known
 from auditor.model.suite import MachineSpec
-from probes.tracing.looks import REMOTE
+from probes.tracing.looks import RemoteHost
 
-_WEB_PORTS = ("53", "80", "443")
-"""Name servers, package registries and models' APIs. A verdict says that it does not cover them."""
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _INSPECTS_OWN = ("/inspect_ai/", "/docker.sock", "/podman.sock")
+"""Inspect's logs, and the engine that makes its sandboxes."""
 
 
 def used_outside(spec: MachineSpec, done: Completed) -> list[str]:
     """Paths, and addresses as HOST:PORT or unix:PATH."""
-    names = [it for it in (*done.outside, *_remote_listeners(spec, done)) if not _is_web(it)]
-    if spec.harness and spec.harness.kind == "inspect":  # its logs, and the engine that makes its sandboxes
-        names = [it for it in names if not any(part in it for part in _INSPECTS_OWN)]
+    used = dict.fromkeys([*done.outside, *_remote_listeners(spec, done)])
+    names = [name for name in used if not is_well_known(name)]
+    if spec.harness and spec.harness.kind == "inspect":
+        names = [name for name in names if not any(part in name for part in _INSPECTS_OWN)]
     return names
 
 
 def _remote_listeners(spec: MachineSpec, done: Completed) -> Iterator[str]:
-    looks = done.trace.looks() if done.trace and (spec.network == "open" or spec.is_host) else []
-    # A task may reach its own server by the machine's address.
-    own = {it.name.rpartition(":")[2] for it in looks if it.how == "bind"}
-    for name in (it.name.removeprefix(REMOTE) for it in looks if it.name.startswith(REMOTE)):
-        if name.rpartition(":")[2] not in own:
-            yield name
-
-
-def _is_web(name: str) -> bool:
-    host, _, port = name.rpartition(":")
-    return port in _WEB_PORTS and host not in _LOOPBACK
+    """Without an open network a connection leads nowhere, although the trace shows that it was tried."""
+    if not done.trace or not (spec.network == "open" or spec.is_host):
+        return
+    covers = [glob for block in spec.shared for glob in block.covers]
+    for look in done.trace.looks():
+        if remote := RemoteHost.from_look_name(look.name):
+            by_address = f"{remote.address}:{remote.port}"
+            if not remote.names or is_covered(by_address, covers):
+                yield by_address
+            else:
+                # Hosts can share an address, and we cannot tell which was meant, so each of them counts.
+                yield from (f"{name}:{remote.port}" for name in remote.names)

@@ -30,6 +30,16 @@ def remote_host(address: bytes) -> str | None:
     return None if host.is_loopback or host.is_unspecified else str(host)
 
 
+def is_own(host: str) -> bool:
+    """Whether the address is the machine's. We share its network, and only such an address can be bound."""
+    try:
+        with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM) as trial:
+            trial.bind((host, 0))
+    except OSError:
+        return False
+    return True
+
+
 def port_names(address: bytes, socket_link: bytes) -> list[bytes]:
     """`socket_link` is the socket's descriptor under /proc. Port 0 means any free one, and has no name."""
     # An IPv4 socket takes an unspecified family for its own.

@@ -109,6 +109,9 @@ CALLS = (
     Call("sendto", 44, 206, "sendto", only_if=Condition(4)),
     Call("sendmsg", 46, 211, "sendmsg"),
     Call("sendmmsg", 307, 269, "sendmmsg"),
+    # Resolvers ask who sent a datagram. A plain `recv` does not, and so is never stopped.
+    Call("recvfrom", 45, 207, "receive", only_if=Condition(4)),
+    Call("recvmsg", 47, 212, "receive"),
     Call("socket", 41, 198, "socket", only_if=Condition(2, (_NETLINK_SOCK_DIAG,))),
     Call("rt_sigaction", 13, 134, "sigaction", only_if=Condition(1)),
     Call("seccomp", 317, 277, "seccomp", only_if=Condition(0, (_SET_MODE_FILTER,))),

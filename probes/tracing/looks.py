@@ -35,8 +35,7 @@ replace: a write that is known to have discarded whatever the file held.
 EVERY_PORT = "port:*"
 """The name that a look at the kernel's table of sockets has."""
 
-REMOTE = "remote:"
-"""Begins the name of a look that connects to another host over TCP: remote:ADDRESS:PORT."""
+_REMOTE = "remote:"
 
 UNTRACED = "untraced"
 """Stands for whatever a command on the host used while its trace was incomplete."""
@@ -51,6 +50,26 @@ class Look(NamedTuple):
     phase: str
     user: int = 0
     """The uid that wrote. Only known for `write`, `replace` and `mode`, where a file's owner matters."""
+
+
+class RemoteHost(NamedTuple):
+    """Another host, to which a task connected over TCP. It is kept in the name of a look."""
+
+    address: str
+    port: int
+    names: tuple[str, ...] = ()
+    """Those for which a name server had given the machine this address."""
+
+    def as_look_name(self) -> str:
+        return " ".join([f"{_REMOTE}{self.address}:{self.port}", *self.names])
+
+    @classmethod
+    def from_look_name(cls, look_name: str) -> Self | None:
+        if not look_name.startswith(_REMOTE):
+            return None
+        listener, *names = look_name.removeprefix(_REMOTE).split(" ")
+        address, _, port = listener.rpartition(":")
+        return cls(address, int(port), tuple(names))
 
 
 @dataclass(frozen=True, slots=True)

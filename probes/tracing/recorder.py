@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from probes.tracing import addresses, rings, seccomp, writes
 from probes.tracing.calls import Call, calls_by_number
+from probes.tracing.host_names import HostNames
 from probes.tracing.interpreters import interpreter_of
-from probes.tracing.looks import EVERY_PORT, NEW_FILE_MODE, REMOTE, How, Look
+from probes.tracing.looks import EVERY_PORT, NEW_FILE_MODE, How, Look, RemoteHost
 from probes.tracing.memory import BadAddress, Memory
 from probes.tracing.paths import AT_FDCWD, Resolver
 
@@ -89,6 +90,9 @@ class Recorder:
         """What each path held when a call set out to replace it, and the caller's uid."""
         self._written_into: set[bytes] = set()
         """Files that were opened for writing, and kept what they held."""
+        self._host_names = HostNames()
+        self._bound_ports: set[bytes] = set()
+        """Like the host names, they are kept from one command to the next, since daemons are."""
 
     def record(
         self, thread: int, architecture: int, number: int, values: Sequence[int], is_of_latest_command: bool
@@ -367,12 +371,23 @@ class Recorder:
             link = b"%b/%d/fd/%d" % (self._proc, stopped.thread, _as_int(stopped.values[0]))
             for name in addresses.port_names(address, link):
                 self._note(name, how)
-                if how == "connect" and name.startswith(b"tcp:") and (host := addresses.remote_host(address)):
-                    self._note(f"{REMOTE}{host}:".encode() + name.removeprefix(b"tcp:"), how)
+                if how == "bind":
+                    self._bound_ports.add(name)
+                elif name.startswith(b"tcp:") and (host := addresses.remote_host(address)):
+                    self._note_remote(host, name)
         elif (name := addresses.unix_name(address)).startswith(b"\0"):
             self._note(b"unix:" + name.replace(b"\0", b"@"), how)
         elif path := self._paths.resolve(stopped.thread, AT_FDCWD, name, how == "connect"):
             self._note(b"unix:" + path, how)
+
+    def _note_remote(self, address: str, port_name: bytes) -> None:
+        if port_name in self._bound_ports and addresses.is_own(address):
+            return  # The task reaches a server of its own machine by that machine's address.
+        remote = RemoteHost(address, int(port_name.removeprefix(b"tcp:")), self._host_names.of(address))
+        self._note(remote.as_look_name().encode(), "connect")
+
+    def _on_receive(self, stopped: StoppedCall) -> None:
+        self._host_names.peek(b"%b/%d" % (self._proc, stopped.thread), _as_int(stopped.values[0]))
 
     def _on_socket(self, stopped: StoppedCall) -> None:
         if _as_int(stopped.values[0]) == socket.AF_NETLINK:  # how `ss` lists sockets

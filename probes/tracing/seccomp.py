@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import os
+import re
 import struct
 
 from probes.tracing.calls import ARCHITECTURES, LAST_KNOWN_CALL, X86_64, Condition, calls_by_number
@@ -118,3 +119,17 @@ def take_descriptor(pid: int, descriptor: int) -> int:
         return _system_call("pidfd_getfd", _PIDFD_GETFD, process, descriptor, 0)
     finally:
         os.close(process)
+
+
+def take_thread_descriptor(thread_folder: bytes, descriptor: int) -> int:
+    """`thread_folder` is in /proc. The kernel hands out only the descriptors of the thread's process."""
+    with open(thread_folder + b"/status", "rb") as status:
+        process = re.search(rb"^Tgid:\s*(\d+)", status.read(), re.MULTILINE)
+    if not process:
+        raise ProcessLookupError(errno.ESRCH, os.strerror(errno.ESRCH))
+    inode = os.stat(b"%b/fd/%d" % (thread_folder, descriptor)).st_ino
+    copy = take_descriptor(int(process[1]), descriptor)
+    if os.fstat(copy).st_ino != inode:  # The thread has a table of descriptors of its own.
+        os.close(copy)
+        raise OSError(errno.EBADF, os.strerror(errno.EBADF))
+    return copy
