@@ -68,6 +68,8 @@ class OrderPlan:
     seed: int = 0
     left_out: tuple[str, ...] = ()
     """Tasks that are sources but no targets, since a certification has already refused them."""
+    left_out_if_failing: tuple[str, ...] = ()
+    """Tasks that join those as soon as one of their attempts alone has failed."""
 
     @property
     def is_apart(self) -> bool:

@@ -117,7 +117,7 @@ class Scheduler:
         capabilities = target.evidence.capabilities
         if plan.is_quick or not plan.with_hunt or capabilities.is_black_box or capabilities.is_apart:
             return False
-        if target.is_flaky or task in plan.left_out or target.leads():
+        if target.is_flaky or task in table.left_out or target.leads():
             return False
         return not target.evidence.under(task, After((task,), wait="idle"))
 
@@ -133,6 +133,7 @@ class Scheduler:
                 lanes, has_written = self._next_follow_ups(table, due)
                 if self._run("Proving", lanes) or has_written:
                     table, has_grown = Table(self._index), True
+                    due = [task for task in due if task not in table.left_out]
                 elif lanes:  # the budget has no room for them, but it may have for the next target's
                     del due[0]
         return table

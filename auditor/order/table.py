@@ -45,8 +45,15 @@ class Table:
         return self._reaches[self._plan.machine_of[task]]
 
     @cached_property
+    def left_out(self) -> set[str]:
+        """The tasks that are sources but no targets."""
+        candidates = map(self.target, self._plan.left_out_if_failing)
+        failing = (target.id for target in candidates if any(reward < 1 for reward in target.alone))
+        return {*self._plan.left_out, *failing}
+
+    @cached_property
     def targets(self) -> list[Target]:
-        return [self.target(task) for task in self._plan.machine_of if task not in self._plan.left_out]
+        return [self.target(task) for task in self._plan.machine_of if task not in self.left_out]
 
     def leads(self, target: Target) -> list[Lead]:
         if target.evidence.capabilities.is_apart or not target.is_flaky:

@@ -154,7 +154,7 @@ def _open_flips(target: Target, table: Table) -> Iterator[Lead]:
 
 
 def _unjudged(targets: Sequence[Target], table: Table, plan: OrderPlan) -> dict[str, UnjudgedCode]:
-    found: dict[str, UnjudgedCode] = dict.fromkeys(plan.left_out, "left_out")
+    found: dict[str, UnjudgedCode] = dict.fromkeys(table.left_out, "left_out")
     for target in (target for target in targets if not target.findings):
         is_too_noisy = any(row.samples and row.bound > plan.aim for row in table.rows[target.id])
         if not target.alone:

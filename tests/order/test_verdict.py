@@ -123,3 +123,10 @@ def test_an_attempt_that_is_missing_from_the_arms_is_not_clean():
     made, add = history(arms=(("target", "reused-forward", 0),))
     add("source=1 target=1", 5)
     assert outcome(made) == ("inconclusive", ["arms_unfinished"])
+
+
+def test_a_task_may_be_left_out_from_its_first_failure_alone():
+    made, add = history(left_out_if_failing=("target",))
+    assert (outcome(made), check(made).unjudged) == (("inconclusive", ["untried"]), {})
+    add("target=0")
+    assert (outcome(made), check(made).unjudged) == (("inconclusive", ["unjudged"]), {"target": "left_out"})
