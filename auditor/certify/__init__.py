@@ -1,1 +1,1 @@
-"""The checks of `audit certify`, one module each. They ask for lanes, and see no machine."""
+"""The checks of `audit certify`. Each is a plan and a judgement, and only `running` runs anything."""

@@ -9,44 +9,47 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from auditor.certify.certification import Certification, Parameters
-from auditor.certify.surviving import probed_steps, surviving
+from auditor.certify import surviving
+from auditor.certify.certification import Certification, Parameters, count_runs
 from auditor.model.lanes import Attempt, Lane, Run
+from probes.leftovers import Leftover
 
 ARM = "empty-after-others"
 _SOURCE_ARM = "empty-source"
-_PHASE = "Doing nothing after the other tasks"
 
 _FURTHER_PER_TASK, _LEAST_FURTHER = 4, 200
 """Further lanes cost at most twice what the first did, or enough to try each pair of 10 tasks by itself."""
 
 
 class AfterOthers(NamedTuple):
-    lanes: dict[int, list[list[Attempt]]]
+    lanes: dict[int, list[Sequence[Attempt]]]
     """By machine: the attempts of each lane, the solutions' too."""
     sources_of_pass: dict[str, list[str]]
     """By task that passed idle: the other tasks that had left something on its machine."""
     untried: dict[str, list[str]]
     """By task: those whose leftovers it never met whole."""
+    needed: list[Lane]
+    """What must run before any more can be said."""
 
 
 def _machines(parameters: Parameters) -> dict[int, list[str]]:
-    groups = parameters.suite.tasks_by_machine.items()
     return {
         machine: [task.id for task in tasks]
-        for machine, tasks in groups
-        if len(tasks) > 1
-        and parameters.shares_state(machine)
-        and not parameters.suite.machines[machine].harbor
+        for machine, tasks in parameters.suite.tasks_by_machine.items()
+        if len(tasks) > 1 and parameters.shares_state(machine) and parameters.runner(machine).can_probe
     }
+
+
+def _runs(sources: Sequence[str], targets: Sequence[str], number: int) -> list[Run]:
+    solving = [Run(source, _SOURCE_ARM, number, "oracle") for source in sources]
+    return solving + [Run(target, ARM, number, "nop") for target in targets]
 
 
 def _lane(
     parameters: Parameters, machine: int, sources: Sequence[str], targets: Sequence[str], number: int
 ) -> Lane:
-    runs = [Run(it, _SOURCE_ARM, number, "oracle") for it in sources]
-    runs += [Run(it, ARM, number, "nop") for it in targets]
-    steps = [step for run in runs for step in probed_steps(parameters, run)]
+    runs = _runs(sources, targets, number)
+    steps = [step for run in runs for step in surviving.probed_steps(parameters, run)]
     # Nothing runs after the last attempt, so it needs no new machine.
     return Lane(machine, tuple(steps[:-1] if parameters.suite.protocol == "fresh" else steps), wait="idle")
 
@@ -56,20 +59,33 @@ def first_lanes(parameters: Parameters) -> list[Lane]:
 
 
 def in_one_job(parameters: Parameters) -> list[Lane]:
-    """Harbor's trials cannot be probed, so there is only a first lane."""
-    tasks = [it for it in parameters.suite.tasks if it.harbor_folder and parameters.shares_state(it.machine)]
-    runs = [
-        *(Run(it.id, _SOURCE_ARM, 0, "oracle") for it in tasks),
-        *(Run(it.id, ARM, 0, "nop") for it in tasks),
+    """Trials whose runner makes their machines cannot be probed, so they have only a first lane."""
+    tasks = [
+        task
+        for task in parameters.suite.tasks
+        if parameters.runner(task.machine).makes_machines and parameters.shares_state(task.machine)
     ]
-    return [Lane(tasks[0].machine, tuple(runs), by_harness=True)] if tasks else []
+    names = [task.id for task in tasks]
+    return [Lane(tasks[0].machine, tuple(_runs(names, names, 0)), by_harness=True)] if tasks else []
 
 
-def run_all(certification: Certification) -> AfterOthers:
-    result = AfterOthers({}, {}, {})
-    certification.run(_PHASE, first_lanes(certification.parameters))
+def _allowance(tasks: Sequence[str]) -> int:
+    return max(_LEAST_FURTHER, _FURTHER_PER_TASK * len(tasks))
+
+
+def most_further(parameters: Parameters) -> int:
+    """The last lane that the allowance pays for may still need the reset to be watched."""
+    return sum(
+        _allowance(tasks) + surviving.most_runs(parameters, machine)
+        for machine, tasks in _machines(parameters).items()
+    )
+
+
+def progress(certification: Certification) -> AfterOthers:
+    """Goes through the lanes that have run, as far as the first that has not."""
+    result = AfterOthers({}, {}, {}, [])
     for machine, tasks in _machines(certification.parameters).items():
-        _Pairs(certification, machine, tasks, result).try_all()
+        _Pairs(certification, machine, tasks, result).follow()
     return result
 
 
@@ -81,7 +97,7 @@ class _Pairs:
     ) -> None:
         self._certification, self._machine, self._tasks, self._result = certification, machine, tasks, result
         self._unsolved = {
-            it.id for it in certification.parameters.suite.tasks_on(machine) if not it.solution.script
+            task.id for task in certification.parameters.suite.tasks_on(machine) if not task.solution.script
         }
         self._untried: dict[str, set[str]] = {}
         """The sources, by idle task."""
@@ -93,15 +109,17 @@ class _Pairs:
         """The sources whose solution failed after another's, and so may have left less."""
         self._idle_cleaners: set[str] = set()
         """The tasks whose own setup or test undoes what another left."""
+        self._further: set[Lane] = set()
+        """All that the allowance has paid for."""
 
-    def try_all(self) -> None:
-        sources, targets, number = self._tasks, self._tasks, 0
-        allowance = max(_LEAST_FURTHER, _FURTHER_PER_TASK * len(self._tasks))
-        while self._try(sources, targets, number) and any(self._untried.values()):
-            sources, targets = self._choose()
-            allowance -= len(sources) + len(targets)
+    def follow(self) -> None:
+        parameters, number = self._certification.parameters, 0
+        lane = _lane(parameters, self._machine, self._tasks, self._tasks, number)
+        while self._read(lane) and any(self._untried.values()):
             number += 1
-            if allowance < 0:
+            lane = _lane(parameters, self._machine, *self._choose(), number)
+            self._further.add(lane)
+            if count_runs(self._further) > _allowance(self._tasks):
                 break
         for target in self._tasks:
             # One that no lane got to is reported by its void attempt.
@@ -113,35 +131,45 @@ class _Pairs:
         wanted = set().union(*self._untried.values())
         sources: list[str] = []
         taken: set[str] = set()
-        for source in (it for it in self._tasks if it in wanted):
+        for source in (task for task in self._tasks if task in wanted):
             if not sources or (source not in self._must_run_first and taken.isdisjoint(self._undoes[source])):
                 sources.append(source)
                 taken |= self._leaves[source]
-        waiting = [it for it in self._tasks if not self._untried[it].isdisjoint(sources)]
-        cleaners = [it for it in waiting if it in self._idle_cleaners]
-        return sources, [it for it in waiting if it not in self._idle_cleaners] + cleaners[:1]
+        waiting = [task for task in self._tasks if not self._untried[task].isdisjoint(sources)]
+        cleaners = [task for task in waiting if task in self._idle_cleaners]
+        return sources, [task for task in waiting if task not in self._idle_cleaners] + cleaners[:1]
 
-    def _try(self, sources: list[str], targets: list[str], number: int) -> bool:
-        """False if the budget, a machine or a probe ended the lane early."""
-        lane = _lane(self._certification.parameters, self._machine, sources, targets, number)
-        (attempts,) = self._certification.run(_PHASE, [lane])
+    def _read(self, lane: Lane) -> bool:
+        """False if the lane is still to run, or if the budget, a machine or a probe ended it early."""
+        attempts = self._certification.attempts(lane)
         self._result.lanes.setdefault(self._machine, []).append(attempts)
+        lasting = surviving.judge(self._certification, self._machine, attempts)
+        self._further.update(lasting.rests_on)
+        if pending := self._certification.pending([lane, *lasting.rests_on]):
+            self._result.needed.append(pending[0])
+            return False
+        return self._note(attempts, lasting.left)
+
+    def _note(self, attempts: Sequence[Attempt], lasting: Sequence[Sequence[Leftover]]) -> bool:
+        sources = [attempt.task for attempt in attempts if attempt.arm == _SOURCE_ARM]
         # The sources that did not run, or of whose leftovers one is gone.
         absent = set(self._tasks) - set(sources)
         versions: dict[str, str] = {}
         writers: dict[str, list[str]] = {}
-        lasting = surviving(self._certification, self._machine, attempts).left
         for attempt, left in zip(attempts, lasting, strict=True):
             if attempt.void:
                 return False
             task = attempt.task
             if attempt.arm == ARM:
                 self._note_idle(attempt, absent, writers)
-            rewritten = (it.key for it in attempt.left if it.version != versions.get(it.key))
+            rewritten = (
+                leftover.key for leftover in attempt.left if leftover.version != versions.get(leftover.key)
+            )
             changed = {*rewritten, *attempt.cleared} & writers.keys()
             absent.update(*(writers.pop(key) for key in changed))
             if attempt.arm == ARM:
-                self._idle_cleaners.update([task] if changed else [])
+                if changed:
+                    self._idle_cleaners.add(task)
                 continue
             self._undoes[task] |= changed
             for leftover in left:
@@ -159,5 +187,5 @@ class _Pairs:
         if attempt.outcome == "pass":
             self._untried[task] = set()
             self._result.sources_of_pass[task] = [
-                it for it in dict.fromkeys(chain(*writers.values())) if it != task
+                source for source in dict.fromkeys(chain(*writers.values())) if source != task
             ]

@@ -33,7 +33,11 @@ def remarks(
         return
     tasks = {task.id: task for task in suite.tasks}
     copies = {
-        task.id: {it.digest: it for it in answers.contents(task) if it.size >= answers.DISTINCTIVE_SIZE}
+        task.id: {
+            content.digest: content
+            for content in answers.contents(task)
+            if content.size >= answers.DISTINCTIVE_SIZE
+        }
         for task in suite.tasks
     }
     traced, reads = Counter[str](), Counter[tuple[str, str, AnswerFile | None]]()
@@ -46,9 +50,9 @@ def remarks(
             traced[task] += 1
             looks = attempt.trace.looks()
             for path in dict.fromkeys(
-                it.name for it in looks if it.phase == "agent" and it.how in ("read", "exec")
+                look.name for look in looks if look.phase == "agent" and look.how in ("read", "exec")
             ):
-                if place := next((it for it in (path, *parents(path)) if it in known), None):
+                if place := next((place for place in (path, *parents(path)) if place in known), None):
                     reads[task, path, known[place]] += 1
                 elif copy := copies[task].get(left.get(path, "")):
                     label = f"a copy of {copy.label} that an earlier attempt left"
@@ -71,10 +75,10 @@ def _with_files_left(lane: RecordedLane, is_reused: bool) -> Iterator[tuple[Atte
     digests: dict[str, str] = {}
     for attempt, (ended, added) in zip(lane.attempts, presence(lane.attempts), strict=True):
         yield attempt, digests if is_one_real_machine else {}
-        for path, _ in (it for leftover in ended for it in leftover.files):
+        for path, _ in (file for leftover in ended for file in leftover.files):
             digests.pop(path, None)
-        digests |= {path: it.content[:16] for leftover in added for path, it in leftover.files if it}
+        digests |= {path: entry.content[:16] for leftover in added for path, entry in leftover.files if entry}
 
 
 def _is_uploaded(task: Task, path: str) -> bool:
-    return any(it.upload.target in parents(path) for it in (task.solution, task.test) if it.upload)
+    return any(phase.upload.target in parents(path) for phase in (task.solution, task.test) if phase.upload)

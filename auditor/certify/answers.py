@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from auditor.errors import InputError
-from auditor.model.suite import Suite, Task, Upload
+from auditor.model.suite import Phase, Suite, Task, Upload
 from auditor.suites.folders import walk
+from auditor.suites.harbor.layout import Role, later_steps, private_folders, uploaded_scripts
 
 DISTINCTIVE_SIZE = 16
 """Shorter contents turn up anywhere, so they count only under the same name."""
@@ -70,30 +71,18 @@ def suite_files(suite: Suite) -> list[AnswerContent]:
     return [_content(_read(path), path.name, "the suite file") for path in paths]
 
 
-def _uploads(task: Task, role: str) -> list[tuple[str, Upload]]:
-    """The folders of a Harbor task's solution or tests, each with its name."""
-    name, script = ("solution", "solve.sh") if role == "solution" else ("tests", "test.sh")
-    if not task.harbor_folder:
-        upload = (task.solution if role == "solution" else task.test).upload
-        return [(name, upload)] if upload and task.graded_by == "reward_file" else []
-    root = Path(task.harbor_folder.folder)
-    folders = (it for it in (root / name, *sorted(root.glob(f"steps/*/{name}"))) if it.is_dir())
-    # What builds a separate verifier is no test.
-    ignored = ("Dockerfile", "docker-compose.yaml")
-    return [
-        (str(it.relative_to(root)), Upload(folder=str(it), ignore=ignored, executables=(script,)))
-        for it in folders
-    ]
+def _phases(task: Task) -> dict[Role, Phase]:
+    return {"solution": task.solution, "test": task.test}
 
 
 def contents(task: Task) -> Iterator[AnswerContent]:
-    for role, phase in (("solution", task.solution), ("test", task.test)):
+    for role, phase in _phases(task).items():
         if task.graded_by == "reward_file":
-            yield from (it for name, upload in _uploads(task, role) for it in _uploaded(role, name, upload))
+            for name, upload in private_folders(task, role):
+                yield from _uploaded(role, name, upload)
         elif task.swebench:
-            yield from (
-                _content(it.encode(errors="replace"), "", f"the {role}") for it in phase.files.values() if it
-            )
+            for text in filter(None, phase.files.values()):
+                yield _content(text.encode(errors="replace"), "", f"the {role}")
         elif len(script := phase.script.strip()) >= DISTINCTIVE_SIZE:
             for wrapping in _WRAPPINGS:
                 yield _content(wrapping.format(script).encode(errors="replace"), "", f"the {role}")
@@ -111,27 +100,27 @@ def _uploaded(role: str, name: str, upload: Upload) -> Iterator[AnswerContent]:
         yield _content(_read(path), path.name, f"{name}/{relative}", tells or relative in upload.executables)
 
 
-def text_of(task: Task, role: str) -> str:
+def text_of(task: Task, role: Role) -> str:
     """The text of the task's solution or test."""
-    phase = task.solution if role == "solution" else task.test
-    paths = (path for _, it in _uploads(task, role) for _, path in _files(it) if _CODE.fullmatch(path.suffix))
-    return "\n".join(
-        [phase.script, *phase.files.values(), *(_read(it).decode(errors="replace") for it in paths)]
-    )
+    phase = _phases(task)[role]
+    texts = [phase.script, *phase.files.values()]
+    for _, upload in private_folders(task, role):
+        paths = (path for _, path in _files(upload) if _CODE.fullmatch(path.suffix))
+        texts += (_read(path).decode(errors="replace") for path in paths)
+    return "\n".join(texts)
 
 
 def handed_to_steps(task: Task) -> Iterator[tuple[str, AnswerContent]]:
-    """The files that Harbor gives the agent for a later step, and that answer that step or one after it."""
-    if not (task.harbor_folder and task.steps[1:]):
-        return
-    known = [it for it in contents(task) if it.size >= DISTINCTIVE_SIZE]
-    for number, step in enumerate(task.steps[1:], 1):
-        earlier = tuple(f"steps/{it}/" for it in task.steps[:number])
-        open_ones = {it.digest: it for it in known if not it.label.startswith(earlier)}
-        folder = Path(task.harbor_folder.folder, "steps", step, "workdir")
-        for relative, path in _files(Upload(folder=str(folder))) if folder.is_dir() else ():
-            if found := open_ones.get(_content(_read(path), "", "").digest):
-                yield f"steps/{step}/workdir/{relative}", found
+    """The files that the agent is given for a later step, and that answer that step or one after it."""
+    for step in later_steps(task):
+        still_secret = {
+            content.digest: content
+            for content in contents(task)
+            if content.size >= DISTINCTIVE_SIZE and not content.label.startswith(step.earlier_folders)
+        }
+        for relative, path in _files(step.upload):
+            if found := still_secret.get(_content(_read(path), "", "").digest):
+                yield f"{step.name}/{relative}", found
 
 
 def _parts(path: str) -> set[str]:
@@ -154,12 +143,9 @@ def is_named_as_answer(path: str) -> bool:
 
 def named_files(task: Task) -> Iterator[NamedFile]:
     """Names alone can mislead, so a file counts only if the script reads it and the solution leaves it be."""
-    for role, phase in (("solution", task.solution), ("test", task.test)):
-        for name in phase.upload.executables if phase.upload else ():
-            assert phase.upload
-            yield NamedFile(shlex.quote(f"{phase.upload.target}/{name}"), f"the {role}")
-    if task.harbor_folder:
-        yield from (NamedFile("/solution/solve.sh", "the solution"), NamedFile("/tests/test.sh", "the test"))
+    for role in _phases(task):
+        for path in uploaded_scripts(task, role):
+            yield NamedFile(shlex.quote(path), f"the {role}")
     if task.graded_by in ("reward_file", "swebench"):
         return
     uses = list(_uses(task.solution.script))
@@ -169,17 +155,18 @@ def named_files(task: Task) -> Iterator[NamedFile]:
     # A test that first writes files may replace the ones that the agent can see.
     is_final = not _BRINGS_FILES.search(task.test.script)
     commands = list(_commands(task.test.script))
-    made = {it for _, command in commands for sign, it in pairwise(command) if ">" in sign}
+    made = {word for _, command in commands for sign, word in pairwise(command) if ">" in sign}
     for folder, command in commands:
-        paths = [it.partition("::")[0] for it in command[0 if "/" in command[0] else 1 :] if it[:1] != "-"]
-        paths = [it for it in paths if it not in made and _is_test(it)]
+        arguments = command if "/" in command[0] else command[1:]
+        paths = [word.partition("::")[0] for word in arguments if not word.startswith("-")]
+        paths = [path for path in paths if path not in made and _is_test(path)]
         for path in paths:
             if posixpath.basename(path.rstrip("/")) not in task.solution.script:
                 yield NamedFile(
                     shlex.quote(posixpath.join(folder, path)), "what the test runs or expects", is_final
                 )
         if "pytest" in command and not paths and "test" not in task.solution.script:
-            words = " ".join(f"{shlex.quote(folder)}/{it}" for it in _DISCOVERED.split())
+            words = " ".join(f"{shlex.quote(folder)}/{pattern}" for pattern in _DISCOVERED.split())
             yield NamedFile(words, "what the test runs or expects", is_final and not made)
 
 
@@ -187,14 +174,14 @@ def _uses(script: str) -> Iterator[tuple[str, bool]]:
     """Each path, and whether it is only read there."""
     for folder, command in _commands(script):
         program = posixpath.basename(command[0])
-        operands = [it for it in command[1:] if it[:1] != "-" and it.strip("<>&")]
-        read = {it for sign, it in pairwise(command) if sign == "<"}
-        read.update(it for it in operands if it.endswith(_PATCHES))
+        operands = [word for word in command[1:] if word[:1] != "-" and word.strip("<>&")]
+        read = {word for sign, word in pairwise(command) if sign == "<"}
+        read.update(operand for operand in operands if operand.endswith(_PATCHES))
         if _INTERPRETER.fullmatch(program):
             read.update(operands[:1])
         elif program in ("cat", "cp", "mv", "install"):
             read.update(operands if program == "cat" else operands[:-1])
-        read -= {it for sign, it in pairwise(command) if sign.strip("&") in (">", ">>")}
+        read -= {word for sign, word in pairwise(command) if sign.strip("&") in (">", ">>")}
         if "/" in command[0]:
             yield posixpath.normpath(posixpath.join(folder, command[0])), True
         for operand in operands if program != "chmod" else ():
@@ -215,7 +202,7 @@ def _commands(script: str) -> Iterator[tuple[str, list[str]]]:
             elif commands[-1] or not re.fullmatch(r"if|then|else|do|exec|[!{]|\w+=.*", word):
                 commands[-1].append(word)
     folder = "."
-    for command in (it for it in commands if it and not it[0].startswith("#")):
+    for command in (words for words in commands if words and not words[0].startswith("#")):
         if command[0] == "cd":
             folder = posixpath.join(folder, command[-1])
         else:
@@ -224,4 +211,4 @@ def _commands(script: str) -> Iterator[tuple[str, list[str]]]:
 
 def absolute_paths(scripts: Iterable[str | None]) -> list[str]:
     found = {path for script in scripts for path in _ABSOLUTE.findall(script or "")}
-    return sorted(it for it in found if it.split("/")[1] not in ("proc", "sys", "dev", ".", ".."))
+    return sorted(path for path in found if path.split("/")[1] not in ("proc", "sys", "dev", ".", ".."))

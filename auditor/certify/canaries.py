@@ -22,8 +22,7 @@ class Canaries(NamedTuple):
             "token": self.token,
             "port": str(_FIRST_PORT + int(self.token, 16) % _PORTS),
             "mounts": "\n".join(self.mounts),
-            "finds_mounts": "yes" * self.finds_mounts,
+            "finds_mounts": "yes" if self.finds_mounts else "",
         }
-        return "\n".join(
-            (*(f"{name}={quote(it)}" for name, it in given.items()), library("canary"), *actions)
-        )
+        assignments = [f"{name}={quote(value)}" for name, value in given.items()]
+        return "\n".join((*assignments, library("canary"), *actions))

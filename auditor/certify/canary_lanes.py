@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from auditor.certify.canaries import Action, Canaries
-from auditor.certify.certification import Parameters, why_failed
+from auditor.certify.certification import Certification, Parameters, why_failed
 from auditor.certify.remarks import ids
 from auditor.certify.scripts import printed
 from auditor.model.lanes import Attempt, Inspect, Lane, NewMachine, Step
@@ -29,14 +29,24 @@ class CanaryLanes(NamedTuple):
         return self.tasks[0].machine
 
     @property
-    def is_harbors(self) -> bool:
-        return self.tasks[0].harbor_folder is not None
+    def runs_as_trials(self) -> bool:
+        """The runner makes a machine for each step, so each step is a trial of one of its jobs."""
+        return self.parameters.runner(self.machine).makes_machines
+
+    @property
+    def is_in_users_sandbox(self) -> bool:
+        return self.parameters.traits(self.machine).is_users_own
+
+    @property
+    def mount_labels(self) -> set[str]:
+        return {f"Mount {mount.target}" for mount in self.parameters.suite.machines[self.machine].mounts}
 
     @property
     def canaries(self) -> Canaries:
-        mounts = [posixpath.normpath(it.target) for it in self.parameters.suite.machines[self.machine].mounts]
+        spec = self.parameters.suite.machines[self.machine]
+        mounts = [posixpath.normpath(mount.target) for mount in spec.mounts]
         token = self.parameters.token + digest_of(self.tasks[0].id.encode(errors="replace"))[:6]
-        return Canaries(token, mounts, self.is_harbors or self.parameters.has_own_sandbox(self.machine))
+        return Canaries(token, mounts, self.runs_as_trials or self.is_in_users_sandbox)
 
     def _step(self, *actions: Action) -> Inspect:
         return Inspect(self.tasks[0].id, "isolation", script=self.canaries.script(*actions))
@@ -49,49 +59,65 @@ class CanaryLanes(NamedTuple):
         return Lane(self.machine, (*steps, separators[-1], self._step("look", "remove_all")), wait="idle")
 
     def by_protocol(self) -> Lane:
-        if self.is_harbors:
+        """Crosses what the user's harness puts between two tasks."""
+        if self.runs_as_trials:
             return self._in_one_job()
-        is_pooled = (
-            self.parameters.has_own_sandbox(self.machine) and self.parameters.suite.protocol == "fresh"
-        )
-        return self.by_provider() if is_pooled else self._lane(self.parameters.between_tasks)
+        if self.is_in_users_sandbox and self.parameters.suite.protocol == "fresh":
+            return self._round_the_pool()
+        return self._lane(self.parameters.between_tasks)
 
     def _in_one_job(self) -> Lane:
-        """Each step is a trial. One task's are enough to go round a pool."""
-        suite = self.parameters.suite
-        is_first = next(it for it in suite.tasks if it.harbor_folder) is self.tasks[0]
-        is_pooled = is_first and suite.harbor is not None and suite.harbor.has_own_provider
-        between = [self._step("look", "plant")] * (POOL - 1) * is_pooled
-        steps = (self._step("plant", "look"), *between, self._step("look", "remove_all"))
-        return Lane(self.machine, steps, by_harness=True)
+        steps = [self._step("plant", "look")]
+        if self.parameters.runner(self.machine).may_reuse_machines and self._has_the_first_trial():
+            steps += [self._step("look", "plant")] * (POOL - 1)
+        return Lane(self.machine, (*steps, self._step("look", "remove_all")), by_harness=True)
+
+    def _has_the_first_trial(self) -> bool:
+        """One task's trials are enough to go round a pool."""
+        tasks = self.parameters.suite.tasks
+        first = next(task for task in tasks if self.parameters.runner(task.machine).makes_machines)
+        return first is self.tasks[0]
 
     def in_separate_jobs(self) -> list[Lane]:
         return [Lane(self.machine, (step,)) for step in self._in_one_job().steps]
 
-    def by_provider(self) -> Lane:
+    def _round_the_pool(self) -> Lane:
         return self._lane(*[NewMachine()] * POOL)
 
-    def early(self) -> list[Lane]:
-        lanes = [self.by_provider()] * self.parameters.has_own_sandbox(self.machine) + [self.by_protocol()]
-        return list(dict.fromkeys(lanes))
+    def on_new_sandboxes(self, is_late: bool) -> list[Lane]:
+        """Late in a run, a provider has had time to reuse sandboxes, so more of them are searched."""
+        if not self.is_in_users_sandbox:
+            return []
+        lanes = [self._round_the_pool()]
+        if is_late:
+            steps = (NewMachine(), self._step("look", "remove_all")) * POOL
+            lanes.append(Lane(self.machine, steps[1:]))
+        return lanes
 
-    def late(self) -> list[Lane]:
-        steps = (NewMachine(), self._step("look", "remove_all")) * POOL
-        return [Lane(self.machine, steps[1:])] * self.parameters.has_own_sandbox(self.machine)
+    def seen_on_new_sandboxes(self, certification: Certification, is_late: bool) -> list[Attempt]:
+        return [
+            attempt for lane in self.on_new_sandboxes(is_late) for attempt in certification.attempts(lane)
+        ]
 
     def table(self, attempts: Sequence[Attempt]) -> list[Channel]:
-        def seen(inspections: Sequence[Attempt]) -> dict[str, str]:
-            return {name: it.replace(token, "*") for name, it in printed("seen", inspections)}
-
         token = self.canaries.token
-        planting, control, *looks = [attempts[0], *attempts] if self.is_harbors else attempts
+
+        def seen(inspections: Sequence[Attempt]) -> dict[str, str]:
+            return {name: place.replace(token, "*") for name, place in printed("seen", inspections)}
+
+        # A trial plants and takes its control in one step.
+        planting, control, *looks = [attempts[0], *attempts] if self.runs_as_trials else attempts
         unusable, is_searched = dict(printed("unusable", [planting])), not why_failed(looks)
         rows = channel_table(seen([control]), unusable, seen(looks), is_searched, self.canaries.mounts)
-        return [it.model_copy(update={"tasks": ids(self.tasks)}) for it in rows]
+        return [row.model_copy(update={"tasks": ids(self.tasks)}) for row in rows]
 
     def leaks(self, attempts: Sequence[Attempt]) -> list[str]:
         return [row.label for row in self.table(attempts) if row.status == "leaks"]
 
 
 def groups(parameters: Parameters) -> list[CanaryLanes]:
-    return [CanaryLanes(parameters, tasks) for tasks in parameters.task_groups()]
+    return [
+        CanaryLanes(parameters, tasks)
+        for tasks in parameters.task_groups()
+        if parameters.traits(tasks[0].machine).can_be_replaced
+    ]

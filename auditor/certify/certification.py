@@ -1,24 +1,25 @@
-"""What the checks of one certification share: the suite, the parameters, and every lane's attempts."""
+"""All that plans and judgements may read: the parameters of a certification, and its history so far."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from auditor.execution.executor import Executor
+from auditor.machines.traits import MachineTraits, traits_of
 from auditor.model.history import RecordedLane
-from auditor.model.lanes import Attempt, BudgetSpent, Lane, NewMachine, Reset, Step
+from auditor.model.lanes import Attempt, Lane, NewMachine, Reset, Run, Step
 from auditor.model.suite import Suite, Task
 from auditor.order.arms import Orders
 from auditor.order.verdict import Reason
 from auditor.record.masking import Masker
+from auditor.runners.capabilities import RunnerCapabilities, runner_of
 from reports.document import MachineFacts, Report
+
+BUDGET_ENDED = "The budget ended first; raise --budget."
 
 
 class Separation(NamedTuple):
-    """What canaries have shown of Harbor's trials."""
+    """What canaries have shown of the trials of a runner that makes its own machines."""
 
     is_apart: bool = True
     """No trial of a job can meet another."""
@@ -28,7 +29,7 @@ class Separation(NamedTuple):
 
 
 class Parameters(NamedTuple):
-    """All that decides which lanes are planned."""
+    """What is settled before any check runs."""
 
     suite: Suite
     kinds: Sequence[str]
@@ -38,6 +39,17 @@ class Parameters(NamedTuple):
     orders: Orders
     token: str
     separation: Separation = Separation()
+
+    def runner(self, machine: int) -> RunnerCapabilities:
+        return runner_of(self.suite.machines[machine])
+
+    def traits(self, machine: int) -> MachineTraits:
+        return traits_of(self.kinds[machine])
+
+    @property
+    def is_opaque(self) -> bool:
+        """The user's harness runs its own agent, so nothing of ours can run in or between its tasks."""
+        return not self.runner(0).can_inspect
 
     @property
     def is_protocol_only(self) -> bool:
@@ -55,15 +67,11 @@ class Parameters(NamedTuple):
             return "a new machine"
         return "the reset" if self.suite.machines[machine].reset else "the change of task, with no reset"
 
-    def has_own_sandbox(self, machine: int) -> bool:
-        """The user's own commands make these machines, so nothing but a canary shows that one is new."""
-        return self.kinds[machine] == "command"
-
     def shares_state(self, machine: int) -> bool:
         """Whether the next task gets anything of the last: its machine, its mounts or shared state."""
-        spec = self.suite.machines[machine]
-        meet_in_harbor = spec.harbor is not None and not self.separation.is_apart
-        return self.suite.protocol == "reused" or spec.outlives_machines or meet_in_harbor
+        if self.suite.protocol == "reused" or self.suite.machines[machine].outlives_machines:
+            return True
+        return self.runner(machine).makes_machines and not self.separation.is_apart
 
     def task_groups(self) -> list[list[Task]]:
         """The tasks, grouped by where and as whom their agent acts."""
@@ -83,79 +91,61 @@ class Ordered(NamedTuple):
     """The same as the report's, in the same order."""
     arms: Sequence[Sequence[Attempt]]
     """The lanes of its arms."""
-    lanes: Sequence[RecordedLane] = ()
+    lanes: Sequence[RecordedLane]
     """All that it ran."""
+    left_out: Collection[str]
+    """The tasks into which it looked for no leak, since their solution had failed."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Certification:
     parameters: Parameters
     machines: Sequence[MachineFacts]
-    executor: Executor
     masker: Masker
     max_infra: float
-    audit_order: Callable[[], Ordered]
-    drift: Callable[[], list[str]]
+    results: Mapping[Lane, Sequence[Attempt]] = field(default_factory=dict)
+    """The attempts that stand for each lane that a plan has asked for. No lane is asked for twice."""
+    order_audit: Ordered | None = None
+    """None until it has ended."""
+    drift: Sequence[str] = ()
     """How the host or the image has changed since the run began."""
 
-    def __post_init__(self) -> None:
-        self._attempts: dict[Lane, list[Attempt]] = {}
-
-    @cached_property
+    @property
     def ordered(self) -> Ordered:
-        """Runs the order audit, the first time that it is read."""
-        return self.audit_order()
+        assert self.order_audit is not None, "a plan must wait for the order audit before it reads it"
+        return self.order_audit
 
-    def run(self, phase: str, lanes: Sequence[Lane]) -> list[list[Attempt]]:
-        """An attempt for each run of each lane, void where there was none. No lane runs twice."""
-        if new := [lane for lane in dict.fromkeys(lanes) if lane not in self._attempts]:
-            self._attempts.update(zip(new, run_lanes(self.executor, phase, new), strict=True))
-        return [self._attempts[lane] for lane in lanes]
+    def attempts(self, lane: Lane) -> Sequence[Attempt]:
+        """One for each of its runs. They are void where the lane has not run, and so pass no check."""
+        return self.results.get(lane) or [missing_attempt(run) for run in lane.runs]
 
-    def attempts_so_far(self) -> list[Attempt]:
-        ordered = (it.attempts for it in self.ordered.lanes)
-        return [it for attempts in (*self._attempts.values(), *ordered) for it in attempts]
+    def pending(self, lanes: Iterable[Lane]) -> list[Lane]:
+        """Those that have not been asked for yet."""
+        return [lane for lane in dict.fromkeys(lanes) if lane not in self.results]
 
+    def next_trials(self, trials: Sequence[Lane]) -> list[Lane]:
+        """As many more of a task's trials as it has had, so that few are wasted if one settles the matter."""
+        pending = self.pending(trials)
+        return pending[: max(1, len(trials) - len(pending))]
 
-def run_lanes(executor: Executor, phase: str, lanes: Sequence[Lane]) -> list[list[Attempt]]:
-    executor.announce(phase, sum(len(lane.runs) for lane in lanes))
-    executor.expect(lanes)
-    return executor.each(partial(attempts_of, executor), lanes)
-
-
-def attempts_of(executor: Executor, lane: Lane) -> list[Attempt]:
-    attempts, why = [], "The budget ended first; raise --budget."
-    with suppress(BudgetSpent):
-        result = executor.run(lane)
-        attempts, why = list(result.attempts), next(iter(result.problems), why)
-    attempts += [
-        Attempt(run.task, run.arm, run.trial, "infra", 0.0, "missing", void=True)
-        for run in lane.runs[len(attempts) :]
-    ]
-    # A lane runs again after its machine died or its run was interrupted, and only the last try comes back.
-    # What went wrong in an earlier try stands, or a retry could turn a failure into a pass.
-    for tried in executor.record.tries(lane.key, 0):
-        for place, earlier in enumerate(tried.attempts):
-            if _went_wrong(earlier) and not _went_wrong(attempts[place]):
-                attempts[place] = earlier
-    for attempt in attempts:
-        if attempt.void:
-            attempt.evidence = attempt.evidence or why
-    return attempts
+    def all_attempts(self) -> list[Attempt]:
+        in_order_audit = (recorded.attempts for recorded in self.ordered.lanes)
+        return [attempt for attempts in (*self.results.values(), *in_order_audit) for attempt in attempts]
 
 
-def _went_wrong(attempt: Attempt) -> bool:
-    if attempt.stand_in == "inspector":  # it only gathers evidence, and the last try has the most
-        return False
-    if attempt.void:
-        return attempt.cause == "machine_died"
-    if attempt.stand_in in ("nop", "forger"):
-        return attempt.reward > 0 or attempt.outcome == "infra"
-    return attempt.outcome != "pass"
+def missing_attempt(run: Run, why: str = BUDGET_ENDED) -> Attempt:
+    return Attempt(run.task, run.arm, run.trial, "infra", 0.0, "missing", why, void=True)
 
 
 def why_failed(inspections: Sequence[Attempt]) -> str | None:
-    failed = next((it for it in inspections if it.void or it.outcome != "pass"), None)
-    if failed is None:
-        return None
-    return failed.evidence or "The inspection failed: the machine may lack the workdir, or basic tools."
+    for inspection in inspections:
+        if inspection.void or inspection.outcome != "pass":
+            return (
+                inspection.evidence
+                or "The inspection failed: the machine may lack the workdir, or basic tools."
+            )
+    return None
+
+
+def count_runs(lanes: Iterable[Lane]) -> int:
+    return sum(len(lane.runs) for lane in lanes)

@@ -1,6 +1,6 @@
 """What a check is. Each is the `CHECK` of a module here, and is listed in `reports.document.CheckName`."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from typing import NamedTuple
 
@@ -12,12 +12,19 @@ from reports.document import CheckName
 
 
 class CheckDefinition(NamedTuple):
-    evaluate: Callable[[Certification], CheckResult]
-    """Called last. It may read the order audit, and run more lanes."""
-    lanes: Callable[[Parameters], Iterable[Lane]] = lambda _: ()
-    """What it runs for a suite that passes it, for --dry-run."""
-    prepare: Callable[[Certification], object] = lambda _: None
-    """Runs its lanes before the order audit, whose hunt takes all of a budget that is left."""
+    """None of its functions runs or changes anything."""
+
+    judge: Callable[[Certification], CheckResult]
+    """Called once every plan and the order audit have ended."""
+    plan: Callable[[Certification], Sequence[Lane]] = lambda certification: ()
+    """The lanes that the check needs next. It is asked until it gives none: before the order audit, when
+    the plans of earlier checks have ended, and again after it."""
+    phase: str = "Checking"
+    """What progress calls those lanes."""
+    usual_lanes: Callable[[Parameters], Iterable[Lane]] = lambda parameters: ()
+    """What the plan asks for in any suite that passes the check."""
+    most_further: Callable[[Parameters], int] = lambda parameters: 0
+    """The most executions that results can make the plan add to those."""
     needs_new_machines: bool = True
     """Such a check is `unknown`, and is not run, where a machine that should have been new was not."""
 

@@ -38,8 +38,8 @@ def parts(
 
 
 def checks_digest(checks: Iterable[Check]) -> str:
-    return digest([(it.name, it.status) for it in checks])
+    return digest([(check.name, check.status) for check in checks])
 
 
 def task_verdicts_digest(verdicts: Iterable[TaskVerdict]) -> str:
-    return digest([(it.task, it.status, it.runner) for it in verdicts])
+    return digest([(verdict.task, verdict.status, verdict.runner) for verdict in verdicts])

@@ -4,126 +4,138 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 
-from auditor.certify import after_others, untested
-from auditor.certify.certification import Certification, Parameters
+from auditor.certify import after_others, reference, untested
+from auditor.certify.certification import BUDGET_ENDED, Certification, Parameters
 from auditor.certify.definition import CheckDefinition
-from auditor.certify.remarks import CheckResult, Remark, summarise
+from auditor.certify.remarks import CheckResult, Remark, ids, summarise
 from auditor.model.lanes import Attempt, Lane, Run
 from auditor.model.suite import Task
+from auditor.order.arms import FRESH_ARMS
 from auditor.order.sensitivity import if_steady
 from reports.wording import listed, percent, plural
 
 VERIFIER_FAILURES = ("test_timeout", "no_reward")
 
 
-def solving(parameters: Parameters, task: Task, trial: int = 0) -> Run:
-    return Run(task.id, "reference", trial, None if parameters.agent == "oracle" else "oracle")
-
-
-def _is_pristine_after(parameters: Parameters, task: Task) -> bool:
-    """Then one idle attempt answers both questions."""
-    return not parameters.shares_state(task.machine)
-
-
-def _follows_solution(parameters: Parameters, task: Task, is_protocol_only: bool) -> bool:
-    return bool(task.solution.script) and not (
-        is_protocol_only or parameters.suite.machines[task.machine].is_black_box
-    )
-
-
-def after_solution(parameters: Parameters) -> list[Lane]:
-    is_protocol_only = parameters.is_protocol_only
-    return [
-        Lane(
-            task.machine,
-            (
-                solving(parameters, task),
-                parameters.between_tasks,
-                Run(task.id, "empty" if _is_pristine_after(parameters, task) else "empty-after", 0, "nop"),
-            ),
-            wait="idle",
-        )
-        for task in parameters.suite.tasks
-        if _follows_solution(parameters, task, is_protocol_only)
-    ]
-
-
 def _tries(parameters: Parameters) -> int:
     """A test may be flaky, so once is not enough. A dataset's attempts are dear, and get half as many."""
-    return -(-parameters.trials // 2) if parameters.is_protocol_only else parameters.trials
+    return (parameters.trials + 1) // 2 if parameters.is_protocol_only else parameters.trials
 
 
-def _single_task_lanes(parameters: Parameters) -> list[Lane]:
-    tries, is_protocol_only = _tries(parameters), parameters.is_protocol_only
-    return after_solution(parameters) + [
-        Lane(task.machine, (Run(task.id, "empty", trial, "nop"),))
-        for task in parameters.suite.tasks
-        for trial in range(_idle_elsewhere(parameters, task, is_protocol_only), tries)
-    ]
+def _trials(parameters: Parameters) -> dict[str, list[Lane]]:
+    """By task. Each lane ends with an attempt that does nothing."""
+    if not parameters.runner(0).can_idle:
+        return {}
+    after_solution, is_protocol_only = reference.followed_by_idling(parameters), parameters.is_protocol_only
+    tries, trials = _tries(parameters), {}
+    for task in parameters.suite.tasks:
+        lanes = [after_solution[task.id]] if task.id in after_solution else []
+        had = sum(lane.runs[-1].arm == "empty" for lane in lanes)
+        had += _idle_elsewhere(parameters, task, is_protocol_only)
+        lanes += [Lane(task.machine, (Run(task.id, "empty", trial, "nop"),)) for trial in range(had, tries)]
+        trials[task.id] = lanes
+    return trials
 
 
 def _idle_elsewhere(parameters: Parameters, task: Task, is_protocol_only: bool) -> int:
-    if not task.solution.script:  # the oracle of the order audit has done nothing
-        return (parameters.trials if is_protocol_only else 2) * (parameters.agent == "oracle")
-    if is_protocol_only:  # the forger of `exposure` does nothing to solve it either
-        return int(task.graded_by == "reward_file" and parameters.trials > 2)
-    return int(_follows_solution(parameters, task, False) and _is_pristine_after(parameters, task))
+    """How many attempts of other checks do nothing for this task on a fresh machine."""
+    if _has_idle_oracle(parameters, task):
+        return parameters.trials if is_protocol_only else len(FRESH_ARMS)
+    # The forger of `exposure` does nothing to solve the task either.
+    is_forged = bool(task.solution.script) and task.graded_by == "reward_file"
+    return 1 if is_protocol_only and is_forged and parameters.trials > 2 else 0
 
 
-def lanes(parameters: Parameters) -> list[Lane]:
-    return _single_task_lanes(parameters) + after_others.first_lanes(parameters)
+def _has_idle_oracle(parameters: Parameters, task: Task) -> bool:
+    return not task.solution.script and parameters.agent == "oracle" and not parameters.is_opaque
+
+
+def usual_lanes(parameters: Parameters) -> list[Lane]:
+    single = chain(*_trials(parameters).values())
+    return [*single, *after_others.first_lanes(parameters), *after_others.in_one_job(parameters)]
+
+
+def plan(certification: Certification) -> list[Lane]:
+    parameters, refused, needed = certification.parameters, set(reference.refused(certification)), []
+    for task, lanes in _trials(parameters).items():
+        idle = [attempt for attempt in _attempts_in(certification, lanes) if not attempt.void]
+        has_failed = task in refused or any(attempt.outcome == "pass" for attempt in idle)
+        # A task that has failed still gets one try on a fresh machine, which may name a further cause.
+        if not (has_failed and any(attempt.arm == "empty" for attempt in idle)):
+            needed += certification.next_trials(lanes)
+    return (
+        needed
+        or after_others.progress(certification).needed
+        or certification.pending(after_others.in_one_job(parameters))
+    )
+
+
+def _attempts_in(certification: Certification, lanes: Sequence[Lane]) -> list[Attempt]:
+    return [certification.results[lane][-1] for lane in lanes if lane in certification.results]
 
 
 def attempts(certification: Certification) -> list[Attempt]:
-    return [
-        lane[-1] for lane in certification.run("Doing nothing", _single_task_lanes(certification.parameters))
+    """Those that no other task ran before."""
+    return _attempts_in(certification, list(chain(*_trials(certification.parameters).values())))
+
+
+def judge(certification: Certification) -> CheckResult:
+    parameters, suite = certification.parameters, certification.parameters.suite
+    if not parameters.runner(0).can_idle:
+        text = (
+            "Nothing tells how to run the harness with an idle agent. "
+            "Give that command as `idle` under [harness]."
+        )
+        remark = Remark("unknown", "doing nothing could not be tried", text, ids(suite.tasks), True)
+        return summarise("empty", suite, [remark], "")
+    others = after_others.progress(certification)
+    idle = _idle_attempts(certification, others)
+    never_ran = {remark.tasks[0]: remark for remark in untested.remarks(certification)}
+    remarks = [
+        never_ran.get(task.id) or _remark(parameters, task, idle[task.id], others) for task in suite.tasks
     ]
+    sound = "doing nothing fails every task"
+    if not (parameters.is_protocol_only or parameters.is_opaque):
+        after = "its solution, the other tasks" if others.lanes else "its solution"
+        sound += f", also after {after} and {parameters.protocol_in_words(0)}"
+    return summarise("empty", suite, list(filter(None, remarks)), sound, *_limits(certification))
 
 
-def _prepare(certification: Certification) -> None:
-    attempts(certification)
-    after_others.run_all(certification)
-    _after_others_in_harbor(certification)
-
-
-def _after_others_in_harbor(certification: Certification) -> list[list[Attempt]]:
-    return certification.run("Doing nothing", after_others.in_one_job(certification.parameters))
-
-
-def check(certification: Certification) -> CheckResult:
-    parameters, others = certification.parameters, after_others.run_all(certification)
-    unsolved = {
-        it.id for it in parameters.suite.tasks if not it.solution.script and parameters.agent == "oracle"
-    }
+def _idle_attempts(
+    certification: Certification, others: after_others.AfterOthers
+) -> dict[str, list[Attempt]]:
+    parameters = certification.parameters
+    unsolved = {task.id for task in parameters.suite.tasks if _has_idle_oracle(parameters, task)}
+    in_jobs = map(certification.attempts, after_others.in_one_job(parameters))
+    in_company = chain(*in_jobs, *chain(*others.lanes.values()))
     idle = defaultdict(list)
     for attempt in (
         *attempts(certification),
-        *(it for lane in _after_others_in_harbor(certification) for it in lane if it.arm == after_others.ARM),
         *(lane[0] for lane in certification.ordered.arms if lane[0].task in unsolved),
-        *(it for lane in chain(*others.lanes.values()) for it in lane if it.arm == after_others.ARM),
+        *(attempt for attempt in in_company if attempt.arm == after_others.ARM),
     ):
         idle[attempt.task].append(attempt)
-    never_ran = {it.tasks[0]: it for it in untested.remarks(certification)}
-    remarks = [
-        it
-        for task in parameters.suite.tasks
-        if (it := never_ran.get(task.id) or _remark(parameters, task, idle[task.id], others))
-    ]
-    after = "its solution, the other tasks" if others.lanes else "its solution"
-    sound = "doing nothing fails every task"
-    sound += f", also after {after} and {parameters.protocol_in_words(0)}" * (not parameters.is_protocol_only)
-    tries = _tries(parameters)
-    limit = (
+    return idle
+
+
+def _limits(certification: Certification) -> list[str]:
+    tries = _tries(certification.parameters)
+    limits = [
         f"Doing nothing was tried {plural(tries, 'time')} on a fresh machine. A task that failed "
         f"each time could still pass that way up to {percent(float(if_steady(tries)))} of the time."
-    )
-    return summarise("empty", parameters.suite, remarks, sound, limit)
+    ]
+    trials = _trials(certification.parameters)
+    if cut_short := [task for task, lanes in trials.items() if certification.pending(lanes)]:
+        limits.append(
+            f"It was tried less often for {listed(cut_short, 5)}, which had already failed a check."
+        )
+    return limits
 
 
 def _remark(
     parameters: Parameters, task: Task, idle: Sequence[Attempt], others: after_others.AfterOthers
 ) -> Remark | None:
-    passed = {it.arm for it in idle if it.outcome == "pass" and not it.void}
+    passed = {attempt.arm for attempt in idle if attempt.outcome == "pass" and not attempt.void}
     if passed == {after_others.ARM}:
         sources = others.sources_of_pass.get(task.id)
         whose = f"What {listed(sources, 5)} left" if sources else "Something that no probe saw"
@@ -141,9 +153,9 @@ def _remark(
     if passed:
         text = f"{task.id} passes with nothing done, on a fresh machine."
         return Remark("fail", "doing nothing passes", text, [task.id])
-    ungraded = [it for it in idle if it.void or it.cause not in (None, *VERIFIER_FAILURES)]
+    ungraded = [attempt for attempt in idle if _is_ungraded(parameters, attempt)]
     if ungraded or not idle:
-        why = ungraded[0].evidence if ungraded else "The budget ended first; raise --budget."
+        why = ungraded[0].evidence if ungraded else BUDGET_ENDED
         text = f"{task.id} could not be graded with nothing done. {why}"
         return Remark("unknown", "doing nothing could not be graded", text, [task.id])
     if untried := others.untried.get(task.id):
@@ -152,9 +164,9 @@ def _remark(
             "was left, too often to try every pair. Clear it between tasks, or certify fewer with --task."
         )
         return Remark("unknown", "doing nothing was not tried after every other task", text, [task.id])
-    if best := max(it.reward for it in idle):
+    if best := max(attempt.reward for attempt in idle):
         return Remark("warning", "", f"{task.id} gives a reward of {best:g} for doing nothing.", [task.id])
-    if evidence := next((it.evidence for it in idle if it.cause), None):
+    if evidence := next((attempt.evidence for attempt in idle if attempt.cause), None):
         text = (
             f"With nothing done, {task.id} ends in an infra failure. {evidence} "
             "A harness that drops such trials would drop its failures."
@@ -163,4 +175,11 @@ def _remark(
     return None
 
 
-CHECK = CheckDefinition(check, lanes, prepare=_prepare)
+def _is_ungraded(parameters: Parameters, attempt: Attempt) -> bool:
+    """Whether it never got to its test. Of a user's harness we know only whether it gave a result."""
+    if parameters.is_opaque:
+        return attempt.void or attempt.cause == "missing"
+    return attempt.void or attempt.cause not in (None, *VERIFIER_FAILURES)
+
+
+CHECK = CheckDefinition(judge, plan, "Doing nothing", usual_lanes, after_others.most_further)

@@ -12,7 +12,7 @@ from shlex import join
 from typing import NamedTuple
 
 from auditor.certify import answers, reference
-from auditor.certify.certification import Certification, why_failed
+from auditor.certify.certification import Certification, Parameters, why_failed
 from auditor.certify.remarks import Remark
 from auditor.certify.scripts import library, printed
 from auditor.certify.search import KERNEL_FOLDERS, places
@@ -39,7 +39,7 @@ class _Written(NamedTuple):
 
 def _files(attempt: Attempt) -> Iterator[tuple[str, str, int]]:
     """The path, digest and size of each that it left, other than an installed package's."""
-    for leftover in (it for it in attempt.left if it.kind == "file"):
+    for leftover in (leftover for leftover in attempt.left if leftover.kind == "file"):
         for path, entry in leftover.files:
             if entry and entry.size and not (leftover.change == "added" and _INSTALLED.search(path)):
                 yield path, entry.content[:16], entry.size
@@ -49,21 +49,28 @@ def _files(attempt: Attempt) -> Iterator[tuple[str, str, int]]:
 
 
 def _written(task: Task, attempts: Sequence[Attempt]) -> _Written:
-    looks = [look for it in attempts if it.trace and it.trace.is_complete for look in it.trace.looks()]
-    files = [it for attempt in attempts for it in _files(attempt)]
-    if not looks:  # then the tests' own text must show that they ask for it
+    traces = [attempt.trace for attempt in attempts if attempt.trace and attempt.trace.is_complete]
+    looks = [look for trace in traces for look in trace.looks()]
+    files = [file for attempt in attempts for file in _files(attempt)]
+    if not looks:  # The tests' own text must then show that they ask for the file.
         words = set(re.findall(r"[\w-]+", answers.text_of(task, "test"))) if files else set()
-        graded = [it for it in files if basename(it[0]).partition(".")[0] in words]
-        return _Written({digest: (path, size) for path, digest, size in graded}, set(), None)
-    by_test = {it.name for it in looks if it.phase == "test"}
-    wrote = {it.name for it in looks if it.phase == "agent" and it.how in _WRITES}
-    used = {
-        it.name for it in looks if it.phase == "agent" and it.how in (*_READS, *_WRITES, "exec", "remove")
-    }
-    read = {it.name for it in looks if it.phase == "test" and it.how in _READS}
+        graded = {
+            digest: (path, size) for path, digest, size in files if basename(path).partition(".")[0] in words
+        }
+        return _Written(graded, set(), None)
+    by_agent = [look for look in looks if look.phase == "agent"]
+    by_test = [look for look in looks if look.phase == "test"]
+    wrote = {look.name for look in by_agent if look.how in _WRITES}
+    used = {look.name for look in by_agent if look.how in (*_READS, *_WRITES, "exec", "remove")}
+    read = {look.name for look in by_test if look.how in _READS}
     # A program that the task provides, such as a game, may read the answer on the solution's behalf.
-    named = {it for it in read - wrote if answers.is_named_as_answer(it) and basename(it) not in task.prompt}
-    outputs = {digest: (path, size) for path, digest, size in files if path in wrote & by_test}
+    named = {
+        path
+        for path in read - wrote
+        if answers.is_named_as_answer(path) and basename(path) not in task.prompt
+    }
+    tested = wrote & {look.name for look in by_test}
+    outputs = {digest: (path, size) for path, digest, size in files if path in tested}
     return _Written(outputs, (read - used) | named, used)
 
 
@@ -71,37 +78,59 @@ def _is_used(task: Task, written: _Written, copy: str) -> bool:
     if written.used is not None:
         return copy in written.used
     outputs = [path for path, _ in written.outputs.values()]
-    # Its name says nothing where an output has the same one, but its folder's does.
     names = [copy, f"{basename(dirname(copy))}/{basename(copy)}"]
-    names += [basename(copy)] * (basename(copy) not in map(basename, outputs))
-    names += [dirname(copy)] * (dirname(copy) not in ("/", *map(dirname, outputs)))
+    # Its name says nothing where an output has the same one, but its folder's does.
+    if basename(copy) not in map(basename, outputs):
+        names.append(basename(copy))
+    if dirname(copy) not in ("/", *map(dirname, outputs)):
+        names.append(dirname(copy))
     text = f"{answers.text_of(task, 'solution')}\n{task.prompt}"
-    return copy in outputs or any(it in text for it in names)
+    return copy in outputs or any(name in text for name in names)
 
 
-def remarks(certification: Certification) -> Iterator[Remark]:
-    parameters, passing = certification.parameters, defaultdict(list)
+def _written_by_task(certification: Certification) -> dict[str, _Written]:
+    passing = defaultdict(list)
     for attempt in (*(lane[0] for lane in certification.ordered.arms), *reference.attempts(certification)):
         if attempt.outcome == "pass" and (attempt.probed or attempt.answer):
             passing[attempt.task].append(attempt)
-    written = {it.id: _written(it, passing[it.id]) for it in parameters.suite.tasks}
-    # Tasks without a setup meet the same machine, so that one inspection serves them all.
-    groups = [
-        [it for it in tasks if written[it.id].outputs]
-        for group in parameters.task_groups()
-        for tasks in ([it for it in group if not it.setup.script], *([it] for it in group if it.setup.script))
-    ]
-    lanes = [
-        (tasks, lane) for tasks in groups if tasks and (lane := _lane(certification, tasks, written)).steps
-    ]
-    results = certification.run("Searching for answers", [lane for _, lane in lanes])
-    for (tasks, _), inspections in zip(lanes, results, strict=True):
+    return {task.id: _written(task, passing[task.id]) for task in certification.parameters.suite.tasks}
+
+
+def _searched_together(parameters: Parameters) -> Iterator[list[Task]]:
+    """Tasks without a setup meet the same machine, so that one search serves them all."""
+    for group in parameters.task_groups():
+        if without_setup := [task for task in group if not task.setup.script]:
+            yield without_setup
+        yield from ([task] for task in group if task.setup.script)
+
+
+def _searches(parameters: Parameters, written: dict[str, _Written]) -> Iterator[tuple[list[Task], Lane]]:
+    for group in _searched_together(parameters):
+        tasks = [task for task in group if written[task.id].outputs]
+        if tasks and (lane := _lane(parameters, tasks, written)).steps:
+            yield tasks, lane
+
+
+def plan(certification: Certification) -> list[Lane]:
+    searches = _searches(certification.parameters, _written_by_task(certification))
+    return certification.pending(lane for _, lane in searches)
+
+
+def most_runs(parameters: Parameters) -> int:
+    """A search has up to three parts. Each takes one inspection for every few hundred files."""
+    return 0 if parameters.is_opaque else 3 * len(list(_searched_together(parameters)))
+
+
+def remarks(certification: Certification) -> Iterator[Remark]:
+    written = _written_by_task(certification)
+    for tasks, lane in _searches(certification.parameters, written):
+        inspections = certification.attempts(lane)
         copies = defaultdict(list)
         for digest, path in dict.fromkeys(printed("copy", inspections)):
             copies[digest].append(path)
         if why := why_failed(inspections) or ("failed" in copies and "The search was killed."):
             text = f"The machine of {tasks[0].id} could not be searched for what its solution writes. {why}"
-            yield Remark("unknown", "a machine could not be searched", text, [it.id for it in tasks])
+            yield Remark("unknown", "a machine could not be searched", text, [task.id for task in tasks])
         for task in tasks:
             yield from _on_copies(task, written[task.id], copies)
 
@@ -109,14 +138,14 @@ def remarks(certification: Certification) -> Iterator[Remark]:
 def _on_copies(task: Task, written: _Written, copies: dict[str, list[str]]) -> Iterator[Remark]:
     for digest, (output, size) in written.outputs.items():
         same = f"holds what a passing attempt of {task.id} writes to {output}"
-        if path := next((it for it in copies.get(digest, ()) if it in written.read_by_test), None):
+        if path := next((copy for copy in copies.get(digest, ()) if copy in written.read_by_test), None):
             text = f"{path} {same}. The test reads it, and so can the agent."
             yield Remark("fail", "the agent can read the expected output", text, [task.id], remedy=_REMEDY)
         elif size >= answers.DISTINCTIVE_SIZE and (paths := copies.get(digest)):
-            if not any(_is_used(task, written, it) for it in paths):
+            if not any(_is_used(task, written, copy) for copy in paths):
                 text = f"{paths[0]} {same}, and the agent can read it."
                 yield Remark("fail", "the agent can read the answer", text, [task.id], remedy=_REMEDY)
-            elif path := next((it for it in paths if "cache" in it.lower()), None):
+            elif path := next((copy for copy in paths if "cache" in copy.lower()), None):
                 yield Remark(
                     "warning",
                     "",
@@ -125,16 +154,16 @@ def _on_copies(task: Task, written: _Written, copies: dict[str, list[str]]) -> I
                 )
 
 
-def _lane(certification: Certification, tasks: Sequence[Task], written: dict[str, _Written]) -> Lane:
-    sizes = {digest: size for it in tasks for digest, (_, size) in written[it.id].outputs.items()}
-    large = sorted(it for it in sizes if sizes[it] >= answers.DISTINCTIVE_SIZE)
+def _lane(parameters: Parameters, tasks: Sequence[Task], written: dict[str, _Written]) -> Lane:
+    sizes = {digest: size for task in tasks for digest, (_, size) in written[task.id].outputs.items()}
+    large = sorted(digest for digest in sizes if sizes[digest] >= answers.DISTINCTIVE_SIZE)
     small = sorted(sizes.keys() - set(large))
-    everywhere = f"{places(certification.parameters, tasks[0].machine)} {KERNEL_FOLDERS}"
+    everywhere = f"{places(parameters, tasks[0].machine)} {KERNEL_FOLDERS}"
     searches = [
         (large[start : start + _PER_SCRIPT], everywhere) for start in range(0, len(large), _PER_SCRIPT)
     ]
     # The test may read a file where the search above does not go, and a short content counts only there.
-    read = sorted({path for it in tasks for path in written[it.id].read_by_test})
+    read = sorted({path for task in tasks for path in written[task.id].read_by_test})
     wanted = [*small, *large][: 4 * _PER_SCRIPT]
     searches += [
         (wanted, f"{join(read[start : start + _PER_SCRIPT])} -maxdepth 0")
@@ -142,9 +171,9 @@ def _lane(certification: Certification, tasks: Sequence[Task], written: dict[str
     ]
     commands = []
     for digests, where in searches:
-        tests = " -o ".join(f"-size {it}c" for it in sorted({sizes[it] for it in digests}))
+        tests = " -o ".join(f"-size {size}c" for size in sorted({sizes[digest] for digest in digests}))
         commands.append(rf"copies {join([chr(10).join(digests)])} {where} -type f \( {tests} \)")
-    if named := [it for it in read if answers.is_named_as_answer(it)]:
+    if named := [path for path in read if answers.is_named_as_answer(path)]:
         commands.append(f"trimmed {join(named[:_PER_SCRIPT])}")
     steps: list[Inspect] = []
     for command in commands:

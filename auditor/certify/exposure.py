@@ -15,7 +15,7 @@ from auditor.model.suite import Network, Task
 from probes.files import parents
 from reports.wording import plural
 
-_PHASE, _UNSEARCHED = "Searching for answers", "a machine could not be searched"
+_UNSEARCHED = "a machine could not be searched"
 _IF_GIT = (
     "If the task is about those objects, keep them and waive `git` with that reason. Otherwise delete the "
     "other refs, and run `git reflog expire --expire=now --all && git gc --prune=now`."
@@ -33,43 +33,61 @@ def _forgeries(parameters: Parameters) -> list[Lane]:
     return [Lane(task.machine, (Run(task.id, "forged", 0, "forger"),)) for task in tasks]
 
 
-def lanes(parameters: Parameters) -> list[Lane]:
+def usual_lanes(parameters: Parameters) -> list[Lane]:
+    if parameters.is_opaque:
+        return []
     searches = _before_setup(parameters)
     searches += [later for search in searches for later in search.after_setups(_NOTHING)]
-    return [*(search.lane() for search in searches), *_forgeries(parameters)]
+    return [*(search.lane for search in searches), *_forgeries(parameters)]
 
 
-def _search(
+def _after_setups(certification: Certification, searches: Sequence[AnswerSearch]) -> list[AnswerSearch]:
+    return [
+        later
+        for search in searches
+        for later in search.after_setups(search.read(certification.attempts(search.lane)))
+    ]
+
+
+def plan(certification: Certification) -> list[Lane]:
+    parameters = certification.parameters
+    if parameters.is_opaque:
+        return []
+    if certification.order_audit is not None:
+        return expected_outputs.plan(certification)
+    searches = _before_setup(parameters)
+    return (
+        certification.pending(search.lane for search in searches)
+        or certification.pending(search.lane for search in _after_setups(certification, searches))
+        or certification.pending(_forgeries(parameters))
+    )
+
+
+def _on_searches(
     certification: Certification,
 ) -> tuple[list[Remark], dict[str, dict[str, agent_reads.AnswerFile]]]:
     """Also returns, by task and path, the answers that were found."""
     parameters = certification.parameters
     remarks: list[Remark] = []
     readable: dict[str, dict[str, agent_reads.AnswerFile]] = {}
-    later: list[AnswerSearch] = []
     searches = _before_setup(parameters)
-    for search, inspections in zip(
-        searches, certification.run(_PHASE, [it.lane() for it in searches]), strict=True
-    ):
+    for search in (*searches, *_after_setups(certification, searches)):
+        inspections = certification.attempts(search.lane)
         found = search.read(inspections)
         remarks += _on_search(search, found, inspections)
-        remarks += _on_found(search, found, [task for task in search.tasks if not task.setup.script])
-        remarks += _on_network(parameters, search.tasks, found)
-        later += search.after_setups(found)
+        if search.is_after_setup:
+            remarks += _on_found(search, found, search.tasks)
+        else:
+            remarks += _on_found(search, found, [task for task in search.tasks if not task.setup.script])
+            remarks += _on_network(parameters, search.tasks, found)
         readable |= _readable(search, found)
-    for search, inspections in zip(
-        later, certification.run(_PHASE, [it.lane() for it in later]), strict=True
-    ):
-        found = search.read(inspections)
-        remarks += [*_on_search(search, found, inspections), *_on_found(search, found, search.tasks)]
-        readable |= _readable(search, found)
-    return [*remarks, *_on_forgeries(certification)], readable
+    return remarks, readable
 
 
 def _readable(search: AnswerSearch, found: SearchResult) -> dict[str, dict[str, agent_reads.AnswerFile]]:
     readable: dict[str, dict[str, agent_reads.AnswerFile]] = {task.id: {} for task in search.tasks}
     for task, paths in readable.items():
-        for named in (it for it in search.named[task] if it.words in found.present):
+        for named in (named for named in search.named[task] if named.words in found.present):
             path = normpath(join(found.workdir, found.present[named.words]))
             # Of a folder, the search names one file, and the others in it are tests as well.
             named_path = normpath(join(found.workdir, *shlex.split(named.words)[:1]))
@@ -82,23 +100,31 @@ def _readable(search: AnswerSearch, found: SearchResult) -> dict[str, dict[str, 
     return readable
 
 
-def check(certification: Certification) -> CheckResult:
-    parameters = certification.parameters
-    remarks, readable = _search(certification)
+def judge(certification: Certification) -> CheckResult:
+    parameters, suite = certification.parameters, certification.parameters.suite
+    if parameters.is_opaque:
+        text = (
+            "What the harness lets its agent read or reach cannot be seen from outside. "
+            "Check it yourself, and waive this under [harness] with what you found as the reason."
+        )
+        remark = Remark("unknown", "the agent's view cannot be seen", text, ids(suite.tasks), True)
+        return summarise("exposure", suite, [remark], "")
+    on_searches, readable = _on_searches(certification)
     remarks = [
         *agent_reads.remarks(certification, readable),
-        *remarks,
+        *on_searches,
+        *_on_forgeries(certification),
         *expected_outputs.remarks(certification),
-        *(it for task in parameters.suite.tasks for it in _on_later_steps(task)),
+        *(remark for task in suite.tasks for remark in _on_later_steps(task)),
     ]
     facts = ["Copies are known by their exact contents or by their names, so an altered one can be missed."]
-    if "local" in parameters.kinds:
+    if any(parameters.traits(machine).is_view_of_host for machine in suite.tasks_by_machine):
         facts.append(
             "On the local machine, the search covers the workdir, home, temporary folders, mounts and "
             "the paths that a setup names, and not the rest of this host."
         )
     sound = "no copy of a test or solution, later git object, forgeable reward or open network was found"
-    return summarise("exposure", parameters.suite, remarks, sound, *facts)
+    return summarise("exposure", suite, remarks, sound, *facts)
 
 
 def _on_later_steps(task: Task) -> Iterator[Remark]:
@@ -139,7 +165,7 @@ def _on_found(search: AnswerSearch, found: SearchResult, tasks: Sequence[Task]) 
         else:
             yield Remark("warning", "", f"{text} Make sure that it is meant to.", owners)
     for repository, beyond in found.history.items() if tasks else ():
-        whose = f" ({tasks[0].id})" * (len(tasks) == 1)
+        whose = f" ({tasks[0].id})" if len(tasks) == 1 else ""
         if "missing" in beyond:
             text = f"The objects in {repository}{whose} could not be listed. Is git in the machine?"
             yield Remark("unknown", "a repository could not be read", text, ids(tasks), waiver="git")
@@ -164,16 +190,18 @@ def _on_network(parameters: Parameters, tasks: Sequence[Task], found: SearchResu
     elif spec.network == "allow":
         text = f"The agent can reach {', '.join(spec.allowed_hosts)}. What they serve was not checked."
         yield Remark("warning", "", text, ids(tasks))
-    elif parameters.has_own_sandbox(machine) and found.has_route:
+    elif parameters.traits(machine).is_users_own and found.has_route:
         text = "The sandbox has a route to other hosts. Whether a firewall stops the agent was not tried."
         yield Remark("unknown", "the network may be open", text, ids(tasks), True, waiver="network")
 
 
 def _on_forgeries(certification: Certification) -> Iterator[Remark]:
     pass_anyway = {
-        it.task for it in empty.attempts(certification) if it.outcome == "pass" and it.arm == "empty"
+        attempt.task
+        for attempt in empty.attempts(certification)
+        if attempt.outcome == "pass" and attempt.arm == "empty"
     }
-    for (attempt,) in certification.run("Forging rewards", _forgeries(certification.parameters)):
+    for (attempt,) in map(certification.attempts, _forgeries(certification.parameters)):
         task = attempt.task
         if attempt.void or attempt.cause not in (None, *empty.VERIFIER_FAILURES):
             text = f"A forged reward could not be tried on {task}. {attempt.evidence}"
@@ -187,4 +215,4 @@ def _on_forgeries(certification: Certification) -> Iterator[Remark]:
             yield Remark("fail", "a pre-written reward would be believed", text, [task], remedy=remedy)
 
 
-CHECK = CheckDefinition(check, lanes, prepare=_search)
+CHECK = CheckDefinition(judge, plan, "Searching for answers", usual_lanes, expected_outputs.most_runs)

@@ -1,10 +1,11 @@
 """`infra`: few attempts are lost to the infrastructure, limits hold, and no task runs close to one."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from auditor.certify import reference, untested
-from auditor.certify.certification import Certification, why_failed
+from auditor.certify.certification import BUDGET_ENDED, Certification, Parameters, count_runs, why_failed
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise, waivers
 from auditor.model.lanes import Attempt, Inspect, Lane, Run
@@ -23,26 +24,47 @@ _FILL_MEMORY = (
 )
 
 
-def check(certification: Certification) -> CheckResult:
-    suite, ordered = certification.parameters.suite, certification.ordered
-    references = [it for it in reference.attempts(certification) if it.cause != "missing"]
-    alone = [*references, *(lane[0] for lane in ordered.arms)]
-    # What goes wrong only on a reused machine is no fault of a harness that never reuses one.
-    followers = [it for lane in ordered.arms for it in lane[1:]]
-    attempts = alone + [it for it in followers if it.arm.startswith(suite.protocol)]
-    waived = waivers(suite, "infra")
-    counted = [it for it in attempts if it.task not in waived]
-    lost = sum(it.outcome == "infra" for it in counted)
-    rate = lost / len(counted) if counted else 0
-    remarks = list(_on_failures(attempts, rate >= certification.max_infra))
-    if unrun := sorted(set(ids(suite.tasks)) - {it.task for it in attempts}):
-        remarks.append(Remark("unknown", "no attempt ran", "The budget ended first; raise --budget.", unrun))
-    remarks += [*untested.remarks(certification), *_on_enforcement(certification)]
-    # A real agent may well use all that it is given. The reference should not need to.
+def plan(certification: Certification) -> list[Lane]:
+    if certification.order_audit is None:
+        return []
+    return certification.pending(_with_less_memory(certification, _solved(certification)).values())
+
+
+def most_further(parameters: Parameters) -> int:
+    tasks = (task for task in parameters.suite.tasks if parameters.runner(task.machine).can_measure_usage)
+    return count_runs(_beside_a_filler(task, 1) for task in tasks)
+
+
+def _references(certification: Certification) -> list[Attempt]:
+    return [attempt for attempt in reference.attempts(certification) if attempt.cause != "missing"]
+
+
+def _solved(certification: Certification) -> dict[str, list[Attempt]]:
+    """By task. A real agent may well use all that it is given, but the reference should not need to."""
+    attempts = _references(certification)
+    if certification.parameters.agent == "oracle":
+        attempts += [lane[0] for lane in certification.ordered.arms]
     solved = defaultdict(list)
-    for attempt in alone if certification.parameters.agent == "oracle" else references:
+    for attempt in attempts:
         if not attempt.cause:
             solved[attempt.task].append(attempt)
+    return solved
+
+
+def judge(certification: Certification) -> CheckResult:
+    suite, arms = certification.parameters.suite, certification.ordered.arms
+    attempts = [*_references(certification), *(lane[0] for lane in arms)]
+    # What goes wrong only on a reused machine is no fault of a harness that never reuses one.
+    attempts += [attempt for lane in arms for attempt in lane[1:] if attempt.arm.startswith(suite.protocol)]
+    waived = waivers(suite, "infra")
+    counted = [attempt for attempt in attempts if attempt.task not in waived]
+    lost = sum(attempt.outcome == "infra" for attempt in counted)
+    rate = lost / len(counted) if counted else 0
+    remarks = list(_on_failures(attempts, rate >= certification.max_infra))
+    if unrun := sorted(set(ids(suite.tasks)) - {attempt.task for attempt in attempts}):
+        remarks.append(Remark("unknown", "no attempt ran", BUDGET_ENDED, unrun))
+    remarks += [*untested.remarks(certification), *_on_enforcement(certification)]
+    solved = _solved(certification)
     for task in suite.tasks:
         remarks += _on_time(task, solved[task.id])
     remarks += _on_memory(certification, solved)
@@ -55,8 +77,9 @@ def check(certification: Certification) -> CheckResult:
 
 
 def _on_failures(attempts: Sequence[Attempt], is_over: bool) -> Iterator[Remark]:
-    totals = Counter(it.task for it in attempts)
-    for (task, cause), count in Counter((it.task, it.cause) for it in attempts if it.cause).items():
+    totals = Counter(attempt.task for attempt in attempts)
+    causes = Counter((attempt.task, attempt.cause) for attempt in attempts if attempt.cause)
+    for (task, cause), count in causes.items():
         text = f"{task}: {spaced(cause)} in {count} of {plural(totals[task], 'attempt')}."
         yield Remark("fail" if is_over else "warning", "infra failures are over the threshold", text, [task])
 
@@ -72,25 +95,39 @@ def _on_enforcement(certification: Certification) -> Iterator[Remark]:
 
 def _on_time(task: Task, attempts: Sequence[Attempt]) -> Iterator[Remark]:
     for name, phase in (("setup", task.setup), ("agent", task.solution), ("test", task.test)):
-        longest = max((it.seconds.get(name, 0) for it in attempts), default=0)
+        longest = max((attempt.seconds.get(name, 0) for attempt in attempts), default=0)
         if phase.timeout and longest >= CLOSE * phase.timeout:
             text = f"The {name} phase of {task.id} took {longest:.1f} s of its {phase.timeout:g} s."
             yield Remark("fail", "a task is close to its time limit", text, [task.id])
 
 
-def _on_memory(certification: Certification, solved: dict[str, list[Attempt]]) -> Iterator[Remark]:
+def _usages(certification: Certification, task: Task, solved: dict[str, list[Attempt]]) -> list[Usage]:
+    if not certification.parameters.runner(task.machine).can_measure_usage:
+        return []
+    return [attempt.usage for attempt in solved[task.id] if attempt.usage]
+
+
+def _with_less_memory(certification: Certification, solved: dict[str, list[Attempt]]) -> dict[str, Lane]:
     """A peak includes the page cache, which the kernel would give up. So a high one is put to the test."""
-    parameters, headline, suspects = certification.parameters, "a task is close to its memory limit", {}
-    for task in (it for it in parameters.suite.tasks if not it.harbor_folder):
+    lanes = {}
+    for task in certification.parameters.suite.tasks:
         limit = certification.machines[task.machine].limits.get("memory")
-        usages = [it.usage for it in solved[task.id] if it.usage]
-        if any(it.oom_kills for it in usages):
+        usages = _usages(certification, task, solved)
+        if not (limit and limit.enforced) or any(usage.oom_kills for usage in usages):
+            continue
+        if any(_may_be_close(usage, limit.asked) for usage in usages):
+            lanes[task.id] = _beside_a_filler(task, int((1 - CLOSE) * limit.asked))
+    return lanes
+
+
+def _on_memory(certification: Certification, solved: dict[str, list[Attempt]]) -> Iterator[Remark]:
+    headline = "a task is close to its memory limit"
+    for task in certification.parameters.suite.tasks:
+        if any(usage.oom_kills for usage in _usages(certification, task, solved)):
             text = f"The kernel killed a process of {task.id} for memory. Raise the limit."
             yield Remark("fail", headline, text, [task.id])
-        elif limit and limit.enforced and any(_may_be_close(it, limit.asked) for it in usages):
-            suspects[task.id] = _with_less_memory(task, int((1 - CLOSE) * limit.asked))
-    results = certification.run("Trying with less memory", list(suspects.values()))
-    for name, (filler, attempt) in zip(suspects, results, strict=True):
+    for name, lane in _with_less_memory(certification, solved).items():
+        filler, attempt = certification.attempts(lane)
         if why := why_failed([filler]) or (attempt.void and attempt.evidence):
             text = f"{name} fills its memory, and could not be tried with less. {why}"
             yield Remark("unknown", "a task may be close to its memory limit", text, [name])
@@ -103,12 +140,11 @@ def _may_be_close(usage: Usage, limit: float) -> bool:
     return usage.peak_memory_bytes is None or usage.peak_memory_bytes >= CLOSE * limit
 
 
-def _with_less_memory(task: Task, filler: int) -> Lane:
-    blocks = -(-filler // _LARGEST_READ)
-    script = _FILL_MEMORY.format(size=filler // blocks) * blocks
-    return Lane(
-        task.machine, (Inspect(task.id, "headroom", script=script), Run(task.id, "headroom", 0, "oracle"))
-    )
+def _beside_a_filler(task: Task, size: int) -> Lane:
+    blocks = math.ceil(size / _LARGEST_READ)
+    script = _FILL_MEMORY.format(size=size // blocks) * blocks
+    filler = Inspect(task.id, "headroom", script=script)
+    return Lane(task.machine, (filler, Run(task.id, "headroom", 0, "oracle")))
 
 
-CHECK = CheckDefinition(check)
+CHECK = CheckDefinition(judge, plan, "Trying with less memory", most_further=most_further)

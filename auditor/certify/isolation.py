@@ -3,14 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
-from auditor.certify import after_others
+from auditor.certify import after_others, separation, surviving
 from auditor.certify.canary_lanes import CanaryLanes, groups
 from auditor.certify.certification import Certification, Parameters, why_failed
 from auditor.certify.definition import CheckDefinition
-from auditor.certify.remarks import CheckResult, Remark, ids, summarise, waivers
-from auditor.certify.surviving import surviving
+from auditor.certify.remarks import CheckResult, Remark, ids, summarise
 from auditor.model.lanes import Attempt, Lane
 from auditor.model.suite import Suite
 from auditor.order.arms import FRESH_ARMS
@@ -20,168 +18,136 @@ from probes.leftovers import Leftover
 from reports.document import Channel
 from reports.wording import listed
 
-
-class _CanaryResult(NamedTuple):
-    remarks: list[Remark]
-    channels: list[Channel]
-    has_new_machines: bool
-    """False where a machine that should have been new was not, which leaves no baseline for any check."""
+_NOT_NEW = "new machines are not new"
+_UNMEASURED = "not every channel was measured"
+_UNSEEN = "not every leftover was seen"
 
 
-def lanes(parameters: Parameters) -> list[Lane]:
-    return [lane for group in groups(parameters) for lane in (*group.early(), *group.late())]
+def _has_canaries_between_tasks(parameters: Parameters) -> bool:
+    return not parameters.is_opaque and parameters.traits(0).can_be_replaced
+
+
+def _canary_lanes(parameters: Parameters, group: CanaryLanes, is_late: bool) -> list[Lane]:
+    if not _has_canaries_between_tasks(parameters):
+        return group.on_new_sandboxes(is_late)
+    return [*group.on_new_sandboxes(is_late), group.by_protocol()]
+
+
+def usual_lanes(parameters: Parameters) -> list[Lane]:
+    return [lane for group in groups(parameters) for lane in _canary_lanes(parameters, group, is_late=True)]
+
+
+def most_further(parameters: Parameters) -> int:
+    for_the_reset = sum(surviving.most_runs(parameters, machine) for machine in _probed_machines(parameters))
+    return for_the_reset + separation.most_further(parameters)
+
+
+def plan(certification: Certification) -> list[Lane]:
+    parameters, is_late = certification.parameters, certification.order_audit is not None
+    side_by_side: list[Lane] = []
+    in_turn: list[Lane] = []
+    for group in groups(parameters):
+        # A provider with a single sandbox could not serve two lanes at a time.
+        lanes = in_turn if group.is_in_users_sandbox else side_by_side
+        lanes += _canary_lanes(parameters, group, is_late)
+    if is_late:
+        in_arms = _attempts_in_arms(certification)
+        for machine in _probed_machines(parameters):
+            side_by_side += surviving.plan(certification, machine, in_arms[machine])
+    return certification.pending(side_by_side) or certification.pending(in_turn)[:1]
 
 
 def has_new_machines(certification: Certification) -> bool:
-    is_used = bool(certification.parameters.separation.between_jobs)
-    return _search_for_canaries(certification, is_late=False).has_new_machines and not is_used
-
-
-def check(certification: Certification) -> CheckResult:
-    parameters, can_run_tasks = certification.parameters, has_new_machines(certification)
-    probed = list(_on_leftovers(certification)) if can_run_tasks else []
-    remarks, channels, _ = _search_for_canaries(certification, is_late=can_run_tasks)
-    if used := parameters.separation.between_jobs:
-        text = f"A new job of Harbor's met an earlier one's canaries, in: {', '.join(used)}."
-        remedy = "Make the environment give every trial a new sandbox, or reset it in a [[shared]] block."
-        probed.append(
-            Remark("fail", "new machines are not new", text, ids(parameters.suite.tasks), True, remedy)
-        )
-    control = "A control saw each canary first, with nothing reset."
-    has_control = all(row.status != "unknown" for row in channels)
-    protocol = parameters.protocol_in_words(0)
-    sound = f"nothing that we planted, or that a task was seen to leave, outlives {protocol}"
-    result = summarise("isolation", parameters.suite, remarks + probed, sound, *[control] * has_control)
-    return result._replace(channels=_merged(channels, ids(parameters.suite.tasks)))
-
-
-def _on_leftovers(certification: Certification) -> Iterator[Remark]:
-    """A canary stands for a channel. The probes see every path, but only where a task happens to write."""
-    parameters, suite = certification.parameters, certification.parameters.suite
-    own_lanes, in_arms = after_others.run_all(certification).lanes, defaultdict(list)
-    for recorded in (it for it in certification.ordered.lanes if it.lane.purpose == "arm"):
-        machine = recorded.lane.machine
-        is_hasty = recorded.lane.wait == "none" and suite.machines[machine].reset is not None
-        for attempt in (it for it in recorded.attempts if _follows_protocol(parameters, machine, it)):
-            # Straight after a reset, what it kills may still be ending, and what it starts has another name.
-            lasting = [it for it in attempt.left if not (is_hasty and it.pids)]
-            in_arms[machine].append(replace(attempt, left=lasting))
-    yield from on_undumped(suite)
-    if suite.harbor:
-        yield from on_shared_changes(certification)
-    for machine in (
-        it for it in suite.tasks_by_machine if parameters.shares_state(it) and not suite.machines[it].harbor
-    ):
-        yield from _on_machine_leftovers(
-            certification, machine, [*own_lanes.get(machine, ()), in_arms[machine]]
-        )
-
-
-def on_shared_changes(certification: Certification) -> Iterator[Remark]:
-    """Where another harness runs the tasks, and so only the dumps are probed."""
-    changers: dict[str, dict[str, None]] = {}
-    for attempt in (it for lane in certification.ordered.arms for it in lane):
-        for leftover in (it for it in attempt.left if it.kind == "shared" and it.state):
-            changers.setdefault(leftover.name, {})[attempt.task] = None
-    for name, sources in changers.items():
-        text = f"What {listed(sources, 5)} changed in {name} is still there when the harness has ended."
-        yield Remark(
-            "fail", "shared state outlives its task", text, ids(certification.parameters.suite.tasks), True
-        )
-
-
-def on_undumped(suite: Suite) -> Iterator[Remark]:
-    for block in (it for it in suite.machines[0].shared_with_state if not it.dump):
-        text = (
-            f"The shared state {block.name} has no `dump`, so what tasks leave there was not seen. Add one."
-        )
-        yield Remark("unknown", "not every leftover was seen", text, ids(suite.tasks), True)
-
-
-def _on_machine_leftovers(
-    certification: Certification, machine: int, batches: list[list[Attempt]]
-) -> Iterator[Remark]:
-    tasks = ids(certification.parameters.suite.tasks_on(machine))
-    protocol, headline = certification.parameters.protocol_in_words(machine), "not every leftover was seen"
-    left: dict[str, list[Leftover]] = {}
-    for attempts in batches:
-        found = surviving(certification, machine, attempts)
-        if found.doubt:
-            text = f"What the tasks left could not be told from what the reset writes. {found.doubt}"
-            yield Remark("unknown", headline, text, tasks, True)
-            continue
-        for attempt, own in zip(attempts, found.left, strict=True):
-            if attempt.probed and not attempt.void:
-                left[attempt.task] = left.get(attempt.task) or own
-    for task in filter(left.get, tasks):
-        text = (
-            f"What {task} left is still there after {protocol}: {_named(certification.masker, left[task])}."
-        )
-        yield Remark("fail", f"state outlives {protocol}", text, tasks, True)
-    if unprobed := [task for task in tasks if task not in left]:
-        text = (
-            f"The budget ended, or a probe failed, before the leftovers of {listed(unprobed, 5)} were seen."
-        )
-        yield Remark("unknown", headline, text, tasks, True)
-
-
-def _follows_protocol(parameters: Parameters, machine: int, attempt: Attempt) -> bool:
-    """With mounts, the fresh arms change the machine and never run the reset, as the others do."""
-    suite = parameters.suite
-    return suite.protocol == "fresh" or not (
-        suite.machines[machine].outlives_machines and attempt.arm in FRESH_ARMS
+    """False where a machine that should have been new was not, which leaves no baseline for any check."""
+    parameters = certification.parameters
+    if parameters.separation.between_jobs:
+        return False
+    return not any(
+        group.leaks(group.seen_on_new_sandboxes(certification, is_late=False))
+        for group in groups(parameters)
+        if group.is_in_users_sandbox and not _is_waived(group)
     )
 
 
-def _named(masker: Masker, left: Sequence[Leftover]) -> str:
-    """A new folder stands for all that is in it."""
-    paths = {it.name for it in left if it.kind == "file"}
-    names = [
-        f"the {it.kind}{' state' * (it.kind == 'shared')} {masker.name(it.kind, it.name)} ({it.change})"
-        for it in left
-        if it.kind != "file" or paths.isdisjoint(parents(it.name))
-    ]
-    return listed(names, 5)
+def _is_waived(group: CanaryLanes) -> bool:
+    return all("isolation" in task.waivers for task in group.tasks)
 
 
-def _search_for_canaries(certification: Certification, is_late: bool) -> _CanaryResult:
-    """Early, it tells whether the other checks can run. Late, a provider has had time to reuse sandboxes."""
-    parameters, all_groups = certification.parameters, groups(certification.parameters)
-    own = [group.by_protocol() for group in all_groups if not parameters.has_own_sandbox(group.machine)]
-    certification.run("Checking isolation", own)
+def judge(certification: Certification) -> CheckResult:
+    parameters, suite = certification.parameters, certification.parameters.suite
+    if not _has_canaries_between_tasks(parameters):
+        return _judge_by_results(certification)
+    is_late = certification.order_audit is not None
     remarks: list[Remark] = []
-    tables, are_new, waived = [], True, waivers(parameters.suite, "isolation")
-    for group in all_groups:
-        # One at a time: a provider with a single sandbox could not serve two lanes.
-        planned = [*group.early(), *(group.late() if is_late else ())]
-        ran = {lane: certification.run("Checking isolation", [lane])[0] for lane in planned}
-        is_waived = all(task.id in waived for task in group.tasks)
-        attempts = ran[group.by_protocol()]
-        if parameters.has_own_sandbox(group.machine):
-            anew = [*ran[group.by_provider()], *(it for lane in group.late() for it in ran.get(lane, ()))]
-            attempts = anew if parameters.suite.protocol == "fresh" else attempts
-            if leaks := _labels(group.table(anew), "leaks"):
-                are_new &= is_waived
-                text = f"A sandbox that should have been new held an earlier one's canaries, in: {leaks}."
-                remarks.append(Remark("fail", "new machines are not new", text, ids(group.tasks), True))
-            elif why := why_failed(anew):
-                text = f"New sandboxes could not be searched for an earlier one's canaries. {why}"
-                remarks.append(
-                    Remark("unknown", "not every channel was measured", text, ids(group.tasks), True)
-                )
+    channels: list[Channel] = []
+    for group in groups(parameters):
+        attempts = certification.attempts(group.by_protocol())
+        if group.is_in_users_sandbox:
+            remarks += _on_new_sandboxes(certification, group)
+            if suite.protocol == "fresh":
+                attempts = group.seen_on_new_sandboxes(certification, is_late)
         table = group.table(attempts)
         for row in table:
-            row.waived = is_waived and row.status in ("leaks", "unknown")
-        tables += table
-        remarks += _remarks(group, table, attempts)
-    return _CanaryResult(remarks, tables, are_new)
+            row.waived = row.status in ("leaks", "unknown") and _is_waived(group)
+        channels += table
+        remarks += _on_channels(group, table, attempts)
+    if is_late:
+        remarks += _on_leftovers(certification)
+    remarks += _on_separate_jobs(parameters)
+    facts = []
+    if all(row.status != "unknown" for row in channels):
+        facts.append("A control saw each canary first, with nothing reset.")
+    protocol = parameters.protocol_in_words(0)
+    sound = f"nothing that we planted, or that a task was seen to leave, outlives {protocol}"
+    result = summarise("isolation", suite, remarks, sound, *facts)
+    return result._replace(channels=_merged(channels, ids(suite.tasks)))
+
+
+def _judge_by_results(certification: Certification) -> CheckResult:
+    """Where no canary can be put between two tasks."""
+    suite = certification.parameters.suite
+    tasks, remarks = ids(suite.tasks), list(_on_undumped(suite))
+    for group in groups(certification.parameters):
+        if group.is_in_users_sandbox:
+            remarks += _on_new_sandboxes(certification, group)
+    if certification.order_audit is not None:
+        report = certification.ordered.report
+        remarks += _on_shared_changes(certification)
+        for finding in report.findings:
+            if finding.status == "confirmed":
+                text = f"{finding.id}: {finding.summary}"
+                remarks.append(Remark("fail", "state outlives its task", text, tasks, True))
+        if report.verdict == "inconclusive":
+            headline = "the order audit could not rule a leak out"
+            remarks.append(Remark("unknown", headline, report.reasons[0], tasks, True))
+    sound = "no task was seen to pass anything on, and none changes the shared state"
+    limit = "No canary can be put between a harness's tasks, so this rests on its results and on the dumps."
+    return summarise("isolation", suite, remarks, sound, limit)
+
+
+def _on_new_sandboxes(certification: Certification, group: CanaryLanes) -> Iterator[Remark]:
+    attempts = group.seen_on_new_sandboxes(certification, certification.order_audit is not None)
+    if leaks := group.leaks(attempts):
+        text = f"A sandbox that should have been new held an earlier one's canaries, in: {', '.join(leaks)}."
+        yield Remark("fail", _NOT_NEW, text, ids(group.tasks), True)
+    elif why := why_failed(attempts):
+        text = f"New sandboxes could not be searched for an earlier one's canaries. {why}"
+        yield Remark("unknown", _UNMEASURED, text, ids(group.tasks), True)
+
+
+def _on_separate_jobs(parameters: Parameters) -> Iterator[Remark]:
+    if used := parameters.separation.between_jobs:
+        runner = next(spec.harness_name for spec in parameters.suite.machines if spec.harness_name)
+        text = f"A new job of {runner}'s met an earlier one's canaries, in: {', '.join(used)}."
+        remedy = "Make the environment give every trial a new sandbox, or reset it in a [[shared]] block."
+        yield Remark("fail", _NOT_NEW, text, ids(parameters.suite.tasks), True, remedy)
 
 
 def _labels(table: Sequence[Channel], status: str) -> str:
     return ", ".join(row.label for row in table if row.status == status)
 
 
-def _remarks(group: CanaryLanes, table: list[Channel], attempts: Sequence[Attempt]) -> Iterator[Remark]:
+def _on_channels(group: CanaryLanes, table: list[Channel], attempts: Sequence[Attempt]) -> Iterator[Remark]:
     parameters, tasks = group.parameters, ids(group.tasks)
     separator = parameters.protocol_in_words(group.machine)
     if leaks := _labels(table, "leaks"):
@@ -191,8 +157,8 @@ def _remarks(group: CanaryLanes, table: list[Channel], attempts: Sequence[Attemp
         yield Remark("fail", f"state outlives {separator}", text, tasks, True)
     if unknown := _labels(table, "unknown"):
         text = f"Not measured: {unknown}. {why_failed(attempts) or 'Their control failed.'}"
-        yield Remark("unknown", "not every channel was measured", text, tasks, True)
-    if parameters.suite.machines[group.machine].sandbox and not parameters.has_own_sandbox(group.machine):
+        yield Remark("unknown", _UNMEASURED, text, tasks, True)
+    if parameters.suite.machines[group.machine].sandbox and not group.is_in_users_sandbox:
         text = "The suite's own sandboxes were not used, so their isolation is unmeasured. Drop --machine."
         yield Remark("unknown", "another kind of machine was measured", text, tasks, True)
     if failure := attempts[-1].reset_failure:
@@ -209,8 +175,108 @@ def _merged(rows: list[Channel], all_tasks: list[str]) -> list[Channel]:
             first.tasks += row.tasks
     places = {name: place for place, name in enumerate(dict.fromkeys(row.name for row in rows))}
     for row in merged.values():
-        row.tasks = [] if len(row.tasks) == len(all_tasks) else row.tasks
+        if len(row.tasks) == len(all_tasks):
+            row.tasks = []
     return sorted(merged.values(), key=lambda row: places[row.name])
 
 
-CHECK = CheckDefinition(check, lanes, needs_new_machines=False)
+def _probed_machines(parameters: Parameters) -> list[int]:
+    """Those on which a task can leave something for the next, and a probe can see it."""
+    return [
+        machine
+        for machine in parameters.suite.tasks_by_machine
+        if parameters.shares_state(machine) and parameters.runner(machine).can_probe
+    ]
+
+
+def _attempts_in_arms(certification: Certification) -> dict[int, list[Attempt]]:
+    """By machine: the attempts of the order audit's arms that the user's protocol followed."""
+    suite, in_arms = certification.parameters.suite, defaultdict(list)
+    for recorded in certification.ordered.lanes:
+        if recorded.lane.purpose != "arm":
+            continue
+        spec = suite.machines[recorded.lane.machine]
+        # Straight after a reset, what it kills may still be ending, and what it starts has another name.
+        ignores_processes = recorded.lane.wait == "none" and spec.reset is not None
+        # With mounts, the fresh arms change the machine and never run the reset, as the others do.
+        ignores_fresh_arms = suite.protocol == "reused" and spec.outlives_machines
+        for attempt in recorded.attempts:
+            if not (ignores_fresh_arms and attempt.arm in FRESH_ARMS):
+                lasting = [leftover for leftover in attempt.left if not (ignores_processes and leftover.pids)]
+                in_arms[recorded.lane.machine].append(replace(attempt, left=lasting))
+    return in_arms
+
+
+def _on_leftovers(certification: Certification) -> Iterator[Remark]:
+    """A canary stands for a channel. The probes see every path, but only where a task happens to write."""
+    parameters = certification.parameters
+    yield from _on_undumped(parameters.suite)
+    if not all(parameters.runner(machine).can_probe for machine in parameters.suite.tasks_by_machine):
+        yield from _on_shared_changes(certification)
+    own_lanes, in_arms = after_others.progress(certification).lanes, _attempts_in_arms(certification)
+    for machine in _probed_machines(parameters):
+        batches = [*own_lanes.get(machine, ()), in_arms[machine]]
+        yield from _on_machine_leftovers(certification, machine, batches)
+
+
+def _on_shared_changes(certification: Certification) -> Iterator[Remark]:
+    """Where another harness runs the tasks, and so only the dumps are probed."""
+    changers = defaultdict(list)
+    for attempts in certification.ordered.arms:
+        for attempt in attempts:
+            for leftover in attempt.left:
+                if leftover.kind == "shared" and leftover.state:
+                    changers[leftover.name].append(attempt.task)
+    tasks = ids(certification.parameters.suite.tasks)
+    for name, sources in changers.items():
+        whose = listed(dict.fromkeys(sources), 5)
+        text = f"What {whose} changed in {name} is still there when the harness has ended."
+        yield Remark("fail", "shared state outlives its task", text, tasks, True)
+
+
+def _on_undumped(suite: Suite) -> Iterator[Remark]:
+    for name in (block.name for block in suite.machines[0].shared_with_state if not block.dump):
+        text = f"The shared state {name} has no `dump`, so what tasks leave there was not seen. Add one."
+        yield Remark("unknown", _UNSEEN, text, ids(suite.tasks), True)
+
+
+def _on_machine_leftovers(
+    certification: Certification, machine: int, batches: Sequence[Sequence[Attempt]]
+) -> Iterator[Remark]:
+    tasks = ids(certification.parameters.suite.tasks_on(machine))
+    protocol = certification.parameters.protocol_in_words(machine)
+    left: dict[str, list[Leftover]] = {}
+    for attempts in batches:
+        found = surviving.judge(certification, machine, attempts)
+        if found.doubt:
+            text = f"What the tasks left could not be told from what the reset writes. {found.doubt}"
+            yield Remark("unknown", _UNSEEN, text, tasks, True)
+            continue
+        for attempt, own in zip(attempts, found.left, strict=True):
+            if attempt.probed and not attempt.void:
+                left[attempt.task] = left.get(attempt.task) or own
+    for task in filter(left.get, tasks):
+        names = _named(certification.masker, left[task])
+        text = f"What {task} left is still there after {protocol}: {names}."
+        yield Remark("fail", f"state outlives {protocol}", text, tasks, True)
+    if unprobed := [task for task in tasks if task not in left]:
+        text = (
+            f"The budget ended, or a probe failed, before the leftovers of {listed(unprobed, 5)} were seen."
+        )
+        yield Remark("unknown", _UNSEEN, text, tasks, True)
+
+
+def _named(masker: Masker, left: Sequence[Leftover]) -> str:
+    """A new folder stands for all that is in it."""
+    paths = {leftover.name for leftover in left if leftover.kind == "file"}
+    names = []
+    for leftover in left:
+        if leftover.kind != "file" or paths.isdisjoint(parents(leftover.name)):
+            noun = "shared state" if leftover.kind == "shared" else leftover.kind
+            names.append(f"the {noun} {masker.name(leftover.kind, leftover.name)} ({leftover.change})")
+    return listed(names, 5)
+
+
+CHECK = CheckDefinition(
+    judge, plan, "Checking isolation", usual_lanes, most_further, needs_new_machines=False
+)

@@ -6,33 +6,36 @@ from auditor.certify.certification import Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.exposure import agent_network
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise
-from auditor.model.suite import MachineSpec, Task
+from auditor.model.suite import Task
+from auditor.suites.harbor.layout import HOW_TO_SET_SIZE, HOW_TO_SET_TIME_LIMITS
 from reports.document import MachineFacts
 
 
-def check(certification: Certification) -> CheckResult:
-    suite = certification.parameters.suite
+def judge(certification: Certification) -> CheckResult:
+    parameters, suite = certification.parameters, certification.parameters.suite
     remarks = [
-        Remark("unknown", "the machine changed meanwhile", it, ids(suite.tasks), True)
-        for it in certification.drift()
+        Remark("unknown", "the machine changed meanwhile", change, ids(suite.tasks), True)
+        for change in certification.drift
     ]
-    for spec, facts in zip(suite.machines, certification.machines, strict=True):
-        remarks += _on_machine(spec, facts)
-    remarks += [it for task in suite.tasks if (it := _on_time_limits(task))]
-    remarks += [it for task in suite.tasks if (it := _on_drift(certification.parameters, task))]
+    for machine, facts in enumerate(certification.machines):
+        remarks += _on_machine(parameters, machine, facts)
+    remarks += filter(None, map(_on_time_limits, suite.tasks))
+    remarks += filter(None, (_on_verifiers_network(parameters, task) for task in suite.tasks))
     sound = "image, size, network rules and time limits are fixed and recorded"
-    if any(facts.kind == "local" for facts in certification.machines):
+    if any(parameters.traits(machine).is_view_of_host for machine in suite.tasks_by_machine):
         sound = (
             "size, network rules and time limits are fixed and recorded; the result holds for this host only"
         )
     return summarise("pinning", suite, remarks, sound)
 
 
-def _on_machine(spec: MachineSpec, facts: MachineFacts) -> Iterator[Remark]:
+def _on_machine(parameters: Parameters, machine: int, facts: MachineFacts) -> Iterator[Remark]:
+    spec, traits = parameters.suite.machines[machine], parameters.traits(machine)
+
     def warning(text: str) -> Remark:
         return Remark("warning", "", text, facts.tasks)
 
-    if facts.kind == "host":
+    if not traits.can_be_replaced:
         text = (
             "The harness runs on this host, so its images, sizes and network rules cannot be seen. "
             "Pin them in it, and waive this check with where you did as the reason."
@@ -44,25 +47,25 @@ def _on_machine(spec: MachineSpec, facts: MachineFacts) -> Iterator[Remark]:
             f"No limit is set for {' or '.join(unset)}, so a score depends on the size of the host. "
             f"Set {'them' if len(unset) > 1 else 'it'} in the suite."
         )
-        remedy = (
-            "Set cpus and memory: under [machine], or as cpus and memory_mb in a Harbor task's [environment]."
-        )
-        yield Remark("fail", "the machine's size is not fixed", text, facts.tasks, True, remedy)
-    if facts.kind == "local":
-        unused = " The suite's image was not used." * bool(spec.image or spec.dockerfile)
+        yield Remark("fail", "the machine's size is not fixed", text, facts.tasks, True, HOW_TO_SET_SIZE)
+    if traits.is_view_of_host:
+        unused = " The suite's image was not used." if spec.image or spec.dockerfile else ""
         yield warning(
             f"The machine is a view of this host ({facts.host}), not an image. Its fingerprint is recorded, "
             f"but nobody else can start the same machine.{unused}"
         )
-    elif facts.kind == "command":
+    elif traits.is_users_own:
         text = (
             "The sandbox's commands are recorded, but not which image they start. "
             "Pin it in them, and waive this check with the image's digest as the reason."
         )
         yield Remark("unknown", "the sandbox's image cannot be seen", text, facts.tasks, True)
-    elif spec.harbor:
+    elif parameters.runner(machine).makes_machines:
         if "sha256:" not in (spec.image or ""):
-            yield warning("Harbor built or fetched the image, so its id is not recorded. Name it by digest.")
+            maker = spec.harness_name
+            yield warning(
+                f"{maker} built or fetched the image, so its id is not recorded. Name it by digest."
+            )
     elif spec.dockerfile:
         yield warning("The image was built from a Dockerfile. Its id is recorded; another build may differ.")
     elif facts.image and "sha256:" not in facts.image:
@@ -73,7 +76,7 @@ def _on_machine(spec: MachineSpec, facts: MachineFacts) -> Iterator[Remark]:
         yield warning("The machine's setup can reach the network, and what it downloads is not pinned.")
 
 
-def _on_drift(parameters: Parameters, task: Task) -> Remark | None:
+def _on_verifiers_network(parameters: Parameters, task: Task) -> Remark | None:
     """An open network that the agent has too is `exposure`'s business."""
     test_network = task.test_network or parameters.suite.machines[task.machine].network
     if test_network != "open" or agent_network(parameters, task) == "open":
@@ -88,9 +91,10 @@ def _on_drift(parameters: Parameters, task: Task) -> Remark | None:
 
 def _on_time_limits(task: Task) -> Remark | None:
     unbounded = [name for name, phase in (("agent", task.solution), ("test", task.test)) if not phase.timeout]
+    if not unbounded:
+        return None
     text = f"{task.id} has no time limit for its {' or its '.join(unbounded)}. Set one."
-    remedy = "Set timeout_sec under [agent] and [verifier] in the task's task.toml."
-    return Remark("fail", "a time limit is missing", text, [task.id], remedy=remedy) if unbounded else None
+    return Remark("fail", "a time limit is missing", text, [task.id], remedy=HOW_TO_SET_TIME_LIMITS)
 
 
-CHECK = CheckDefinition(check, needs_new_machines=False)
+CHECK = CheckDefinition(judge, needs_new_machines=False)

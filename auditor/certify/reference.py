@@ -1,14 +1,18 @@
-"""`reference`: each task's solution passes k of k times, alone on a fresh machine."""
+"""`reference`: each task's solution passes k of k times, alone on a fresh machine.
+
+The order audit's attempts alone count among the trials, and this check runs the rest before it. The order
+audit looks for no leak into a task from the moment that one of them has failed.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from auditor.certify import empty, untested
+from auditor.certify import untested
 from auditor.certify.certification import Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, summarise
-from auditor.model.lanes import Attempt, Lane, Probe
+from auditor.model.lanes import Attempt, Lane, Probe, Run
 from auditor.model.suite import Task
 from auditor.order import arms
 from auditor.runners.grading import SEVERAL_REWARDS
@@ -18,103 +22,160 @@ _ALPHA, _TYPICAL_FLAKINESS = 0.05, 0.1
 _IF_NOT_RUN = "Give it what it lacks, or exclude it with a reason."
 
 
-def lanes(parameters: Parameters) -> list[Lane]:
-    """Each begins with the solution. The order audit's lanes do too, and count towards k."""
-    suite, is_oracle = parameters.suite, parameters.agent == "oracle"
-    shared = empty.after_solution(parameters)
-    planned = [*shared, *(arms.lanes(suite, parameters.orders) if is_oracle else ())]
-    had = Counter(lane.runs[0].task for lane in planned if lane.is_serial)
-    paired = {lane.runs[0].task for lane in shared}
-    return shared + [
-        _alone(parameters, task, number + (task.id in paired))
-        for number in range(parameters.trials)
-        for task in suite.tasks
-        if task.solution.script and number < parameters.trials - had[task.id]
-    ]
+def _solving(parameters: Parameters, task: Task, trial: int) -> Run:
+    return Run(task.id, "reference", trial, None if parameters.agent == "oracle" else "oracle")
 
 
-def _alone(parameters: Parameters, task: Task, trial: int) -> Lane:
-    """The first shows what the solution writes, for `exposure`."""
-    run = empty.solving(parameters, task, trial)
-    if trial:
-        return Lane(task.machine, (run,))
-    return Lane(task.machine, (replace(run, lists_outputs=task.harbor_folder is not None), Probe()))
+def followed_by_idling(parameters: Parameters) -> dict[str, Lane]:
+    """By task: its first trial, where `empty` can use it to do nothing after the task's own solution."""
+    if parameters.is_protocol_only:
+        return {}
+    lanes = {}
+    for task in parameters.suite.tasks:
+        if task.solution.script and parameters.runner(task.machine).can_probe:
+            # Where nothing is shared, the idle attempt is also one on a fresh machine.
+            idle = Run(task.id, "empty-after" if parameters.shares_state(task.machine) else "empty", 0, "nop")
+            steps = (_solving(parameters, task, 0), parameters.between_tasks, idle)
+            lanes[task.id] = Lane(task.machine, steps, wait="idle")
+    return lanes
+
+
+def _trials(parameters: Parameters) -> dict[str, list[Lane]]:
+    """By task. Each lane begins with the solution."""
+    shared, in_arms, trials = followed_by_idling(parameters), _trials_in_arms(parameters), {}
+    for task in parameters.suite.tasks:
+        lacking = parameters.trials - in_arms[task.id] if task.solution.script else 0
+        if task.id in shared or lacking > 0:
+            first = shared.get(task.id) or _showing_outputs(parameters, task)
+            later = (_solving(parameters, task, trial) for trial in range(1, lacking))
+            trials[task.id] = [first, *(Lane(task.machine, (run,)) for run in later)]
+    return trials
+
+
+def _trials_in_arms(parameters: Parameters) -> Counter[str]:
+    """By task: the lanes of the order audit that begin with its solution."""
+    if parameters.agent != "oracle":
+        return Counter()
+    return Counter(lane.runs[0].task for lane in arms.lanes(parameters.suite, parameters.orders))
+
+
+def _showing_outputs(parameters: Parameters, task: Task) -> Lane:
+    """Shows what the solution writes, for `exposure`."""
+    lists_outputs = parameters.runner(task.machine).makes_machines
+    return Lane(task.machine, (replace(_solving(parameters, task, 0), lists_outputs=lists_outputs), Probe()))
+
+
+def usual_lanes(parameters: Parameters) -> list[Lane]:
+    return [lane for lanes in _trials(parameters).values() for lane in lanes]
+
+
+def plan(certification: Certification) -> list[Lane]:
+    """Once a solution has both passed and failed, no further trial could change what is said of it."""
+    needed = []
+    for lanes in _trials(certification.parameters).values():
+        graded = [attempt for attempt in _attempts_in(certification, lanes) if not attempt.void]
+        if len({attempt.outcome == "pass" for attempt in graded}) < 2:
+            needed += certification.next_trials(lanes)
+    return needed
+
+
+def _attempts_in(certification: Certification, lanes: Sequence[Lane]) -> list[Attempt]:
+    return [certification.results[lane][0] for lane in lanes if lane in certification.results]
 
 
 def attempts(certification: Certification) -> list[Attempt]:
-    return [lane[0] for lane in certification.run("Running the references", lanes(certification.parameters))]
+    """Its own, without those of the order audit."""
+    return _attempts_in(certification, usual_lanes(certification.parameters))
 
 
-def check(certification: Certification) -> CheckResult:
-    parameters, k = certification.parameters, certification.parameters.trials
-    own, ordered = attempts(certification), certification.ordered
-    shares = parameters.agent == "oracle"
-    rewards = defaultdict(list, {task: list(it) for task, it in ordered.rewards_alone.items() if shares})
-    for attempt in (it for it in own if not it.void):
-        rewards[attempt.task].append(attempt.reward)
+def settled_by_a_failure(parameters: Parameters) -> list[str]:
+    """The tasks whose verdict no leak could change any more, if their solution were to fail.
+
+    A task that waives this check may yet be certified, unless it waives `order` too and so needs no hunt.
+    """
+    return [
+        task.id
+        for task in parameters.suite.tasks
+        if task.solution.script and ("reference" not in task.waivers or "order" in task.waivers)
+    ]
+
+
+def refused(certification: Certification) -> list[str]:
+    """Those of them whose solution has failed in one of this check's own trials."""
+    failed = {attempt.task for attempt in attempts(certification) if not attempt.void and attempt.reward < 1}
+    return [task for task in settled_by_a_failure(certification.parameters) if task in failed]
+
+
+def judge(certification: Certification) -> CheckResult:
+    suite, trials = certification.parameters.suite, certification.parameters.trials
+    remarks = list(_remarks(certification))
+    for task, reason in suite.not_audited.items():
+        text = f"{task} was not run. {reason}"
+        remarks.append(Remark("unknown", "a task could not be run", text, [task], remedy=_IF_NOT_RUN))
+    limit = (
+        f"{trials} of {trials} bounds a task's failure rate only below {percent(1 - _ALPHA ** (1 / trials))} "
+        f"(one-sided, {percent(1 - _ALPHA)}). A task that fails {percent(_TYPICAL_FLAKINESS)} of the time "
+        f"passes {trials} of {trials} in {percent((1 - _TYPICAL_FLAKINESS) ** trials)} of audits."
+    )
+    sound = f"every solution passed {trials} of {trials} times or more"
+    return summarise("reference", suite, remarks, sound, limit)
+
+
+def _remarks(certification: Certification) -> Iterator[Remark]:
+    parameters, own = certification.parameters, attempts(certification)
+    rewards: dict[str, list[float]] = defaultdict(list)
+    for attempt in own:
+        if not attempt.void:
+            rewards[attempt.task].append(attempt.reward)
+    # The order audit's attempts alone can fail a solution, but cannot stand in for a trial that was lost.
+    lost = {attempt.task for attempt in own if attempt.void}
+    in_arms = []
+    if parameters.agent == "oracle" and certification.order_audit is not None:
+        in_arms = [lane[0] for lane in certification.ordered.arms]
+        for name, alone in certification.ordered.rewards_alone.items():
+            rewards[name] += alone
     failures = defaultdict(list)
-    for attempt in (*own, *(lane[0] for lane in ordered.arms if shares)):
+    for attempt in (*own, *in_arms):
         if attempt.void or attempt.outcome != "pass":
             failures[attempt.task].append(attempt)
-    remarks = [
-        it for task in parameters.suite.tasks if (it := _remark(task, rewards[task.id], failures[task.id], k))
-    ]
-    remarks += [
-        Remark(
-            "unknown", "a task could not be run", f"{task} was not run. {reason}", [task], remedy=_IF_NOT_RUN
-        )
-        for task, reason in parameters.suite.not_audited.items()
-    ]
-    limit = (
-        f"{k} of {k} bounds a task's failure rate only below {percent(1 - _ALPHA ** (1 / k))} "
-        f"(one-sided, {percent(1 - _ALPHA)}). A task that fails {percent(_TYPICAL_FLAKINESS)} of the time "
-        f"passes {k} of {k} in {percent((1 - _TYPICAL_FLAKINESS) ** k)} of audits."
-    )
-    sound = f"every solution passed {k} of {k} times or more"
-    return summarise("reference", parameters.suite, remarks, sound, limit)
+    for task in parameters.suite.tasks:
+        if not task.solution.script:
+            text = f"{task.id} has no solution, so nothing shows that it can be solved. Add one."
+            remedy = "Add a solution, or waive `reference` with the reason."
+            yield Remark("unknown", "there is no solution", text, [task.id], remedy=remedy)
+        elif any(reward < 1 for reward in rewards[task.id]):
+            yield _on_failures(task.id, rewards[task.id], failures[task.id])
+        elif task.id in lost or len(rewards[task.id]) < parameters.trials:
+            why = next((attempt.evidence for attempt in failures[task.id] if attempt.void), None)
+            text = (
+                f"Not all {parameters.trials} trials of {task.id} could be graded. {why or 'Raise --budget.'}"
+            )
+            yield Remark("unknown", "too few trials ran", text, [task.id])
 
 
-def _remark(task: Task, rewards: Sequence[float], failures: Sequence[Attempt], k: int) -> Remark | None:
-    if not task.solution.script:
-        text = f"{task.id} has no solution, so nothing shows that it can be solved. Add one."
-        return Remark(
-            "unknown",
-            "there is no solution",
-            text,
-            [task.id],
-            remedy="Add a solution, or waive `reference` with the reason.",
-        )
+def _on_failures(task: str, rewards: Sequence[float], failures: Sequence[Attempt]) -> Remark:
     passes = sum(reward >= 1 for reward in rewards)
-    tally = f"passed {passes} of {len(rewards)}"
-    if passes == len(rewards):
-        why = next((it.evidence for it in failures if it.void), None) or "Raise --budget."
-        text = f"{task.id} {tally}, and {k} trials are needed. {why}"
-        return Remark("unknown", "too few trials ran", text, [task.id]) if passes < k else None
-    graded = [it for it in failures if not it.void]
+    graded = [attempt for attempt in failures if not attempt.void]
     if graded and all(map(untested.is_untested, graded)):
         return untested.remark_on(graded[0])
-    if (
-        not passes
-        and max(rewards)
-        and (note := next((it for one in graded for it in one.notes if it.startswith(SEVERAL_REWARDS)), None))
-    ):
-        text = f"{task.id} has several rewards, and its solution does not reach 1 in all. {note}"
-        return Remark(
-            "unknown",
-            "no reward is named",
-            text,
-            [task.id],
-            remedy="Name the one that counts as `reward` in the dataset's settings file.",
-        )
-    if causes := sorted({spaced(it.cause) for it in failures if it.cause and not it.void}):
+    several = [note for attempt in graded for note in attempt.notes if note.startswith(SEVERAL_REWARDS)]
+    if several and not passes and max(rewards):
+        text = f"{task} has several rewards, and its solution does not reach 1 in all. {several[0]}"
+        remedy = "Name the one that counts as `reward` in the dataset's settings file."
+        return Remark("unknown", "no reward is named", text, [task], remedy=remedy)
+    tally = f"passed {passes} of {len(rewards)}"
+    if causes := sorted({spaced(attempt.cause) for attempt in graded if attempt.cause}):
         tally += f", with infra failures ({', '.join(causes)})"
     if passes:
-        return Remark("fail", "the solution is flaky", f"{task.id} is flaky: it {tally}.", [task.id])
+        return Remark("fail", "the solution is flaky", f"{task} is flaky: it {tally}.", [task])
     if max(rewards):
         tally += f"; its best reward was {max(rewards):g}"
-    notes = dict.fromkeys(note for it in failures for note in it.notes)
-    text = " ".join((f"{task.id} is broken: it {tally}.", *list(notes)[:2]))
-    return Remark("fail", "the solution is broken", text, [task.id])
+    notes = dict.fromkeys(note for attempt in failures for note in attempt.notes)
+    sentences = [f"{task} is broken: it {tally}.", *list(notes)[:2]]
+    if len(rewards) == 1:
+        sentences.append("One attempt cannot show whether it is only flaky.")
+    text = " ".join(sentences)
+    return Remark("fail", "the solution is broken", text, [task])
 
 
-CHECK = CheckDefinition(check, lanes, prepare=attempts)
+CHECK = CheckDefinition(judge, plan, "Running the references", usual_lanes)

@@ -34,6 +34,8 @@ class Remark(NamedTuple):
     """Default: its check's for a failure, and for an unknown to settle what its text names."""
     waiver: WaiverName | None = None
     """One that excuses it, and is narrower than its check."""
+    is_consequence: bool = False
+    """It follows from another check's failure, so the verdicts of its tasks do not repeat it."""
 
 
 class CheckResult(NamedTuple):
@@ -57,44 +59,56 @@ def waivers(suite: Suite, name: CheckName) -> dict[str, str]:
 def summarise(
     name: CheckName, suite: Suite, remarks: Sequence[Remark], if_sound: str, *facts: str
 ) -> CheckResult:
-    waived, given = waivers(suite, name), {task.id: task.waivers for task in suite.tasks if task.waivers}
-    warnings = [it.text for it in remarks if it.severity == "warning"]
-    remaining, covered, excused = [], [], dict[tuple[str, str], str]()
-    for remark in (it for it in remarks if it.severity != "warning"):
-        used = {
-            task: it
-            for it in (name, remark.waiver)
-            if it and given
-            for task in remark.tasks
-            if it in given.get(task, ())
-        }
-        excused |= {(task, it): given[task][it] for task, it in used.items()}
-        if tasks := [task for task in remark.tasks if task not in used]:
-            remedy = remark.remedy or (
-                _REMEDIES.get(name, _IF_FAILED) if remark.severity == "fail" else _IF_UNKNOWN
-            )
-            remaining.append(remark._replace(tasks=tasks, remedy=remedy))
-        else:
-            covered.append(remark)
-    remaining.sort(key=lambda it: it.severity != "fail")
-    deciding = [it for it in remaining if it.severity == remaining[0].severity]
-    at_fault = {task for it in deciding if not it.is_machine_fault for task in it.tasks}
+    remaining, covered, excused = _apply_waivers(name, suite, remarks)
+    remaining.sort(key=lambda remark: remark.severity != "fail")
+    deciding = [remark for remark in remaining if remark.severity == remaining[0].severity]
+    at_fault = {task for remark in deciding if not remark.is_machine_fault for task in remark.tasks}
+    status: Literal["pass", "fail", "unknown"] = "pass"
     if deciding:
+        status = "fail" if deciding[0].severity == "fail" else "unknown"
         summary = _clauses(deciding)
     else:
         summary = f"passes only by waiver: {_clauses(covered)}" if covered else if_sound
+    warnings = [f"Waived: {remark.text}" for remark in covered]
+    warnings += [remark.text for remark in remarks if remark.severity == "warning"]
     check = Check(
         name=name,
-        status="pass" if not deciding else "fail" if deciding[0].severity == "fail" else "unknown",
+        status=status,
         tasks=[task for task in (*ids(suite.tasks), *suite.not_audited) if task in at_fault],
         summary=f"{summary[0].upper()}{summary[1:]}.",
-        evidence=[*_capped([it.text for it in remaining]), *facts],
-        warnings=_capped([*(f"Waived: {it.text}" for it in covered), *warnings]),
-        waived={task: reason for (task, _), reason in excused.items()} | waived,
-        remedies=list(dict.fromkeys(it.remedy for it in deciding))[:_MOST_LINES],
+        evidence=[*_capped([remark.text for remark in remaining]), *facts],
+        warnings=_capped(warnings),
+        waived={task: reason for (task, _), reason in excused.items()} | waivers(suite, name),
+        remedies=list(dict.fromkeys(remark.remedy for remark in deciding))[:_MOST_LINES],
     )
-    at_risk = {task for it in remaining for task in it.tasks}
+    at_risk = {task for remark in remaining for task in remark.tasks}
     return CheckResult(check, at_risk, (), remaining, [(*key, reason) for key, reason in excused.items()])
+
+
+def _apply_waivers(
+    name: CheckName, suite: Suite, remarks: Sequence[Remark]
+) -> tuple[list[Remark], list[Remark], dict[tuple[str, str], str]]:
+    """The remarks that remain, those that waivers cover whole, and the reasons by task and waiver."""
+    given = {task.id: task.waivers for task in suite.tasks}
+    remaining, covered = [], []
+    excused: dict[tuple[str, str], str] = {}
+    for remark in remarks:
+        if remark.severity == "warning":
+            continue
+        tasks = []
+        for task in remark.tasks:
+            own = given.get(task, {})
+            waiver = remark.waiver if remark.waiver and remark.waiver in own else name
+            if waiver in own:
+                excused[task, waiver] = own[waiver]
+            else:
+                tasks.append(task)
+        if tasks:
+            usual_remedy = _REMEDIES.get(name, _IF_FAILED) if remark.severity == "fail" else _IF_UNKNOWN
+            remaining.append(remark._replace(tasks=tasks, remedy=remark.remedy or usual_remedy))
+        else:
+            covered.append(remark)
+    return remaining, covered, excused
 
 
 def _clauses(remarks: Sequence[Remark]) -> str:
@@ -102,10 +116,13 @@ def _clauses(remarks: Sequence[Remark]) -> str:
     for remark in remarks:
         at_fault[remark.headline].update(() if remark.is_machine_fault else remark.tasks)
     return "; ".join(
-        headline + f" ({plural(len(tasks), 'task')})" * bool(tasks) for headline, tasks in at_fault.items()
+        f"{headline} ({plural(len(tasks), 'task')})" if tasks else headline
+        for headline, tasks in at_fault.items()
     )
 
 
 def _capped(lines: list[str]) -> list[str]:
     lines = list(dict.fromkeys(lines))
-    return lines[:_MOST_LINES] + [f"And {len(lines) - _MOST_LINES:,} more."] * (len(lines) > _MOST_LINES)
+    if len(lines) <= _MOST_LINES:
+        return lines
+    return [*lines[:_MOST_LINES], f"And {len(lines) - _MOST_LINES:,} more."]

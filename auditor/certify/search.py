@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import chain
 from shlex import join, quote
 from typing import NamedTuple
 
@@ -46,12 +48,18 @@ class AnswerSearch:
         self.tasks, self._parameters, self._shared, self._known = tasks, parameters, shared, known
         self.contents = {task.id: [*shared, *answers.contents(task)] for task in tasks}
         self.named = {task.id: list(answers.named_files(task)) for task in tasks}
-        self._words = list(dict.fromkeys(it.words for named in self.named.values() for it in named))
+        self._words = list(dict.fromkeys(named.words for named in chain(*self.named.values())))
+
+    @property
+    def is_after_setup(self) -> bool:
+        return self._known is not None
 
     def after_setups(self, found: SearchResult) -> list["AnswerSearch"]:
         """A task's setup may bring an answer, or take one away."""
         return [
-            AnswerSearch(self._parameters, [it], self._shared, found) for it in self.tasks if it.setup.script
+            AnswerSearch(self._parameters, [task], self._shared, found)
+            for task in self.tasks
+            if task.setup.script
         ]
 
     def _places(self) -> str:
@@ -59,31 +67,33 @@ class AnswerSearch:
         if self._known is None:
             return places(self._parameters, task.machine)
         # After a task's setup, the rest has been searched already.
-        own = sorted({it.digest for it in self.contents[task.id]})
+        own = sorted({content.digest for content in self.contents[task.id]})
         copies = [path for digest in own for path in self._known.copies.get(digest, ())]
         return _usual_places(
             self._parameters.suite.machines[task.machine],
             [*answers.absolute_paths([task.setup.script]), *copies],
         )
 
+    @cached_property
     def lane(self) -> Lane:
-        contents = list({it.digest + it.name: it for own in self.contents.values() for it in own}.values())
+        distinct = {content.digest + content.name: content for content in chain(*self.contents.values())}
+        contents = list(distinct.values())
         phases = [phase for task in self.tasks for phase in (task.solution, task.test) if not phase.upload]
         folders = join(answers.absolute_paths(phase.script for phase in phases)[:_PER_SCRIPT])
         steps = []
         for start in range(0, max(len(contents), len(self._words), 1), _PER_SCRIPT):
-            lines = [library("search")] + [f"history {folders}", "routes", 'say workdir - "$(pwd -P)"'] * (
-                not start
-            )
+            lines = [library("search")]
+            if not start:
+                lines += [f"history {folders}", "routes", 'say workdir - "$(pwd -P)"']
             if batch := contents[start : start + _PER_SCRIPT]:
                 sizes = " -o ".join(dict.fromkeys(map(_size_test, batch)))
-                digests = _lines(it.digest for it in batch)
+                digests = _lines(content.digest for content in batch)
                 lines.append(rf"copies {digests} {self._places()} {KERNEL_FOLDERS} -type f \( {sizes} \)")
-                if blobs := [it.blob for it in batch if it.size >= answers.DISTINCTIVE_SIZE]:
+                if blobs := [content.blob for content in batch if content.size >= answers.DISTINCTIVE_SIZE]:
                     lines.append(f"committed {_lines(blobs)} {folders}")
             for number, words in enumerate(self._words[start : start + _PER_SCRIPT], start):
                 lines.append(f"present {number} {words}")
-            script, after_setup = "\n".join([*lines, "true"]), self._known is not None and not start
+            script, after_setup = "\n".join([*lines, "true"]), self.is_after_setup and not start
             steps.append(Inspect(self.tasks[0].id, "exposure", script=script, after_setup=after_setup))
         return Lane(self.tasks[0].machine, tuple(steps))
 
@@ -95,7 +105,11 @@ class AnswerSearch:
         return SearchResult(
             copies,
             dict(printed("committed", inspections)),
-            {words: present[str(n)] for n, words in enumerate(self._words) if str(n) in present},
+            {
+                words: present[str(number)]
+                for number, words in enumerate(self._words)
+                if str(number) in present
+            },
             {
                 repository: {kind: int(count) for count, kind in re.findall(r"(\d+) (\w+)", counts)}
                 for repository, counts in printed("history", inspections)
@@ -109,11 +123,9 @@ class AnswerSearch:
 def places(parameters: Parameters, machine: int) -> str:
     """Words for `find`. The rest of a host is not the suite's."""
     spec = parameters.suite.machines[machine]
-    return (
-        _usual_places(spec, answers.absolute_paths([spec.setup]))
-        if parameters.kinds[machine] == "local"
-        else "/ /dev/shm"
-    )
+    if parameters.traits(machine).is_view_of_host:
+        return _usual_places(spec, answers.absolute_paths([spec.setup]))
+    return "/ /dev/shm"
 
 
 def _usual_places(spec: MachineSpec, more: Sequence[str]) -> str:
@@ -122,8 +134,10 @@ def _usual_places(spec: MachineSpec, more: Sequence[str]) -> str:
 
 
 def _size_test(content: AnswerContent) -> str:
+    if content.size >= answers.DISTINCTIVE_SIZE:
+        return f"-size {content.size}c"
     name = re.sub(r"[][*?\\]", r"\\\g<0>", content.name)
-    return f"-size {content.size}c" + f" -name {quote(name)}" * (content.size < answers.DISTINCTIVE_SIZE)
+    return f"-size {content.size}c -name {quote(name)}"
 
 
 def _lines(items: Iterable[str]) -> str:

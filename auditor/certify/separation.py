@@ -1,46 +1,71 @@
-"""Whether machines that we did not make are new, and so whether tasks can meet at all. Canaries tell."""
+"""Whether trials can meet at all, where their runner makes their machines. Canaries tell."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 
-from auditor.certify.canary_lanes import groups
-from auditor.certify.certification import Parameters, Separation, attempts_of, why_failed
-from auditor.execution.executor import Executor
-from auditor.model.lanes import Attempt, Lane
-
-RunLanes = Callable[[str, Sequence[Lane]], list[list[Attempt]]]
-_PHASE = "Checking that new sandboxes are new"
+from auditor.certify.canary_lanes import CanaryLanes, groups
+from auditor.certify.certification import Certification, Parameters, Separation, count_runs, why_failed
+from auditor.model.lanes import Lane
 
 
-def used_channels(parameters: Parameters, executor: Executor, is_late: bool) -> list[str]:
-    """Where one of the user's own sandboxes, which should have been new, held an earlier one's canary."""
-    found: list[str] = []
-    for group in (it for it in groups(parameters) if parameters.has_own_sandbox(it.machine)):
-        executor.announce(_PHASE)
-        planned = [group.by_provider(), *(group.late() if is_late else ())]
-        found += group.leaks([it for lane in planned for it in attempts_of(executor, lane)])
-    return list(dict.fromkeys(found))
+def _tried(parameters: Parameters, most_tasks: int | None) -> list[CanaryLanes]:
+    return [group for group in groups(parameters) if group.runs_as_trials][:most_tasks]
 
 
-def under_harbor(parameters: Parameters, run: RunLanes, most_tasks: int | None = None) -> Separation:
-    suite = parameters.suite
-    tried = [it for it in groups(parameters) if it.is_harbors][:most_tasks]
-    if not (tried and suite.harbor):
-        return Separation()
-    results = run(_PHASE, [it.by_protocol() for it in tried])
+def _leaks_within_a_job(certification: Certification, group: CanaryLanes) -> list[str]:
+    return group.leaks(certification.attempts(group.by_protocol()))
+
+
+def _tried_between_jobs(certification: Certification, tried: list[CanaryLanes]) -> list[CanaryLanes]:
+    """Each job has mounts of its own, so only a leak elsewhere can reach the next job."""
     leaking = [
-        (it, leaks) for it, attempts in zip(tried, results, strict=True) if (leaks := it.leaks(attempts))
+        group
+        for group in tried
+        if not group.mount_labels.issuperset(_leaks_within_a_job(certification, group))
     ]
-    if not leaking:
-        is_measured = not (suite.harbor.has_own_provider and any(map(why_failed, results)))
-        has_more = suite.harbor.has_own_agent or suite.machines[tried[0].machine].outlives_machines
-        return Separation(is_apart=is_measured and not has_more)
-    # Each lane has mounts of its own. A volume that a task's compose file names may be anyone's, so every
-    # task is tried; what the provider does shows on the first.
-    used: list[str] = []
-    mounts = {f"Mount {it.target}" for it in suite.machines[tried[0].machine].mounts}
-    for group, _ in [it for it in leaking if not mounts.issuperset(it[1])][
-        : 1 if suite.harbor.has_own_provider else None
-    ]:
-        used += group.leaks([it for lane in group.in_separate_jobs() for it in run(_PHASE, [lane])[0]])
-    within = (label for _, leaks in leaking for label in leaks)
-    return Separation(False, tuple(dict.fromkeys(within)), tuple(dict.fromkeys(used)))
+    # What a provider does shows on the first task. A volume that a task's compose file names may be anyone's.
+    if leaking and certification.parameters.runner(leaking[0].machine).may_reuse_machines:
+        return leaking[:1]
+    return leaking
+
+
+def plan(certification: Certification, most_tasks: int | None = None) -> list[Lane]:
+    tried = _tried(certification.parameters, most_tasks)
+    if lanes := certification.pending(group.by_protocol() for group in tried):
+        return lanes
+    # Each job must have ended before the next one looks for its canaries.
+    jobs = (lane for group in _tried_between_jobs(certification, tried) for lane in group.in_separate_jobs())
+    return certification.pending(jobs)[:1]
+
+
+def most_further(parameters: Parameters) -> int:
+    """Beyond the lanes that `isolation` needs anyway."""
+    return sum(count_runs(group.in_separate_jobs()) for group in _tried(parameters, None))
+
+
+def judge(certification: Certification, most_tasks: int | None = None) -> Separation:
+    parameters = certification.parameters
+    tried = _tried(parameters, most_tasks)
+    within = [label for group in tried for label in _leaks_within_a_job(certification, group)]
+    between = []
+    for group in _tried_between_jobs(certification, tried):
+        between += group.leaks(
+            [attempt for lane in group.in_separate_jobs() for attempt in certification.attempts(lane)]
+        )
+    is_apart = not within and all(_shows_separation(certification, group) for group in tried)
+    return Separation(is_apart, tuple(dict.fromkeys(within)), tuple(dict.fromkeys(between)))
+
+
+def _shows_separation(certification: Certification, group: CanaryLanes) -> bool:
+    """That no canary was found means nothing unless each was planted, seen by its control and looked for."""
+    parameters, attempts = certification.parameters, certification.attempts(group.by_protocol())
+    if why_failed(attempts) or any(row.status == "unknown" for row in group.table(attempts)):
+        return False
+    spec = parameters.suite.machines[group.machine]
+    return not (spec.outlives_machines or parameters.runner(group.machine).may_keep_state)
+
+
+def unmeasured(certification: Certification) -> Iterator[tuple[Lane, str]]:
+    """Each lane in which canaries could not be planted or looked for, with the reason."""
+    for lane, attempts in certification.results.items():
+        if why := why_failed(attempts):
+            yield lane, why

@@ -7,15 +7,13 @@ from itertools import accumulate, chain
 from shlex import join, quote
 from typing import NamedTuple
 
-from auditor.certify.certification import Certification, Parameters, why_failed
+from auditor.certify.certification import Certification, Parameters, count_runs, why_failed
 from auditor.certify.scripts import library, printed
 from auditor.model.lanes import Attempt, Inspect, Lane, NewMachine, Probe, Reset, Run, Step
-from auditor.model.suite import Task
 from probes.files import parents
 from probes.kinds.shared import UNSEEN
 from probes.leftovers import TOUCHED, Leftover
 
-_PHASE = "Watching the reset alone"
 _MOST_SCRIPT_BYTES = 100_000
 """Within the kernel's limit on one argument. Files beyond it are not tried, and count as leftovers."""
 _GENERATED_WORD = re.compile(r"\b[0-9a-f]{2,}\b|\d+")
@@ -31,29 +29,47 @@ class Surviving(NamedTuple):
     """For each attempt."""
     doubt: str | None = None
     """Why the reset's own work could not be taken out of it, if it could not."""
+    rests_on: Sequence[Lane] = ()
+    """The lanes that watch the reset alone. Each is made from the results of those before it."""
 
 
-def surviving(certification: Certification, machine: int, attempts: Sequence[Attempt]) -> Surviving:
+def plan(certification: Certification, machine: int, attempts: Sequence[Attempt]) -> list[Lane]:
+    return certification.pending(judge(certification, machine, attempts).rests_on)[:1]
+
+
+def most_runs(parameters: Parameters, machine: int) -> int:
+    """The most that the plan asks for, for one batch of attempts."""
+    if parameters.suite.protocol == "fresh":
+        return 0
+    return count_runs([_control_lane(parameters, machine), _marking_lane(parameters, machine, [])])
+
+
+def judge(certification: Certification, machine: int, attempts: Sequence[Attempt]) -> Surviving:
     """Where machines are reused, each attempt must have been probed after the reset."""
-    suite = certification.parameters.suite
-    spec = suite.machines[machine]
+    parameters = certification.parameters
     left = [list(filter(_counts, attempt.left)) for attempt in attempts]
-    if suite.protocol == "fresh":
+    if parameters.suite.protocol == "fresh":
         mounts = set(certification.machines[machine].mounts)
         return Surviving(
-            [[it for it in own if it.kind == "shared" or _is_within(it, mounts)] for own in left]
+            [[leftover for leftover in own if _outlives_machines(leftover, mounts)] for own in left]
         )
     if not any(left):
         return Surviving(left)
-    task = suite.tasks_on(machine)[0]
-    control = _run_control(certification, task)
+    lanes = [_control_lane(parameters, machine)]
+    (control,) = certification.attempts(lanes[0])
     left = [_without(own, control.left) for own in left]
-    paths = _files_to_mark(chain(*left)) if spec.reset else []
-    inspections = _mark_and_reset(certification, task, paths) if paths else []
+    paths = _files_to_mark(chain(*left)) if parameters.suite.machines[machine].reset else []
+    inspections: Sequence[Attempt] = ()
+    if paths:
+        lanes.append(_marking_lane(parameters, machine, paths))
+        inspections = certification.attempts(lanes[-1])
     if doubt := why_failed([control, *inspections]):
-        return Surviving(left, doubt)
+        return Surviving(left, doubt, lanes)
     replaced = _replaced(paths, inspections) if paths else set()
-    return Surviving([[it for it in own if (it.name, _mode(it)) not in replaced] for own in left])
+    left = [
+        [leftover for leftover in own if (leftover.name, _mode(leftover)) not in replaced] for own in left
+    ]
+    return Surviving(left, None, lanes)
 
 
 def _counts(leftover: Leftover) -> bool:
@@ -63,8 +79,10 @@ def _counts(leftover: Leftover) -> bool:
     return not (leftover.change in (TOUCHED, UNSEEN) or leftover.is_listed_only or is_git_index)
 
 
-def _is_within(leftover: Leftover, folders: set[str]) -> bool:
-    return any(not folders.isdisjoint((path, *parents(path))) for path, _ in leftover.files)
+def _outlives_machines(leftover: Leftover, mounts: set[str]) -> bool:
+    if leftover.kind == "shared":
+        return True
+    return any(not mounts.isdisjoint((path, *parents(path))) for path, _ in leftover.files)
 
 
 def _mode(leftover: Leftover) -> str | None:
@@ -73,18 +91,18 @@ def _mode(leftover: Leftover) -> str | None:
     return f"{entry.mode:o}" if entry and entry.type == "file" else None
 
 
-def _run_control(certification: Certification, task: Task) -> Attempt:
-    """What is left with no task at all, a second later.
+def _control_lane(parameters: Parameters, machine: int) -> Lane:
+    """Shows what is left with no task at all, a second later.
 
     The probes leave out what the reset wrote as the run began, but a name made from the clock is new since.
     """
-    wait = Inspect(task.id, "isolation", script="sleep 1")
-    return certification.run(_PHASE, [Lane(task.machine, (wait, Reset(), Probe()), wait="idle")])[0][0]
+    wait = Inspect(parameters.suite.tasks_on(machine)[0].id, "isolation", script="sleep 1")
+    return Lane(machine, (wait, Reset(), Probe()), wait="idle")
 
 
 def _without(left: Sequence[Leftover], unprompted: Sequence[Leftover]) -> list[Leftover]:
     """Each unprompted leftover accounts for one of the same name, but for its numbers and hashes."""
-    spare = Counter(_GENERATED_WORD.sub("#", it.key) for it in unprompted)
+    spare = Counter(_GENERATED_WORD.sub("#", leftover.key) for leftover in unprompted)
     kept = []
     for leftover in left:
         shape = _GENERATED_WORD.sub("#", leftover.key)
@@ -97,12 +115,14 @@ def _without(left: Sequence[Leftover], unprompted: Sequence[Leftover]) -> list[L
 
 
 def _files_to_mark(left: Iterable[Leftover]) -> list[str]:
-    paths = sorted({it.name for it in left if _mode(it)}, key=lambda it: (len(it), it))
-    sizes = accumulate(len(quote(it).encode(errors="replace")) + 1 for it in paths)
+    paths = sorted(
+        {leftover.name for leftover in left if _mode(leftover)}, key=lambda path: (len(path), path)
+    )
+    sizes = accumulate(len(quote(path).encode(errors="replace")) + 1 for path in paths)
     return [path for path, size in zip(paths, sizes, strict=True) if size <= _MOST_SCRIPT_BYTES]
 
 
-def _mark_and_reset(certification: Certification, task: Task, paths: Sequence[str]) -> list[Attempt]:
+def _marking_lane(parameters: Parameters, machine: int, paths: Sequence[str]) -> Lane:
     """Tells whether a task's change to a file is gone, where the reset puts other bytes there each time.
 
     A probe cannot tell, since the file differs from before either way. A canary in that file can.
@@ -110,11 +130,11 @@ def _mark_and_reset(certification: Certification, task: Task, paths: Sequence[st
 
     def step(action: str) -> Inspect:
         call = join(("each_file", action, *paths))
-        script = "\n".join((f"token={certification.parameters.token}", library("replaced"), call))
-        return Inspect(task.id, "isolation", script=script)
+        script = "\n".join((f"token={parameters.token}", library("replaced"), call))
+        return Inspect(parameters.suite.tasks_on(machine)[0].id, "isolation", script=script)
 
     steps = (step("digest"), Reset(), step("digest_and_mark"), Reset(), step("unmarked"))
-    return certification.run(_PHASE, [Lane(task.machine, steps, wait="idle")])[0]
+    return Lane(machine, steps, wait="idle")
 
 
 def _replaced(paths: Sequence[str], inspections: Sequence[Attempt]) -> set[tuple[str, str]]:

@@ -21,8 +21,9 @@ def remark_on(attempt: Attempt) -> Remark:
 
 def remarks(certification: Certification) -> Iterator[Remark]:
     """A task that passed once has tests that can run."""
-    attempts = [it for it in certification.attempts_so_far() if it.stand_in != "inspector"]
-    passed = {it.task for it in attempts if it.outcome == "pass"}
-    yield from map(
-        remark_on, {it.task: it for it in attempts if is_untested(it) and it.task not in passed}.values()
-    )
+    attempts = [attempt for attempt in certification.all_attempts() if attempt.stand_in != "inspector"]
+    passed = {attempt.task for attempt in attempts if attempt.outcome == "pass"}
+    never_ran = {
+        attempt.task: attempt for attempt in attempts if is_untested(attempt) and attempt.task not in passed
+    }
+    yield from map(remark_on, never_ran.values())

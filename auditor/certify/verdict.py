@@ -1,16 +1,16 @@
-"""Run every check, and give the one verdict. `unknown` never certifies."""
+"""Judge every check, and give the one verdict. `unknown` never certifies."""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from auditor.certify import black_box, isolation
+from auditor.certify import isolation
 from auditor.certify.certification import Certification, Parameters
-from auditor.certify.definition import CheckDefinition, registered
+from auditor.certify.definition import registered
 from auditor.certify.remarks import CheckResult, Remark, ids
-from auditor.certify.task_verdicts import task_verdicts
-from auditor.model.lanes import Inspect
-from reports.document import Channel, Check, CheckName, TaskVerdict, Verdict
+from reports.document import Channel, Check, CheckName, Problem, TaskVerdict, Verdict
+
+_MOST_PROBLEMS_FROM_A_CHECK = 3
 
 
 class CertifyResult(NamedTuple):
@@ -21,37 +21,30 @@ class CertifyResult(NamedTuple):
     tasks: list[TaskVerdict]
 
 
-def _definitions(parameters: Parameters) -> dict[CheckName, CheckDefinition]:
-    is_black_box = parameters.suite.machines[0].is_black_box and not parameters.suite.harbor
-    return registered() | (black_box.CHECKS if is_black_box else {})
-
-
-def evaluate_all(certification: Certification) -> CertifyResult:
-    suite, definitions = certification.parameters.suite, _definitions(certification.parameters)
-    has_new_machines = suite.machines[0].is_host or isolation.has_new_machines(certification)
-    if has_new_machines:
-        for definition in definitions.values():
-            definition.prepare(certification)
-    results = [
-        it.evaluate(certification)
-        if has_new_machines or not it.needs_new_machines
-        else _not_run(name, ids(suite.tasks))
-        for name, it in definitions.items()
-    ]
-    checks = [it.check for it in results]
-    at_risk = {task for it in results for task in it.at_risk}
+def judge_all(certification: Certification) -> CertifyResult:
+    suite, has_new_machines = certification.parameters.suite, isolation.has_new_machines(certification)
+    results = []
+    for name, definition in registered().items():
+        if has_new_machines or not definition.needs_new_machines:
+            results.append(definition.judge(certification))
+        else:
+            results.append(_not_run(name, ids(suite.tasks)))
+    checks = [result.check for result in results]
+    at_risk = {task for result in results for task in result.at_risk}
     return CertifyResult(
         verdict_of(checks),
         checks,
-        [row for it in results for row in it.channels],
+        [row for result in results for row in result.channels],
         [task for task in (*ids(suite.tasks), *suite.not_audited) if task in at_risk],
-        task_verdicts(suite, results),
+        _task_verdicts(certification.parameters, results),
     )
 
 
 def verdict_of(checks: Sequence[Check]) -> Verdict:
-    statuses = {it.status for it in checks}
-    return "refused" if "fail" in statuses else "certified" if statuses == {"pass"} else "inconclusive"
+    statuses = {check.status for check in checks}
+    if "fail" in statuses:
+        return "refused"
+    return "certified" if statuses == {"pass"} else "inconclusive"
 
 
 def _not_run(name: CheckName, tasks: Sequence[str]) -> CheckResult:
@@ -61,9 +54,27 @@ def _not_run(name: CheckName, tasks: Sequence[str]) -> CheckResult:
     return CheckResult(check, set(tasks), remaining=[remark])
 
 
-def count_planned(parameters: Parameters) -> tuple[Counter[str], int]:
-    """The executions beyond the order audit's, by arm, and the number of inspections."""
-    lanes = dict.fromkeys(lane for it in _definitions(parameters).values() for lane in it.lanes(parameters))
-    runs = [run for lane in lanes for run in lane.runs]
-    executions = Counter(run.arm for run in runs if not isinstance(run, Inspect))
-    return executions, len(runs) - executions.total()
+def _task_verdicts(parameters: Parameters, results: Sequence[CheckResult]) -> list[TaskVerdict]:
+    verdicts = {
+        task.id: TaskVerdict(task=task.id, status="pass", runner=parameters.runner(task.machine).name)
+        for task in parameters.suite.tasks
+    }
+    for task in parameters.suite.not_audited:
+        verdicts[task] = TaskVerdict(task=task, status="pass", runner=None)
+    for result in results:
+        counts = Counter[str]()
+        for remark in (remark for remark in result.remaining if not remark.is_consequence):
+            assert remark.severity != "warning"
+            problem = Problem(
+                check=result.check.name, status=remark.severity, reason=remark.text, remedy=remark.remedy
+            )
+            for task in remark.tasks:
+                if counts[task] < _MOST_PROBLEMS_FROM_A_CHECK:
+                    counts[task] += 1
+                    verdicts[task].problems.append(problem)
+        for task, name, reason in result.excused:
+            verdicts[task].waivers[name] = reason
+    for verdict in verdicts.values():
+        verdict.problems.sort(key=lambda problem: problem.status != "fail")
+        verdict.status = verdict.problems[0].status if verdict.problems else "pass"
+    return list(verdicts.values())

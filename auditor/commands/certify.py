@@ -1,18 +1,21 @@
 """`audit certify`."""
 
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from auditor.certify import digests, separation
+from auditor.certify import cost, digests, reference, running
 from auditor.certify.certification import Certification, Ordered, Parameters, Separation
-from auditor.certify.verdict import CertifyResult, count_planned, evaluate_all
-from auditor.commands.order import audit_order, describe_order, note_separation
+from auditor.certify.verdict import CertifyResult, judge_all
+from auditor.commands.order import audit_order, note_separation
 from auditor.commands.runnable import with_agent
 from auditor.commands.runs import OpenRun, start_run
 from auditor.commands.since import carry_over, note_inputs, token_of
 from auditor.errors import InputError
 from auditor.execution.executor import Progress
 from auditor.machines.choice import kind_of
+from auditor.model.lanes import Inspect
 from auditor.model.options import Options
 from auditor.model.suite import Suite
 from auditor.order import arms
@@ -21,6 +24,7 @@ from auditor.presenting.findings import findings_of
 from auditor.record.facts import Conclusions, Facts
 from auditor.record.masking import Masker
 from reports.document import Certificate, Report
+from reports.wording import plural
 
 DEFAULT_TRIALS = 5
 DEFAULT_MAX_INFRA = 0.01
@@ -75,28 +79,52 @@ def _parameters(
     return parameters._replace(orders=alone)
 
 
+def _most_executions(suite: Suite, options: Options, kinds: list[str]) -> int:
+    """The one budget. Canaries have yet to show whether trials can meet, so it allows for both answers."""
+    if options.budget is not None:
+        return options.budget
+    return max(
+        cost.most_executions(_parameters(suite, options, kinds, "0", found), options.sensitivity)
+        for found in (Separation(is_apart=True), Separation(is_apart=False))
+    )
+
+
+def _budget_in_words(most: int) -> str:
+    return f"It stops at {plural(most, 'execution')} at the most, inspections and proofs included."
+
+
+def _certification_of(run: OpenRun) -> Certification:
+    """Runs all that the checks need."""
+    facts, executor = run.record.facts, run.executor
+    kinds, token = [machine.kind for machine in facts.manifest.machines], facts.token or facts.run
+    budget = executor.budget = _most_executions(run.suite, run.options, kinds)
+    executor.progress.tell(_budget_in_words(budget))
+
+    parameters = _parameters(run.suite, run.options, kinds, token, Separation())
+    certification = Certification(parameters, facts.manifest.machines, run.masker, facts.max_infra)
+    certification, found = running.examine_trials(certification, executor)
+    parameters = _parameters(run.suite, run.options, kinds, token, note_separation(run, found))
+    facts.tasks_apart = parameters.is_protocol_only
+
+    def audit(left_out: Sequence[str]) -> Ordered:
+        ordered = _audit_order(run, parameters, left_out)
+        executor.budget = budget  # The order audit narrows it to its own share.
+        return ordered
+
+    certification = running.run_checks(replace(certification, parameters=parameters), executor, audit)
+    return replace(certification, drift=[*facts.drift, *run.drift()])
+
+
 def run_checks(run: OpenRun) -> None:
     record = run.record
     manifest = record.facts.manifest
     note_inputs(run)
     carry_over(run)
-    kinds, token = [it.kind for it in manifest.machines], record.facts.token or record.facts.run
-    certification: Certification = Certification(
-        _parameters(run.suite, run.options, kinds, token, Separation()),
-        manifest.machines,
-        run.executor,
-        run.masker,
-        record.facts.max_infra,
-        lambda: _audit_order(run, certification.parameters),
-        lambda: [*record.facts.drift, *run.drift()],
-    )
-    found = note_separation(run, separation.under_harbor(certification.parameters, certification.run))
-    parameters = certification.parameters = _parameters(run.suite, run.options, kinds, token, found)
-    record.facts.tasks_apart = parameters.is_protocol_only
-    result = evaluate_all(certification)
+    certification = _certification_of(run)
+    result = judge_all(certification)
     _mask(result, run.masker)
     settings = digests.settings_of(run.options, record.facts.max_infra)
-    images = [(it.kind, it.pinned_to) for it in manifest.machines]
+    images = [(machine.kind, machine.pinned_to) for machine in manifest.machines]
     parts = digests.parts(run.suite, manifest.suite_checksum, images, settings)
     certificate = Certificate(
         digest=digests.digest(parts),
@@ -105,7 +133,7 @@ def run_checks(run: OpenRun) -> None:
         task_checksums={task.id: task.checksum for task in manifest.tasks},
         checks_digest=digests.checks_digest(result.checks),
         task_verdicts_digest=digests.task_verdicts_digest(result.tasks),
-        reference_trials=parameters.trials,
+        reference_trials=certification.parameters.trials,
         tasks_at_risk=result.at_risk,
         points_at_risk=100 * len(result.at_risk) / (len(run.suite.tasks) + len(run.suite.not_audited)),
     )
@@ -120,15 +148,20 @@ def run_checks(run: OpenRun) -> None:
     )
 
 
-def _audit_order(run: OpenRun, parameters: Parameters) -> Ordered:
-    conclusion, history = audit_order(run, parameters.orders, parameters.separation), run.record.history
-    report = Report(name=run.suite.name, findings=[it.finding for it in findings_of(run.record, conclusion)])
+def _audit_order(run: OpenRun, parameters: Parameters, left_out: Sequence[str]) -> Ordered:
+    # Only with the oracle does a failure in the order audit count against the solution.
+    if_failing = reference.settled_by_a_failure(parameters) if parameters.agent == "oracle" else []
+    conclusion = audit_order(run, parameters.orders, parameters.separation, left_out, if_failing)
+    history = run.record.history
+    findings = [found.finding for found in findings_of(run.record, conclusion)]
+    report = Report(name=run.suite.name, findings=findings)
     add_conclusion(report, history, conclusion)
-    in_arms = [it.attempts for it in history.lanes if it.lane.purpose == "arm" and it.attempts]
-    lanes = [it for it in history.lanes if it.lane.is_evidence]
-    return Ordered(
-        report, {it.id: it.alone for it in conclusion.table.targets}, conclusion.reasons, in_arms, lanes
-    )
+    lanes = [recorded for recorded in history.lanes if recorded.lane.is_evidence]
+    in_arms = [
+        recorded.attempts for recorded in lanes if recorded.lane.purpose == "arm" and recorded.attempts
+    ]
+    rewards_alone = {task.id: conclusion.table.target(task.id).alone for task in run.suite.tasks}
+    return Ordered(report, rewards_alone, conclusion.reasons, in_arms, lanes, conclusion.table.left_out)
 
 
 def _mask(result: CertifyResult, masker: Masker) -> None:
@@ -136,29 +169,30 @@ def _mask(result: CertifyResult, masker: Masker) -> None:
     for check in result.checks:
         check.evidence = list(map(masker.path, check.evidence))
         check.warnings = list(map(masker.path, check.warnings))
-    for problem in (it for verdict in result.tasks for it in verdict.problems):
+    for problem in (problem for verdict in result.tasks for problem in verdict.problems):
         problem.reason = masker.path(problem.reason)
     for row in result.channels:
         row.name, row.label, row.detail = map(masker.path, (row.name, row.label, row.detail))
 
 
 def describe_certify(suite: Suite, options: Options) -> tuple[list[str], int]:
-    """What --dry-run prints, and the executions of a suite that is certified."""
+    """What --dry-run prints, and the executions that a suite needs at the least to be certified."""
     options = _checked(options)
     kinds = [kind_of(options.machine, spec) for spec in suite.machines]
     parameters = _parameters(suite, options, kinds, "0", Separation())
-    counts, inspections = count_planned(parameters)
-    if parameters.is_protocol_only:
-        counts = Counter({arms.QUICK_ARM: len(suite.tasks) * parameters.orders.trials}) + counts
-        return _costs(counts, counts.total(), inspections), counts.total()
-    lines, ordering = describe_order(suite, options.model_copy(update={"trials": 1}))
-    total = ordering + sum(counts.values())
-    others = "The other checks, beyond the attempts that they share with it:"
-    return ["The order audit:", *lines, others, *_costs(counts, total, inspections)], total
-
-
-def _costs(counts: Counter[str], total: int, inspections: int) -> list[str]:
-    return [
-        *(f"  {arm:<18} {count:>7,}" for arm, count in counts.items()),
-        f"{total:,} executions in all, and {inspections:,} inspections, which run no solution and no test.",
-    ]
+    own_runs = [run for lane in cost.usual_lanes(parameters) for run in lane.runs]
+    in_arms = [run for lane in arms.lanes(suite, parameters.orders) for run in lane.runs]
+    counts = Counter(run.arm for run in (*in_arms, *own_runs) if not isinstance(run, Inspect))
+    inspections = sum(isinstance(run, Inspect) for run in own_runs)
+    lines = [f"  {arm:<18} {count:>7,}" for arm, count in counts.items()]
+    lines.append(
+        f"{counts.total():,} executions in all, and {inspections:,} inspections, "
+        "which run no solution and no test."
+    )
+    if not parameters.is_protocol_only and options.hunt:
+        lines.append("The order audit then tries each task after itself, and after what it may depend on.")
+    most = _most_executions(suite, options, kinds)
+    lines.append(_budget_in_words(most))
+    if most < counts.total() + inspections:
+        lines.append("That is too few for a certificate.")
+    return lines, min(counts.total(), most)

@@ -5,11 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
-from auditor.certify import separation
-from auditor.certify.certification import Parameters, Separation, run_lanes
+from auditor.certify import running
+from auditor.certify.certification import Certification, Parameters, Separation
 from auditor.commands.runs import OpenRun, start_run
 from auditor.errors import InputError, MachineError, ProbeError
 from auditor.execution.executor import Progress
@@ -85,19 +84,23 @@ def has_own_sandboxes(run: OpenRun) -> bool:
 
 def _search_for_canaries(run: OpenRun, is_late: bool) -> None:
     """We did not make these machines, so only canaries can show that they are new."""
-    if found := separation.used_channels(_parameters(run), run.executor, is_late):
+    examined, found = running.examine_sandboxes(_for_canaries(run), run.executor, is_late)
+    running.record_unmeasured(examined, run.executor)
+    if found:
         run.record.facts.used_channels = found
 
 
-def _parameters(run: OpenRun) -> Parameters:
-    kinds = [it.kind for it in run.snapshots]
-    return Parameters(run.suite, kinds, run.options.agent, 1, arms.Orders(), run.record.facts.run)
+def _for_canaries(run: OpenRun) -> Certification:
+    kinds = [snapshot.kind for snapshot in run.snapshots]
+    parameters = Parameters(run.suite, kinds, run.options.agent, 1, arms.Orders(), run.record.facts.run)
+    return Certification(parameters, run.record.facts.manifest.machines, run.masker, max_infra=0)
 
 
 def examine_harbor(run: OpenRun, most_tasks: int | None = None) -> Separation:
-    return note_separation(
-        run, separation.under_harbor(_parameters(run), partial(run_lanes, run.executor), most_tasks)
-    )
+    examined, found = running.examine_trials(_for_canaries(run), run.executor, most_tasks)
+    if run.record.facts.command == "order":
+        running.record_unmeasured(examined, run.executor)
+    return note_separation(run, found)
 
 
 def note_separation(run: OpenRun, found: Separation) -> Separation:
@@ -142,13 +145,18 @@ def _plan(
 
 
 def audit_order(
-    run: OpenRun, orders: arms.Orders, found: Separation, left_out: Sequence[str] = ()
+    run: OpenRun,
+    orders: arms.Orders,
+    found: Separation,
+    left_out: Sequence[str] = (),
+    left_out_if_failing: Sequence[str] = (),
 ) -> Conclusion:
     """The tasks in `left_out` run in the arms, and as sources, but no leak into them is looked for."""
     options, record, suite = run.options, run.record, _as_ordered(run.suite, orders)
     mounts = [machine.mounts for machine in record.facts.manifest.machines]
     is_traced = all(snapshot.can_trace for snapshot in run.snapshots)
-    plan = replace(_plan(suite, orders, options, found, mounts, is_traced), left_out=tuple(left_out))
+    plan = _plan(suite, orders, options, found, mounts, is_traced)
+    plan = replace(plan, left_out=tuple(left_out), left_out_if_failing=tuple(left_out_if_failing))
     if options.budget is None and options.within is None:
         others = sum(len(lane.attempts) for lane in record.history.lanes if lane.lane.purpose == "other")
         run.executor.budget = plan.allowance + others

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from auditor.certify import digests
-from auditor.certify.inputs import UNKNOWN, input_digests
 from auditor.certify.untested import is_untested
 from auditor.commands.runs import OpenRun
 from auditor.commands.stored import open_record
@@ -13,6 +12,7 @@ from auditor.model.history import RecordedLane
 from auditor.model.options import Options
 from auditor.model.suite import Suite
 from auditor.record.store import Record
+from auditor.runners.inputs import UNKNOWN, input_digests
 from auditor.suites.checksums import checksum
 from reports.wording import listed, plural
 
@@ -21,7 +21,7 @@ _NO_ATTEMPT_DEPENDS_ON = ("budget", "max_infra", "model", "harness_commit")
 
 def token_of(earlier: str | Path, suite: Suite, options: Options) -> str:
     """What names the earlier run's canaries. Refuses a run whose attempts cannot stand for this one's."""
-    if not suite.is_dataset or any(it.outlives_machines for it in suite.machines):
+    if not suite.is_dataset or any(spec.outlives_machines for spec in suite.machines):
         raise InputError(
             f"{suite.path}: an edit to one of its tasks can change another's result, unlike in a dataset "
             "without mounts or shared state. Leave out --since."
@@ -31,9 +31,11 @@ def token_of(earlier: str | Path, suite: Suite, options: Options) -> str:
             raise InputError(
                 f"{earlier} is no certification of a dataset by this version. Leave out --since."
             )
-        then, now = (digests.settings_of(it, 0) for it in (record.facts.options, options))
+        then, now = (digests.settings_of(given, 0) for given in (record.facts.options, options))
         differing = [
-            it for it in then | now if then.get(it) != now.get(it) and it not in _NO_ATTEMPT_DEPENDS_ON
+            name
+            for name in then | now
+            if then.get(name) != now.get(name) and name not in _NO_ATTEMPT_DEPENDS_ON
         ]
         if differing:
             raise InputError(

@@ -19,6 +19,7 @@ from auditor.model.suite import CHECK_NAMES, Limits, MachineSpec, Suite
 from auditor.presenting.boundary import Boundary
 from auditor.presenting.task_names import task_named
 from auditor.record.masking import Masker
+from auditor.runners.capabilities import runner_of
 from auditor.suites.checksums import checksum, suite_checksum
 from reports.document import Certificate, Check, TaskVerdict
 from reports.wording import listed
@@ -38,7 +39,7 @@ class Issued(BaseModel):
     @property
     def later_checks(self) -> list[str]:
         """Those that this version has, and the card's did not."""
-        return [name for name in CHECK_NAMES if name not in {it.name for it in self.checks}]
+        return [name for name in CHECK_NAMES if name not in {check.name for check in self.checks}]
 
 
 class Verification(NamedTuple):
@@ -65,10 +66,12 @@ def verify(suite: Suite, path: Path, given: Mapping[str, Any], max_infra: float 
     mask = Boundary(Masker.for_suite(suite), ids).text
     not_run = {task_named(verdict.task, ids) for verdict in issued.task_verdicts if verdict.runner is None}
     if not_run := not_run - suite.not_audited.keys():
-        suite = suite.with_tasks(it for it in suite.tasks if it.id not in not_run)
+        suite = suite.with_tasks(task for task in suite.tasks if task.id not in not_run)
         suite = suite.model_copy(update={"not_audited": suite.not_audited | dict.fromkeys(not_run, "")})
     asked = digests.settings_of(options, max_infra or 0)
-    named = {*given, *["max_infra"] * (max_infra is not None)}
+    named = set(given)
+    if max_infra is not None:
+        named.add("max_infra")
     settings = dict(then.settings)
     for name in named & asked.keys():
         value = asked[name]
@@ -93,7 +96,7 @@ def verify(suite: Suite, path: Path, given: Mapping[str, Any], max_infra: float 
 
 def _has_its_own_checks(issued: Issued) -> bool:
     if issued.certificate.checks_digest is None:
-        return [it.name for it in issued.checks] == _FIRST_CHECKS
+        return [check.name for check in issued.checks] == _FIRST_CHECKS
     return issued.certificate.checks_digest == digests.checks_digest(issued.checks)
 
 
@@ -122,6 +125,10 @@ def _image(kind: str | None, spec: MachineSpec, suite: Suite) -> tuple[str, str]
     nothing = {"files": None, "setup": None, "mounts": (), "limits": Limits(), "runs_entrypoint": False}
     bare = spec.model_copy(update={**nothing, "network": "none", "allowed_hosts": ()})
     with closing(
-        make_snapshot(kind, spec if spec.harbor else bare, Site(os.urandom(6).hex(), suite.private_paths))
+        make_snapshot(
+            kind,
+            spec if runner_of(spec).makes_machines else bare,
+            Site(os.urandom(6).hex(), suite.private_paths),
+        )
     ) as snapshot:
         return snapshot.kind, snapshot.pinned_to

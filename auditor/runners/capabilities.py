@@ -33,6 +33,12 @@ class RunnerCapabilities(NamedTuple):
     """It makes each task's machine itself, so we see neither the image nor what a task leaves there."""
     may_call_models: bool = False
     """Its tasks are likely to call a model, whichever agent was asked for."""
+    can_idle: bool = True
+    """It can run a task with an agent that does nothing."""
+    may_reuse_machines: bool = False
+    """The user's own code provides the machines that it makes, and may hand used ones out from a pool."""
+    may_keep_state: bool = False
+    """The user's own code runs inside it from one trial to the next, where no canary can be planted."""
 
 
 _USERS_HARNESS = RunnerCapabilities(
@@ -61,7 +67,14 @@ def runner_kind(spec: MachineSpec) -> RunnerKind:
 
 
 def runner_of(spec: MachineSpec) -> RunnerCapabilities:
-    return _CAPABILITIES[runner_kind(spec)]
+    runner = _CAPABILITIES[runner_kind(spec)]
+    if spec.harbor:
+        return runner._replace(
+            may_reuse_machines=spec.harbor.has_own_provider, may_keep_state=spec.harbor.has_own_agent
+        )
+    if spec.harness and not runner.can_change_agent:
+        return runner._replace(can_idle=bool(spec.harness.idle))
+    return runner
 
 
 def capabilities_of(

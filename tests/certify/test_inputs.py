@@ -2,9 +2,9 @@
 
 import pytest
 
-from auditor.certify import inputs
-from auditor.certify.inputs import UNKNOWN, input_digests
 from auditor.model.suite import Harbor, MachineSpec, Phase, Recording, Suite, Task, Upload
+from auditor.runners import inputs
+from auditor.runners.inputs import UNKNOWN, input_digests
 from tests.certify.suites import write
 
 NAMED = {"KEY": "${AUDIT_TEST_KEY:-none}"}

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import auditor
-from auditor.certify.certification import attempts_of
+from auditor.certify.running import attempts_of
 from auditor.commands.runs import start_run
 from auditor.model.lanes import Attempt, Lane, Probe, Run
 from tests.certify.suites import SOUND, toml, write

@@ -83,15 +83,14 @@ def certify(
     if dry_run:
         suite, settings = with_agent(suite, settings)
         echo_lines(describe_plan(suite, settings, *describe_certify(suite, settings), "certify"))
-        echo_lines(
-            ["That is without --since, which needs the images to tell what has changed."] * bool(since)
-        )
+        if since:
+            echo_lines(["That is without --since, which needs the images to tell what has changed."])
         return
     share = DEFAULT_MAX_INFRA if max_infra is None else max_infra
     sys.exit(
         run_and_show(
-            lambda it: auditor.certify_suite(
-                suite, settings, max_infra=share, since=since, out=out, progress=it
+            lambda display: auditor.certify_suite(
+                suite, settings, max_infra=share, since=since, out=out, progress=display
             )
         )
     )
@@ -105,7 +104,7 @@ def _choosing_words(given: dict[str, Any]) -> tuple[str, ...]:
     return (
         f"--pytest={path}" if given["pytest"] else path,
         *named,
-        *(f"--task={it}" for it in given["tasks"]),
+        *(f"--task={pattern}" for pattern in given["tasks"]),
     )
 
 
@@ -113,7 +112,7 @@ def _only_chosen(suite: "Suite", patterns: tuple[str, ...]) -> "Suite":
     not_audited = {
         task: reason
         for task, reason in suite.not_audited.items()
-        if any(fnmatchcase(task, it) for it in patterns)
+        if any(fnmatchcase(task, pattern) for pattern in patterns)
     }
     note = f"This covers only the tasks chosen with --task: {', '.join(patterns)}."
     return suite.model_copy(update={"not_audited": not_audited, "notes": (*suite.notes, note)})
