@@ -2,17 +2,24 @@
 
 import gc
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from math import ceil
 from pathlib import Path
+from typing import NamedTuple
 
 from auditor.certify import running
-from auditor.certify.certification import Certification, Parameters, Separation
+from auditor.certify.canary_lanes import groups
+from auditor.certify.certification import Certification, Parameters, Separation, count_runs
+from auditor.commands.budget import describe_budget, most_executions, note_end_of_time, set_budget
+from auditor.commands.plans import describe_plan
 from auditor.commands.runs import OpenRun, start_run
 from auditor.errors import InputError, MachineError, ProbeError
 from auditor.execution.executor import Progress
+from auditor.machines.choice import kind_of
 from auditor.model.history import OrderPlan
+from auditor.model.lanes import Lane
 from auditor.model.options import Options
 from auditor.model.suite import Suite
 from auditor.order import arms
@@ -26,7 +33,7 @@ from auditor.record.facts import Conclusions
 from auditor.runners.capabilities import agent_kind, capabilities_of, is_paid
 from probes.files import digest_of
 from reports.document import Report
-from reports.wording import listed
+from reports.wording import listed, plural
 
 EXECUTIONS_PER_FINDING = 30
 _MOST_ORIGINALS = 100
@@ -55,31 +62,73 @@ def orders_of(options: Options) -> arms.Orders:
     return arms.Orders(options.trials or 1, options.shuffle, options.seed, options.quick)
 
 
-def _notes_on_lone_tasks(suite: Suite) -> list[str]:
-    groups = suite.tasks_by_machine.values()
-    lone = [it.id for (it, *others) in groups if suite.is_dataset and not (others or it.harbor_folder)]
-    if not lone:
-        return []
-    remedy = " --image puts all tasks on one machine." * (len(suite.tasks) > 1)
-    return [
-        "A task with an environment of its own (image, workdir, env, limits or network) shares no machine, "
-        f"and is tested only against its own earlier trial: {listed(lone, 10)}.{remedy}"
+def _notes(suite: Suite, options: Options) -> list[str]:
+    """What is known before the audit about the things that it cannot show."""
+    notes = []
+    lone = [
+        tasks[0].id
+        for tasks in suite.tasks_by_machine.values()
+        if suite.is_dataset and len(tasks) == 1 and not tasks[0].harbor_folder
     ]
+    if lone:
+        remedy = " --image puts all tasks on one machine." if len(suite.tasks) > 1 else ""
+        notes.append(
+            "A task with an environment of its own (image, workdir, env, limits or network) shares no "
+            f"machine, and is tested only against its own earlier trial: {listed(lone, 10)}.{remedy}"
+        )
+    if options.quick and (options.trials or 1) == 1:
+        notes.append(
+            "--quick plans one attempt at each task alone, and one attempt cannot show that a task is flaky. "
+            "Add --trials to look for that."
+        )
+    return notes
 
 
 def run_order(run: OpenRun) -> None:
-    run.record.facts.add_notes(_notes_on_lone_tasks(run.suite))
+    facts, executor = run.record.facts, run.executor
+    facts.add_notes(_notes(run.suite, run.options))
+    set_budget(run, default_budget(run.suite, run.options))
+    executor.reserved = _canaries(run.suite, run.options).late
     if has_own_sandboxes(run):
         _search_for_canaries(run, is_late=False)
+    has_room = not executor.has_refused
     audit_order(run, orders_of(run.options), examine_harbor(run))
-    if has_own_sandboxes(run) and not run.record.facts.used_channels:
-        _search_for_canaries(run, is_late=True)
-    run.record.facts.conclusions = Conclusions()
+    if has_own_sandboxes(run) and has_room and not facts.used_channels:
+        with executor.using_reserve():
+            _search_for_canaries(run, is_late=True)
+    note_end_of_time(run)
+    facts.conclusions = Conclusions()
     gc.collect()  # the report makes another index
 
 
+def default_budget(suite: Suite, options: Options) -> int:
+    """What the table may plan for, and the canaries beside it."""
+    canaries = _canaries(suite, options)
+    return _plan_in_advance(suite, options).allowance + canaries.early + canaries.late
+
+
+class _CanaryCost(NamedTuple):
+    """The most inspections that look for canaries, before the audit's own lanes and after them."""
+
+    early: int
+    late: int
+
+
+def _canaries(suite: Suite, options: Options) -> _CanaryCost:
+    kinds = [kind_of(options.machine, spec) for spec in suite.machines]
+    parameters = Parameters(suite, kinds, options.agent, 1, arms.Orders(), "0")
+    early: list[Lane] = []
+    late: list[Lane] = []
+    for group in groups(parameters):
+        if group.runs_as_trials:
+            early += [group.by_protocol(), *group.in_separate_jobs()]
+        early += group.on_new_sandboxes(is_late=False)
+        late += group.on_new_sandboxes(is_late=True)
+    return _CanaryCost(count_runs(early), count_runs(late))
+
+
 def has_own_sandboxes(run: OpenRun) -> bool:
-    return any(it.kind == "command" for it in run.snapshots)
+    return any(snapshot.kind == "command" for snapshot in run.snapshots)
 
 
 def _search_for_canaries(run: OpenRun, is_late: bool) -> None:
@@ -113,10 +162,12 @@ def note_separation(run: OpenRun, found: Separation) -> Separation:
 
 def _as_ordered(suite: Suite, orders: arms.Orders) -> Suite:
     """Whatever their images, Harbor's tasks meet in its jobs, so they count as one machine's."""
-    first = next((it.machine for it in suite.tasks if it.harbor_folder), None)
+    first = next((task.machine for task in suite.tasks if task.harbor_folder), None)
     if first is None or orders.is_protocol_only:
         return suite
-    tasks = (it.model_copy(update={"machine": first}) if it.harbor_folder else it for it in suite.tasks)
+    tasks = (
+        task.model_copy(update={"machine": first}) if task.harbor_folder else task for task in suite.tasks
+    )
     return suite.model_copy(update={"tasks": tuple(tasks)})
 
 
@@ -144,6 +195,12 @@ def _plan(
     return plan_for(suite, orders, options, machines, agent_kind(suite, agent), is_paid(suite, agent))
 
 
+def _plan_in_advance(suite: Suite, options: Options) -> OrderPlan:
+    """As far as it can be known before a machine has started."""
+    orders = orders_of(_checked(options))
+    return _plan(_as_ordered(suite, orders), orders, options, Separation(), [() for _ in suite.machines])
+
+
 def audit_order(
     run: OpenRun,
     orders: arms.Orders,
@@ -157,9 +214,11 @@ def audit_order(
     is_traced = all(snapshot.can_trace for snapshot in run.snapshots)
     plan = _plan(suite, orders, options, found, mounts, is_traced)
     plan = replace(plan, left_out=tuple(left_out), left_out_if_failing=tuple(left_out_if_failing))
-    if options.budget is None and options.within is None:
-        others = sum(len(lane.attempts) for lane in record.history.lanes if lane.lane.purpose == "other")
-        run.executor.budget = plan.allowance + others
+    budget = run.executor.budget
+    if not plan.has_given_budget:  # the rest of the default is for the command's other lanes
+        others = sum(len(lane.attempts) for lane in record.history.lanes if not lane.lane.is_evidence)
+        share = plan.allowance + others + run.executor.reserved
+        run.executor.budget = min(share, budget or share)
     record.facts.planned = list(plan.arms)
     record.set_plan(plan)
 
@@ -169,10 +228,13 @@ def audit_order(
         run.executor.progress.tell(f"Confirmed: {summary}")
 
     try:
-        if not record.facts.used_channels:
+        # After a refusal canaries may be missing, and without them no attempt is known to be alone.
+        if run.executor.has_refused:
+            record.note_end_of_budget()
+        elif not record.facts.used_channels:
             Scheduler(suite, run.executor, record, tell).run(arms.lanes(suite, orders))
     finally:  # a change of the host counts even if the run is interrupted, and the host is then put back
-        run.executor.budget = options.budget
+        run.executor.budget = budget
         with suppress(MachineError):
             run.note_drift()
     gc.collect()  # the search's index of the history is as large as the checker's, and full of cycles
@@ -180,7 +242,7 @@ def audit_order(
     _save_originals(run, conclusion)
     # Their names come from traces, and only a run that is under way knows the secrets to mask in them.
     record.facts.likely_carriers = {
-        it.number: likely_carriers(it, record.shown, run.masker) for it in conclusion.findings
+        proof.number: likely_carriers(proof, record.shown, run.masker) for proof in conclusion.findings
     }
     return conclusion
 
@@ -193,67 +255,74 @@ def _save_originals(run: OpenRun, conclusion: Conclusion) -> None:
         by_key = evidence.by_key
         edited = [
             versions[0].leftover
-            for key, versions in sorted(by_key.items(), key=lambda it: it[0] not in carriers)
-            if all(it.leftover.change != "added" for it in versions)
-            and (key in carriers or any("content" in it.leftover.change for it in versions))
+            for key, versions in sorted(by_key.items(), key=lambda item: item[0] not in carriers)
+            if all(version.leftover.change != "added" for version in versions)
+            and (key in carriers or any("content" in version.leftover.change for version in versions))
         ]
+        paths = [leftover.name for leftover in edited if leftover.kind == "file"]
         found = {}
         with suppress(MachineError, ProbeError):
-            found = ready.originals.read([it.name for it in edited if it.kind == "file"][:_MOST_ORIGINALS])
+            found = ready.originals.read(paths[:_MOST_ORIGINALS])
         digests.append({path: digest_of(data) for path, data in found.items()})
     run.record.facts.originals = digests
 
 
 def describe_order(suite: Suite, options: Options) -> tuple[list[str], int]:
-    """What --dry-run prints, and the executions of an audit in which no task looks at a leftover."""
-    orders, tasks = orders_of(_checked(options)), len(suite.tasks)
-    plan = _plan(_as_ordered(suite, orders), orders, options, Separation(), [()] * len(suite.machines))
-    counts = Counter(arm for _, arm, _ in plan.arms)
-    spec = suite.machines[0]
+    """The plan in words, and the executions of an audit in which no task looks at a leftover."""
+    tasks, spec = len(suite.tasks), suite.machines[0]
+    counts = Counter(arm for _, arm, _ in _plan_in_advance(suite, options).arms)
     if options.hunt and not options.quick:
-        counts["after itself"] = sum(not suite.machines[it.machine].is_black_box for it in suite.tasks)
+        counts["after itself"] = sum(not suite.machines[task.machine].is_black_box for task in suite.tasks)
     if options.hunt and spec.concurrency > 1 and not spec.harbor:
-        counts["overlapping"] = -(-tasks // spec.concurrency) * min(spec.concurrency, tasks)
+        counts["overlapping"] = ceil(tasks / spec.concurrency) * min(spec.concurrency, tasks)
     total = counts.total()
-    lines = [f"Note: {it}" for it in _notes_on_lone_tasks(suite)]
+    lines = [f"Note: {note}" for note in _notes(suite, options)]
     lines += [f"  {arm:<18} {count:>7,}" for arm, count in counts.items() if count]
-    lines.append(
-        f"{total:,} executions ({len(plan.arms):,} in runs of the whole suite), "
-        f"and about {EXECUTIONS_PER_FINDING} to prove each finding."
-    )
-    if options.hunt and suite.harbor:
-        lines.append(
-            "If a canary gets from one of Harbor's trials to the next, "
-            "further jobs try each task after each other."
-        )
-    if options.hunt and spec.harness:
-        lines.append(
-            f"Further lists put each task straight after each other: about {tasks * tasks:,} executions, "
-            "as far as the budget for lists allows."
-        )
-    if options.hunt and not spec.is_black_box:
-        lines.append(
-            "The hunt then tries each task against the leftovers that it looks at or, untraced, against all."
-        )
-    if options.budget is not None:
-        short = " That is too few for a clean verdict." * (options.budget < total)
-        lines.append(f"The budget stops everything at {options.budget:,}.{short}")
-    elif options.sensitivity:
-        lines.append(f"It goes on until the sensitivity is {options.sensitivity:g}, whatever that costs.")
-    elif options.hunt and not spec.is_black_box:
-        lines.append(f"With those runs, it stops at {plan.allowance:,} executions at the most.")
+    proofs = f"about {EXECUTIONS_PER_FINDING} to prove each finding"
+    lines.append(f"{plural(total, 'execution')} to begin with, and {proofs}.")
+    if options.hunt:
+        lines += _further_runs(suite, options)
+    if options.budget is not None and options.budget < total:
+        lines.append(f"--budget {options.budget} is too few for a clean verdict.")
     return lines, min(total, options.budget or total)
 
 
-def compare_with_quick(suite: Suite, options: Options) -> list[str]:
+def _further_runs(suite: Suite, options: Options) -> Iterator[str]:
+    spec = suite.machines[0]
+    if suite.harbor:
+        yield (
+            "If a canary gets from one of Harbor's trials to the next, further jobs run the tasks in "
+            "shuffled orders."
+        )
+    if spec.harness:
+        yield "The harness then runs the tasks in shuffled orders, since its memory cannot be seen."
+    if not spec.is_black_box and options.trace:
+        yield "Each task then runs straight after each task whose leftovers it looks at."
+    elif not spec.is_black_box:
+        yield (
+            "Untraced, each task then runs after each task that leaves something. Where those pairs do not "
+            "fit, shuffled orders stand in."
+        )
+
+
+def describe_dry_run(suite: Suite, options: Options) -> list[str]:
+    """All that `audit order --dry-run` prints."""
+    budget = default_budget(suite, options)
+    lines, _ = describe_order(suite, options)
+    lines += [*_compare_with_quick(suite, options), describe_budget(options, budget)]
+    return describe_plan(suite, options, lines, most_executions(options, budget))
+
+
+def _compare_with_quick(suite: Suite, options: Options) -> list[str]:
     """The cost of both ways, in executions and in the longest stretch that cannot run side by side."""
     lines = []
     for name, is_quick in (("In both orders, reused and fresh", False), ("With --quick", True)):
         lanes = arms.lanes(
             _as_ordered(suite, orders_of(options)), orders_of(options)._replace(is_quick=is_quick)
         )
-        follows_itself = options.hunt and not (is_quick or suite.machines[0].is_black_box)
-        total = sum(len(lane.runs) for lane in lanes) + len(suite.tasks) * follows_itself
+        total = sum(len(lane.runs) for lane in lanes)
+        if options.hunt and not (is_quick or suite.machines[0].is_black_box):
+            total += len(suite.tasks)  # each one runs after itself
         longest = max(len(lane.runs) for lane in lanes)
-        lines.append(f"{name}: {total:,} executions before the hunt, of which {longest:,} must run in a row.")
+        lines.append(f"{name}: {total:,} executions to begin with, of which {longest:,} must run in a row.")
     return lines

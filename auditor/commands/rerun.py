@@ -89,7 +89,7 @@ def repeat_of(
     with open_record(run) as record:
         report, suite = build_report(record), recorded_suite(record)
         tasks = [task_named(name, report.tasks) for name in tasks]
-        options = Options.model_validate(record.facts.options.as_stored() | {"budget": None} | overrides)
+        options = Options.model_validate(record.facts.options.as_stored() | overrides)
         if "agent" in overrides:
             suite = suite.model_copy(
                 update={"tasks": tuple(it.model_copy(update={"recordings": ()}) for it in suite.tasks)}

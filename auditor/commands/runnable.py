@@ -128,6 +128,8 @@ def _why_unset(suite: Suite, task: Task, options: Options, command: str) -> str 
 def _suited(options: Options, suite: Suite, command: str) -> Options:
     """Refuses what cannot be done with this suite. A lane has the host and the shared state to itself."""
     spec = suite.machines[0]
+    if command in ("rerun", "sweep"):  # a score needs every planned attempt, so no budget applies
+        options = options.model_copy(update={"budget": None, "within": None})
     if spec.is_black_box and not spec.harbor and options.agent != "oracle":
         raise InputError(f"{suite.path}: its harness runs its own agent. Leave out --agent.")
     if spec.is_host and command == "sweep":

@@ -4,9 +4,9 @@ import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -82,7 +82,14 @@ class Executor:
     ) -> None:
         """`abort` must end every running machine, so that threads come back."""
         self.jobs, self.budget = jobs, budget
-        self.executions = sum(not it.carried for lane in record.history.lanes for it in lane.attempts)
+        self.has_refused = False
+        """Whether the budget or the time has kept anything from running."""
+        self.reserved = 0
+        """The part of the budget that is kept for the inspections which a verdict needs at the very end."""
+        self._within = record.facts.options.within
+        self.executions = sum(
+            not attempt.carried for lane in record.history.lanes for attempt in lane.attempts
+        )
         self._disturbances = Disturbances(record)
         self.executions += self._disturbances.executions
         self.record, self.progress = record, progress
@@ -96,17 +103,17 @@ class Executor:
         self.progress.phase(phase, executions)
 
     def expect(self, lanes: Sequence[Lane]) -> None:
-        """Not those that the record answers for, nor any if the budget may end among them."""
-        if self._expect is None:
+        """Not those that the record answers for, nor any if the budget or the time may end among them."""
+        if self._expect is None or self._within:
             return
         with self._lock:
             tries = [self.record.tries(lane.key, self._requests[lane.key]) for lane in lanes]
         new = [
             lane
             for lane, own in zip(lanes, tries, strict=True)
-            if not any(_is_finished(it, lane) for it in own)
+            if not any(_is_finished(tried, lane) for tried in own)
         ]
-        if self.budget is None or self.executions + sum(len(it.runs) for it in new) <= self.budget:
+        if sum(len(lane.runs) for lane in new) <= self.executions_left():
             self._expect(new)
 
     def each(self, work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -130,7 +137,9 @@ class Executor:
                 raise
             except BaseException as error:
                 self._stop()
-                raise next((it for it in failures if not isinstance(it, Stopped)), error) from None
+                raise next(
+                    (failure for failure in failures if not isinstance(failure, Stopped)), error
+                ) from None
 
     def run(self, lane: Lane) -> LaneResult:
         """The nth request for a lane is answered from the record, if the run finished it before a pause."""
@@ -139,14 +148,16 @@ class Executor:
             occurrence = self._requests[key]
             self._requests[key] += 1
         tries = self.record.tries_of(lane, occurrence)
-        finished = [it for it in tries if _is_finished(it, lane)] or [self.run_anew(lane, key, occurrence)]
+        finished = [tried for tried in tries if _is_finished(tried, lane)]
+        if not finished:
+            finished.append(self.run_anew(lane, key, occurrence))
         # The dead machine's attempt keeps its 0 in the score. Its lane runs once more, for evidence only.
-        has_died = any(it.cause == "machine_died" for it in finished[0].attempts)
+        has_died = any(attempt.cause == "machine_died" for attempt in finished[0].attempts)
         if len(finished) == 1 and Probe() in lane.steps and has_died:
             with suppress(BudgetSpent):
                 finished.append(self.run_anew(lane, key, occurrence))
         attempts = list(finished[-1].attempts)
-        return LaneResult(attempts, [fault for it in finished for fault in it.faults])
+        return LaneResult(attempts, [fault for tried in finished for fault in tried.faults])
 
     def run_anew(self, lane: Lane, key: str = "", occurrence: int = 0) -> RecordedLane:
         """Raises BudgetSpent."""
@@ -163,10 +174,10 @@ class Executor:
     def _try(self, lane: Lane, key: str, occurrence: int, is_traced: bool) -> RecordedLane:
         with self._slots:
             self.check_running()
-            self.spend(len(lane.runs), forced=any(it.arm == OUTPUT_SEARCH for it in lane.runs))
+            self.spend(len(lane.runs), forced=any(run.arm == OUTPUT_SEARCH for run in lane.runs))
             recorded = self.record.begin_lane(lane, key, occurrence)
             began = time.monotonic()
-            recorder = _Recorder(self, recorded, len(lane.runs), self._disturbances.outside(lane.machine))
+            recorder = _Recorder(self, recorded, self._disturbances.outside(lane.machine))
             try:
                 result = self._run_lane(
                     replace(self._disturbances.sparing(lane), is_traced=is_traced), recorder
@@ -185,13 +196,43 @@ class Executor:
         return recorded
 
     def executions_left(self, kept: float = 0) -> float:
-        return math.inf if self.budget is None else int(self.budget * (1 - kept)) - self.executions
+        if self._is_time_up():
+            return 0
+        if self.budget is None:
+            return math.inf
+        return int(self.budget * (1 - kept)) - self.reserved - self.executions
+
+    def _is_time_up(self) -> bool:
+        """Whoever asks has something more to run, so the record notes that the time cut the run short."""
+        if self._within is None or self.record.seconds_spent < self._within:
+            return False
+        if not self.record.facts.time_ended:
+            self.record.facts.time_ended = True
+        return True
 
     def spend(self, executions: int, forced: bool = False) -> None:
+        """Raises BudgetSpent, unless it is `forced`."""
         with self._lock:
-            if not forced and self.budget is not None and self.executions + executions > self.budget:
+            if not forced and executions > self.executions_left():
+                self.has_refused = True
                 raise BudgetSpent
             self.executions += executions
+
+    def check_time(self) -> None:
+        """Raises BudgetSpent."""
+        if self._is_time_up():
+            self.has_refused = True
+            raise BudgetSpent
+
+    @contextmanager
+    def using_reserve(self) -> Iterator[None]:
+        """Nothing is refused in here: those inspections run no task, and the verdict needs all of them."""
+        limits = self.budget, self._within
+        self.budget, self._within, self.reserved = None, None, 0
+        try:
+            yield
+        finally:
+            self.budget, self._within = limits
 
     def check_running(self) -> None:
         if self._stopping:
@@ -224,13 +265,18 @@ def _is_finished(recorded: RecordedLane, lane: Lane) -> bool:
 
 
 class _Recorder:
-    def __init__(self, executor: Executor, lane: RecordedLane, prepaid: int, outside: list[str]) -> None:
+    def __init__(self, executor: Executor, lane: RecordedLane, outside: list[str]) -> None:
         """`outside` is what discarded attempts used. The lane's first attempt takes it into the history."""
-        self._executor, self._lane, self.prepaid = executor, lane, prepaid
+        self._executor, self._lane = executor, lane
+        self.prepaid = len(lane.lane.runs)
         self._outside, self.charged = outside, 0
 
     def charge(self) -> None:
         self._executor.check_running()
+        # An order of the whole suite may take hours, so the time limit cuts it short. Other lanes, such as
+        # one that plants canaries and then looks for them, mean nothing unless they are whole.
+        if self._lane.lane.is_evidence:
+            self._executor.check_time()
         if self.prepaid:
             self.prepaid -= 1
         else:

@@ -27,10 +27,11 @@ class Options(Frozen):
     shuffle: int = Field(0, ge=0)
     hunt: bool = True
     sensitivity: float | None = Field(None, gt=0, lt=1)
-    """The aim of an order audit. Giving one lifts the default budget."""
+    """The aim of an order audit. Giving one multiplies the default budget."""
     quick: bool = False
     trace: bool = True
     budget: int | None = Field(None, ge=1)
+    """Of `order` and `certify`. A score needs every planned attempt, so `rerun` and `sweep` have none."""
     within: float | None = Field(None, gt=0)
     """Like `budget`, in seconds of wall time."""
     include_output: bool = False

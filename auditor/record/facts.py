@@ -172,6 +172,10 @@ class Facts:
     disturbances = Fact(list[Disturbance], [])
     last_reset_problems = Fact(list[str], [])
     """The notes which say that the run could not reset the shared state at its end."""
+    seconds_spent = Fact(float, 0)
+    """The wall time of the run up to its latest attempt or its interruption. Pauses do not count."""
+    time_ended = Fact(bool, False)
+    """An execution was refused because the time of --within was up."""
     conclusions = OptionalFact(Conclusions)
     """None until the run has finished."""
 

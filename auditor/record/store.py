@@ -7,6 +7,7 @@ import json
 import os
 import sqlite3
 import threading
+import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -76,6 +77,7 @@ class Record:
             raise InputError(
                 f"{self._path} cannot be read: {error}. Only its owner may open a run."
             ) from error
+        self._seconds_before, self._opened_at = self.facts.seconds_spent, time.monotonic()
 
     def _open(self, create: bool) -> None:
         address = f"{self._path.resolve().as_uri()}?mode={'rw' if self._masker else 'ro'}"
@@ -142,6 +144,8 @@ class Record:
     def close(self) -> None:
         with self._lock:
             if self._masker:
+                with suppress(AuditError):  # the disk may be full
+                    self.facts.seconds_spent = self.seconds_spent
                 with suppress(sqlite3.Error):  # back to one file, which opens on read-only media too
                     self._db.execute("pragma journal_mode = delete")
             self._db.close()
@@ -170,6 +174,11 @@ class Record:
         self.facts.texts[name] = text
         if name in ("order_plan", "drift", "budget_ended", "used_channels"):
             self._note_facts()
+
+    @property
+    def seconds_spent(self) -> float:
+        """By the run so far, before a resume too."""
+        return self._seconds_before + time.monotonic() - self._opened_at
 
     @property
     def secrets(self) -> list[str]:
@@ -285,6 +294,7 @@ class Record:
         kept.id = attempt.id = number
         self._attempts[number] = kept
         lane.attempts.append(kept)
+        self.facts.seconds_spent = self.seconds_spent  # a run that is killed never gets to `close`
 
     def add_probe(self, attempt: Attempt) -> None:
         """What the probes have credited to it so far. The latest such entry holds."""

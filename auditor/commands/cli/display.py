@@ -39,6 +39,12 @@ class PhaseProgress:
     latest_at: float = 0
     latest_task: str = ""
 
+    def go_on(self, executions: int | None, pause: float) -> None:
+        """With this many more executions, after `pause` seconds that were spent in other phases."""
+        self.total = None if executions is None else self.done + executions
+        self.started += pause
+        self.latest_at += pause
+
     def describe(self, now: float) -> str:
         if not self.done:
             return f"{self.name}: {plural(self.total, 'execution')}" if self.total else self.name
@@ -68,6 +74,8 @@ class Display:
         self._lock = threading.Lock()
         self._last_line = clock()
         self._phase = PhaseProgress("Starting", None, clock())
+        self._left_phases: dict[str, tuple[PhaseProgress, float]] = {}
+        """By name, each earlier phase and when it was left."""
 
     @contextmanager
     def showing(self) -> Iterator[None]:
@@ -86,9 +94,16 @@ class Display:
         self.folder = folder
 
     def phase(self, name: str, executions: int | None) -> None:
+        """An audit goes back and forth between trying and proving. Only a phase's first start is news."""
         with self._lock:
-            self._phase = PhaseProgress(name, executions, self._clock())
-            self._log()
+            now = self._clock()
+            self._left_phases[self._phase.name] = self._phase, now
+            if name in self._left_phases:
+                self._phase, left_at = self._left_phases[name]
+                self._phase.go_on(executions, pause=now - left_at)
+            else:
+                self._phase = PhaseProgress(name, executions, now)
+                self._log()
 
     def attempted(self, attempt: Attempt) -> None:
         with self._lock:

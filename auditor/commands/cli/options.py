@@ -1,5 +1,6 @@
 """The options that the commands which run tasks share."""
 
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,6 +14,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _Shown = TypeVar("_Shown")
 _POSITIVE = click.IntRange(min=1)
 _FEWEST_TASKS_FOR_A_BAR = 200
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600}
+
+
+def _seconds(time: str) -> float:
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([smh])", time.strip())
+    if not match or not float(match[1]):
+        raise ValueError(f"{time!r} is no time above 0. Give a number and a unit, as in 90s, 10m or 2h.")
+    return float(match[1]) * _SECONDS_IN[match[2]]
 
 
 def all_of(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]:
@@ -31,7 +40,8 @@ quick = click.option(
     "--quick",
     is_flag=True,
     default=None,
-    help="No orders: run each task once alone, then only against the leftovers that it looks at.",
+    help="No orders: run each task once alone, then only after the tasks whose leftovers it looks at. "
+    "One attempt cannot show that a task is flaky.",
 )
 include_output = click.option(
     "--include-output",
@@ -129,10 +139,29 @@ search = all_of(
         type=click.FloatRange(0.01, 0.95),
         metavar="S",
         help="Go on until a change of S in a task's chance of passing would be caught. "
-        "Default: 0.5, within the default budget.",
+        "This multiplies the default budget by the tries that S takes: 5 for 0.5, 14 for 0.2. "
+        "Without it, the aim is 0.5, as far as the budget goes.",
     ),
-    click.option("--trace/--no-trace", default=None, help="See what each task looks at. Default: on."),
-    click.option("--budget", type=_POSITIVE, metavar="N", help="Stop at N executions, proofs included."),
+    click.option(
+        "--trace/--no-trace",
+        default=None,
+        help="See what each task looks at, which clears most pairs of tasks without running them. "
+        "Untraced, only real runs clear them, which takes more executions. Default: on.",
+    ),
+    click.option(
+        "--budget",
+        type=_POSITIVE,
+        metavar="N",
+        help="Spend at most N executions, canaries and proofs included. An order audit's default is 10 for "
+        "each task and at least 600, or 6 and 100 with an agent that costs money. --dry-run prints it.",
+    ),
+    click.option(
+        "--within",
+        type=_seconds,
+        metavar="TIME",
+        help="Start no execution after this much wall time, such as 90s, 10m or 2h. "
+        "Like --budget, it takes the place of the default budget.",
+    ),
 )
 
 

@@ -19,24 +19,26 @@ from auditor.commands.cli import options
 def order(out: str | None, dry_run: bool, **given: Any) -> None:
     """Find results that depend on what ran before them.
 
+    The tasks run in both orders, on reused and on fresh machines, and then each runs straight after those
+    whose leftovers it looks at. A result that differs from the task's results alone is proved by new runs.
+
     SUITE is a TOML file, a folder holding audit.toml, a folder of Harbor tasks, or a JSON or JSON Lines
     task list.
 
     \b
     Example:
       audit order audit.toml --reverse
+      audit order audit.toml --quick --within 10m
       audit order --pytest tests/test_db.py
     """
     import auditor
     from auditor.commands.cli.display import echo_lines, run_and_show
-    from auditor.commands.order import compare_with_quick, describe_order
-    from auditor.commands.plans import describe_plan
+    from auditor.commands.order import describe_dry_run
 
     suite = options.take_suite(given)
     settings = auditor.Options(**options.chosen(given))
     if dry_run:
-        echo_lines(describe_plan(suite, settings, *describe_order(suite, settings)))
-        echo_lines(compare_with_quick(suite, settings))
+        echo_lines(describe_dry_run(suite, settings))
         return
     sys.exit(run_and_show(lambda display: auditor.order(suite, settings, out=out, progress=display)))
 
