@@ -11,18 +11,22 @@ from reports.endings import LABELS
 from reports.publishable import is_stopped_by_new_machines
 from reports.scores import Comparison, ScoreReport
 from reports.wording import (
+    QUICK_MEANS,
     claim,
     could_be_noise,
     data_size,
     gap,
+    how_it_was_tried,
     interval,
     limits,
     listed,
     percent,
     plural,
     scope,
+    sentences,
     signed_points,
     span,
+    stand_ins,
 )
 
 Tone = Literal["good", "bad", "doubt", "plain"]
@@ -59,47 +63,44 @@ def run_answer(report: Report) -> Answer:
 
 
 def _order(report: Report, question: str) -> Answer:
-    scoped = f" {scope(report)}"
-    if report.verdict == "contaminated":
-        confirmed = [finding for finding in report.findings if finding.status == "confirmed"]
-        targets = plural(len({finding.target for finding in confirmed}), "task")
-        timings = sorted(
-            {"before" if it.timing == "after" else "at the same time" for it in confirmed}, reverse=True
-        )
-        sentence = (
-            f"What ran {' or '.join(timings)} changes the result of {targets}. A new machine for every task "
-        )
-        if all(it.resources and it.resources[0].kind == "memory" for it in confirmed):
-            sentence = f"What ran before in the same process changes the result of {targets}."
-            return Answer(question, "bad", "Not in one process", "contaminated", sentence + scoped)
-        if report.manifest and any(
-            it.kind == "harbor" and confirmed[0].target in it.tasks for it in report.manifest.machines
-        ):
-            sentence = f"Under Harbor, what ran {' or '.join(timings)} changes the result of {targets}."
-            return Answer(question, "bad", "No", "contaminated", sentence + scoped)
-        if any(finding.survives_fresh for finding in confirmed):
-            return Answer(
-                question, "bad", "No", "contaminated", f"{sentence}is not enough to stop that.{scoped}"
-            )
-        sentence += "stops each confirmed leak"
-        if _is_fresh(report) and is_stopped_by_new_machines(report):
-            sentence += ", and that is how this suite runs."
-            return Answer(
-                question,
-                "doubt",
-                "Yes on new machines, as you run it",
-                "contaminated if reused",
-                sentence + scoped,
-            )
-        sentence += ", and that is this suite's protocol." if _is_fresh(report) else "."
-        return Answer(question, "bad", "Not on a reused machine", "contaminated", sentence + scoped)
     if report.verdict == "clean":
         sentence = f"No result was found to depend on what ran before it.{_left_out(report)} {claim(report)}"
         if report.complete:
             return Answer(question, "good", "Yes, as far as tested", "clean", sentence)
         return Answer(question, "doubt", "Not yet known", "clean so far", sentence)
-    sentence = "No leak is confirmed, but the audit could not rule one out."
-    return Answer(question, "doubt", "Not yet known", "inconclusive", sentence + scoped)
+    if report.verdict == "contaminated":
+        answer = _contaminated(report, question)
+        limits_of_search = sentences(stand_ins(report), QUICK_MEANS if report.quick else "")
+    else:
+        sentence = "No leak is confirmed, but the audit could not rule one out."
+        answer = Answer(question, "doubt", "Not yet known", "inconclusive", sentence)
+        limits_of_search = how_it_was_tried(report)
+    return answer._replace(sentence=sentences(answer.sentence, limits_of_search, scope(report)))
+
+
+def _contaminated(report: Report, question: str) -> Answer:
+    confirmed = [finding for finding in report.findings if finding.status == "confirmed"]
+    timings = {"before" if finding.timing == "after" else "at the same time" for finding in confirmed}
+    when = " or ".join(sorted(timings, reverse=True))
+    changes = f"changes the result of {plural(len({finding.target for finding in confirmed}), 'task')}"
+    if len(confirmed) > 1:
+        changes += f", through {plural(len(report.causes), 'cause')}"
+    if all(finding.resources and finding.resources[0].kind == "memory" for finding in confirmed):
+        sentence = f"What ran before in the same process {changes}."
+        return Answer(question, "bad", "Not in one process", "contaminated", sentence)
+    machines = report.manifest.machines if report.manifest else []
+    if any(machine.kind == "harbor" and confirmed[0].target in machine.tasks for machine in machines):
+        return Answer(question, "bad", "No", "contaminated", f"Under Harbor, what ran {when} {changes}.")
+    sentence = f"What ran {when} {changes}. A new machine for every task "
+    if any(finding.survives_fresh for finding in confirmed):
+        return Answer(question, "bad", "No", "contaminated", f"{sentence}is not enough to stop that.")
+    sentence += "stops each confirmed leak"
+    if _is_fresh(report) and is_stopped_by_new_machines(report):
+        sentence += ", and that is how this suite runs."
+        lead = "Yes on new machines, as you run it"
+        return Answer(question, "doubt", lead, "contaminated if reused", sentence)
+    sentence += ", and that is this suite's protocol." if _is_fresh(report) else "."
+    return Answer(question, "bad", "Not on a reused machine", "contaminated", sentence)
 
 
 def _left_out(report: Report) -> str:

@@ -1,6 +1,5 @@
-"""What carries each finding: which leftovers are carriers, and which findings one fix would stop."""
+"""Which of a report's leftovers carry its findings."""
 
-from collections import defaultdict
 from fnmatch import fnmatchcase
 
 from reports.document import Finding, Leftover, Report, Resource
@@ -35,25 +34,9 @@ def is_carried_by(finding: Finding, resource: Resource) -> bool:
 def _covers(leftover: Leftover, carrier: Resource) -> bool:
     if leftover.kind != carrier.kind:
         return False
-    if leftover.name == carrier.name:
+    if f"{leftover.name}/".startswith(carrier.name.rstrip("/") + "/"):
         return True
     if carrier.pattern and fnmatchcase(leftover.name, carrier.pattern):
         return True
     is_folded_folder = leftover.kind == "file" and leftover.files > 1
     return is_folded_folder and carrier.name.startswith(leftover.name.rstrip("/") + "/")
-
-
-def rank_fixes(findings: list[Finding]) -> list[list[Finding]]:
-    """Findings with the same sources and carriers, together.
-
-    Confirmed ones lead; then those that a new machine does not stop; then those with most targets.
-    """
-    groups: dict[object, list[Finding]] = defaultdict(list)
-    for finding in findings:
-        carriers = frozenset(map(carrier_key, finding.resources))
-        groups[finding.status, frozenset(finding.sources), carriers].append(finding)
-    return sorted(groups.values(), key=_urgency, reverse=True)
-
-
-def _urgency(group: list[Finding]) -> tuple[bool, bool, int]:
-    return group[0].status == "confirmed", any(finding.survives_fresh for finding in group), len(group)

@@ -82,9 +82,11 @@ class Finding(Model):
     effect: Effect
     target: str
     sources: list[str]
-    """Minimal if confirmed. Empty where the reset alone does it, or no source was found in time."""
+    """Empty where the reset alone does it, or no source was found in time."""
     sequence: list[str] = []
     """The sources in the order in which they ran. A task may stand twice."""
+    is_least: bool = True
+    """False where the sources are proved to be enough, with no claim that each of them is needed."""
     timing: Literal["after", "during"] = "after"
     """Whether the sources run before the target, or overlap it."""
     resources: list[Resource]
@@ -97,8 +99,8 @@ class Finding(Model):
     after_sources: Count
     alone: Count
     proof: Literal["replayed", "saved"] = "replayed"
-    """Whether the sources really ran, or leftovers were restored. A confirmed finding is `saved` only for a
-    sampled agent that would not do the same again, and then one real machine was restored whole."""
+    """`replayed`: the sources really ran. Only a stored run of format 1 can have `saved`, where their
+    leftovers were restored instead."""
     after_any: int | None = None
     """Where it hardly matters which tasks ran first: how many it takes. The sources are then an example."""
     also_left_by: list[str] = []
@@ -106,6 +108,7 @@ class Finding(Model):
     summary: str
     """The finding as one sentence."""
     remedy: str
+    """That of its whole cause. For a suspected finding, what would prove it."""
     replay: ShellCommand
     """A shell command that reproduces it."""
 
@@ -113,8 +116,12 @@ class Finding(Model):
 class LeakCause(Model):
     """Confirmed findings that one fix would end."""
 
-    findings: list[str]
+    findings: list[OwnText]
     remedy: str
+    summary: str = ""
+    """The cause as one sentence."""
+    also_seen_in: list[str] = []
+    """Further targets whose flips fit this cause, and which got no proof of their own."""
 
 
 class Contact(Model):
@@ -145,14 +152,34 @@ class Unjudged(Model):
     trials_needed: int | None = None
 
 
+class BlindOrders(Model):
+    """The real orders that stood in where nothing shows what one task does to the next."""
+
+    unseen: Literal["harness_memory", "untraced"]
+    targets: int
+    """How many tasks they stood in for."""
+    orders: int
+    """How many different orders of all the tasks ran."""
+    sure_to_show: float | None
+    """A leak that bites in this share of all orders shows 95% of the time, and a rarer one may be missed.
+    Null where every possible order ran."""
+
+
 class Hunt(Model):
     exposures: int
-    """Pairs of a task and what one source leaves at one place."""
+    """The questions that the verdict needs answered: does this target's result change after, or beside,
+    these tasks?"""
     tested: int
     rounds: int
     awaiting_first_round: list[str] = []
     stopped: str
     """Why the hunt ended, as a sentence."""
+    blind_orders: list[BlindOrders] = []
+    crowded: list[str] = []
+    """The targets with too many sources to try one by one. Shuffled orders stood in."""
+    extras: int = 0
+    """Further questions, which no sign raises. They run if they fit in a minute, or with a budget."""
+    extras_run: int = 0
 
 
 class Usage(Model):
@@ -457,19 +484,22 @@ class Report(Model):
     sensitivity: float | None = None
     """The smallest change in a task's chance of passing that the runs would have caught 95% of the time,
     for the worst-covered exposure. Null if an exposure is untried."""
+    quick: bool = False
+    """Each task was planned to run alone only once, which cannot show flakiness."""
     tasks_apart: bool = False
     """Each attempt of the protocol has a new machine and shares nothing, so no exposure needed a hunt."""
     executions: int = 0
     """Every task execution, proofs included."""
     findings: list[Finding] = []
     causes: list[LeakCause] = []
+    """The most urgent first. Each confirmed finding is in exactly one."""
     contacts: list[Contact] = []
     points_at_stake: float = 0
     """Points of score, 0 to 100, that the confirmed findings can move."""
     flaky: list[str] = []
     unjudged: list[Unjudged] = []
     coverage: float | None = None
-    """The share of exposures tested. Each is one task meeting something that a task leaves."""
+    """The share of the hunt's exposures that were tested."""
     hunt: Hunt | None = None
     tasks: list[str] = []
     scores: dict[OwnText, Score] = {}

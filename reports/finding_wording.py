@@ -4,13 +4,15 @@ Only the clause about one leftover, such as `left a listener on tcp:8000`, comes
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from reports.document import Finding, Kind
+from reports.carriers import carrier_key
+from reports.document import Finding, Kind, Resource
 from reports.wording import listed, passes, plural
 
 _UNSEEN = "through something that no probe sees"
+_MOST_EXAMPLES = 3
 
 
 class ShownCarrier(NamedTuple):
@@ -23,96 +25,189 @@ class ShownCarrier(NamedTuple):
     """What would undo that."""
 
 
-def folder_carrier(name: str, files: int, is_new: bool) -> ShownCarrier:
-    """A folder that stands for several files. `is_new` says that the snapshot has none of them."""
-    done = f"{'left' if is_new else 'changed'} {plural(files, 'path')} in {name}"
-    return ShownCarrier("file", name, done, f"delete what is left in {name}" if is_new else f"restore {name}")
+class Setting(NamedTuple):
+    """What a remedy has to know of how the suite runs."""
+
+    has_reset: bool = False
+    is_fresh: bool = False
+    """Its protocol already has a new machine for every attempt."""
+    reused_channels: Sequence[str] = ()
+    """Where canaries got from one of Harbor's trials to the next."""
+
+
+def folder_carrier(name: str, files: int, are_files_new: bool, is_folder_new: bool) -> ShownCarrier:
+    """A folder that stands for several files. What is new is not in the snapshot."""
+    done = f"{'left' if are_files_new else 'changed'} {plural(files, 'path')} in {name}"
+    if is_folder_new:  # an empty folder can carry a leak too
+        return ShownCarrier("file", name, done, f"delete {name}")
+    clean_up = f"delete all that tasks add to {name}" if are_files_new else f"restore {name}"
+    return ShownCarrier("file", name, done, clean_up)
 
 
 def summary(
-    finding: Finding, carriers: list[ShownCarrier], has_waited: bool = False, unseen: str = _UNSEEN
+    finding: Finding,
+    carriers: list[ShownCarrier],
+    has_waited: bool = False,
+    reused_channels: Sequence[str] = (),
 ) -> str:
-    target, alone, is_confirmed = finding.target, finding.alone, finding.status == "confirmed"
-    is_pass = finding.effect == "false_pass"
-    verb = "passes" if is_pass else "fails"
-    low, high = sorted((finding.after_sources, alone), key=lambda it: it.mean_reward)
-    if not high.passes or low.mean_reward * low.trials > low.passes:
-        verb = "scores higher" if is_pass else "scores lower"
+    target, verb = finding.target, _verb(finding)
     if not finding.sequence:
-        if is_confirmed:
+        if finding.status == "confirmed":
             return f"{target} {verb} after the suite's reset, with no other task involved."
-        where = "on a used machine" if finding.proof == "replayed" else "beside restored leftovers"
-        return f"{target} {verb} {where}, unlike alone; no source has been found yet."
-    names = [
-        ("its own earlier trial" if task == target else task) + (f" ({runs} times)" if runs > 1 else "")
-        for task, runs in Counter(finding.sequence).items()
-    ]
-    relation = (
-        f"{'after' if finding.proof == 'replayed' else 'beside the restored leftovers of'} {listed(names)}"
-    )
-    if finding.timing == "during":
-        relation = f"while {listed(names)} {'runs' if len(names) == 1 else 'run'}"
-    if not is_confirmed:
-        return f"{target} {verb} {relation}, unlike alone; that is not proved."
-    flips_alone = alone.passes if is_pass else alone.trials - alone.passes
-    manner = "more often" if flips_alone and verb in ("passes", "fails") else "only"
-    opening = f"{target} {verb} {manner} {relation}"
-    likely = listed([it.name if it.kind == "memory" else it.key for it in finding.likely_carriers])
+        return f"{target} {verb} on a used machine, unlike alone; no source has been found yet."
+    if finding.status != "confirmed":
+        return f"{target} {verb} {_relation(finding)}, unlike alone; that is not proved."
+    alone = finding.alone
+    flips_alone = alone.passes if finding.effect == "false_pass" else alone.trials - alone.passes
+    if flips_alone and verb in ("passes", "fails"):
+        verb += " more often"
+    elif finding.is_least and not finding.after_any:
+        verb += " only"
+    opening = f"{target} {verb} {_relation(finding)}"
     if finding.timing == "during":
         return f"{opening}. {_meeting_place(carriers)}"
-    waited = " The proof waited for the source's background work." * has_waited
+    sentences = [f"{opening}, {_how_it_is_carried(finding, carriers, reused_channels)}."]
+    if likely := listed([_likely_name(resource) for resource in finding.likely_carriers]):
+        sentences.append(
+            f"{'It is likely' if carriers else 'Traces point to'} {likely}, which is not proved."
+        )
+    if not (finding.is_least or finding.after_any):
+        sentences.append("Fewer of them may be enough.")
+    if has_waited:
+        sentences.append("The proof waited for the source's background work.")
+    return " ".join(sentences)
+
+
+def _verb(finding: Finding) -> str:
+    is_pass = finding.effect == "false_pass"
+    low, high = sorted((finding.after_sources, finding.alone), key=lambda count: count.mean_reward)
+    has_partial_rewards = not high.passes or low.mean_reward * low.trials > low.passes
+    if has_partial_rewards:
+        return "scores higher" if is_pass else "scores lower"
+    return "passes" if is_pass else "fails"
+
+
+def _relation(finding: Finding) -> str:
+    """Such as `after a and b`, or `while a runs`."""
+    names = []
+    for task, runs in Counter(finding.sequence).items():
+        name = "its own earlier trial" if task == finding.target else task
+        names.append(f"{name} ({runs} times)" if runs > 1 else name)
+    if finding.timing == "during":
+        return f"while {listed(names)} {'runs' if len(names) == 1 else 'run'}"
+    if finding.after_any:
+        return f"after {_any_tasks(finding.after_any)}, such as {listed(names, _MOST_EXAMPLES)}"
+    if not finding.is_least:
+        return f"after these {len(finding.sequence):,}: {listed(names, _MOST_EXAMPLES)}"
+    return f"after {listed(names)}"
+
+
+def _any_tasks(number: int) -> str:
+    """Most of the tasks that were tried had the effect, which need not be all of them."""
+    return "nearly any task" if number == 1 else f"nearly any {number:,} tasks"
+
+
+def _how_it_is_carried(finding: Finding, carriers: list[ShownCarrier], channels: Sequence[str]) -> str:
+    if not carriers and channels:
+        return f"and canaries got from one of Harbor's trials to the next in {listed(channels, 4)}"
     if not carriers:
-        hint = f" Traces point to {likely}, which is not proved." * bool(likely)
-        return f"{opening}, {unseen}.{hint}{waited}"
-    together = " together" * (len(names) > 1)
-    hint = f" It is likely {likely}, which is not proved." * bool(likely)
-    done = listed([it.done for it in carriers])
-    if carriers[0].kind == "memory" and any(it.kind == "file" for it in finding.likely_carriers):
+        return _UNSEEN
+    done = listed([carrier.done for carrier in carriers])
+    if carriers[0].kind == "memory" and any(likely.kind == "file" for likely in finding.likely_carriers):
         done = f"changed something that each start of {carriers[0].name} sets up anew, in memory or in a file"
-    return f"{opening}, which{together} {done}.{hint}{waited}"
+    return f"which together {done}" if len(finding.sources) > 1 else f"which {done}"
 
 
-def through_harbors_sandbox(finding: Finding, channels: Sequence[str]) -> tuple[str, str]:
-    """The summary and the remedy."""
-    unseen = f"and canaries got from one of Harbor's trials to the next in {listed(channels, 4)}"
-    return summary(finding, [], unseen=unseen), "Give every trial a new sandbox, and mounts of its own."
+def _likely_name(resource: Resource) -> str:
+    return resource.name if resource.kind == "memory" else resource.key
 
 
 def _meeting_place(carriers: list[ShownCarrier]) -> str:
     if not carriers:
         return "No trace shows what they both use."
-    kinds = {"file": "", "port": "", "shared": "the shared state "}
-    return f"Both use {listed([kinds[it.kind] + it.name for it in carriers])}."
+    return f"Both use {listed([_place(carrier) for carrier in carriers])}."
 
 
-def remedy(finding: Finding, carriers: list[ShownCarrier], has_reset: bool, is_fresh: bool = False) -> str:
-    """`is_fresh`: the suite's protocol already has a new machine for every attempt."""
-    if finding.status != "confirmed":
-        return "Run again with a larger --budget, or a finer --sensitivity, to prove or clear it."
-    if not finding.sources:
+def _place(carrier: ShownCarrier) -> str:
+    return f"the shared state {carrier.name}" if carrier.kind == "shared" else carrier.name
+
+
+def cause_summary(findings: list[Finding]) -> str:
+    """One sentence for all the findings of a cause."""
+    first = findings[0]
+    counts = [finding.after_any for finding in findings if finding.after_any]
+    if len(findings) == 1 and not counts:
+        return first.summary
+    targets = listed(dict.fromkeys(finding.target for finding in findings), _MOST_EXAMPLES)
+    if not first.sources:
+        return f"The suite's reset changes the result of {targets}, with no other task involved."
+    carriers = dict.fromkeys(
+        _carrier_name(resource) for finding in findings for resource in finding.resources
+    )
+    through = f"through {listed(carriers, _MOST_EXAMPLES)}" if carriers else _UNSEEN
+    if counts:
+        breaks = all(finding.effect == "false_fail" for finding in findings)
+        if min(counts) == 1:
+            shape = f"Nearly any task {'breaks' if breaks else 'changes the result of'} the next"
+        else:
+            shape = (
+                f"After {_any_tasks(min(counts))}, the next {'breaks' if breaks else 'gets another result'}"
+            )
+        return f"{shape}, {through}. That is proved for {targets}."
+    sources = dict.fromkeys(source for finding in findings for source in finding.sources)
+    timing = "at the same time" if first.timing == "during" else "first"
+    return f"Running {listed(sources, _MOST_EXAMPLES)} {timing} changes the result of {targets}, {through}."
+
+
+def _carrier_name(resource: Resource) -> str:
+    if resource.kind == "memory":
+        return f"the memory of {resource.name}"
+    return carrier_key(resource)
+
+
+def remedy(findings: list[Finding], carriers: list[ShownCarrier], setting: Setting) -> str:
+    """What would end all the findings of a cause. `carriers` are those of all of them.
+
+    Its lists are never cut short, since a remedy has to work when it is followed to the letter.
+    """
+    first = findings[0]
+    survivors = sum(finding.survives_fresh for finding in findings)
+    if setting.reused_channels and not carriers:
+        return "Give every trial a new sandbox, and mounts of its own."
+    if not first.sources:
         return "Make the reset leave the machine as `setup` did, or use a new machine for every attempt."
-    if finding.timing == "during":
-        what = listed([it.name for it in carriers]) or "files and ports"
-        otherwise = "" if finding.survives_fresh else ", give each a machine of its own"
-        return f"Give each task its own {what}{otherwise}, or run them one at a time."
+    if first.timing == "during":
+        places = _all_of(carrier.name for carrier in carriers) or "files and ports"
+        otherwise = "" if survivors else ", give each a machine of its own"
+        return f"Give each task its own {places}{otherwise}, or run them one at a time."
     if carriers and carriers[0].kind == "memory":
-        source = listed(finding.sources)
-        return f"Make {source} undo what it changes, or start {carriers[0].name} anew for each task."
-    clean_up = listed([it.clean_up for it in carriers])
-    if finding.survives_fresh:
-        advice = "A new machine does not stop this. Give every attempt its own copy of what machines share"
-        advice += f", or {clean_up} between attempts." if clean_up else "."
-    elif is_fresh:
+        return _remedy_for_memory(findings, carriers[0].name)
+    clean_up = _all_of(carrier.clean_up for carrier in carriers)
+    if survivors:
+        needs = "its own copy" if survivors == len(findings) else "a new machine and its own copy"
+        advice = f"A new machine does not stop this. Give every attempt {needs} of what machines share"
+        return f"{advice}, or {clean_up} between attempts." if clean_up else f"{advice}."
+    if setting.is_fresh:
         advice = "Your protocol's new machines stop this, so keep them."
-        advice += f" Before you reuse a machine, {clean_up} between tasks." * bool(clean_up)
-    elif clean_up:
-        otherwise = f"make the reset {clean_up}" if has_reset else f"{clean_up} between tasks"
-        advice = f"Use a new machine for every attempt, or {otherwise}."
-    else:
-        advice = "Use a new machine for every attempt. To look for the carrier, replay with --shell."
-    if finding.effect == "false_pass":
-        advice += f" If {finding.target} is meant to have it, provide it in that task's own setup."
-    return advice
+        return f"{advice} Before you reuse a machine, {clean_up} between tasks." if clean_up else advice
+    if not clean_up:
+        return "Use a new machine for every attempt. To look for the carrier, replay with --shell."
+    otherwise = f"make the reset {clean_up}" if setting.has_reset else f"{clean_up} between tasks"
+    return f"Use a new machine for every attempt, or {otherwise}."
+
+
+def _remedy_for_memory(findings: list[Finding], harness: str) -> str:
+    otherwise = f"or start {harness} anew for each task"
+    if any(finding.after_any or not finding.is_least for finding in findings):
+        return f"Make {harness} reset all that it keeps from one task to the next, {otherwise}."
+    sources = list(dict.fromkeys(source for finding in findings for source in finding.sources))
+    changes = "it changes" if len(sources) == 1 else "they change"
+    return f"Make {_all_of(sources)} undo what {changes}, {otherwise}."
+
+
+def _all_of(phrases: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(phrases))
+    return listed(distinct, len(distinct))
 
 
 def missing_source(finding: Finding) -> str:
@@ -126,6 +221,8 @@ def condition(finding: Finding) -> str:
         return "beside restored leftovers"
     if finding.timing == "during":
         return "while the source runs" if len(finding.sources) == 1 else "while the sources run"
+    if finding.after_any:
+        return f"after {plural(finding.after_any, 'task')}"
     if finding.sources:
         return "after the source" if len(finding.sources) == 1 else "after the sources"
     return "after the reset" if finding.status == "confirmed" else "on a used machine"
@@ -138,7 +235,11 @@ def counts(finding: Finding) -> str:
 def chain(finding: Finding) -> str:
     """`source -> carrier -> target`."""
     sources = listed(finding.sources) or missing_source(finding)
+    if finding.after_any:
+        sources = _any_tasks(finding.after_any)
+    elif not finding.is_least:
+        sources = listed(finding.sources, _MOST_EXAMPLES)
     likely = listed([resource.key for resource in finding.likely_carriers])
     unseen = f"(unseen; likely {likely})" if likely else "(unseen)"
-    carriers = listed([resource.key for resource in finding.resources]) or unseen
+    carriers = listed(list(map(carrier_key, finding.resources))) or unseen
     return f"{sources} -> {carriers} -> {finding.target}"

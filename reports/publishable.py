@@ -27,7 +27,7 @@ def publishable(report: Report) -> str:
     if report.verdict == "contaminated" and is_stopped_by_new_machines(report):
         return f"Only {rate}. No score from a reused machine."
     if report.verdict == "contaminated":
-        return "No score yet: mend what is found below, and audit again."
+        return "No score yet: mend what was found, and audit again."
     return "No score yet: settle what is open, and audit again."
 
 

@@ -4,7 +4,7 @@ import math
 import shlex
 from collections.abc import Collection, Mapping
 
-from reports.document import Count, Difference, Limit, Report, Score
+from reports.document import BlindOrders, Count, Difference, Hunt, Limit, Report, Score
 
 _SIZE_UNITS = {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10}
 
@@ -18,7 +18,11 @@ _RUNNERS = {
 
 SENSITIVITY_MEANS = "A leak that changes a task's chance of passing this much is caught 95% of the time."
 INFRA_MEANS = "An infra failure is a trial that the machine or the harness broke, so that it got no grade."
-COVERAGE_MEANS = "That much of what tasks leave was tried against each task."
+COVERAGE_MEANS = "That share of the ways in which tasks were seen to reach each other was tried."
+QUICK_MEANS = "--quick runs each task alone only once, and one attempt cannot show flakiness."
+
+_USUAL_SENSITIVITY = 0.5
+_TRIALS_FOR_USUAL_SENSITIVITY = 5
 
 
 def plural(number: int, noun: str) -> str:
@@ -29,6 +33,11 @@ def listed(names: Collection[str], most: int = 20) -> str:
     """Such as `a, b and c`, or `a, b and 7 more`."""
     parts = list(names) if len(names) <= most else [*list(names)[:most], f"{len(names) - most:,} more"]
     return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
+
+
+def sentences(*parts: str) -> str:
+    """Joins those that are not empty."""
+    return " ".join(filter(None, parts))
 
 
 def explain_command(results: str, *task: str, arm: str | None = None) -> str:
@@ -116,9 +125,66 @@ def sensitivity_in_words(report: Report) -> str:
     if report.sensitivity is None:
         return ""
     figure = sensitivity(report)
-    return (
+    return sentences(
         f"A leak that moves a task's chance of passing by {float(figure) * 100:.0f} points or more "
-        f"would have been caught 95% of the time (sensitivity {figure})."
+        f"would have been caught 95% of the time (sensitivity {figure}).",
+        finer_sensitivity(report),
+    )
+
+
+def finer_sensitivity(report: Report) -> str:
+    """The option that gives one, where the sensitivity is coarser than usual. Otherwise nothing."""
+    if report.sensitivity is None or report.sensitivity <= _USUAL_SENSITIVITY:
+        return ""
+    if report.tasks_apart:  # nothing is hunted then, so only further trials count
+        return f"--trials {_TRIALS_FOR_USUAL_SENSITIVITY} gives a finer one."
+    return f"--sensitivity {_USUAL_SENSITIVITY} gives a finer one."
+
+
+def stand_ins(report: Report) -> str:
+    """Where real orders had to stand in for what we could not see, or could not try one by one."""
+    if not report.hunt:
+        return ""
+    parts = [_blind_orders(orders, len(report.tasks)) for orders in report.hunt.blind_orders]
+    if crowded := report.hunt.crowded:
+        parts.append(
+            f"Too many tasks reach {listed(crowded, 3)} to try each by itself within the budget, "
+            "so shuffled orders stood in for single runs."
+        )
+    return sentences(*parts)
+
+
+def _blind_orders(blind: BlindOrders, tasks: int) -> str:
+    if blind.unseen == "harness_memory":
+        unseen = "The harness's memory cannot be seen"
+    elif blind.targets == tasks:
+        unseen = "No task was traced"
+    else:
+        unseen = f"There is no trace of {plural(blind.targets, 'task')}"
+    if not blind.orders:
+        return f"{unseen}, and no order of all the tasks ran."
+    opening = f"{unseen}, so {plural(blind.orders, 'real order')} stood in"
+    if blind.sure_to_show is None:
+        return f"{opening}, which is all that there are."
+    share = math.ceil(blind.sure_to_show * 100 - 1e-6)
+    return f"{opening}; a leak that bites in under {share}% of orders could have been missed."
+
+
+def extras(hunt: Hunt) -> str:
+    """What share of them ran. Nothing where there are none."""
+    if not hunt.extras:
+        return ""
+    share = percent(hunt.extras_run / hunt.extras)
+    return f"{share} of the {plural(hunt.extras, 'extra')} ran, which are tries that no sign asks for."
+
+
+def how_it_was_tried(report: Report) -> str:
+    """What a verdict of no finding rests on, beyond its sensitivity."""
+    hunt = report.hunt
+    return sentences(
+        stand_ins(report),
+        extras(hunt) if hunt and hunt.extras_run < hunt.extras else "",
+        QUICK_MEANS if report.quick else "",
     )
 
 
@@ -156,7 +222,7 @@ def scope(report: Report) -> str:
 
 def claim(report: Report) -> str:
     """What must stand beside `clean` or `certified`, wherever that is shown."""
-    return f"{sensitivity_in_words(report)} {scope(report)}".strip()
+    return sentences(sensitivity_in_words(report), how_it_was_tried(report), scope(report))
 
 
 def local_hosts(report: Report) -> list[str]:

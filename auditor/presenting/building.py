@@ -16,12 +16,11 @@ from auditor.presenting.circumstances import circumstances
 from auditor.presenting.conclusions import add_conclusion
 from auditor.presenting.contacts import contacts_of
 from auditor.presenting.figures import cost_of, earlier_of, sweep_of
-from auditor.presenting.findings import findings_of
+from auditor.presenting.findings import findings_and_causes
 from auditor.presenting.leftovers import LeftoverTable
 from auditor.record.store import Record
 from auditor.scoring.statistics import Trial, paired_difference, score
 from reports import document
-from reports.causes import causes_of
 from reports.document import Finding, Report, Stay, Timeline
 from reports.wording import explain_command
 
@@ -33,6 +32,9 @@ CERTIFY_BLIND_SPOTS = (
     "A canary, planted without sudo, stands for its channel: a reset that clears it may miss other paths.",
     "Nothing here shows that a test measures what its prompt asks, or that a model has not seen the tasks.",
 )
+
+_MOST_UNFOLDED_CARRIERS = 200
+"""A folder that is a carrier may hold any number of files. Beyond this many, they are folded like others."""
 
 PlannedAttempt = tuple[str, str, int]
 
@@ -66,7 +68,7 @@ def build_report(record: Record, include_output: bool | None = None) -> Report:
     report.blind_spots = [*record.facts.blind_spots, *report.blind_spots]
     report.notes = [*record.facts.notes, *report.notes]
     conclusion = check(history) if history.plan else None
-    findings = findings_of(record, conclusion) if conclusion or conclusions else []
+    findings, report.causes = findings_and_causes(record, conclusion)
     report.findings = [
         it.finding for it in findings if conclusions is not None or it.finding.status == "confirmed"
     ]
@@ -94,13 +96,13 @@ def build_report(record: Record, include_output: bool | None = None) -> Report:
     audited = set(report.tasks)
     if blamed := [task for it in report.checks for task in it.tasks if task in audited]:
         report.explain = explain_command(folder_path(record.folder), blamed[0])
-    report.causes = causes_of(report.findings)
     report.points_at_stake = _points_at_stake(report.findings, len(report.tasks))
 
     planned: dict[PlannedAttempt, Attempt | None] = dict.fromkeys(record.facts.planned)
     if include_output is None:
         include_output = record.facts.options.include_output
-    carriers = {leftover.key for it in findings for leftover in it.carriers}
+    few_carriers = (found.carriers for found in findings if len(found.carriers) <= _MOST_UNFOLDED_CARRIERS)
+    carriers = {leftover.key for leftovers in few_carriers for leftover in leftovers}
     places = _add_attempts(report, record, planned, carriers, bool(include_output))
     if conclusion:
         report.contacts = contacts_of(conclusion, record.shown, places)

@@ -1,20 +1,22 @@
-"""Put the conclusion of an order audit into the report, and its coded reasons into words."""
+"""Put the conclusion of an order audit into the report: its verdict, its notes and its blind spots."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from auditor.model.history import Capabilities, History, OrderPlan
 from auditor.order.following import MOST_CAUSES
 from auditor.order.sensitivity import tries_if_flaky
-from auditor.order.treatments import Alone
-from auditor.order.verdict import Conclusion, Reason, ReasonCode, UnjudgedCode, passes_nowhere
-from auditor.presenting.outside import how_to_declare, outside_blind_spots, outside_state_in_words
-from reports.document import Hunt, Report, Unjudged
-from reports.wording import listed, plural
+from auditor.order.table import Table
+from auditor.order.verdict import Conclusion, UnjudgedCode, passes_nowhere
+from auditor.presenting.hunt import hunt_of
+from auditor.presenting.outside import outside_blind_spots
+from auditor.presenting.reasons import in_words
+from reports.document import Report, Unjudged
+from reports.wording import listed, sentences
 
 _LEFTOVER_BLIND_SPOTS = (
     "What no probe sees, such as a server's memory or a folder's own time, is tried only by real orders.",
-    "Single sources and pairs of sources are tried apart from the rest only as far as the budget allows. "
-    "Beyond that, leftovers that cancel each other can hide a leak.",
+    "A source whose leftovers a task only lists runs by itself before that task only as an extra. Without "
+    "that, and among three or more sources, leftovers that cancel each other can hide a leak.",
 )
 
 _UNJUDGED: dict[UnjudgedCode, str] = {
@@ -24,118 +26,45 @@ _UNJUDGED: dict[UnjudgedCode, str] = {
     "left_out": "Its reference had already failed, so no leak into it was looked for.",
     "passes_nowhere": "Its solution never passed, so no leak could be seen to break it.",
 }
-
-
-def _fault(reason: Reason) -> str:
-    more = f" (and {len(reason.details) - 1} more)" * (len(reason.details) > 1)
-    return (
-        f"A machine, a probe or the reset failed{more}. {reason.details[0]} Mend that, and start a new run."
-    )
-
-
-def _names(reason: Reason) -> str:
-    return listed(list(reason.tasks), 3)
-
-
-def _more(reason: Reason) -> str:
-    return f"about {plural(reason.executions, 'more execution')}"
-
-
-_REASONS: dict[ReasonCode, Callable[[Reason], str]] = {
-    "outside_state": outside_state_in_words,
-    "stays_changed": lambda it: (
-        f"The result of {_names(it)} changed once and then stayed changed, even alone. That is no flakiness: "
-        f"something outlives the machines. {how_to_declare()}"
-    ),
-    "used_machines": lambda it: (
-        f"A sandbox that should have been new held an earlier one's canaries, in: {', '.join(it.details)}. "
-        "So no attempt can be alone. Make the provider give an unused sandbox, and start a new run."
-    ),
-    "unwatched_host": lambda it: (
-        "The harness ran on this host untraced, so nothing shows that each start is free of the last. "
-        f'Trace it, on Linux, or run it with on = "machine", or say what it keeps. {how_to_declare()}'
-    ),
-    "slowed": lambda it: (
-        f"The result of {_names(it)} changes whenever it shares the CPU, with any task or with none. "
-        f"That is no "
-        "collision. Raise its time limits, or lower `concurrency`."
-    ),
-    "concurrent": lambda it: (
-        f"The result of {_names(it)} changes as soon as the harness is told to overlap tasks, even with no "
-        "other task beside it. Mend the way in which it then runs a task, or set `concurrency = 1`."
-    ),
-    "waiting_job": lambda it: (
-        f"{_names(it)} left a job that was still waiting or working when we stopped waiting for it: "
-        f"`{it.details[0]}`. What it does later was not seen. End it in the task, or in the reset."
-    ),
-    "untried_pairs": lambda it: (
-        f"Some tasks never ran straight before {_names(it)} in one invocation, or never overlapped it. "
-        f"That would take {_more(it)}: "
-        f"raise --budget, or ask for a --sensitivity, which lifts the default budget."
-    ),
-    "drift": lambda it: " ".join(it.details),
-    "fault": _fault,
-    "arms_unfinished": lambda it: (
-        f"The runs of the whole suite lack {plural(it.executions, 'attempt')}; raise --budget."
-    ),
-    "no_hunt": lambda it: "Both orders can hide a leak, and no other order was tried; run without --no-hunt.",
-    "budget_ended": lambda it: "The budget ended before the hunt for hidden leaks did; raise --budget.",
-    "open_flip": lambda it: (
-        f"A result of {_names(it)} was unlike its results alone, and nothing explains that yet. "
-        "A larger --budget or a finer --sensitivity may settle it, at about 30 executions a task."
-    ),
-    "untried": lambda it: (
-        f"Some leftovers were never tried on {_names(it)}. That would take {_more(it)}: "
-        "raise --budget, or ask for a --sensitivity, which lifts the default budget."
-    ),
-    "too_coarse": lambda it: (
-        f"The sensitivity that was asked for is not reached for {_names(it)}. "
-        f"That would take {_more(it)}; raise --budget."
-    ),
-    "unjudged": lambda it: (
-        f"{plural(len(it.tasks), 'task')} could not be judged: {_names(it)}."
-        + f" With --sensitivity 0.5, the flaky ones would take {_more(it)}." * bool(it.executions)
-    ),
-}
-
-
-def in_words(reason: Reason) -> str:
-    return _REASONS[reason.code](reason)
+_FAILED_ONCE = (
+    "Its solution failed its one attempt alone, so no leak could be seen to break it. "
+    "One attempt cannot show flakiness."
+)
 
 
 def add_conclusion(report: Report, history: History, conclusion: Conclusion) -> None:
     plan = history.plan
     assert plan is not None
     report.verdict, report.sensitivity = conclusion.verdict, conclusion.sensitivity
-    report.reasons = list(map(in_words, conclusion.reasons))
-    report.reason_codes = [it.code for it in conclusion.reasons]
-    report.flaky, report.tasks_apart = conclusion.flaky, plan.is_apart
-    report.unjudged = [
-        Unjudged(
-            task=task,
-            reason=_UNJUDGED[code],
-            trials_needed=tries_if_flaky(plan.aim) if code == "flaky" else None,
-        )
-        for task, code in conclusion.unjudged.items()
-    ]
-    report.hunt = _hunt(conclusion, plan)
+    report.reasons = [in_words(reason, conclusion) for reason in conclusion.reasons]
+    report.reason_codes = [reason.code for reason in conclusion.reasons]
+    report.flaky, report.tasks_apart, report.quick = conclusion.flaky, plan.is_apart, plan.is_quick
+    report.unjudged = [_unjudged(task, code, conclusion.table) for task, code in conclusion.unjudged.items()]
+    report.hunt = hunt_of(conclusion.table)
     report.coverage = report.hunt.tested / report.hunt.exposures if report.hunt.exposures else 1.0
     report.notes += _notes(conclusion, plan)
-    used = (plan.machines[it] for it in dict.fromkeys(plan.machine_of.values()))
-    report.blind_spots += dict.fromkeys(it for traits in used for it in _blind_spots(traits))
-    exposed = (it for it in conclusion.table.targets if not plan.machines[plan.machine_of[it.id]].is_apart)
-    untraced = [it.id for it in exposed if it.seen and not it.traced]
-    if untraced and plan.agent != "harness":
-        attempts = (seen.attempt for it in conclusion.table.targets for seen in it.seen)
-        why = next((it.trace.why_incomplete for it in attempts if it.trace and not it.trace.is_complete), "")
-        whose = (
-            "No task"
-            if len(untraced) == len(conclusion.table.targets)
-            else f"Not every task ({listed(untraced, 3)})"
-        )
-        report.blind_spots.append(
-            f"{whose} was traced, so a leftover was cleared only by running the task with it. {why}".strip()
-        )
+    used = (plan.machines[machine] for machine in dict.fromkeys(plan.machine_of.values()))
+    report.blind_spots += dict.fromkeys(spot for capabilities in used for spot in _blind_spots(capabilities))
+    if plan.agent != "harness":
+        report.blind_spots += _missing_traces(conclusion.table)
+
+
+def _unjudged(task: str, code: UnjudgedCode, table: Table) -> Unjudged:
+    if code == "passes_nowhere" and len(table.target(task).alone) == 1:
+        return Unjudged(task=task, reason=_FAILED_ONCE)
+    trials_needed = tries_if_flaky(table.index.plan.aim) if code == "flaky" else None
+    return Unjudged(task=task, reason=_UNJUDGED[code], trials_needed=trials_needed)
+
+
+def _missing_traces(table: Table) -> Iterator[str]:
+    exposed = (target for target in table.targets if not target.evidence.capabilities.is_apart)
+    untraced = [target.id for target in exposed if target.seen and not target.traced]
+    if not untraced:
+        return
+    traces = (seen.attempt.trace for target in table.targets for seen in target.seen)
+    why = next((trace.why_incomplete for trace in traces if trace and not trace.is_complete), "")
+    whose = "No task" if len(untraced) == len(table.targets) else f"Not every task ({listed(untraced, 3)})"
+    yield sentences(f"{whose} was traced, so a leftover was cleared only by running the task with it.", why)
 
 
 def _blind_spots(traits: Capabilities) -> Iterator[str]:
@@ -153,39 +82,25 @@ def _blind_spots(traits: Capabilities) -> Iterator[str]:
     yield "A leak that changes a task's chance of passing by less than the sensitivity can pass unseen."
     if traits.harness:
         yield "In one invocation, a leak that needs several sources together is found only by chance."
-    yield from () if traits.is_black_box else _LEFTOVER_BLIND_SPOTS
+    if not traits.is_black_box:
+        yield from _LEFTOVER_BLIND_SPOTS
 
 
-def _hunt(conclusion: Conclusion, plan: OrderPlan) -> Hunt:
+def _notes(conclusion: Conclusion, plan: OrderPlan) -> Iterator[str]:
     table = conclusion.table
-    rows = [row for own in table.rows.values() for row in own if row.request != Alone()]
-    needed = [row for row in rows if row.depth != "extra"]
-    untried = [row for row in needed if row.status == "untried"]
-    hunted = {target.id: sum(seen.lane.purpose == "hunt" for seen in target.seen) for target in table.targets}
-    if untried:
-        opening = "The hunt ended" if plan.with_hunt else "There was no hunt, so this rests on the two orders"
-        stopped = f"{opening}: {len(untried):,} of {len(needed):,} exposures are untried."
-    else:
-        stopped = "Every exposure was tried, cleared by traces, or explained by a finding."
-    return Hunt(
-        exposures=len(needed),
-        tested=len(needed) - len(untried),
-        rounds=max(hunted.values(), default=0),
-        awaiting_first_round=list(dict.fromkeys(row.target for row in untried if not hunted[row.target])),
-        stopped=stopped,
-    )
-
-
-def _notes(conclusion: Conclusion, plan: OrderPlan) -> list[str]:
-    targets = conclusion.table.targets
-    tasks_by_note = {
-        "Only some causes were proved for {}; more may remain.": [
-            it.id
-            for it in targets
-            if it.findings and (conclusion.table.leads(it) or len(it.findings) >= MOST_CAUSES)
-        ],
-        "The solution of {} never passed, so only a leak that makes it pass could be seen.": [
-            it.id for it in targets if it.id not in conclusion.unjudged and passes_nowhere(it, plan)
-        ],
-    }
-    return [note.format(listed(tasks, 3)) for note, tasks in tasks_by_note.items() if tasks]
+    if partly_explained := [
+        target.id
+        for target in table.targets
+        if target.findings and (table.leads(target) or len(target.findings) >= MOST_CAUSES)
+    ]:
+        yield (
+            f"Only some causes were proved for {listed(partly_explained, 3)}; more may remain. "
+            "Mend these, and audit again."
+        )
+    judged = (target for target in table.targets if target.id not in conclusion.unjudged)
+    unpassed = [target for target in judged if passes_nowhere(target, plan)]
+    limit = "so only a leak that makes it pass could be seen."
+    if tasks := [target.id for target in unpassed if len(target.alone) > 1]:
+        yield f"The solution of {listed(tasks, 3)} never passed, {limit}"
+    if tasks := [target.id for target in unpassed if len(target.alone) <= 1]:
+        yield f"The solution of {listed(tasks, 3)} failed its one attempt alone, {limit}"

@@ -1,16 +1,17 @@
 """The report's contacts: what each task looked at that a task leaves. A contact by itself proves no leak."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import get_args
 
-from auditor.order.evidence import Evidence, Observation, Version
+from auditor.order.evidence import Evidence, Observation, Order, Version
 from auditor.order.verdict import Conclusion
 from auditor.presenting.leftovers import is_noise
 from auditor.record.store import Shown
 from probes.leftovers import TOUCHED, Leftover
-from probes.tracing.looks import How, Look
+from probes.tracing.looks import How, Look, Trace
 from reports.contacts import MOST_SOURCES, READS, is_gone, is_read
 from reports.document import Contact, Resource
 
@@ -23,28 +24,53 @@ _READ_BY_TOOLS = re.compile(
 )
 
 
+class _Makers:
+    """Says which attempt left a version that another met, without a walk through all of their lane."""
+
+    def __init__(self) -> None:
+        self._by_order: dict[Version, dict[Order, list[Observation]]] = {}
+        self._main_sources: dict[Version, list[str]] = {}
+
+    def of(self, version: Version, seen: Observation) -> Observation | None:
+        """None if the version was not on the machine as this attempt began."""
+        if version not in self._by_order:
+            self._by_order[version] = {}
+            for maker in version.makers:
+                self._by_order[version].setdefault(maker.order, []).append(maker)
+        makers = self._by_order[version].get(seen.order, [])
+        earlier = bisect_left(makers, seen.position, key=lambda maker: maker.position)
+        return makers[earlier - 1] if earlier and seen.meets(makers[earlier - 1], version.key) else None
+
+    def main_sources(self, version: Version) -> list[str]:
+        if version not in self._main_sources:
+            self._main_sources[version] = version.sources[:MOST_SOURCES]
+        return self._main_sources[version]
+
+
 def contacts_of(
     conclusion: Conclusion, shown: Mapping[str, Shown], places: Mapping[int, int]
 ) -> list[Contact]:
     """`places` gives each attempt's index in the report, by its id."""
-    carriers = {key for it in conclusion.findings for key in it.carrier_keys}
-    found = []
+    # A folder that is a carrier may hold any number of files, so those are folded like others.
+    carriers = {carrier.leftovers[0].key for proof in conclusion.findings for carrier in proof.carriers or ()}
+    carried = {key for proof in conclusion.findings for key in proof.carrier_keys}
+    found, makers = [], _Makers()
     for evidence in conclusion.table.index.machines:
-        sources: dict[Version, list[str]] = {}
         for task in evidence.by_task:
-            rows: dict[str, dict[tuple[str, str, str], Contact]] = defaultdict(dict)
+            rows_by_source: dict[str, dict[tuple[str, str, str], Contact]] = defaultdict(dict)
             met = set()
-            for version, source, look, seen in _contacts(evidence, task, sources):
+            for version, source, look, seen in _contacts(evidence, task, makers):
                 if seen:
                     met.add((source, version.key))
                 elif (source, version.key) in met:
                     continue
-                if (key := (version.key, look.how, look.phase)) not in rows[source]:
-                    row = contact(task, source, version.leftover, shown[version.leftover.id].name, look)
-                    row.noise &= version.key not in carriers
-                    rows[source][key] = row
-                rows[source][key].attempts += [places[seen.attempt.id]] if seen else []
-            found += _of_main_sources([_folded(it, carriers) for it in rows.values()])
+                rows, key = rows_by_source[source], (version.key, look.how, look.phase)
+                if key not in rows:
+                    rows[key] = contact(task, source, version.leftover, shown[version.leftover.id].name, look)
+                    rows[key].noise &= version.key not in carried
+                if seen:
+                    rows[key].attempts.append(places[seen.attempt.id])
+            found += _of_main_sources([_folded(rows, carriers) for rows in rows_by_source.values()])
     return found
 
 
@@ -79,29 +105,33 @@ def rank(it: Contact) -> tuple[bool, bool, bool, int]:
 
 
 def _contacts(
-    evidence: Evidence, task: str, sources: dict[Version, list[str]]
+    evidence: Evidence, task: str, makers: _Makers
 ) -> Iterator[tuple[Version, str, Look, Observation | None]]:
-    """First those in which the leftover was really there, with the attempt. `sources` is a cache."""
+    """First those in which the leftover was really there, with the attempt."""
     contacts = evidence.contacts(evidence.traces[task].looks)
-    for seen in evidence.by_task[task] if contacts else ():
-        if seen.lane.purpose in ("arm", "hunt"):
-            met = seen.met()
-            for version, look in _looks_at_leftovers(evidence, seen).items():
-                yield version, met[version].task, look, seen
+    if not contacts:
+        return
+    looks_by_trace: dict[Trace, dict[Version, Look]] = {}
+    for seen in evidence.by_task[task]:
+        trace = seen.attempt.trace
+        if not (trace and seen.position and seen.lane.purpose in ("arm", "hunt")):
+            continue
+        if trace not in looks_by_trace:
+            looks_by_trace[trace] = _looks_at_leftovers(evidence, trace)
+        for version, look in looks_by_trace[trace].items():
+            if maker := makers.of(version, seen):
+                yield version, maker.task, look, seen
     for version, look in contacts.items():
-        if version not in sources:
-            sources[version] = version.sources[:MOST_SOURCES]
-        yield from ((version, source, look, None) for source in sources[version])
+        yield from ((version, source, look, None) for source in makers.main_sources(version))
 
 
-def _looks_at_leftovers(evidence: Evidence, seen: Observation) -> dict[Version, Look]:
+def _looks_at_leftovers(evidence: Evidence, trace: Trace) -> dict[Version, Look]:
     """By version. What a task reads at a path that it has first cleared is its own, so that is no read."""
-    found = evidence.contacts_of(seen)
-    if not (seen.attempt.trace and any(it.how in READS for it in found.values())):
-        return found
+    looks = trace.looks()
+    found = evidence.contacts(looks)
     clearings: dict[str, Look] = {}
     instead: dict[Look, Look] = {}
-    for look in seen.attempt.trace.looks():
+    for look in looks:
         if look.how in ("remove", "move"):
             clearings.setdefault(look.name, look)
         elif look.how in READS and look.name in clearings:

@@ -1,7 +1,9 @@
-"""The findings of a report, each with the lane that reproduces it."""
+"""The findings of a report, each with the lane that reproduces it, and their causes."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from posixpath import dirname
 from statistics import fmean
 from typing import NamedTuple
 
@@ -9,15 +11,18 @@ from auditor.model.history import Capabilities, Carrier, Flip
 from auditor.model.lanes import Lane
 from auditor.order.evidence import Evidence, Observation
 from auditor.order.proofs import Proof
+from auditor.order.table import Table
 from auditor.order.target import Lead
 from auditor.order.treatments import After, Alone, Treatment, lane_for, sources_of
 from auditor.order.verdict import Conclusion, check
+from auditor.presenting import next_steps
 from auditor.presenting.likely_carriers import changed_in_memory
 from auditor.record.store import Record, Shown
 from probes.kinds import PROBES
 from probes.leftovers import Leftover
-from reports.document import Count, Finding, Resource
-from reports.finding_wording import ShownCarrier, folder_carrier, remedy, summary, through_harbors_sandbox
+from reports.causes import group_by_cause
+from reports.document import Count, Finding, LeakCause, Resource
+from reports.finding_wording import Setting, ShownCarrier, cause_summary, folder_carrier, remedy, summary
 
 _MOST_SUSPECTED_SOURCES = 3
 
@@ -31,22 +36,83 @@ class Reproducible(NamedTuple):
 
 def findings_of(record: Record, conclusion: Conclusion | None = None) -> list[Reproducible]:
     """Confirmed ones first."""
+    return findings_and_causes(record, conclusion)[0]
+
+
+def findings_and_causes(
+    record: Record, conclusion: Conclusion | None = None
+) -> tuple[list[Reproducible], list[LeakCause]]:
+    """They are made together, since a confirmed finding's remedy is that of its whole cause."""
     if record.history.plan is None:
-        return _stored(record)
+        found = _stored(record)
+        return found, list(map(_stored_cause, group_by_cause([stored.finding for stored in found])))
     conclusion = conclusion or check(record.history)
+    found = _derived(record, conclusion)
+    return found, _causes([derived.finding for derived in found], record, conclusion)
+
+
+def _derived(record: Record, conclusion: Conclusion) -> list[Reproducible]:
     found, likely_by_suspect = [], record.facts.likely_carriers
     for proof in conclusion.findings:
         lane = _lane(proof.evidence, proof.suspect.target, proof.exposed)
-        carriers = [leftover for it in proof.carriers or () for leftover in it.leftovers]
-        likely = likely_by_suspect.get(proof.number)
-        finding = confirmed(proof, record, likely or changed_in_memory(proof))
+        carriers = [leftover for carrier in proof.carriers or () for leftover in carrier.leftovers]
+        finding = confirmed(proof, record, likely_by_suspect.get(proof.number) or changed_in_memory(proof))
         found.append(Reproducible(finding, proof.suspect.flip, lane, carriers))
+    step = next_steps.for_open_flips(conclusion)
     for lead in conclusion.open_flips:
         evidence = conclusion.table.index.of(lead.seen.task)
         lane = _lane(evidence, lead.seen.task, lead.seen.treatment)
-        found.append(Reproducible(_suspected(lead, evidence), lead.flip, lane, []))
-    for number, each in enumerate(found, 1):
-        each.finding.id = f"F{number}"
+        found.append(Reproducible(_suspected(lead, evidence, step), lead.flip, lane, []))
+    for number, reproducible in enumerate(found, 1):
+        reproducible.finding.id = f"F{number}"
+    return found
+
+
+def _causes(findings: list[Finding], record: Record, conclusion: Conclusion) -> list[LeakCause]:
+    """Also gives each confirmed finding its remedy. Those come first, in the order of their proofs."""
+    proofs = {finding.id: proof for finding, proof in zip(findings, conclusion.findings, strict=False)}
+    unproved, manifest, causes = _unproved_targets(conclusion.table), record.facts.manifest, []
+    for group in group_by_cause(findings):
+        own_proofs = [proofs[finding.id] for finding in group]
+        machines = [proof.evidence.capabilities for proof in own_proofs]
+        setting = Setting(
+            has_reset=all(machine.has_reset for machine in machines),
+            is_fresh=manifest.protocol == "fresh" and not manifest.harness,
+            reused_channels=machines[0].reused_channels,
+        )
+        carriers = [
+            _shown(carrier, proof.evidence, record.shown)
+            for proof in own_proofs
+            for carrier in _carriers(proof)
+        ]
+        proved = {finding.target for finding in group}
+        also_seen_in = dict.fromkeys(task for proof in own_proofs for task in unproved[proof.number])
+        cause = LeakCause(
+            findings=[finding.id for finding in group],
+            remedy=remedy(group, carriers, setting),
+            summary=cause_summary(group),
+            also_seen_in=[task for task in also_seen_in if task not in proved],
+        )
+        for finding in group:
+            finding.remedy = cause.remedy
+        causes.append(cause)
+    return causes
+
+
+def _stored_cause(group: list[Finding]) -> LeakCause:
+    remedies = dict.fromkeys(finding.remedy for finding in group)
+    return LeakCause(
+        findings=[finding.id for finding in group], remedy=" ".join(remedies), summary=cause_summary(group)
+    )
+
+
+def _unproved_targets(table: Table) -> dict[int, list[str]]:
+    """By the number of a proof: the other targets whose flips were put down to it."""
+    found = defaultdict(list)
+    for target in table.targets:
+        proofs = (target.cause_of(seen) for seen in target.seen if target.flip_in(seen))
+        for number in {proof.number for proof in proofs if proof and proof.suspect.target != target.id}:
+            found[number].append(target.id)
     return found
 
 
@@ -66,11 +132,11 @@ def _stored(record: Record) -> list[Reproducible]:
 
 
 def confirmed(proof: Proof, record: Record, likely: Sequence[Resource] = ()) -> Finding:
-    suspect, evidence, shown, manifest = proof.suspect, proof.evidence, record.shown, record.facts.manifest
-    carriers = [_shown(it, evidence, shown) for it in proof.carriers or ()]
-    resources = []
-    for carrier, it in zip(proof.carriers or (), carriers, strict=True):
-        resources.append(Resource(kind=it.kind, name=it.name, pattern=carrier.pattern))
+    suspect, evidence, shown = proof.suspect, proof.evidence, record.shown
+    carriers, resources = [], []
+    for carrier in _carriers(proof):
+        carriers.append(_shown(carrier, evidence, shown))
+        resources.append(Resource(kind=carriers[-1].kind, name=carriers[-1].name, pattern=carrier.pattern))
         resources += [Resource(kind="port", name=name) for name in shown[carrier.leftovers[0].id].other_ports]
     finding = Finding(
         id="",
@@ -79,6 +145,7 @@ def confirmed(proof: Proof, record: Record, likely: Sequence[Resource] = ()) -> 
         target=suspect.target,
         sources=list(dict.fromkeys(suspect.sources)),
         sequence=list(suspect.sources),
+        is_least=suspect.is_least,
         timing="during" if suspect.offsets else "after",
         resources=resources,
         likely_carriers=list(likely),
@@ -86,22 +153,18 @@ def confirmed(proof: Proof, record: Record, likely: Sequence[Resource] = ()) -> 
         after_sources=_count(proof.trials(proof.exposed)),
         alone=_count(proof.trials(Alone())),
         after_any=proof.after_any,
-        also_left_by=_also_left_by(proof, shown),
+        also_left_by=_also_left_by(proof),
         summary="",
         remedy="",
-        replay="",  # it names the run folder, so it is filled in wherever that now lies
+        replay="",  # It names the run folder, so it is filled in wherever that now lies.
     )
-    finding.summary = summary(finding, carriers, suspect.wait != "none")
-    is_fresh = manifest.protocol == "fresh" and not manifest.harness
-    finding.remedy = remedy(finding, carriers, evidence.capabilities.has_reset, is_fresh)
-    if evidence.capabilities.reused_channels and not carriers:
-        finding.summary, finding.remedy = through_harbors_sandbox(
-            finding, evidence.capabilities.reused_channels
-        )
+    finding.summary = summary(
+        finding, carriers, suspect.wait != "none", evidence.capabilities.reused_channels
+    )
     return finding
 
 
-def _suspected(lead: Lead, evidence: Evidence) -> Finding:
+def _suspected(lead: Lead, evidence: Evidence, step: str) -> Finding:
     seen = lead.seen
     sequence = list(sources_of(seen.treatment))
     sequence = sequence if len(sequence) <= _MOST_SUSPECTED_SOURCES else []
@@ -118,44 +181,79 @@ def _suspected(lead: Lead, evidence: Evidence) -> Finding:
         after_sources=_count(evidence.under(seen.task, seen.treatment) or [seen]),
         alone=_count(evidence.alone(seen.task)),
         summary="",
-        remedy="",
+        remedy=next_steps.what_would_prove(lead, step),
         replay="",
     )
-    finding.summary, finding.remedy = summary(finding, []), remedy(finding, [], False)
+    finding.summary = summary(finding, [])
     return finding
 
 
 def _count(attempts: Sequence[Observation]) -> Count:
-    rewards = [it.reward for it in attempts]
-    return Count(passes=sum(it >= 1 for it in rewards), trials=len(rewards), mean_reward=fmean(rewards))
+    rewards = [seen.reward for seen in attempts]
+    passes = sum(reward >= 1 for reward in rewards)
+    return Count(passes=passes, trials=len(rewards), mean_reward=fmean(rewards))
+
+
+def _carriers(proof: Proof) -> list[Carrier]:
+    """Those of the proof, except that one file of a pile is replaced by the pile's folder."""
+    return list(dict.fromkeys(_pile_around(carrier, proof) or carrier for carrier in proof.carriers or ()))
+
+
+def _pile_around(carrier: Carrier, proof: Proof) -> Carrier | None:
+    """Where many tasks each add a name to one folder, the flip of the proof stops once a few names are taken
+    away. But in a longer order the others would do the same, so only clearing the folder is a remedy."""
+    suspect, first = proof.suspect, carrier.leftovers[0]
+    is_about_many = bool(proof.after_any or not suspect.is_least) and not suspect.offsets
+    if not is_about_many or first.kind != "file" or first.change != "added":
+        return None
+    folder = dirname(carrier.folder or first.name)
+    pile = [
+        version
+        for version in proof.evidence.versions
+        if version.leftover.change == "added"
+        and version.leftover.kind == "file"
+        and dirname(version.leftover.name) == folder
+        and not set(version.sources).isdisjoint(suspect.sources)
+    ]
+    adders = {task for version in pile for task in version.sources}
+    leavers = {task for version in pile if proof.is_carrier(version.key) for task in version.sources}
+    if adders <= leavers:
+        return None
+    return Carrier(tuple({version.key: version.leftover for version in pile}.values()), folder)
 
 
 def _shown(carrier: Carrier, evidence: Evidence, shown: Mapping[str, Shown]) -> ShownCarrier:
-    leftovers = [_against_snapshot(it, evidence) for it in carrier.leftovers]
+    leftovers = [_against_snapshot(leftover, evidence) for leftover in carrier.leftovers]
     first, name = leftovers[0], shown[carrier.leftovers[0].id].name
     if carrier.folder is not None:
+        # The folder's name is cut from that of a file in it, since only that one has been masked.
         name = "/".join(name.split("/")[: carrier.folder.rstrip("/").count("/") + 1]) or "/"
         if len(leftovers) > 1:
-            return folder_carrier(
-                carrier.pattern or name, len(leftovers), all(it.change == "added" for it in leftovers)
-            )
+            new = [leftover.name for leftover in leftovers if leftover.change == "added"]
+            are_files_new, is_folder_new = len(new) == len(leftovers), carrier.folder in new
+            return folder_carrier(carrier.pattern or name, len(leftovers), are_files_new, is_folder_new)
     probe, name = PROBES[first.kind], carrier.pattern or name
     return ShownCarrier(first.kind, name, probe.describe(first, name), probe.clean_up(first, name))
 
 
 def _against_snapshot(leftover: Leftover, evidence: Evidence) -> Leftover:
     """A file that was seen to change on a used machine is still a new one, if the snapshot lacks it."""
-    is_new = any(it.leftover.change == "added" for it in evidence.by_key.get(leftover.key, ()))
-    return replace(leftover, change="added") if is_new and leftover.change != "removed" else leftover
+    if leftover.change in ("added", "removed"):
+        return leftover
+    is_new = any(version.leftover.change == "added" for version in evidence.by_key.get(leftover.key, ()))
+    return replace(leftover, change="added") if is_new else leftover
 
 
-def _also_left_by(proof: Proof, shown: Mapping[str, Shown]) -> list[str]:
+def _also_left_by(proof: Proof) -> list[str]:
+    if proof.suspect.offsets:
+        return []
     tasks: dict[str, None] = {}
-    for carrier in proof.carriers or () if not proof.suspect.offsets else ():
+    for carrier in proof.carriers or ():
         first = carrier.leftovers[0]
         if carrier.pattern:
-            alike = [it for it in proof.evidence.versions if carrier.covers(it.key)]
+            alike = [version for version in proof.evidence.versions if carrier.covers(version.key)]
         else:
-            alike = [it for it in proof.evidence.by_key.get(first.key, ()) if it.leftover.id == first.id]
-        tasks |= {maker.task: None for it in alike for maker in it.makers if maker.is_alone}
+            at_its_place = proof.evidence.by_key.get(first.key, ())
+            alike = [version for version in at_its_place if version.leftover.id == first.id]
+        tasks |= {maker.task: None for version in alike for maker in version.makers if maker.is_alone}
     return [task for task in tasks if task not in proof.suspect.sources]

@@ -30,6 +30,7 @@ class LeftoverTable:
         self._shown, self._carriers = shown, carriers
         self.rows: list[document.Leftover] = []
         self._places: dict[tuple[str, str, str, str], int] = {}
+        self._sources: set[tuple[int, str]] = set()
 
     def add(self, attempt: Attempt) -> dict[str, int]:
         """The row for each of an attempt's leftovers, by key."""
@@ -56,7 +57,8 @@ class LeftoverTable:
             self.rows.append(
                 document.Leftover(kind=kind, name=name, change=change, detail=detail, noise=noise)
             )
-        if task not in self.rows[place].sources:
+        if (place, task) not in self._sources:
+            self._sources.add((place, task))
             self.rows[place].sources.append(task)
         return place
 

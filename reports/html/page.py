@@ -21,7 +21,7 @@ from reports import (
     wording,
 )
 from reports.answers import comparison_answer, enough, run_answer, score_answer
-from reports.carriers import rank_fixes
+from reports.causes import causes_with_findings, suspected_findings
 from reports.document import Contact, Finding, Report
 from reports.graph import leakage_graph
 from reports.html.drawing import draw
@@ -35,7 +35,8 @@ _BACKTICKED = re.compile(r"(?<!\S)`([^`]+)`(?![^\s.,;:)])")
 
 
 def render_html(report: Report) -> str:
-    fixes = rank_fixes(report.findings)
+    causes, suspected = causes_with_findings(report), suspected_findings(report)
+    most_urgent_first = [finding for cause in causes for finding in cause.findings] + suspected
     roles = leftover_roles(report)
     rows = task_rows(report, roles)
     return _render(
@@ -44,14 +45,16 @@ def render_html(report: Report) -> str:
         answer=run_answer(report),
         publishable=publishable(report),
         enough=enough(report),
-        open_timeline=_timeline_of_a_leak(report, fixes),
+        open_timeline=_timeline_of_a_leak(report, most_urgent_first),
         cautions=list(cautions.cautions(report)),
         exceptions=cautions.exceptions(report),
         refused_hosts=cautions.refused_hosts(report),
         readings=contacts.readings(report),
         contact_rows=_contact_rows(report),
-        fixes=fixes,
-        drawing=draw(leakage_graph(report), [finding for fix in fixes for finding in fix]),
+        causes=causes,
+        most_urgent_first=most_urgent_first,
+        suspected=suspected,
+        drawing=draw(leakage_graph(report), most_urgent_first),
         arms=arms_in_order(report),
         arms_meant_to_fail=ARMS_MEANT_TO_FAIL,
         rows=rows,
@@ -60,9 +63,9 @@ def render_html(report: Report) -> str:
     )
 
 
-def _timeline_of_a_leak(report: Report, fixes: list[list[Finding]]) -> int:
+def _timeline_of_a_leak(report: Report, findings: list[Finding]) -> int:
     """The first in which the most urgent finding's target ran after its sources and flipped, or else 0."""
-    for finding in (fix[0] for fix in fixes):
+    for finding in findings:
         for number, timeline in enumerate(report.timelines):
             waiting = set(finding.sources)
             for attempt in (report.attempts[it] for it in timeline.attempts):

@@ -1,13 +1,14 @@
 """The report of a run."""
 
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from rich.console import Console
 
 from reports import contacts, finding_wording, infra, replays, wording
 from reports.answers import enough, run_answer
-from reports.carriers import rank_fixes
+from reports.causes import ShownCause, causes_with_findings, suspected_findings
 from reports.cautions import cautions
 from reports.document import Finding, Report, Score
 from reports.publishable import publishable
@@ -25,10 +26,11 @@ from reports.terminal.lines import (
 )
 from reports.wording import listed, percent, plural
 
+_FINDINGS_SHOWN_OF_A_CAUSE = 3
+
 
 def print_report(report: Report, console: Console, page: Path | None = None) -> None:
     """`page` is where the HTML report lies."""
-    findings = _findings_shown(report)
     blocks = [
         _scores(report),
         _sweep(report),
@@ -37,21 +39,12 @@ def print_report(report: Report, console: Console, page: Path | None = None) -> 
         _infra(report),
         _limits(report),
         _readings(report),
-    ]
-    blocks += [
-        *(_finding(*it) for it in findings),
+        *_causes(report),
         channel_lines(report.channels),
         check_lines(report.checks, shows_remedies=not report.task_verdicts),
         task_lines(report),
     ]
-    print_blocks([*blocks, page_line(page), _answer(report, findings)], console)
-
-
-def _findings_shown(report: Report) -> list[tuple[Finding, int]]:
-    """All, if they are few. Otherwise the first of each fix, with how many more it stands for."""
-    if len(report.findings) <= ROWS_SHOWN:
-        return [(finding, 0) for finding in report.findings]
-    return [(fix[0], len(fix) - 1) for fix in rank_fixes(report.findings)[:ROWS_SHOWN]]
+    print_blocks([*blocks, page_line(page), _answer(report)], console)
 
 
 def _scores(report: Report) -> Lines:
@@ -121,7 +114,10 @@ def _limits(report: Report) -> Lines:
     if report.coverage is not None and not report.tasks_apart:
         yield line("Coverage: ", f"{percent(report.coverage)}. {wording.COVERAGE_MEANS}")
     if report.sensitivity is not None:
-        yield line("Sensitivity: ", f"{wording.sensitivity(report)}. {wording.SENSITIVITY_MEANS}")
+        figure = f"{wording.sensitivity(report)}. {wording.SENSITIVITY_MEANS}"
+        yield line("Sensitivity: ", wording.sentences(figure, wording.finer_sensitivity(report)))
+    if report.hunt and report.hunt.extras:
+        yield line("Extras: ", wording.extras(report.hunt))
     if report.contacts:
         telling = sum(map(contacts.is_telling, report.contacts))
         minor = len(report.contacts) - telling
@@ -170,20 +166,51 @@ def _readings(report: Report) -> Lines:
         yield from table([], counted)
 
 
-def _finding(finding: Finding, alike: int) -> Lines:
+def _causes(report: Report) -> Iterator[Lines]:
+    """A block for each cause, and then one for each suspected finding."""
+    causes, suspected = causes_with_findings(report), suspected_findings(report)
+    yield from map(_cause, causes[:ROWS_SHOWN])
+    yield _more_in_the_report(len(causes) - ROWS_SHOWN, "more cause")
+    yield from map(_suspected, suspected[:ROWS_SHOWN])
+    yield _more_in_the_report(len(suspected) - ROWS_SHOWN, "more suspected finding")
+
+
+def _more_in_the_report(number: int, noun: str, indent: str = "") -> Lines:
+    if number > 0:
+        yield line("", f"{indent}The report has {plural(number, noun)}.")
+
+
+def _cause(shown: ShownCause) -> Lines:
+    cause, findings = shown
     yield line(
-        f"{finding.id} ({finding.status} {wording.spaced(finding.effect)}): ",
-        finding_wording.chain(finding) + f" and {alike:,} more" * bool(alike),
-        STYLES["bad" if finding.status == "confirmed" else "doubt"],
+        f"Cause of {listed(cause.findings, _FINDINGS_SHOWN_OF_A_CAUSE)}: ", cause.summary, STYLES["bad"]
     )
+    yield line("  Remedy: ", cause.remedy)
+    for finding in findings[:_FINDINGS_SHOWN_OF_A_CAUSE]:
+        yield line(f"  {_heading(finding)}: ", finding_wording.chain(finding))
+        if finding.summary != cause.summary:
+            yield indented(f"  {finding.summary}")
+        yield line("    Passes: ", finding_wording.counts(finding), "dim")
+        if finding.survives_fresh:
+            yield line("    Survives fresh: ", "a new machine does not stop it", "dim")
+        yield line("    Replay: ", finding.replay, "dim")
+    yield from _more_in_the_report(len(findings) - _FINDINGS_SHOWN_OF_A_CAUSE, "more such finding", "  ")
+    if cause.also_seen_in:
+        yield line("  Also seen, unproved: ", listed(cause.also_seen_in, ROWS_SHOWN), "dim")
+
+
+def _suspected(finding: Finding) -> Lines:
+    yield line(f"{_heading(finding)}: ", finding.summary, STYLES["doubt"])
     yield line("  Passes: ", finding_wording.counts(finding), "dim")
-    if finding.survives_fresh:
-        yield line("  Survives fresh: ", "a new machine does not stop it", "dim")
-    yield line("  Remedy: ", finding.remedy, "dim")
+    yield line("  To prove it: ", finding.remedy, "dim")
     yield line("  Replay: ", finding.replay, "dim")
 
 
-def _answer(report: Report, findings: list[tuple[Finding, int]]) -> Lines:
+def _heading(finding: Finding) -> str:
+    return f"{finding.id} ({finding.status} {wording.spaced(finding.effect)})"
+
+
+def _answer(report: Report) -> Lines:
     if not report.complete:
         yield line("Incomplete: ", "the run was interrupted, so these results are partial.", STYLES["doubt"])
     for reason in report.reasons:
@@ -201,9 +228,3 @@ def _answer(report: Report, findings: list[tuple[Finding, int]]) -> Lines:
             sentence=f"{answer.sentence} Points at risk: {wording.points(at_risk)} of 100."
         )
     yield answer_line(answer, "Verdict" if report.verdict else "")
-    if report.kind == "order":
-        for finding, alike in findings:
-            more = f" The same leak is behind {plural(alike, 'more finding')}." if alike else ""
-            yield line(f"  {finding.id}: ", finding.summary + more)
-        if rest := len(report.findings) - sum(1 + alike for _, alike in findings):
-            yield indented(f"The report has {plural(rest, 'more finding')}.")

@@ -1,5 +1,6 @@
 """Reports to render: small literal ones, and generated ones of any size."""
 
+from reports.causes import group_by_cause
 from reports.document import (
     Attempt,
     Contact,
@@ -7,6 +8,7 @@ from reports.document import (
     Difference,
     Finding,
     Hunt,
+    LeakCause,
     Leftover,
     Limit,
     MachineFacts,
@@ -20,6 +22,7 @@ from reports.document import (
     Unjudged,
     Usage,
 )
+from reports.finding_wording import cause_summary
 
 ARMS = ["reused-forward", "reused-reversed", "fresh-forward", "fresh-reversed"]
 HOSTILE = "</script><img src=x onerror=alert(1)>\"'&amp;[bold]:smile:\\N{{7*7}}\x1b[2J\u202e\udcff\n"
@@ -51,6 +54,15 @@ def finding(number, sources, carriers, target, effect="false_fail", **fields):
         "replay": f"audit replay audit-runs/example F{number}",
     }
     return Finding(sources=sources, target=target, effect=effect, **defaults | fields)
+
+
+def causes(findings):
+    return [
+        LeakCause(
+            findings=[found.id for found in group], remedy=group[0].remedy, summary=cause_summary(group)
+        )
+        for group in group_by_cause(findings)
+    ]
 
 
 def contact(task, how, key, source, *attempts, **fields):
@@ -138,6 +150,7 @@ def audited(name, tasks, findings=(), leftovers=(), killed=(), **fields):
         name=name,
         tasks=tasks,
         findings=list(findings),
+        causes=causes(findings),
         leftovers=list(leftovers),
         attempts=attempts,
         timelines=timelines,

@@ -5,13 +5,11 @@ from itertools import combinations
 
 import pytest
 
-from reports.carriers import rank_fixes
 from reports.document import Report
 from reports.graph import leakage_graph
 from reports.html import render_html
 from reports.html.drawing import BOX_HEIGHT, draw
 from tests.reports import kinds, samples
-from tests.reports.samples import finding
 
 
 def sections(report):
@@ -38,22 +36,6 @@ def test_a_scores_page_does_not_name_the_folders_above_its_results():
     report = kinds.score().model_copy(update={"source": "/home/someone/jobs/nightly"})
     assert "<h1>jobs/nightly</h1>" in kinds.rendered(report)
     assert "someone" not in kinds.rendered(report)
-
-
-def test_fixes_are_ranked_by_what_they_are_worth():
-    findings = [
-        finding(1, ["a"], ["file:/a"], "t1", status="suspected"),
-        finding(2, ["b"], ["file:/b"], "t2"),
-        finding(3, ["c"], ["file:/c"], "t3"),
-        finding(4, ["c"], ["file:/c"], "t4"),
-        finding(5, ["d"], ["file:/d"], "t5", survives_fresh=True),
-    ]
-    assert [[found.id for found in fix] for fix in rank_fixes(findings)] == [
-        ["F5"],
-        ["F3", "F4"],
-        ["F2"],
-        ["F1"],
-    ]
 
 
 @pytest.mark.parametrize("sample", [samples.odd_shapes, lambda: samples.large(300)])

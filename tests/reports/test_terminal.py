@@ -10,13 +10,14 @@ from tests.reports.kinds import printed
 
 def test_it_ends_with_the_answer_unwrapped():
     report = samples.contaminated()
-    del report.findings[1]
+    del report.findings[1], report.causes[1]
     report.points_at_stake = 100 / 6
     assert printed(report).splitlines()[-8:] == [
-        "F1 (confirmed false fail): installs-and-serves -> port:tcp:8000 -> binds-8000",
-        "  Passes: after the source 0 of 6, alone 6 of 6",
+        "Cause of F1: binds-8000 fails only after installs-and-serves, which left port:tcp:8000.",
         "  Remedy: Have the reset remove port:tcp:8000, or give each task a new machine.",
-        "  Replay: audit replay audit-runs/example F1",
+        "  F1 (confirmed false fail): installs-and-serves -> port:tcp:8000 -> binds-8000",
+        "    Passes: after the source 0 of 6, alone 6 of 6",
+        "    Replay: audit replay audit-runs/example F1",
         "",
         "May be published: Only 66.7%, the strict pass rate of the reference solutions on new machines. "
         "No score from a reused machine.",
@@ -24,7 +25,6 @@ def test_it_ends_with_the_answer_unwrapped():
         "A new machine for every task stops each confirmed leak. Audit's own runner ran the tasks on local "
         "machines; overlapping tasks, state outside the machine and your harness's memory were not audited. "
         "Points at risk: 16.7 of 100.",
-        "  F1: binds-8000 fails only after installs-and-serves, which left port:tcp:8000.",
     ]
 
 
@@ -56,10 +56,13 @@ def test_a_report_with_no_data_claims_nothing(kind):
     assert printed(Report(name="empty", kind=kind)).splitlines()[-1].startswith("Not yet known: ")
 
 
-def test_a_hundred_victims_of_one_leak_take_one_line():
-    ending = printed(samples.large(200, separate_leaks=15)).partition("Verdict: ")[2].splitlines()
-    assert ending[1].endswith("The same leak is behind 99 more findings.")
-    assert ending[13:] == ["  The report has 4 more findings."]
+def test_a_hundred_victims_of_one_leak_are_one_cause_with_one_remedy():
+    text = printed(samples.large(200, separate_leaks=15))
+    assert "Cause of F1, F2, F3 and 97 more: " in text
+    assert text.count("Have the reset remove file:/root/.config/tool/settings.toml") == 1
+    assert "  The report has 97 more such findings.\n" in text
+    assert (text.count("Cause of "), text.count("The report has 4 more causes.")) == (12, 1)
+    assert "changes the result of 115 tasks, through 16 causes." in text.splitlines()[-1]
 
 
 @pytest.mark.parametrize(
