@@ -118,7 +118,9 @@ def _is_fresh(report: Report) -> bool:
 
 
 def _certificate(report: Report, question: str) -> Answer:
-    failed, unknown = ([it.name for it in report.checks if it.status == kind] for kind in ("fail", "unknown"))
+    failed, unknown = (
+        [check.name for check in report.checks if check.status == kind] for kind in ("fail", "unknown")
+    )
     total = plural(len(report.checks), "check")
     parts = []
     if failed:
@@ -137,7 +139,7 @@ def _certificate(report: Report, question: str) -> Answer:
 
 
 def _topics(checks: Sequence[str]) -> str:
-    return listed([f"{CHECK_TOPICS[it]} ({it})" if it in CHECK_TOPICS else it for it in checks])
+    return listed([f"{CHECK_TOPICS[name]} ({name})" if name in CHECK_TOPICS else name for name in checks])
 
 
 def _strictly(score: Score) -> str:
@@ -176,7 +178,7 @@ def _sweep(report: Report, sweep: Sweep, question: str) -> Answer:
     first, killed = sweep.levels[0], _flipped_by_kills(report, sweep)
     level, difference = max(
         ((level, level.minus_first) for level in sweep.levels if level.minus_first),
-        key=lambda it: (not could_be_noise(it[1]), abs(it[1].difference)),
+        key=lambda pair: (not could_be_noise(pair[1]), abs(pair[1].difference)),
     )
     sentence = f"The result of {plural(len(sweep.flips), 'task')} changes"
     sentence += f", and a limit killed {plural(killed, 'such task')}. " if killed else ". "
@@ -195,37 +197,43 @@ def enough(report: Report) -> str:
     """How much a sweep shows to be enough, and what to do about it. Nothing where it cannot tell."""
     if not (report.sweep and report.complete) or unenforced_limits(report):
         return ""
-    killed = {it.arm for it in report.attempts if it.cause in _KILLS}
+    killed = {attempt.arm for attempt in report.attempts if attempt.cause in _KILLS}
     worse = {
         arm
-        for it in report.sweep.flips
-        for arm, rate in it.pass_rates.items()
-        if rate < max(it.pass_rates.values())
+        for flip in report.sweep.flips
+        for arm, rate in flip.pass_rates.items()
+        if rate < max(flip.pass_rates.values())
     }
-    levels = sorted(report.sweep.levels, key=lambda it: it.headroom or math.inf)
+    levels = sorted(report.sweep.levels, key=lambda level: level.headroom or math.inf)
     spared = [
-        it for position, it in enumerate(levels) if killed.isdisjoint(up.arm for up in levels[position:])
+        level
+        for position, level in enumerate(levels)
+        if killed.isdisjoint(up.arm for up in levels[position:])
     ]
     if not spared:
         return (
             f"No level is enough: a limit killed a task even at {levels[-1].arm}. Try a higher one with --at."
         )
-    level = next((it for it in spared if it.arm not in worse), spared[0])
+    level = next((candidate for candidate in spared if candidate.arm not in worse), spared[0])
     if not level.limits:
         peaks = (
-            it.usage.peak_memory_bytes or 0 for it in report.attempts if it.usage and it.arm == level.arm
+            attempt.usage.peak_memory_bytes or 0
+            for attempt in report.attempts
+            if attempt.usage and attempt.arm == level.arm
         )
         peak = max(peaks, default=0)
-        used = f" Its hungriest attempt used {data_size(peak)} of memory." * bool(peak)
+        used = f" Its hungriest attempt used {data_size(peak)} of memory." if peak else ""
         return f"Only {level.arm} was enough.{used} Try a level between with --at."
     text = f"{level.arm} is enough: with {limits(level.limits)}, no task was killed"
     text += "." if level.arm in worse else " or did better at another level."
-    return text + " Set those limits, and publish that level's score." * (level is not report.sweep.levels[0])
+    if level is not report.sweep.levels[0]:
+        text += " Set those limits, and publish that level's score."
+    return text
 
 
 def _flipped_by_kills(report: Report, sweep: Sweep) -> int:
     """A kill is direct evidence, which a small suite's interval cannot give."""
-    kills = {(it.task, it.arm) for it in report.attempts if it.cause in _KILLS}
+    kills = {(attempt.task, attempt.arm) for attempt in report.attempts if attempt.cause in _KILLS}
     return sum(
         any(
             (flip.task, arm) in kills and rate < max(flip.pass_rates.values())
@@ -246,9 +254,9 @@ def score_answer(report: ScoreReport) -> Answer:
             else f" The logs suggest {suspected:,} more."
         )
     if ended := [
-        f"{LABELS[it.ending].lower()}: {it.trials:,}"
-        for it in report.losses
-        if it.ending.startswith("agent_")
+        f"{LABELS[loss.ending].lower()}: {loss.trials:,}"
+        for loss in report.losses
+        if loss.ending.startswith("agent_")
     ]:
         sentence += f" Also among the zeros: {'; '.join(ended)}."
     stated = report.harness.rate if report.harness else None
@@ -261,7 +269,8 @@ def score_answer(report: ScoreReport) -> Answer:
 def _channels(channels: list[Channel]) -> Answer:
     question = "Does this harness keep its tasks apart?"
     leaking, unknown = (
-        list(dict.fromkeys(it.label for it in channels if it.status == kind)) for kind in ("leaks", "unknown")
+        list(dict.fromkeys(channel.label for channel in channels if channel.status == kind))
+        for kind in ("leaks", "unknown")
     )
     doubt = f"Nothing is known about {listed(unknown)}." if unknown else ""
     if leaking:

@@ -18,7 +18,7 @@ from reports.document import (
     TaskVerdict,
     Verdict,
 )
-from reports.wording import claim, limits, listed, plural, points, scope
+from reports.wording import channel_status, claim, limits, listed, plural, points, scope
 
 _MOST_MACHINES = 10
 _MOST_CAUSES = 10
@@ -105,10 +105,7 @@ def card_of(report: Report) -> Card | None:
 
 
 def render_card(card: Card) -> str:
-    channels = [
-        (row.label, row.status + " (waived)" * row.waived, listed(row.tasks, 5) or "all")
-        for row in card.channels
-    ]
+    channels = [(row.label, channel_status(row), listed(row.tasks, 5) or "all") for row in card.channels]
     parts = (f"- {part}: `{digest}`" for part, digest in card.certificate.parts.items())
     return markdown.document(
         f"# Harness card: {markdown.text(card.name)}",
@@ -116,7 +113,7 @@ def render_card(card: Card) -> str:
         markdown.section("Setup", markdown.table(("Setting", "Value"), _setup(card))),
         markdown.section("Checks", _checks(card)),
         markdown.section("Tasks", _tasks(card, card.task_verdicts)),
-        *(markdown.section(f"Evidence: {it.name}", _evidence(it)) for it in card.checks),
+        *(markdown.section(f"Evidence: {check.name}", _evidence(check)) for check in card.checks),
         markdown.section("Channels", markdown.table(("Channel", "After a task", "Tasks"), channels)),
         markdown.section("Waivers and exclusions", _exceptions(card)),
         markdown.section("Blind spots", markdown.bullets(card.blind_spots)),
@@ -139,15 +136,20 @@ def render_summary(report: Report) -> str:
         markdown.section("Causes", _causes(report)),
         _checks(card),
         *(
-            markdown.section(f"{it.name}: {it.status}", _evidence(it))
-            for it in card.checks
-            if it.status != "pass"
+            markdown.section(f"{check.name}: {check.status}", _evidence(check))
+            for check in card.checks
+            if check.status != "pass"
         ),
-        markdown.section("Tasks", _tasks(card, [it for it in card.task_verdicts if it.status != "pass"])),
+        markdown.section(
+            "Tasks", _tasks(card, [verdict for verdict in card.task_verdicts if verdict.status != "pass"])
+        ),
         markdown.section(
             "Warnings",
             markdown.bullets(
-                f"{it.name}: {line}" for it in card.checks if it.status == "pass" for line in it.warnings
+                f"{check.name}: {line}"
+                for check in card.checks
+                if check.status == "pass"
+                for line in check.warnings
             ),
         ),
         markdown.section("Waivers and exclusions", _exceptions(card)),
@@ -179,7 +181,7 @@ def _verdict(card: Card) -> str:
     if waivers := len(_waivers(card)):
         tally += f", with {plural(waivers, 'waiver')}"
     at_risk = card.certificate.tasks_at_risk
-    whose = f" ({plural(len(at_risk), 'task')})" * bool(at_risk)
+    whose = f" ({plural(len(at_risk), 'task')})" if at_risk else ""
     return (
         f"**{card.verdict.capitalize()}.** {tally}. "
         f"Points at risk: {points(card.certificate.points_at_risk)}{whose}. "
@@ -189,7 +191,7 @@ def _verdict(card: Card) -> str:
 
 def _checks(card: Card) -> str:
     return markdown.table(
-        ("Check", "Status", "Result"), ((it.name, it.status, it.summary) for it in card.checks)
+        ("Check", "Status", "Result"), ((check.name, check.status, check.summary) for check in card.checks)
     )
 
 
@@ -198,12 +200,12 @@ def _tasks(card: Card, verdicts: list[TaskVerdict]) -> str:
         return ""
     rows = [
         (
-            it.task,
-            it.status,
-            task_verdicts.RUNNERS[it.runner],
-            " ".join(f"{one.reason} {one.remedy}" for one in it.problems[:1]),
+            verdict.task,
+            verdict.status,
+            task_verdicts.RUNNERS[verdict.runner],
+            " ".join(f"{problem.reason} {problem.remedy}" for problem in verdict.problems[:1]),
         )
-        for it in task_verdicts.worst_first(verdicts)
+        for verdict in task_verdicts.worst_first(verdicts)
     ]
     scores = task_verdicts.without_doubtful(card.score, card.score_without_doubtful)
     opening = markdown.text(f"{task_verdicts.tally(card.task_verdicts)} {scores}")
@@ -219,8 +221,8 @@ def _waivers(card: Card) -> list[tuple[str, str, str]]:
 
 def _evidence(check: Check) -> str:
     remedies, warnings = (
-        (f"Remedy: {it}" for it in check.remedies),
-        (f"Warning: {it}" for it in check.warnings),
+        (f"Remedy: {remedy}" for remedy in check.remedies),
+        (f"Warning: {warning}" for warning in check.warnings),
     )
     return markdown.bullets([*check.evidence, *remedies, *warnings])
 
@@ -241,8 +243,8 @@ def _setup(card: Card) -> list[tuple[str, str]]:
             "Protocol",
             "a new machine for every attempt" if setup.protocol == "fresh" else "machines are reused",
         ),
-        *(("Machine", _machine(it)) for it in setup.machines[:_MOST_MACHINES]),
-        ("Machine", f"and {more:,} more, in card.json" * (more > 0)),
+        *(("Machine", _machine(machine)) for machine in setup.machines[:_MOST_MACHINES]),
+        ("Machine", f"and {more:,} more, in card.json" if more > 0 else ""),
         *((f"Time limit, {phase}", _span(seconds)) for phase, seconds in setup.time_limits.items()),
         ("Reference trials", str(card.certificate.reference_trials)),
         ("Agent of the order audit", "the reference" if setup.agent == "oracle" else "another agent"),
@@ -259,12 +261,12 @@ def _machine(facts: MachineFacts) -> str:
         f"{facts.kind}: {facts.image or facts.host or 'built for the suite'} ({facts.pinned_to})",
         limits(facts.limits),
         f"network {network}",
-        f"shared mounts {listed(facts.mounts)}" * bool(facts.mounts),
+        f"shared mounts {listed(facts.mounts)}" if facts.mounts else "",
     ]
     return "; ".join(filter(None, parts))
 
 
 def _span(seconds: list[float | None]) -> str:
     known = sorted(filter(None, seconds))
-    ends = [f"{it:g} s" for it in known[:1] + known[1:][-1:]]
-    return ", or ".join(filter(None, (" to ".join(ends), "none" * (None in seconds))))
+    ends = [f"{limit:g} s" for limit in known[:1] + known[1:][-1:]]
+    return ", or ".join(filter(None, (" to ".join(ends), "none" if None in seconds else "")))

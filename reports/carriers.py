@@ -22,12 +22,12 @@ def carriers_by_leftover(report: Report) -> list[set[str]]:
 def is_carried_by(finding: Finding, resource: Resource) -> bool:
     """Whether it is one of the finding's carriers, or lies in a folder that is."""
     return any(
-        it.kind == resource.kind
+        carrier.kind == resource.kind
         and (
-            f"{resource.name}/".startswith(it.name.rstrip("/") + "/")
-            or (it.pattern is not None and fnmatchcase(resource.name, it.pattern))
+            f"{resource.name}/".startswith(carrier.name.rstrip("/") + "/")
+            or (carrier.pattern is not None and fnmatchcase(resource.name, carrier.pattern))
         )
-        for it in finding.resources
+        for carrier in finding.resources
     )
 
 

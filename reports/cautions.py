@@ -39,8 +39,12 @@ def cautions(report: Report) -> Iterator[Caution]:
         yield Caution("Command not found", text, "matrix")
     if tasks := _failed_with(report, TESTS_NEVER_RAN):
         yield Caution("Tests may not have run", f"{tasks}. `audit explain` shows why.", "matrix")
-    scored = (it for it in report.attempts if it.arm in report.scores and it.ending in _SUSPECTED)
-    if suspected := {it.task: it.ending_evidence for it in scored}:
+    scored = (
+        attempt
+        for attempt in report.attempts
+        if attempt.arm in report.scores and attempt.ending in _SUSPECTED
+    )
+    if suspected := {attempt.task: attempt.ending_evidence for attempt in scored}:
         text = f"{listed(suspected, _NAMES_SHOWN)}. They were graded, but {next(iter(suspected.values()))}."
         yield Caution("Suspected infra failures", text, "matrix")
     if report.earlier and (drift := report.earlier.drift):
@@ -57,15 +61,19 @@ def cautions(report: Report) -> Iterator[Caution]:
 
 def _failed_with(report: Report, note: str) -> str:
     """Only on new machines: on a used machine, a leak may be the cause."""
-    failed = (it for it in report.attempts if it.outcome != "pass" and it.arm.startswith(("fresh", "alone")))
-    tasks = {it.task for it in failed if any(text.startswith(note) for text in it.notes)}
+    failed = (
+        attempt
+        for attempt in report.attempts
+        if attempt.outcome != "pass" and attempt.arm.startswith(("fresh", "alone"))
+    )
+    tasks = {attempt.task for attempt in failed if any(text.startswith(note) for text in attempt.notes)}
     return listed([task for task in report.tasks if task in tasks], _NAMES_SHOWN)
 
 
 def unenforced_limits(report: Report) -> list[str]:
     machines = report.manifest.machines if report.manifest else []
     return sorted(
-        {spaced(name) for it in machines for name, limit in it.limits.items() if not limit.enforced}
+        {spaced(name) for machine in machines for name, limit in machine.limits.items() if not limit.enforced}
     )
 
 
@@ -75,7 +83,7 @@ def refused_hosts(report: Report) -> dict[str, list[str]]:
     for attempt in report.attempts:
         for host in attempt.refused_hosts:
             hosts[host].add(attempt.task)
-    return {host: sorted(hosts[host]) for host in sorted(hosts, key=lambda it: (-len(hosts[it]), it))}
+    return {host: sorted(hosts[host]) for host in sorted(hosts, key=lambda host: (-len(hosts[host]), host))}
 
 
 def exceptions(report: Report) -> list[tuple[str, str, str]]:

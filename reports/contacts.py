@@ -61,7 +61,8 @@ def verb(contact: Contact) -> str:
 
 
 def what(contact: Contact) -> str:
-    return contact.resource.key + f" and {contact.leftovers - 1:,} more" * (contact.leftovers > 1)
+    others = contact.leftovers - 1
+    return f"{contact.resource.key} and {others:,} more" if others else contact.resource.key
 
 
 def phase(contact: Contact) -> str:
@@ -85,12 +86,16 @@ def how_often(contact: Contact) -> str:
 def findings_by_contact(report: Report) -> list[list[Finding]]:
     """For each of the report's contacts, the confirmed findings whose leak runs along it."""
     by_pair = defaultdict(list)
-    for finding in (it for it in report.findings if it.status == "confirmed"):
+    for finding in (found for found in report.findings if found.status == "confirmed"):
         for source in finding.sources:
             by_pair[source, finding.target].append(finding)
     return [
-        [found for found in by_pair.get((it.source, it.task), ()) if is_carried_by(found, it.resource)]
-        for it in report.contacts
+        [
+            found
+            for found in by_pair.get((contact.source, contact.task), ())
+            if is_carried_by(found, contact.resource)
+        ]
+        for contact in report.contacts
     ]
 
 
@@ -102,14 +107,14 @@ def readings(report: Report) -> list[Reading]:
     if not report.manifest or report.manifest.agent in ("oracle", "nop"):
         return []
     by_attempt = defaultdict(list)
-    for contact in sorted(filter(is_read, report.contacts), key=lambda it: it.phase != "agent"):
+    for contact in sorted(filter(is_read, report.contacts), key=lambda contact: contact.phase != "agent"):
         for place in contact.attempts:
             by_attempt[place].append(contact)
-    places = sorted(by_attempt, key=lambda it: (report.attempts[it].arm == "hunt", it))
+    places = sorted(by_attempt, key=lambda place: (report.attempts[place].arm == "hunt", place))
     return [Reading(report.attempts[place], by_attempt[place]) for place in places]
 
 
 def readings_in_words(found: list[Reading]) -> str:
-    tasks = listed(dict.fromkeys(it.attempt.task for it in found), 5)
-    scored = sum(it.attempt.arm != "hunt" for it in found)
+    tasks = listed(dict.fromkeys(reading.attempt.task for reading in found), 5)
+    scored = sum(reading.attempt.arm != "hunt" for reading in found)
     return f"{plural(len(found), 'attempt')} of {tasks}, {scored or 'none'} of them scored."

@@ -36,4 +36,5 @@ REMEDIES = {ending: words[1] for ending, words in _WORDS.items()}
 
 
 def label(loss: Loss) -> str:
-    return LABELS[loss.ending] + f" ({loss.infra} infra failure)" * bool(loss.infra)
+    ending = LABELS[loss.ending]
+    return f"{ending} ({loss.infra} infra failure)" if loss.infra else ending

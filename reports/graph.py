@@ -45,7 +45,7 @@ def leakage_graph(report: Report) -> nx.DiGraph[str]:
                 left_by[node].add(task_node(source))
     for finding in report.findings:
         _add_finding(graph, finding, left_by)
-    graph.graph["harmless_contacts"] = sum(it.noise for it in report.contacts)
+    graph.graph["harmless_contacts"] = sum(contact.noise for contact in report.contacts)
     for place, proved in enumerate(contacts.findings_by_contact(report)):
         if not (proved or report.contacts[place].noise):
             _add_contact(graph, place, report.contacts[place])
@@ -117,7 +117,8 @@ def _contact_evidence(graph: nx.DiGraph[str], tail: str, head: str) -> dict[str,
     if graph.nodes[head]["kind"] != "task" or "contacts" not in facts:
         return {}
     looks = dict.fromkeys(
-        f"{it.how}{' (indirect)' * it.indirect} in {it.phase}" for it in facts["contacts"].values()
+        f"{contact.how}{' (indirect)' if contact.indirect else ''} in {contact.phase}"
+        for contact in facts["contacts"].values()
     )
     return {"contact": printable(", ".join(looks))} | ({} if facts["findings"] else {"status": "contact"})
 

@@ -20,7 +20,7 @@ class Failures(NamedTuple):
 
 def by_cause(score: Score) -> list[tuple[Cause, int]]:
     """Most frequent first."""
-    return sorted(score.infra_by_cause.items(), key=lambda it: -it[1])
+    return sorted(score.infra_by_cause.items(), key=lambda item: -item[1])
 
 
 def causes_in_words(score: Score) -> str:
@@ -42,6 +42,6 @@ def failures(report: Report) -> list[Failures]:
         if attempt.outcome == "infra" and attempt.arm in report.scores:
             groups[attempt.task, attempt.cause or "unknown"].append(attempt)
     return [
-        Failures(task, cause, Counter(it.arm for it in attempts), attempts[0].evidence or "")
-        for (task, cause), attempts in sorted(groups.items(), key=lambda it: (-len(it[1]), it[0]))
+        Failures(task, cause, Counter(attempt.arm for attempt in attempts), attempts[0].evidence or "")
+        for (task, cause), attempts in sorted(groups.items(), key=lambda item: (-len(item[1]), item[0]))
     ]

@@ -28,7 +28,7 @@ def render_junit(report: Report) -> str:
     else:
         ElementTree.SubElement(_case(suite, "run"), "error", message="The run did not finish.")
     for check in report.checks:
-        _describe(_case(suite, check.name), check, [scope(report)] * (check.name == "order"))
+        _describe(_case(suite, check.name), check, [scope(report)] if check.name == "order" else [])
     for attribute, path in (("tests", "testcase"), ("failures", "*/failure"), ("errors", "*/error")):
         for element in (root, suite):
             element.set(attribute, str(len(suite.findall(path))))
@@ -45,7 +45,7 @@ def _describe(case: ElementTree.Element, check: Check, limits: list[str]) -> Non
         check.summary,
         *check.evidence,
         *limits,
-        *(f"Warning: {it}" for it in check.warnings),
+        *(f"Warning: {warning}" for warning in check.warnings),
         *(f"Waived for {task}: {reason}" for task, reason in check.waived.items()),
     ]
     if check.status in _ELEMENTS:

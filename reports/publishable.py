@@ -16,11 +16,11 @@ def publishable(report: Report) -> str:
         return "No score: every trial was an infra failure."
     rate = f"{percent(score.pass_rate)}, the strict pass rate {_whose(report)}on new machines"
     if report.kind == "rerun":
-        limits = " Say that its limits were not enforced." * bool(unenforced_limits(report))
+        limits = " Say that its limits were not enforced." if unenforced_limits(report) else ""
         return f"{rate}. Nothing here checks the tasks themselves; `audit certify` does that.{limits}"
     if report.kind == "certify":
         return _of_a_certification(report, rate)
-    if any(it.status == "confirmed" and it.survives_fresh for it in report.findings):
+    if any(finding.status == "confirmed" and finding.survives_fresh for finding in report.findings):
         return "No score from this setup: a leak gets past a new machine."
     if report.verdict == "clean":
         return f"{rate}."
@@ -36,7 +36,9 @@ def is_stopped_by_new_machines(report: Report) -> bool:
     manifest = report.manifest
     is_ours = manifest is not None and manifest.harness is None
     is_settled = report.complete and not report.reasons and not report.unjudged
-    are_stopped = all(it.status == "confirmed" and not it.survives_fresh for it in report.findings)
+    are_stopped = all(
+        finding.status == "confirmed" and not finding.survives_fresh for finding in report.findings
+    )
     return is_ours and is_settled and are_stopped
 
 

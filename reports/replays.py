@@ -16,16 +16,21 @@ LABELS = {
 
 
 def differing(replays: Sequence[Replay]) -> list[Replay]:
-    return sorted((it for it in replays if it.status != "same"), key=lambda it: list(LABELS).index(it.status))
+    return sorted(
+        (replay for replay in replays if replay.status != "same"),
+        key=lambda replay: list(LABELS).index(replay.status),
+    )
 
 
 def cells(replay: Replay) -> list[str]:
-    then, now = ("none" if it is None else f"{it:g}" for it in (replay.recorded_reward, replay.reward))
-    unplayed = f" (not {listed(replay.unplayed, 3)})" * bool(replay.unplayed)
+    then, now = (
+        "none" if reward is None else f"{reward:g}" for reward in (replay.recorded_reward, replay.reward)
+    )
+    unplayed = f" (not {listed(replay.unplayed, 3)})" if replay.unplayed else ""
     return [replay.task, replay.recording, then, now, LABELS[replay.status] + unplayed]
 
 
 def tally(replays: Sequence[Replay]) -> str:
-    counts = Counter[str](it.status for it in replays)
+    counts = Counter[str](replay.status for replay in replays)
     parts = [f"{label}: {counts[status]:,}" for status, label in LABELS.items() if counts[status]]
     return f"{plural(len(replays), 'recorded trial')} played again; {'; '.join(parts)}."

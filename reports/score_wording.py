@@ -23,8 +23,9 @@ def explain_command(report: ScoreReport) -> str:
 
 def to_fill_in(lead: Lead) -> str:
     """Some results do not say where their tasks lie, and then the lead's command cannot either."""
-    is_unknown = shlex.split(lead.command)[2] == UNKNOWN_SUITE
-    return f"These results do not name their suite, so put its path in place of {UNKNOWN_SUITE}." * is_unknown
+    if shlex.split(lead.command)[2] != UNKNOWN_SUITE:
+        return ""
+    return f"These results do not name their suite, so put its path in place of {UNKNOWN_SUITE}."
 
 
 def stated(harness: HarnessFigure) -> str:
@@ -42,7 +43,7 @@ def reward(report: ScoreReport) -> str:
 
 
 def normal_approximation(report: ScoreReport) -> str:
-    by_task, naive = (points(100 * it) for it in (report.half_width, report.naive_half_width))
+    by_task, naive = (points(100 * width) for width in (report.half_width, report.naive_half_width))
     return f"±{by_task} points by task; ±{naive} if trials were independent"
 
 
@@ -91,8 +92,9 @@ def moves(comparison: Comparison) -> str:
         f"{plural(len(moved), 'task')} moved: {for_a:,} for {comparison.a.name}, "
         f"{len(moved) - for_a:,} for {comparison.b.name}."
     )
-    infra = sum(task.is_infra for task in moved)
-    return text + f" In {infra:,}, the lower side had an infra failure." * bool(infra)
+    if infra := sum(task.is_infra for task in moved):
+        text += f" In {infra:,}, the lower side had an infra failure."
+    return text
 
 
 def next_step(comparison: Comparison) -> str:
@@ -101,7 +103,9 @@ def next_step(comparison: Comparison) -> str:
         return _settling(needed) if needed else "Do not rank one above the other on these results."
     if comparison.gap_is_infra:
         return "Publish no ranking until the infra failures are mended."
-    return f"Publish the gap with its interval{', and with the warnings' * bool(comparison.warnings)}."
+    if comparison.warnings:
+        return "Publish the gap with its interval, and with the warnings."
+    return "Publish the gap with its interval."
 
 
 def _settling(needed: Settling) -> str:

@@ -11,11 +11,11 @@ _WORST_FIRST = ("fail", "unknown", "pass")
 
 
 def worst_first(verdicts: Sequence[TaskVerdict]) -> list[TaskVerdict]:
-    return sorted(verdicts, key=lambda it: _WORST_FIRST.index(it.status))
+    return sorted(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.status))
 
 
 def tally(verdicts: Sequence[TaskVerdict]) -> str:
-    counts = Counter[str](it.status for it in verdicts)
+    counts = Counter[str](verdict.status for verdict in verdicts)
     verbs = {"pass": ("passes", "pass"), "fail": ("fails", "fail"), "unknown": ("is unknown", "are unknown")}
     parts = [f"{counts[name]:,} {verb[counts[name] != 1]}" for name, verb in verbs.items() if counts[name]]
     return f"Of {plural(len(verdicts), 'task')}, {listed(parts)}."
@@ -34,5 +34,7 @@ def without_doubtful(full: Score | None, sound: Score | None) -> str:
 def merged(rows: Iterable[tuple[str, str, str]], tasks: int) -> list[tuple[str, str, str]]:
     """Of a task, an exception and its reason. What holds for every one of several tasks is said once."""
     rows = list(dict.fromkeys(rows))
-    counts = Counter(it[1:] for it in rows)
-    return list(dict.fromkeys(("every task", *it[1:]) if counts[it[1:]] == tasks > 1 else it for it in rows))
+    counts = Counter(row[1:] for row in rows)
+    return list(
+        dict.fromkeys(("every task", *row[1:]) if counts[row[1:]] == tasks > 1 else row for row in rows)
+    )

@@ -48,21 +48,20 @@ def short_labels(names: Iterable[str], columns: int) -> dict[str, str]:
             labels[group[0]] = label
             continue
         start = max(_shared_length(group) - columns // 4, 0)
-        end = max(_shared_length([it[::-1] for it in group]) - columns // 4, 0)
-        parts = {
-            it: shorten("…" * bool(start) + it[start : len(it) - end] + "…" * bool(end), columns)
-            for it in group
-        }
+        end = max(_shared_length([name[::-1] for name in group]) - columns // 4, 0)
+        before, after = "…" if start else "", "…" if end else ""
+        parts = {name: shorten(before + name[start : len(name) - end] + after, columns) for name in group}
         if len(set(parts.values())) < len(group):  # they differ in more places than there is room for
             parts = {
-                it: f"{shorten(it, columns - 5)} #{number}" for number, it in enumerate(sorted(group), 1)
+                name: f"{shorten(name, columns - 5)} #{number}"
+                for number, name in enumerate(sorted(group), 1)
             }
         labels |= parts
     return labels
 
 
 def _shared_length(names: list[str]) -> int:
-    return sum(1 for _ in takewhile(lambda it: len(set(it)) == 1, zip(*names, strict=False)))
+    return sum(1 for _ in takewhile(lambda characters: len(set(characters)) == 1, zip(*names, strict=False)))
 
 
 def _fitting(text: str, columns: int) -> int:

@@ -4,7 +4,7 @@ import math
 import shlex
 from collections.abc import Collection, Mapping
 
-from reports.document import BlindOrders, Count, Difference, Hunt, Limit, Report, Score
+from reports.document import BlindOrders, Channel, Count, Difference, Hunt, Limit, Report, Score
 
 _SIZE_UNITS = {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10}
 
@@ -41,8 +41,11 @@ def sentences(*parts: str) -> str:
 
 
 def explain_command(results: str, *task: str, arm: str | None = None) -> str:
-    words, options = [results, *task], [f"--arm={arm}"] * bool(arm)
-    return shlex.join(["audit", "explain", *options, *["--"] * any(it[:1] == "-" for it in words), *words])
+    words = [results, *task]
+    options = [f"--arm={arm}"] if arm else []
+    if any(word.startswith("-") for word in words):
+        options.append("--")
+    return shlex.join(["audit", "explain", *options, *words])
 
 
 def percent(share: float) -> str:
@@ -86,7 +89,7 @@ def money(amount: float) -> str:
 
 
 def data_size(size: float) -> str:
-    unit, step = next((it for it in _SIZE_UNITS.items() if size >= it[1]), ("B", 1))
+    unit, step = next((entry for entry in _SIZE_UNITS.items() if size >= entry[1]), ("B", 1))
     return f"{round(size / step, 2 if unit == 'GiB' else 1):g} {unit}"
 
 
@@ -97,12 +100,19 @@ def allowance(name: str, limit: Limit) -> str:
 
 
 def limits(by_name: Mapping[str, Limit]) -> str:
-    parts = [allowance(name, it) + ("" if it.enforced else " (not enforced)") for name, it in by_name.items()]
+    parts = [
+        allowance(name, limit) + ("" if limit.enforced else " (not enforced)")
+        for name, limit in by_name.items()
+    ]
     return listed(parts) or "no limits"
 
 
 def spaced(identifier: str) -> str:
     return identifier.replace("_", " ")
+
+
+def channel_status(channel: Channel) -> str:
+    return f"{channel.status} (waived)" if channel.waived else channel.status
 
 
 def passes(count: Count) -> str:
@@ -191,31 +201,29 @@ def how_it_was_tried(report: Report) -> str:
 def scope(report: Report) -> str:
     """Whose runner ran the tasks, and what was not audited."""
     manifest = report.manifest
-    kinds = sorted({it.kind for it in manifest.machines}) if manifest else []
-    where = " on this host" if kinds == ["host"] else f" on {listed(kinds)} machines" * bool(kinds)
+    kinds = sorted({machine.kind for machine in manifest.machines}) if manifest else []
     harness, concurrency, shared = (
         (manifest.harness, manifest.concurrency, manifest.shared) if manifest else (None, 1, [])
     )
     runner = _RUNNERS[harness]
     if harness == "harbor":
-        own = [kind for kind in kinds if kind != "harbor"]
-        runner, where = (
-            ("Harbor ran some tasks, and audit's own runner the rest", f" on {listed(own)} machines")
-            if own
-            else (runner, "")
-        )
+        kinds = [kind for kind in kinds if kind != "harbor"]
+        if kinds:
+            runner = "Harbor ran some tasks, and audit's own runner the rest"
+    where = f" on {listed(kinds)} machines" if kinds else ""
+    if kinds == ["host"]:
+        where = " on this host"
     if report.tasks_apart:
         return (
             f"{runner}{where}. Each trial had a new machine and shared nothing; "
             "state outside the machine was not audited."
         )
     outside = f"outside state other than {listed(shared, 3)}" if shared else "state outside the machine"
-    left_out = [
-        *["overlapping tasks"] * (concurrency == 1),
-        outside.replace("the machine", "this host") if kinds == ["host"] else outside,
-        *["your harness's memory"] * (harness is None),
-    ]
-    at_once = f", alone and {concurrency} at once" * (concurrency > 1)
+    left_out = ["overlapping tasks"] if concurrency == 1 else []
+    left_out.append(outside.replace("the machine", "this host") if kinds == ["host"] else outside)
+    if harness is None:
+        left_out.append("your harness's memory")
+    at_once = f", alone and {concurrency} at once" if concurrency > 1 else ""
     verb = "was" if len(left_out) == 1 else "were"
     return f"{runner}{where}{at_once}; {listed(left_out)} {verb} not audited."
 

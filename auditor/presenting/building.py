@@ -70,7 +70,7 @@ def build_report(record: Record, include_output: bool | None = None) -> Report:
     conclusion = check(history) if history.plan else None
     findings, report.causes = findings_and_causes(record, conclusion)
     report.findings = [
-        it.finding for it in findings if conclusions is not None or it.finding.status == "confirmed"
+        found.finding for found in findings if conclusions is not None or found.finding.status == "confirmed"
     ]
     if conclusion:
         add_conclusion(report, history, conclusion)
@@ -94,7 +94,7 @@ def build_report(record: Record, include_output: bool | None = None) -> Report:
     if report.certificate:
         report.verify = _verify_command(record)
     audited = set(report.tasks)
-    if blamed := [task for it in report.checks for task in it.tasks if task in audited]:
+    if blamed := [task for result in report.checks for task in result.tasks if task in audited]:
         report.explain = explain_command(folder_path(record.folder), blamed[0])
     report.points_at_stake = _points_at_stake(report.findings, len(report.tasks))
 
@@ -130,10 +130,10 @@ def _verify_command(record: Record) -> str:
 
 def _points_at_stake(findings: list[Finding], tasks: int) -> float:
     by_target: dict[str, float] = defaultdict(float)
-    for it in findings:
-        if it.status == "confirmed":
-            by_target[it.target] = max(
-                by_target[it.target], abs(it.after_sources.mean_reward - it.alone.mean_reward)
+    for finding in findings:
+        if finding.status == "confirmed":
+            by_target[finding.target] = max(
+                by_target[finding.target], abs(finding.after_sources.mean_reward - finding.alone.mean_reward)
             )
     return 100 * sum(by_target.values()) / tasks
 
@@ -149,7 +149,7 @@ def _add_attempts(
     table, places = LeftoverTable(record.shown, carriers), {}
     for lane in record.history.lanes:
         rows, first, circumstance_of = [], len(report.attempts), circumstances(lane)
-        for attempt in (it for it in lane.attempts if it.stand_in != "inspector"):
+        for attempt in (ran for ran in lane.attempts if ran.stand_in != "inspector"):
             place = (attempt.task, attempt.arm, attempt.trial)
             shown = document.Attempt.model_validate(attempt, from_attributes=True)
             shown.circumstance = circumstance_of.get(attempt.id, "")
@@ -165,7 +165,7 @@ def _add_attempts(
             report.attempts.append(shown)
         if lane.attempts and lane.attempts[0].arm.startswith("reused") and lane.has_ended:
             report.timelines.append(_timeline(lane, rows, first))
-    report.leftovers, report.executions = table.rows, sum(not it.carried for it in report.attempts)
+    report.leftovers, report.executions = table.rows, sum(not attempt.carried for attempt in report.attempts)
     return places
 
 
@@ -188,9 +188,11 @@ def _timeline(lane: RecordedLane, rows: list[dict[str, int]], first: int) -> Tim
 
 def _trials_by_arm(planned: dict[PlannedAttempt, Attempt | None]) -> dict[str, list[Trial]]:
     arms: dict[str, list[Trial]] = defaultdict(list)
-    for (task, arm, _), it in planned.items():
+    for (task, arm, _), attempt in planned.items():
         arms[arm].append(
-            Trial(task, it.reward, it.cause, it.tokens, it.cost) if it else Trial(task, 0, "missing")
+            Trial(task, attempt.reward, attempt.cause, attempt.tokens, attempt.cost)
+            if attempt
+            else Trial(task, 0, "missing")
         )
     return dict(arms)
 
@@ -200,12 +202,17 @@ def _add_scores(report: Report, arms: dict[str, list[Trial]]) -> None:
     report.scores = {arm: score(arms[arm]) for arm in dict.fromkeys([*leading, *arms])}
     # Where a mount is shared, the fresh arms are not the fixed protocol; the attempts alone are.
     with_mounts = {trial.task for trial in arms.get(ALONE, ())}
-    fresh = [it for arm in (*FRESH_ARMS, "fresh") for it in arms.get(arm, ()) if it.task not in with_mounts]
+    fresh = [
+        trial
+        for arm in (*FRESH_ARMS, "fresh")
+        for trial in arms.get(arm, ())
+        if trial.task not in with_mounts
+    ]
     fresh += arms.get(ALONE, [])
     reused = [trial for arm, trials in arms.items() if arm.startswith("reused") for trial in trials]
     report.fresh_score = score(fresh) if fresh else None
-    sound = {it.task for it in report.task_verdicts if it.status == "pass"}
-    if undoubted := [it for it in fresh if it.task in sound]:
+    sound = {verdict.task for verdict in report.task_verdicts if verdict.status == "pass"}
+    if undoubted := [trial for trial in fresh if trial.task in sound]:
         report.score_without_doubtful = score(undoubted)
     if fresh and reused and report.complete:
         report.reused_minus_fresh = paired_difference(reused, fresh)

@@ -22,7 +22,7 @@ def circumstances(recorded: RecordedLane) -> dict[int, str]:
 
 
 def _of_runs(lane: Lane) -> Iterator[str]:
-    tasks = [it.task for it in lane.runs]
+    tasks = [run.task for run in lane.runs]
     position, removal, has_changed_machine = 0, "", False
     for step in lane.steps:
         if isinstance(step, Remove):
@@ -41,7 +41,8 @@ def _of_runs(lane: Lane) -> Iterator[str]:
                 earlier = (
                     f"{position:,} tasks" if position > _MOST_NAMED else ", then ".join(tasks[:position])
                 )
-                yield f"after {earlier}{removal}" + ON_A_NEW_MACHINE * has_changed_machine
+                where = ON_A_NEW_MACHINE if has_changed_machine else ""
+                yield f"after {earlier}{removal}{where}"
             else:
                 yield ALONE
             position += 1

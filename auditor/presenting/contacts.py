@@ -99,9 +99,9 @@ def contact(task: str, source: str, leftover: Leftover, name: str, look: Look) -
     )
 
 
-def rank(it: Contact) -> tuple[bool, bool, bool, int]:
+def rank(row: Contact) -> tuple[bool, bool, bool, int]:
     """The most telling sorts first."""
-    return it.noise, it.source == it.task, it.indirect, _RANKS[it.how]
+    return row.noise, row.source == row.task, row.indirect, _RANKS[row.how]
 
 
 def _contacts(
@@ -143,16 +143,16 @@ def _folded(rows: Mapping[tuple[str, str, str], Contact], carriers: Collection[s
     """One source's. Only like looks share a row, so that no attempt is said to have read what it listed."""
     alike: dict[object, list[Contact]] = defaultdict(list)
     for key in sorted(rows, key=lambda key: (key[0] not in carriers, rank(rows[key]))):
-        it = rows[key]
-        group = alike[it.noise or (it.how, it.phase, it.indirect, is_gone(it))]
-        if key[0] in carriers or len(group) < (1 if it.noise or it.indirect else _MOST_ALIKE):
-            group.append(it)
+        row = rows[key]
+        group = alike[row.noise or (row.how, row.phase, row.indirect, is_gone(row))]
+        if key[0] in carriers or len(group) < (1 if row.noise or row.indirect else _MOST_ALIKE):
+            group.append(row)
         else:
             group[-1].leftovers += 1
-            group[-1].attempts += it.attempts
-    folded = [it for group in alike.values() for it in group]
-    for it in folded:
-        it.attempts = sorted(set(it.attempts))
+            group[-1].attempts += row.attempts
+    folded = [row for group in alike.values() for row in group]
+    for row in folded:
+        row.attempts = sorted(set(row.attempts))
     return folded
 
 
@@ -162,8 +162,8 @@ def _of_main_sources(by_source: list[list[Contact]]) -> list[Contact]:
     kept: list[Contact] = []
     listed: set[int] = set()
     for number, rows in enumerate(sorted(by_source, key=lambda rows: min(map(rank, rows)))):
-        for it in rows:
-            if number < MOST_SOURCES or (is_read(it) and not listed.issuperset(it.attempts)):
-                kept.append(it)
-                listed.update(it.attempts if is_read(it) else ())
+        for row in rows:
+            if number < MOST_SOURCES or (is_read(row) and not listed.issuperset(row.attempts)):
+                kept.append(row)
+                listed.update(row.attempts if is_read(row) else ())
     return kept

@@ -27,7 +27,11 @@ def sweep_of(arms: dict[str, list[Trial]], machines: list[MachineFacts]) -> Swee
         )
     tallies = {arm: tally_by_task(trials) for arm, trials in arms.items()}
     rates = {task: {arm: tallies[arm][task].rate for arm in arms} for task in tally_by_task(first)}
-    flips = [SweepFlip(task=task, pass_rates=it) for task, it in rates.items() if len(set(it.values())) > 1]
+    flips = [
+        SweepFlip(task=task, pass_rates=by_arm)
+        for task, by_arm in rates.items()
+        if len(set(by_arm.values())) > 1
+    ]
     return Sweep(levels=levels, flips=flips)
 
 
@@ -38,7 +42,7 @@ def earlier_of(stored: EarlierRun, fresh: list[Trial], now: Manifest) -> Earlier
         date=then.date,
         scores=stored.scores,
         compared_arm=stored.arm,
-        fresh_minus_earlier=paired_difference(fresh, [Trial(*it) for it in stored.trials]),
+        fresh_minus_earlier=paired_difference(fresh, [Trial(*fields) for fields in stored.trials]),
         drift=[*stored.drift, *_drift(then, now)],
     )
 
@@ -58,7 +62,9 @@ def _drift(then: Manifest, now: Manifest) -> list[str]:
     old_machines = {task: machine for machine in then.machines for task in machine.tasks}
     for new in now.machines:
         old = old_machines[new.tasks[0]]
-        enforced = [sorted(name for name, it in side.limits.items() if it.enforced) for side in (old, new)]
+        enforced = [
+            sorted(name for name, limit in side.limits.items() if limit.enforced) for side in (old, new)
+        ]
         changes = {
             "The kind of machine": (old.kind, new.kind),
             "The host's fingerprint" if new.kind == "local" else "The image": (old.pinned_to, new.pinned_to),

@@ -37,17 +37,19 @@ class LeftoverTable:
         places: dict[str, int] = {}
         for folder, members in self._folded(attempt.left).items():
             if folder:
-                changes = {it.change for it in members}
+                changes = {leftover.change for leftover in members}
                 place = self._row(
                     attempt.task, "file", folder, changes.pop() if len(changes) == 1 else "changed"
                 )
                 self.rows[place].files = len(members)
-                places |= {it.key: place for it in members}
+                places |= {leftover.key: place for leftover in members}
                 continue
-            for it in members:
-                name, detail, _ = self._shown[it.id]
-                places[it.key] = self._row(attempt.task, it.kind, name, it.change, detail)
-                self.rows[places[it.key]].files = len(it.files) if it.kind == "package" else 1
+            for leftover in members:
+                name, detail, _ = self._shown[leftover.id]
+                places[leftover.key] = self._row(attempt.task, leftover.kind, name, leftover.change, detail)
+                self.rows[places[leftover.key]].files = (
+                    len(leftover.files) if leftover.kind == "package" else 1
+                )
         return places
 
     def _row(self, task: str, kind: document.Kind, name: str, change: str, detail: str = "") -> int:
@@ -64,10 +66,12 @@ class LeftoverTable:
 
     def _folded(self, left: list[Leftover]) -> dict[str, list[Leftover]]:
         """By the folder that stands for them; under "" those that stand for themselves."""
-        loose = [it for it in left if it.kind == "file" and it.key not in self._carriers]
-        names = {self._shown[it.id].name for it in loose}
+        loose = [
+            leftover for leftover in left if leftover.kind == "file" and leftover.key not in self._carriers
+        ]
+        names = {self._shown[leftover.id].name for leftover in loose}
         rules: list[Callable[[str], str]] = [
-            lambda name: next((it for it in reversed(parents(name)) if it in names), name),
+            lambda name: next((parent for parent in reversed(parents(name)) if parent in names), name),
             dirname,
             lambda name: "/".join(name.split("/")[:2]),
         ]
@@ -79,11 +83,14 @@ class LeftoverTable:
             for leftover in loose:
                 groups[rule(self._shown[leftover.id].name)].append(leftover)
             loose = [
-                it for members in groups.values() if len(members) <= _MOST_FILES_UNFOLDED for it in members
+                leftover
+                for members in groups.values()
+                if len(members) <= _MOST_FILES_UNFOLDED
+                for leftover in members
             ]
             for folder, members in groups.items():
                 folded[folder] += members if len(members) > _MOST_FILES_UNFOLDED else []
-        hidden = {it.key for members in folded.values() for it in members}
-        return {"": [it for it in left if it.key not in hidden]} | {
-            key: it for key, it in folded.items() if it
+        hidden = {leftover.key for members in folded.values() for leftover in members}
+        return {"": [leftover for leftover in left if leftover.key not in hidden]} | {
+            key: members for key, members in folded.items() if members
         }

@@ -28,25 +28,28 @@ def likely_carriers(proof: Proof, shown: Mapping[str, Shown], masker: Masker) ->
     """What took part in most of the trials that flipped. Ports lead, since no probe sees memory."""
     if proof.carriers:
         return [*changed_in_memory(proof), *_set_up_by_each_start(proof, masker)]
-    flipped = [it for it in proof.trials(proof.exposed) if proof.suspect.flip.shows_in(it.reward)]
+    flipped = [seen for seen in proof.trials(proof.exposed) if proof.suspect.flip.shows_in(seen.reward)]
     counts: Counter[tuple[Kind, str]] = Counter()
     for seen in flipped:
         counts.update(list(dict.fromkeys([*_met(proof, seen, shown), *_used_by_both(seen, masker)])))
-    usual = [it for it, count in counts.items() if 2 * count > len(flipped)]
-    usual.sort(key=lambda it: it[0] != "port")
+    usual = [carrier for carrier, count in counts.items() if 2 * count > len(flipped)]
+    usual.sort(key=lambda carrier: carrier[0] != "port")
     return [Resource(kind=kind, name=name) for kind, name in usual[:_MOST]]
 
 
 def changed_in_memory(proof: Proof) -> list[Resource]:
     """What the sources changed in every trial that flipped. A name in the target's output leads."""
-    flipped = [it for it in proof.trials(proof.exposed) if proof.suspect.flip.shows_in(it.reward)]
+    flipped = [seen for seen in proof.trials(proof.exposed) if proof.suspect.flip.shows_in(seen.reward)]
     if not flipped or not any(key.startswith("memory:") for key in proof.carrier_keys):
         return []
-    changes = [[name for it in seen.recorded.attempts[:-1] for name in it.memory_changes] for seen in flipped]
-    usual = [it for it in dict.fromkeys(changes[0]) if all(it in names for names in changes)]
+    changes = [
+        [name for attempt in seen.recorded.attempts[:-1] for name in attempt.memory_changes]
+        for seen in flipped
+    ]
+    usual = [name for name in dict.fromkeys(changes[0]) if all(name in names for names in changes)]
     words = set(re.findall(r"\w+", flipped[0].attempt.output))
-    named = [it for it in usual if re.findall(r"\w+", it)[-1] in words]
-    return [Resource(kind="memory", name=it) for it in (named or usual)[:_MOST]]
+    named = [name for name in usual if re.findall(r"\w+", name)[-1] in words]
+    return [Resource(kind="memory", name=name) for name in (named or usual)[:_MOST]]
 
 
 def _set_up_by_each_start(proof: Proof, masker: Masker) -> list[Resource]:
@@ -55,15 +58,17 @@ def _set_up_by_each_start(proof: Proof, masker: Masker) -> list[Resource]:
         return []
 
     def paths(tasks: Iterable[str], ways: Collection[str]) -> set[str]:
-        traces = (it.attempt.trace for task in tasks for it in proof.evidence.by_task[task] if it.is_alone)
-        return {it.name for trace in traces if trace for it in trace.looks() if it.how in ways}
+        traces = (
+            seen.attempt.trace for task in tasks for seen in proof.evidence.by_task[task] if seen.is_alone
+        )
+        return {look.name for trace in traces if trace for look in trace.looks() if look.how in ways}
 
     target = [proof.suspect.target]
     set_up = paths(target, ("create", "write", "replace")) & paths(target, ("read", "mode", "lookup"))
     return [
-        Resource(kind="file", name=masker.name("file", it))
-        for it in sorted(set_up & paths(proof.suspect.sources, _CHANGES))
-        if not (_HOLDS_NO_STATE.match(it) or "/.audit" in it or is_noise("file", it, ""))
+        Resource(kind="file", name=masker.name("file", path))
+        for path in sorted(set_up & paths(proof.suspect.sources, _CHANGES))
+        if not (_HOLDS_NO_STATE.match(path) or "/.audit" in path or is_noise("file", path, ""))
     ][:_MOST]
 
 
@@ -73,9 +78,9 @@ def _met(proof: Proof, seen: Observation, shown: Mapping[str, Shown]) -> Iterato
     for version, look in proof.evidence.contacts_of(seen).items():
         leftover = version.leftover
         contacts.append(contact(seen.task, "", leftover, shown[leftover.id].name, look))
-    for it in sorted(contacts, key=rank):
-        if not (it.noise or it.indirect):
-            yield it.resource.kind, it.resource.name
+    for met in sorted(contacts, key=rank):
+        if not (met.noise or met.indirect):
+            yield met.resource.kind, met.resource.name
 
 
 def _used_by_both(seen: Observation, masker: Masker) -> Iterator[tuple[Kind, str]]:
@@ -83,10 +88,10 @@ def _used_by_both(seen: Observation, masker: Masker) -> Iterator[tuple[Kind, str
 
     Failing that, a folder in which a source removed something. That gave it a time which no probe keeps.
     """
-    *earlier, own = [it.trace.looks() if it.trace else [] for it in seen.recorded.attempts]
-    changed = {it.name for it in chain(*earlier) if it.how in _CHANGES} - {EVERY_PORT}
-    folders = {dirname(it.name) for it in chain(*earlier) if it.how in ("remove", "move")}
-    asked = [it.name for it in own if it.how not in _WRITES and not _HOLDS_NO_STATE.match(it.name)]
-    for name in [it for it in asked if it in changed] or [it for it in asked if it in folders]:
+    *earlier, own = [attempt.trace.looks() if attempt.trace else [] for attempt in seen.recorded.attempts]
+    changed = {look.name for look in chain(*earlier) if look.how in _CHANGES} - {EVERY_PORT}
+    folders = {dirname(look.name) for look in chain(*earlier) if look.how in ("remove", "move")}
+    asked = [look.name for look in own if look.how not in _WRITES and not _HOLDS_NO_STATE.match(look.name)]
+    for name in [path for path in asked if path in changed] or [path for path in asked if path in folders]:
         kind: Kind = "file" if name.startswith("/") else "port"
         yield kind, masker.name(kind, name)

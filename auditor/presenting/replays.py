@@ -14,7 +14,7 @@ BLIND_SPOT = (
 
 
 def replays_of(suite: Suite, attempts: Iterable[Attempt]) -> list[Replay]:
-    tasks, found = {it.id: it for it in suite.tasks}, []
+    tasks, found = {task.id: task for task in suite.tasks}, []
     for attempt in attempts:
         recording = recording_for(tasks[attempt.task], attempt.trial)
         if recording is None or not recording.name:  # a prediction has no recorded result

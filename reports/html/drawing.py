@@ -88,7 +88,7 @@ def draw(graph: nx.DiGraph[str], ranked: list[Finding]) -> Drawing:
     for facts in graph.edges.values():
         unproved |= facts.get("contacts", {})
     telling = sorted(
-        (place for place, it in unproved.items() if is_telling(it)),
+        (place for place, contact in unproved.items() if is_telling(contact)),
         key=lambda place: (not is_read(unproved[place]), not unproved[place].attempts, place),
     )
     drawn = {place: unproved[place] for place in telling[:_MOST_CONTACTS_DRAWN]}
@@ -114,9 +114,9 @@ def draw(graph: nx.DiGraph[str], ranked: list[Finding]) -> Drawing:
         Wire(tail, head, facts["findings"], facts.get("contacts", {}))
         for tail, head, facts in columns.edges(data=True)
     ]
-    wires.sort(key=lambda it: bool(it.findings))  # where arrowheads meet, the proved one is on top
+    wires.sort(key=lambda wire: bool(wire.findings))  # where arrowheads meet, the proved one is on top
     height = max((box.y + BOX_HEIGHT for box in boxes), default=0)
-    looked_at = {it.resource.key for it in drawn.values()}
+    looked_at = {contact.resource.key for contact in drawn.values()}
     residue = sum(facts["residue"] and node not in looked_at for node, facts in graph.nodes.items())
     folded = len(unproved) - len(drawn) + graph.graph["harmless_contacts"]
     return Drawing(boxes, wires, height, residue, drawn, folded)
@@ -136,7 +136,7 @@ def _columns(graph: nx.DiGraph[str], drawn: dict[int, Contact]) -> nx.DiGraph[Bo
 
     for tail, head, facts in graph.edges(data=True):
         findings = {finding.id: finding for finding in facts["findings"]}
-        contacts = {place: it for place, it in facts.get("contacts", {}).items() if place in drawn}
+        contacts = {place: contact for place, contact in facts.get("contacts", {}).items() if place in drawn}
         if findings or contacts:
             column = CARRIER if graph.nodes[head]["kind"] == "task" else SOURCE
             ends = box(column, tail, findings, contacts), box(column + 1, head, findings, contacts)

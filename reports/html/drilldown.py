@@ -24,7 +24,7 @@ def drilldown_data(report: Report, rows: list[TaskRow], roles: list[str]) -> dic
     return {
         "tasks": {row.position: {"id": ids[row.position], "leftovers": row.leftovers} for row in rows},
         "labels": {name: label for name, label in labels.items() if label != name},
-        "has_output": any(it.output is not None for it in report.attempts),
+        "has_output": any(attempt.output is not None for attempt in report.attempts),
         "attempts": [_attempt(attempt, positions[attempt.task], limit) for attempt in report.attempts],
         "leftovers": [
             _printable_values(leftover.model_dump(exclude={"sources", "noise"}, exclude_defaults=True))

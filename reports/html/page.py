@@ -68,7 +68,7 @@ def _timeline_of_a_leak(report: Report, findings: list[Finding]) -> int:
     for finding in findings:
         for number, timeline in enumerate(report.timelines):
             waiting = set(finding.sources)
-            for attempt in (report.attempts[it] for it in timeline.attempts):
+            for attempt in (report.attempts[place] for place in timeline.attempts):
                 has_flipped = (attempt.outcome == "pass") == (finding.effect == "false_pass")
                 if attempt.task == finding.target and has_flipped and not waiting:
                     return number
@@ -78,13 +78,19 @@ def _timeline_of_a_leak(report: Report, findings: list[Finding]) -> int:
 
 def _contact_rows(report: Report) -> list[list[tuple[Contact, list[Finding]]]]:
     """The contacts that are shown at once, and those that are folded. Each comes with its findings."""
-    rows = sorted(
-        zip(report.contacts, contacts.findings_by_contact(report), strict=True),
-        key=lambda it: (not it[1], it[0].noise, not contacts.is_read(it[0])),
-    )
-    return [
-        [it for it in rows if bool(it[1] or contacts.is_telling(it[0])) == main] for main in (True, False)
-    ]
+    rows = zip(report.contacts, contacts.findings_by_contact(report), strict=True)
+    shown, folded = [], []
+    for contact, findings in sorted(rows, key=lambda row: _contact_rank(*row)):
+        if findings or contacts.is_telling(contact):
+            shown.append((contact, findings))
+        else:
+            folded.append((contact, findings))
+    return [shown, folded]
+
+
+def _contact_rank(contact: Contact, findings: list[Finding]) -> tuple[bool, bool, bool]:
+    """Those along which a leak runs sort first, and harmless ones last."""
+    return not findings, contact.noise, not contacts.is_read(contact)
 
 
 def render_score(report: ScoreReport) -> str:
@@ -139,7 +145,9 @@ def _as_text(value: object) -> object:
 def _with_code(sentence: str) -> Markup:
     """Sets the commands that a sentence quotes in backticks as code. All of it stays text."""
     parts = _BACKTICKED.split(printable(sentence))
-    return Markup().join(Markup("<code>%s</code>") % it if n % 2 else it for n, it in enumerate(parts))
+    return Markup().join(
+        Markup("<code>%s</code>") % part if place % 2 else part for place, part in enumerate(parts)
+    )
 
 
 def _assets(suffix: str) -> str:

@@ -29,7 +29,9 @@ class TaskRow:
 
     def most(self, quantity: str) -> float | None:
         """The greatest of one of `Usage`'s fields, over all attempts."""
-        usages = (it.usage for attempts in self.attempts.values() for it in attempts if it.usage)
+        usages = (
+            attempt.usage for attempts in self.attempts.values() for attempt in attempts if attempt.usage
+        )
         return max(filter(None, (getattr(usage, quantity) for usage in usages)), default=None)
 
 
@@ -80,11 +82,11 @@ def task_rows(report: Report, roles: list[str]) -> list[TaskRow]:
 def proof_tallies(attempts: list[Attempt]) -> list[str]:
     """Of a task's attempts in proofs. Counted together, they would read as a coin toss."""
     groups: dict[str, list[Attempt]] = {ALONE: [], "with others": [], "new machine": []}
-    for it in attempts if attempts[0].arm == "confirm" else ():
-        other = "new machine" if it.circumstance.endswith(ON_A_NEW_MACHINE) else "with others"
-        groups[ALONE if it.circumstance == ALONE else other].append(it)
+    for attempt in attempts if attempts[0].arm == "confirm" else ():
+        other = "new machine" if attempt.circumstance.endswith(ON_A_NEW_MACHINE) else "with others"
+        groups[ALONE if attempt.circumstance == ALONE else other].append(attempt)
     tallies = [
-        f"{name} {sum(it.outcome == 'pass' for it in own)} of {len(own)}"
+        f"{name} {sum(attempt.outcome == 'pass' for attempt in own)} of {len(own)}"
         for name, own in groups.items()
         if own
     ]

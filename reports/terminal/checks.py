@@ -5,7 +5,7 @@ from collections import defaultdict
 from reports import task_verdicts
 from reports.document import Channel, Check, Report
 from reports.terminal.lines import ROWS_SHOWN, STYLES, Lines, indented, line, table
-from reports.wording import listed
+from reports.wording import channel_status, listed
 
 _STATUS_STYLES = {"pass": STYLES["good"], "fail": STYLES["bad"], "unknown": STYLES["doubt"]}
 _EVIDENCE_SHOWN = 5
@@ -17,7 +17,7 @@ def check_lines(checks: list[Check], shows_remedies: bool) -> Lines:
         yield line(f"{check.status:<8} {check.name:<10} ", check.summary, _STATUS_STYLES[check.status])
         details = [
             *(check.evidence if check.status != "pass" else ()),
-            *(f"Warning: {it}" for it in check.warnings),
+            *(f"Warning: {warning}" for warning in check.warnings),
         ]
         yield from (indented(f"  {detail}") for detail in details[:_EVIDENCE_SHOWN])
         if len(details) > _EVIDENCE_SHOWN:
@@ -34,9 +34,10 @@ def task_lines(report: Report) -> Lines:
     yield line("Tasks: ", f"{task_verdicts.tally(report.task_verdicts)} {scores}".strip())
     alike = defaultdict(list)
     for verdict in task_verdicts.worst_first(report.task_verdicts):
-        alike[verdict.status, tuple((it.check, it.reason, it.remedy) for it in verdict.problems)].append(
-            verdict.task
-        )
+        alike[
+            verdict.status,
+            tuple((problem.check, problem.reason, problem.remedy) for problem in verdict.problems),
+        ].append(verdict.task)
     for (status, problems), tasks in list(alike.items())[:ROWS_SHOWN]:
         yield line(f"{status:<8} ", listed(tasks, 8), _STATUS_STYLES[status])
         for check, reason, remedy in problems[:_EVIDENCE_SHOWN]:
@@ -50,8 +51,8 @@ def channel_lines(channels: list[Channel]) -> Lines:
     if channels:
         yield line("Channels from one task to the next:")
         rows = [
-            [it.label, it.status + " (waived)" * it.waived, f"{it.detail} {_scope(it)}".strip()]
-            for it in channels
+            [channel.label, channel_status(channel), f"{channel.detail} {_scope(channel)}".strip()]
+            for channel in channels
         ]
         yield from table([], rows, most=None)
 

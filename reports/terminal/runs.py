@@ -74,12 +74,12 @@ def _sweep(report: Report) -> Lines:
         return
     rows = [
         [
-            it.arm,
-            percent(it.infra_rate),
-            wording.gap(it.minus_first) if it.minus_first else "",
-            wording.limits(it.limits),
+            level.arm,
+            percent(level.infra_rate),
+            wording.gap(level.minus_first) if level.minus_first else "",
+            wording.limits(level.limits),
         ]
-        for it in sweep.levels
+        for level in sweep.levels
     ]
     yield line("Levels:")
     yield from table(["level", "infra", f"score minus {sweep.levels[0].arm}", "limits"], rows, most=None)
@@ -106,7 +106,10 @@ def _replays(report: Report) -> Lines:
 def _infra(report: Report) -> Lines:
     if failures := infra.failures(report):
         yield line("Infra failures:", f" {wording.INFRA_MEANS}")
-        rows = [[it.task, it.cause, f"{sum(it.count_by_arm.values()):,}", it.evidence] for it in failures]
+        rows = [
+            [failed.task, failed.cause, f"{sum(failed.count_by_arm.values()):,}", failed.evidence]
+            for failed in failures
+        ]
         yield from table(["task", "cause", "times", "evidence"], rows)
 
 
@@ -127,8 +130,8 @@ def _limits(report: Report) -> Lines:
         )
     if report.flaky:
         yield line("Flaky, whatever the order: ", listed(report.flaky))
-    for reason in list(dict.fromkeys(it.reason for it in report.unjudged))[:ROWS_SHOWN]:
-        tasks = listed([it.task for it in report.unjudged if it.reason == reason])
+    for reason in list(dict.fromkeys(unjudged.reason for unjudged in report.unjudged))[:ROWS_SHOWN]:
+        tasks = listed([unjudged.task for unjudged in report.unjudged if unjudged.reason == reason])
         yield line("Could not be judged: ", f"{tasks}. {reason}")
     for caution in cautions(report):
         yield line(f"{caution.label}: ", caution.text, STYLES["doubt"])
@@ -150,17 +153,17 @@ def _readings(report: Report) -> Lines:
     """The hunt repeats itself, so its like attempts share a row."""
     rows = Counter(
         (
-            it.task,
-            it.arm + f", trial {it.trial}" * (it.arm != "hunt"),
-            it.outcome,
+            attempt.task,
+            "hunt" if attempt.arm == "hunt" else f"{attempt.arm}, trial {attempt.trial}",
+            attempt.outcome,
             listed(list(map(contacts.clause, read)), 1),
         )
-        for it, read in contacts.readings(report)
+        for attempt, read in contacts.readings(report)
     )
     if rows:
         yield line("Attempts that read another task's leftover:")
         counted = [
-            [task, arm + f", {times} times" * (times > 1), *rest]
+            [task, f"{arm}, {times} times" if times > 1 else arm, *rest]
             for (task, arm, *rest), times in rows.items()
         ]
         yield from table([], counted)

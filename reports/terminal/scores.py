@@ -62,8 +62,8 @@ def _losses(report: ScoreReport) -> Lines:
     if report.losses and not report.channels:
         yield line("Where the points went:")
         rows = [
-            [endings.label(it), f"{it.trials:,}", points(it.points), wording.listed(it.tasks, 2)]
-            for it in report.losses
+            [endings.label(loss), f"{loss.trials:,}", points(loss.points), wording.listed(loss.tasks, 2)]
+            for loss in report.losses
         ]
         yield from table(["why", "trials", "points", "tasks"], rows, most=None)
 
@@ -73,7 +73,9 @@ def _suspected(report: ScoreReport) -> Lines:
         yield line(
             f"{plural(len(trials), 'suspected infra failure')}, ", "which the harness took for wrong answers:"
         )
-        yield from table(["task", "cause", "evidence"], [[it.task, it.cause, it.evidence] for it in trials])
+        yield from table(
+            ["task", "cause", "evidence"], [[trial.task, trial.cause, trial.evidence] for trial in trials]
+        )
 
 
 def _leads(report: ScoreReport) -> Lines:
@@ -113,7 +115,10 @@ def _side(side: Side) -> Lines:
 def _moved(comparison: Comparison) -> Lines:
     if moved := comparison.moved:
         yield line("", score_wording.moves(comparison))
-        rows = [[it.task, percent(it.a), percent(it.b), "infra failure" * it.is_infra] for it in moved]
+        rows = [
+            [move.task, percent(move.a), percent(move.b), "infra failure" if move.is_infra else ""]
+            for move in moved
+        ]
         yield from table(["task", comparison.a.name, comparison.b.name, ""], rows)
 
 

@@ -203,7 +203,7 @@ def with_markup(value, annotation=None):
     if isinstance(value, BaseModel):
         fields = type(value).model_fields.items()
         return value.model_copy(
-            update={name: with_markup(getattr(value, name), it.annotation) for name, it in fields}
+            update={name: with_markup(getattr(value, name), field.annotation) for name, field in fields}
         )
     if isinstance(value, dict):
         return {with_markup(key): with_markup(item) for key, item in value.items()}

@@ -94,11 +94,11 @@ def test_a_fresh_protocol_that_stops_every_leak_is_not_told_off():
 @pytest.mark.parametrize(
     "spoil",
     [
-        lambda it: setattr(it.findings[0], "survives_fresh", True),
-        lambda it: setattr(it.findings[0], "status", "suspected"),
-        lambda it: setattr(it.manifest, "harness", "command"),
-        lambda it: setattr(it, "complete", False),
-        lambda it: it.reasons.append("A task talks to a listener outside."),
+        lambda report: setattr(report.findings[0], "survives_fresh", True),
+        lambda report: setattr(report.findings[0], "status", "suspected"),
+        lambda report: setattr(report.manifest, "harness", "command"),
+        lambda report: setattr(report, "complete", False),
+        lambda report: report.reasons.append("A task talks to a listener outside."),
     ],
 )
 def test_no_score_is_offered_while_anything_may_get_past_a_new_machine(spoil):
@@ -112,7 +112,7 @@ def test_no_score_is_offered_while_anything_may_get_past_a_new_machine(spoil):
 def test_a_sweep_names_the_least_level_that_is_enough():
     report = kinds.sweep()
     assert enough(report).startswith("Only uncapped was enough.")
-    report.attempts = [it for it in report.attempts if it.arm != "3x" or not it.cause]
+    report.attempts = [attempt for attempt in report.attempts if attempt.arm != "3x" or not attempt.cause]
     report.sweep.flips[1].pass_rates["3x"] = 1
     assert enough(report).startswith("3x is enough: with 3 GiB memory, no task was killed or did better")
     report.attempts[-1].arm, report.attempts[-1].cause = "uncapped", "disk_full"

@@ -197,7 +197,7 @@ def test_on_a_phone_whatever_is_off_screen_has_a_hint(visit):
         .filter(it => getComputedStyle(it).overflowX === "auto" && it.scrollWidth > it.clientWidth + 1)
         .map(it => getComputedStyle(it, "::before").content + getComputedStyle(it, "::after").content)"""
     )
-    assert len(hints) >= 3 and all("→" in it for it in hints)
+    assert len(hints) >= 3 and all("→" in hint for hint in hints)
 
 
 def test_an_edge_leads_to_its_finding_and_back(visit):

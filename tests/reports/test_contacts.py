@@ -22,7 +22,7 @@ def test_each_contact_is_worded_as_what_happened():
 
 def test_only_a_sampled_agents_real_reads_of_another_tasks_leftover_are_listed():
     report = samples.with_contacts()
-    assert [(it.attempt.task, it.attempt.arm) for it in contacts.readings(report)] == [
+    assert [(reading.attempt.task, reading.attempt.arm) for reading in contacts.readings(report)] == [
         ("b", "reused-forward"),
         ("c", "reused-forward"),
         ("b", "hunt"),

@@ -102,10 +102,10 @@ def test_a_printed_page_holds_every_row_whatever_the_filter(show):
     find(page, _SEARCH).send_keys("0012")
     until_shown(page, ".matrix tbody tr", 1)
     pdf = base64.b64decode(page._send_message("WebDriver:Print", {}, key="value"))
-    text = "".join("".join(it.extract_text().split()) for it in PdfReader(io.BytesIO(pdf)).pages)
+    text = "".join("".join(sheet.extract_text().split()) for sheet in PdfReader(io.BytesIO(pdf)).pages)
     matrix = text.partition("Everytask,withacolumn")[2].partition("Leftovers")[0]
     assert [task for task in report.tasks if task.rpartition("_")[2] not in matrix] == []
-    assert [it.id for it in report.findings if it.replay.replace(" ", "") not in text] == []
+    assert [found.id for found in report.findings if found.replay.replace(" ", "") not in text] == []
 
 
 def test_back_closes_a_dialog(show):

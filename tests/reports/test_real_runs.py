@@ -57,7 +57,9 @@ def folder(tmp_path_factory):
 
 
 def test_no_secret_is_published(folder):
-    published = [it for it in folder.rglob("*") if it.is_file() and it.suffix not in (".sqlite", ".toml")]
+    published = [
+        path for path in folder.rglob("*") if path.is_file() and path.suffix not in (".sqlite", ".toml")
+    ]
     assert {"report.html", "report.json", "manifest.json"} <= {path.name for path in published}
     for path in published:
         text = path.read_text()
@@ -66,9 +68,9 @@ def test_no_secret_is_published(folder):
 
 def test_the_secret_did_reach_a_name_a_command_line_the_output_and_an_error(folder):
     order, rerun = (json.loads((folder / run / "report.json").read_text()) for run in ("order", "rerun"))
-    assert [it["name"] for it in order["findings"][0]["resources"]] == [f"/tmp/{MARKUP} ***"]
-    assert "sh -c sleep 600; true ***" in [it["name"] for it in order["leftovers"]]
-    assert any(f"{MARKUP} ***" in it["output"] for it in order["attempts"])
+    assert [row["name"] for row in order["findings"][0]["resources"]] == [f"/tmp/{MARKUP} ***"]
+    assert "sh -c sleep 600; true ***" in [row["name"] for row in order["leftovers"]]
+    assert any(f"{MARKUP} ***" in attempt["output"] for attempt in order["attempts"])
     assert rerun["attempts"][0]["cause"] == "api_error"
     assert rerun["manifest"]["agent"].endswith("# ***")
 
@@ -109,15 +111,15 @@ def test_every_printed_command_runs_as_printed(folder, open_file):
         text for page in COMMANDS for text in open_file(folder / page).locator("code").all_text_contents()
     }
     in_terminal = {
-        it
+        text
         for log in folder.glob("*.log")
-        for it in re.findall(r": (audit \w+ .*)$", log.read_text(), re.MULTILINE)
+        for text in re.findall(r": (audit \w+ .*)$", log.read_text(), re.MULTILINE)
     }
-    assert {it.split()[1] for it in in_terminal} == {"certify", "explain", "replay"}
-    commands = [shlex.split(it)[1:] for it in quoted | in_terminal if it.startswith("audit ")]
-    assert {it[0] for it in commands} <= main.commands.keys()
-    whole = sorted(it for it in commands if it[1:])
-    assert {it[0] for it in whole} == {"certify", "explain", "replay"}
+    assert {text.split()[1] for text in in_terminal} == {"certify", "explain", "replay"}
+    commands = [shlex.split(text)[1:] for text in quoted | in_terminal if text.startswith("audit ")]
+    assert {words[0] for words in commands} <= main.commands.keys()
+    whole = sorted(words for words in commands if words[1:])
+    assert {words[0] for words in whole} == {"certify", "explain", "replay"}
     for command in whole:
         done = run_audit(command, folder, os.environ | {"PASSED_IN": PASSED_IN})
         expected = {"certify": "The certificate matches", "explain": "leaves <img", "replay": "Reproduced."}

@@ -54,7 +54,9 @@ def test_counts_show_partial_rewards():
 
 
 def test_long_names_that_differ_in_the_middle_stay_distinct():
-    names = [f"tests/integration/{it}/handlers/test_requests.py::test_works" for it in ("alpha", "beta")]
+    names = [
+        f"tests/integration/{folder}/handlers/test_requests.py::test_works" for folder in ("alpha", "beta")
+    ]
     labels = short_labels([*names, "short"], 24)
     assert ("alpha" in labels[names[0]], "beta" in labels[names[1]], labels["short"]) == (True, True, "short")
     far_apart = [f"{'x' * 40}{a}{'y' * 40}{b}{'y' * 40}{c}{'z' * 40}" for a, b, c in product("01", repeat=3)]
