@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, get_args
 
 from reports.contacts import readings, readings_in_words
-from reports.document import Cause, Report
+from reports.document import RESTORED, Cause, Report
 from reports.task_verdicts import merged
 from reports.wording import listed, plural, spaced
 
@@ -47,6 +47,9 @@ def cautions(report: Report) -> Iterator[Caution]:
     if suspected := {attempt.task: attempt.ending_evidence for attempt in scored}:
         text = f"{listed(suspected, _NAMES_SHOWN)}. They were graded, but {next(iter(suspected.values()))}."
         yield Caution("Suspected infra failures", text, "matrix")
+    if restored := sum(attempt.circumstance == RESTORED for attempt in report.attempts):
+        made = f"an earlier version made {plural(restored, 'attempt')} {RESTORED}"
+        yield Caution("No evidence", f"{made}. Such attempts are shown, and prove nothing.", "matrix")
     if report.earlier and (drift := report.earlier.drift):
         yield Caution("Drift", f"{plural(len(drift), 'difference')} from the earlier run.", "earlier")
     if manifest := report.manifest:

@@ -36,6 +36,8 @@ Verdict = Literal["clean", "contaminated", "inconclusive", "certified", "refused
 
 ALONE, ON_A_NEW_MACHINE = "alone", ", on a new machine"
 """An attempt's circumstance with nothing before it; and how one ends if the machine was changed first."""
+RESTORED = "with restored leftovers"
+"""The circumstance of some attempts in stored runs of formats 1 and 2. They count as no evidence."""
 
 
 class Model(BaseModel):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from auditor.model.history import RecordedLane
 from auditor.model.lanes import Lane, NewMachine, Remove, Run
-from reports.document import ALONE, ON_A_NEW_MACHINE
+from reports.document import ALONE, ON_A_NEW_MACHINE, RESTORED
 from reports.wording import listed
 
 _MOST_NAMED = 4
@@ -13,7 +13,7 @@ _MOST_NAMED = 4
 def circumstances(recorded: RecordedLane) -> dict[int, str]:
     """By attempt's id. An arm's own name says what ran before, so its attempts get none."""
     if recorded.lane.purpose == "restored":
-        return {attempt.id: "with restored leftovers" for attempt in recorded.attempts}
+        return {attempt.id: RESTORED for attempt in recorded.attempts}
     if recorded.lane.purpose not in ("hunt", "reduce", "confirm"):
         return {}
     return {

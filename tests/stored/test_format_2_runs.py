@@ -48,7 +48,9 @@ def test_a_run_with_restored_attempts_opens_whole(audit, tmp_path):
     unpack(RESTORED / "record.sql", tmp_path)
     assert has_a_hold(tmp_path / "run")
     (tmp_path / "run").rename(tmp_path / "finished")  # the report's commands name the folder
-    assert audit("report", "finished").status == 0
+    done = audit("report", "finished")
+    assert done.status == 0
+    assert "No evidence: an earlier version made 6 attempts with restored leftovers" in done.stdout
     old, new = read(RESTORED / "report.json"), read(tmp_path / "finished/report.json")
     assert old == only_fields_of(old, new)
     assert findings_of(new) == [LEAK]
