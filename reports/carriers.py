@@ -2,7 +2,7 @@
 
 from fnmatch import fnmatchcase
 
-from reports.document import Finding, Leftover, Report, Resource
+from reports.document import Finding, LeftoverRow, Report, Resource
 
 
 def carrier_key(resource: Resource) -> str:
@@ -31,7 +31,7 @@ def is_carried_by(finding: Finding, resource: Resource) -> bool:
     )
 
 
-def _covers(leftover: Leftover, carrier: Resource) -> bool:
+def _covers(leftover: LeftoverRow, carrier: Resource) -> bool:
     if leftover.kind != carrier.kind:
         return False
     if f"{leftover.name}/".startswith(carrier.name.rstrip("/") + "/"):

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from reports.carriers import is_carried_by
-from reports.document import Attempt, Contact, Finding, Report
+from reports.document import AttemptRow, Contact, Finding, Report
 from reports.wording import listed, plural
 
 MOST_SOURCES = 20
@@ -30,7 +30,7 @@ _VERBS = {
 class Reading(NamedTuple):
     """An attempt, and what it read that other tasks had left."""
 
-    attempt: Attempt
+    attempt: AttemptRow
     contacts: list[Contact]
 
 

@@ -57,7 +57,7 @@ class Resource(Model):
         return f"{self.kind}:{self.name}"
 
 
-class Leftover(Resource):
+class LeftoverRow(Resource):
     change: OwnText
     """Such as `added`, `removed`, `content, mode`, `listening`, `running` or `installed`."""
     detail: str = ""
@@ -193,7 +193,7 @@ class Usage(Model):
     refused_forks: int = 0
 
 
-class Attempt(Model):
+class AttemptRow(Model):
     task: str
     arm: OwnText
     """One of the four arms, `reused-shuffle-N`, `alone` or `fresh`; or `hunt`, `reduce` or `confirm`."""
@@ -222,7 +222,7 @@ class Attempt(Model):
     """Only with --include-output."""
 
 
-class Stay(Model):
+class LeftoverSpan(Model):
     """A leftover's time on a reused machine. Positions index the timeline's `attempts`."""
 
     leftover: int
@@ -236,7 +236,7 @@ class Timeline(Model):
     trial: int
     attempts: list[int]
     """Indexes into the report's `attempts`, in the order they ran."""
-    stays: list[Stay]
+    stays: list[LeftoverSpan]
 
 
 class Score(Model):
@@ -253,7 +253,7 @@ class Score(Model):
     infra_by_cause: dict[Cause, int] = {}
 
 
-class Difference(Model):
+class PairedDifference(Model):
     """One pass rate minus another, paired by task."""
 
     difference: float
@@ -335,7 +335,7 @@ class Earlier(Model):
     scores: dict[OwnText, Score]
     """By arm."""
     compared_arm: OwnText
-    fresh_minus_earlier: Difference
+    fresh_minus_earlier: PairedDifference
     drift: list[str]
     """What differs now, as sentences."""
 
@@ -361,7 +361,7 @@ class SweepLevel(Model):
     """Its memory, or else its CPUs, as a multiple of the first level's. Null if uncapped."""
     limits: dict[OwnText, Limit]
     infra_rate: float
-    minus_first: Difference | None
+    minus_first: PairedDifference | None
     """Null for the first level."""
 
 
@@ -508,7 +508,7 @@ class Report(Model):
     """By arm."""
     fresh_score: Score | None = None
     """The strict pass rate with a new machine and pristine mounts for every attempt."""
-    reused_minus_fresh: Difference | None = None
+    reused_minus_fresh: PairedDifference | None = None
     earlier: Earlier | None = None
     replays: list[Replay] = []
     sweep: Sweep | None = None
@@ -524,8 +524,8 @@ class Report(Model):
     """A shell command that tells whether the certificate still matches."""
     explain: ShellCommand = ""
     """A shell command that shows the attempts and the output of the first task that a check blames."""
-    attempts: list[Attempt] = []
-    leftovers: list[Leftover] = []
+    attempts: list[AttemptRow] = []
+    leftovers: list[LeftoverRow] = []
     timelines: list[Timeline] = []
     blind_spots: list[str] = []
     notes: list[str] = []

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from reports.document import Attempt, Cause, Report, Score
+from reports.document import AttemptRow, Cause, Report, Score
 from reports.endings import LABELS, REMEDIES
 from reports.wording import plural
 
@@ -37,7 +37,7 @@ def first_fix(score: Score) -> tuple[str, str] | None:
 
 
 def failures(report: Report) -> list[Failures]:
-    groups: dict[tuple[str, Cause], list[Attempt]] = defaultdict(list)
+    groups: dict[tuple[str, Cause], list[AttemptRow]] = defaultdict(list)
     for attempt in report.attempts:
         if attempt.outcome == "infra" and attempt.arm in report.scores:
             groups[attempt.task, attempt.cause or "unknown"].append(attempt)

@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from reports import wording
-from reports.scores import UNKNOWN_SUITE, Comparison, HarnessFigure, InfraTrial, Lead, ScoreReport, Settling
+from reports.scores import (
+    UNKNOWN_SUITE,
+    Comparison,
+    FailureLead,
+    HarnessFigure,
+    InfraTrial,
+    ScoreReport,
+    Settling,
+)
 from reports.wording import percent, plural, points
 
 
@@ -21,7 +29,7 @@ def explain_command(report: ScoreReport) -> str:
     return wording.explain_command(public_name(report.source), *report.losses[0].tasks[:1], arm=arm)
 
 
-def to_fill_in(lead: Lead) -> str:
+def to_fill_in(lead: FailureLead) -> str:
     """Some results do not say where their tasks lie, and then the lead's command cannot either."""
     if shlex.split(lead.command)[2] != UNKNOWN_SUITE:
         return ""

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from reports.document import Cause, Channel, Difference, Ending, Model, Score
+from reports.document import Cause, Channel, Ending, Model, PairedDifference, Score
 
 # A JSON escape or a file's name can hold half of a surrogate pair, which no output could encode.
 Untrusted = Annotated[str, AfterValidator(lambda text: text.encode(errors="backslashreplace").decode())]
@@ -57,7 +57,7 @@ UNKNOWN_SUITE = "SUITE"
 """Stands in a lead's command where the results do not name their suite."""
 
 
-class Lead(Model):
+class FailureLead(Model):
     """Failures that may have one cause."""
 
     kind: Literal["time", "worker", "predecessor"]
@@ -112,7 +112,7 @@ class ScoreReport(Score):
     infra failures."""
     losses: list[Loss] = Field(default_factory=list)
     """Their points and the strict rate make 100."""
-    leads: list[Lead] = Field(default_factory=list)
+    leads: list[FailureLead] = Field(default_factory=list)
     by_task: list[TaskScore]
     channels: list[Channel] = Field(default_factory=list)
     """The channel table, where the job ran the tasks of `audit canaries`."""
@@ -154,7 +154,7 @@ class Settling(Model):
     """With as many trials per task as now."""
 
 
-class Comparison(Difference):
+class Comparison(PairedDifference):
     verdict: Winner
     gap_is_infra: bool = False
     """There is a winner only through the other side's infra failures, recorded or suspected."""

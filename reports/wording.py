@@ -4,7 +4,7 @@ import math
 import shlex
 from collections.abc import Collection, Mapping
 
-from reports.document import BlindOrders, Channel, Count, Difference, Hunt, Limit, Report, Score
+from reports.document import BlindOrders, Channel, Count, Hunt, Limit, PairedDifference, Report, Score
 
 _SIZE_UNITS = {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10}
 
@@ -67,15 +67,15 @@ def interval(score: Score) -> str:
     return f"{percent(low)} to {percent(high)}"
 
 
-def span(difference: Difference) -> str:
+def span(difference: PairedDifference) -> str:
     return " to ".join(map(signed_points, difference.interval))
 
 
-def gap(difference: Difference) -> str:
+def gap(difference: PairedDifference) -> str:
     return f"{signed_points(difference.difference)} points (95% interval {span(difference)})"
 
 
-def could_be_noise(difference: Difference) -> bool:
+def could_be_noise(difference: PairedDifference) -> bool:
     low, high = difference.interval
     return low <= 0 <= high
 

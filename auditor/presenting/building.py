@@ -20,8 +20,7 @@ from auditor.presenting.findings import findings_and_causes
 from auditor.presenting.leftovers import LeftoverTable
 from auditor.record.store import Record
 from auditor.scoring.statistics import Trial, paired_difference, score
-from reports import document
-from reports.document import Finding, Report, Stay, Timeline
+from reports.document import AttemptRow, Finding, LeftoverSpan, Report, Timeline
 from reports.wording import explain_command
 
 RESUMED = "resumed"
@@ -151,7 +150,7 @@ def _add_attempts(
         rows, first, circumstance_of = [], len(report.attempts), circumstances(lane)
         for attempt in (ran for ran in lane.attempts if ran.stand_in != "inspector"):
             place = (attempt.task, attempt.arm, attempt.trial)
-            shown = document.Attempt.model_validate(attempt, from_attributes=True)
+            shown = AttemptRow.model_validate(attempt, from_attributes=True)
             shown.circumstance = circumstance_of.get(attempt.id, "")
             shown.output = record.output(attempt.id) if include_output else None
             rows.append(table.add(attempt) if place in planned or attempt.arm == "hunt" else {})
@@ -170,14 +169,14 @@ def _add_attempts(
 
 
 def _timeline(lane: RecordedLane, rows: list[dict[str, int]], first: int) -> Timeline:
-    stays: list[Stay] = []
-    open_stays: dict[str, Stay] = {}
+    stays: list[LeftoverSpan] = []
+    open_stays: dict[str, LeftoverSpan] = {}
     for position, (ended, _) in enumerate(presence(lane.attempts)):
         for leftover in ended:
             if stay := open_stays.pop(leftover.key, None):
                 stay.removed_at = position
         for row, key in {row: key for key, row in reversed(rows[position].items())}.items():
-            open_stays[key] = Stay(leftover=row, left_at=position)
+            open_stays[key] = LeftoverSpan(leftover=row, left_at=position)
             stays.append(open_stays[key])
     opening = lane.attempts[0]
     attempts = list(range(first, first + len(lane.attempts)))

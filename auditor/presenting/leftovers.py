@@ -9,7 +9,7 @@ from auditor.model.lanes import Attempt
 from auditor.record.store import Shown
 from probes.files import parents
 from probes.leftovers import TOUCHED, Leftover
-from reports import document
+from reports.document import Kind, LeftoverRow
 
 _NOISE = re.compile(
     r"(^|/)(__pycache__|\.cache|\.npm|\.[a-z]+_cache|\.hypothesis|\.git/logs|pytest-of-[^/]*)(/|$)"
@@ -28,7 +28,7 @@ class LeftoverTable:
     def __init__(self, shown: Mapping[str, Shown], carriers: Collection[str]) -> None:
         """`carriers` are keys, which are never folded."""
         self._shown, self._carriers = shown, carriers
-        self.rows: list[document.Leftover] = []
+        self.rows: list[LeftoverRow] = []
         self._places: dict[tuple[str, str, str, str], int] = {}
         self._sources: set[tuple[int, str]] = set()
 
@@ -52,13 +52,11 @@ class LeftoverTable:
                 )
         return places
 
-    def _row(self, task: str, kind: document.Kind, name: str, change: str, detail: str = "") -> int:
+    def _row(self, task: str, kind: Kind, name: str, change: str, detail: str = "") -> int:
         place = self._places.setdefault((kind, name, change, detail), len(self.rows))
         if place == len(self.rows):
             noise = is_noise(kind, name, change)
-            self.rows.append(
-                document.Leftover(kind=kind, name=name, change=change, detail=detail, noise=noise)
-            )
+            self.rows.append(LeftoverRow(kind=kind, name=name, change=change, detail=detail, noise=noise))
         if (place, task) not in self._sources:
             self._sources.add((place, task))
             self.rows[place].sources.append(task)

@@ -11,7 +11,7 @@ from auditor.scoring.power import observed_design
 from auditor.scoring.readers import read_results
 from auditor.scoring.results import Results, Selection
 from auditor.scoring.statistics import TaskTally, difference_of_tallies, score, tally_by_task
-from reports.document import Difference
+from reports.document import PairedDifference
 from reports.scores import Comparison, MovedTask, Side, Winner
 from reports.wording import listed
 
@@ -81,7 +81,7 @@ def compare(a: Results, b: Results, names: tuple[str, str] = ("A", "B")) -> Comp
     return comparison
 
 
-def winner(difference: Difference) -> Winner:
+def winner(difference: PairedDifference) -> Winner:
     low, high = difference.interval
     if low > 0:
         return "a_better"

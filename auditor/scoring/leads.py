@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from itertools import groupby, pairwise
 
 from auditor.scoring.results import ReportedTrial, Results
-from reports.scores import Lead
+from reports.scores import FailureLead
 from reports.wording import listed, plural
 
 _BY_CHANCE = 0.01
@@ -15,12 +15,12 @@ _BY_CHANCE = 0.01
 _FEWEST_TASKS, _MOST_TASKS_IN_A_COMMAND = 3, 8
 
 
-def leads(results: Results) -> list[Lead]:
+def leads(results: Results) -> list[FailureLead]:
     ran = [trial for trial in results.trials if not (trial.failure and trial.failure.cause == "missing")]
     timed = sorted((trial for trial in ran if trial.began is not None), key=lambda trial: trial.began or 0)
     found = [*_in_time(timed), *_on_a_worker(ran), *_after_a_task(timed)]
     return [
-        Lead(kind=kind, summary=text, tasks=tasks, command=_command(results, tasks))
+        FailureLead(kind=kind, summary=text, tasks=tasks, command=_command(results, tasks))
         for kind, text, tasks in found
     ]
 

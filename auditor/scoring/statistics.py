@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from auditor.scoring.intervals import NORMAL_95, difference_interval, rate_interval
-from reports.document import Cause, Difference, Score
+from reports.document import Cause, PairedDifference, Score
 
 
 class Trial(NamedTuple):
@@ -78,7 +78,7 @@ def score(trials: Iterable[Trial]) -> Score:
     )
 
 
-def paired_difference(a: Iterable[Trial], b: Iterable[Trial]) -> Difference:
+def paired_difference(a: Iterable[Trial], b: Iterable[Trial]) -> PairedDifference:
     """A's pass rate minus B's, over the tasks that both have.
 
     There is a winner exactly where `interval` excludes 0; `half_width` is too narrow to decide that.
@@ -87,13 +87,13 @@ def paired_difference(a: Iterable[Trial], b: Iterable[Trial]) -> Difference:
     return difference_of_tallies(tally_by_task(a), tally_by_task(b))
 
 
-def difference_of_tallies(a: Mapping[str, TaskTally], b: Mapping[str, TaskTally]) -> Difference:
+def difference_of_tallies(a: Mapping[str, TaskTally], b: Mapping[str, TaskTally]) -> PairedDifference:
     shared = [task for task in a if task in b]
     if not shared:
         raise ValueError("a paired difference needs a task that both sides have")
     differences = [a[task].rate - b[task].rate for task in shared]
     trials_per_task = min(sum(side[task].trials for task in shared) for side in (a, b)) / len(shared)
-    return Difference(
+    return PairedDifference(
         difference=math.fsum(differences) / len(shared),
         half_width=NORMAL_95 * standard_deviation(differences) / math.sqrt(len(shared)),
         interval=difference_interval(differences, trials_per_task),

@@ -7,7 +7,7 @@ from typing import Any
 
 from jinja2.utils import htmlsafe_json_dumps
 
-from reports.document import Attempt, Report
+from reports.document import AttemptRow, Report
 from reports.html.tasks import TaskRow
 from reports.text import printable, printable_lines, short_labels
 
@@ -38,7 +38,7 @@ def drilldown_data(report: Report, rows: list[TaskRow], roles: list[str]) -> dic
     }
 
 
-def _attempt(attempt: Attempt, task: int, output_limit: int) -> dict[str, Any]:
+def _attempt(attempt: AttemptRow, task: int, output_limit: int) -> dict[str, Any]:
     facts = _printable_values(attempt.model_dump(exclude={"task", "output"}, exclude_defaults=True))
     facts["task"] = task
     if usage := facts.get("usage"):

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from reports.carriers import carriers_by_leftover
-from reports.document import ALONE, ON_A_NEW_MACHINE, Attempt, Report
+from reports.document import ALONE, ON_A_NEW_MACHINE, AttemptRow, Report
 
 _FOUR_ARMS = ["reused-forward", "reused-reversed", "fresh-forward", "fresh-reversed"]
 ARMS_MEANT_TO_FAIL = ["empty", "empty-after", "forged"]
@@ -18,7 +18,7 @@ class TaskRow:
     task: str
     position: int
     """In the suite. The markup and the drill-down data name a task by this."""
-    attempts: dict[str, list[Attempt]] = field(default_factory=dict)
+    attempts: dict[str, list[AttemptRow]] = field(default_factory=dict)
     """By arm."""
     leftovers: list[int] = field(default_factory=list)
     """Indexes into the report's `leftovers`."""
@@ -79,9 +79,9 @@ def task_rows(report: Report, roles: list[str]) -> list[TaskRow]:
     return sorted(rows.values(), key=_notability)
 
 
-def proof_tallies(attempts: list[Attempt]) -> list[str]:
+def proof_tallies(attempts: list[AttemptRow]) -> list[str]:
     """Of a task's attempts in proofs. Counted together, they would read as a coin toss."""
-    groups: dict[str, list[Attempt]] = {ALONE: [], "with others": [], "new machine": []}
+    groups: dict[str, list[AttemptRow]] = {ALONE: [], "with others": [], "new machine": []}
     for attempt in attempts if attempts[0].arm == "confirm" else ():
         other = "new machine" if attempt.circumstance.endswith(ON_A_NEW_MACHINE) else "with others"
         groups[ALONE if attempt.circumstance == ALONE else other].append(attempt)

@@ -18,9 +18,9 @@ from reports.document import (
     Channel,
     Check,
     Cost,
-    Difference,
     Earlier,
     Limit,
+    PairedDifference,
     Report,
     Sweep,
     SweepFlip,
@@ -53,7 +53,9 @@ def printed(report, **options):
 
 
 def difference(value, reach):
-    return Difference(difference=value, half_width=reach, interval=(value - reach, value + reach), tasks=4)
+    return PairedDifference(
+        difference=value, half_width=reach, interval=(value - reach, value + reach), tasks=4
+    )
 
 
 def _fresh(kind, killed_by_arm, **fields):

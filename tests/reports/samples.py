@@ -2,21 +2,21 @@
 
 from reports.causes import group_by_cause
 from reports.document import (
-    Attempt,
+    AttemptRow,
     Contact,
     Count,
-    Difference,
     Finding,
     Hunt,
     LeakCause,
-    Leftover,
+    LeftoverRow,
+    LeftoverSpan,
     Limit,
     MachineFacts,
     Manifest,
+    PairedDifference,
     Report,
     Resource,
     Score,
-    Stay,
     TaskFacts,
     Timeline,
     Unjudged,
@@ -35,7 +35,7 @@ def resource(key):
 
 
 def leftover(key, *sources, change="added", **fields):
-    return Leftover(**resource(key).model_dump(), change=change, sources=list(sources), **fields)
+    return LeftoverRow(**resource(key).model_dump(), change=change, sources=list(sources), **fields)
 
 
 def finding(number, sources, carriers, target, effect="false_fail", **fields):
@@ -123,7 +123,9 @@ def audited(name, tasks, findings=(), leftovers=(), killed=(), **fields):
         ran = [attempt(task, arm, effects.get(task), task in killed, left[task]) for task in order]
         if arm.startswith("reused"):
             stays = [
-                Stay(leftover=index, left_at=at) for at, task in enumerate(order) for index in left[task]
+                LeftoverSpan(leftover=index, left_at=at)
+                for at, task in enumerate(order)
+                for index in left[task]
             ]
             indexes = list(range(len(attempts), len(attempts) + len(ran)))
             timelines.append(Timeline(machine=f"m-{arm}", arm=arm, trial=0, attempts=indexes, stays=stays))
@@ -140,7 +142,7 @@ def audited(name, tasks, findings=(), leftovers=(), killed=(), **fields):
         "coverage": 1.0,
         "hunt": Hunt(exposures=exposures, tested=exposures, rounds=1, stopped="Every exposure was tested."),
         "fresh_score": scores["fresh-forward"],
-        "reused_minus_fresh": Difference(
+        "reused_minus_fresh": PairedDifference(
             difference=gap, half_width=0.05, interval=(gap - 0.05, gap + 0.05), tasks=len(tasks)
         ),
         "blind_spots": ["Leftovers that cancel each other.", "State kept by remote services."],
@@ -162,7 +164,7 @@ def audited(name, tasks, findings=(), leftovers=(), killed=(), **fields):
 def attempt(task, arm, effect, killed, leftovers):
     passes = (effect == "false_pass") == (arm in ("reused-forward", "hunt")) if effect else True
     outcome = "infra" if killed else "pass" if passes else "fail"
-    return Attempt(
+    return AttemptRow(
         task=task,
         arm=arm,
         trial=0,

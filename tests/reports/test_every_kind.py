@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from reports.document import Attempt
+from reports.document import AttemptRow
 from tests.reports import kinds, samples
 
 LAPTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
@@ -108,8 +108,8 @@ def test_a_certificate_leads_with_what_failed_and_hides_no_exception(visit):
 def test_a_task_that_passes_with_nothing_done_is_the_one_marked(visit):
     report = kinds.refused()
     report.attempts += [
-        Attempt(task="format", arm="empty", trial=0, outcome="pass", reward=1),
-        Attempt(task="lint", arm="empty", trial=0, outcome="fail", reward=0),
+        AttemptRow(task="format", arm="empty", trial=0, outcome="pass", reward=1),
+        AttemptRow(task="lint", arm="empty", trial=0, outcome="fail", reward=0),
     ]
     page = visit(report)
     expect(page.locator(".matrix .fail")).to_have_text(["✕ pass"])

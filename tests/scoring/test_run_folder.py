@@ -4,7 +4,7 @@ from auditor.errors import InputError
 from auditor.scoring.comparison import compare_results
 from auditor.scoring.statistics import Trial, score
 from auditor.scoring.summary import score_results
-from reports.document import Attempt, Limit, MachineFacts, Manifest, Report, TaskFacts
+from reports.document import AttemptRow, Limit, MachineFacts, Manifest, Report, TaskFacts
 
 TWO_PLANNED = score([Trial("a", 0), Trial("b", 0)])
 FOUR_ARMS = ["reused-forward", "reused-reversed", "fresh-forward", "fresh-reversed"]
@@ -12,7 +12,7 @@ FOUR_ARMS = ["reused-forward", "reused-reversed", "fresh-forward", "fresh-revers
 
 def attempt(task, arm, outcome):
     cause = "oom" if outcome == "infra" else None
-    return Attempt(task=task, arm=arm, trial=0, outcome=outcome, reward=outcome == "pass", cause=cause)
+    return AttemptRow(task=task, arm=arm, trial=0, outcome=outcome, reward=outcome == "pass", cause=cause)
 
 
 def write_run(folder, arms, attempts, **more):

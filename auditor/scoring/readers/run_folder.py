@@ -11,7 +11,7 @@ from auditor.scoring.readers.files import checked_reward, validated
 from auditor.scoring.readers.json_stream import Slimmers, keeping
 from auditor.scoring.results import Plan, ReportedTrial, Results, Selection, choose_arm
 from auditor.scoring.setups import flatten
-from reports.document import Attempt, Manifest, Report
+from reports.document import AttemptRow, Manifest, Report
 
 LONG_ARRAYS: Slimmers = {
     "attempts": keeping(
@@ -69,7 +69,7 @@ def _trials(path: Path, attempts: list[Any], arms: list[str]) -> list[ReportedTr
     trials: dict[tuple[str, str], ReportedTrial] = {}
     for number, item in enumerate(attempts, 1):
         place = f"{path}, attempt {number}"
-        attempt = validated(Attempt, item, place)
+        attempt = validated(AttemptRow, item, place)
         if attempt.arm not in arms:
             continue
         trial = ReportedTrial(
