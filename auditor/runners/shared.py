@@ -1,9 +1,9 @@
 """Reset and dump the state that lies outside every machine, with the suite's own commands on the host."""
 
-import tempfile
+import subprocess
 import threading
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from auditor.errors import InputError, MachineError
 from auditor.machines.command.host import HostCommand
@@ -27,22 +27,26 @@ class LeftChanged(NamedTuple):
     """For the terminal alone, since it quotes what the command said."""
 
 
-def _run(block: Shared, key: str, script: str) -> bytes:
-    with tempfile.TemporaryFile() as output:
-        command = HostCommand(script, block.folder, {}, sink=output.fileno())
-        try:
-            said = command.end(block.timeout)
-        finally:
-            command.end(0)
-        status, size = command.process.returncode, output.seek(0, 2)
-        if status or size > LARGE_FILE:
-            ending = f"exited with {status}" if status > 0 else f"did not end within {block.timeout:g} s"
-            ending = ending if status else f"printed over {LARGE_FILE >> 20} MiB"
-            failure = SharedFailure(f"The `{key}` of the shared state {block.name} {ending}.")
-            failure.said = said
-            raise failure
-        output.seek(0)
-        return output.read()
+def _run(block: Shared, key: Literal["reset", "dump"], script: str) -> bytes:
+    """Returns what a dump prints. What a reset prints is discarded."""
+    is_dump, printed = key == "dump", b""
+    command = HostCommand(script, block.folder, {}, sink=subprocess.PIPE if is_dump else subprocess.DEVNULL)
+    try:
+        if is_dump:
+            printed = command.read_to_end(block.timeout, LARGE_FILE)
+        else:
+            command.end(block.timeout)
+    finally:
+        status = command.end(0)
+    if len(printed) > LARGE_FILE:
+        ending = f"printed over {LARGE_FILE >> 20} MiB"
+    elif status:
+        ending = f"exited with {status}" if status > 0 else f"did not end within {block.timeout:g} s"
+    else:
+        return printed
+    failure = SharedFailure(f"The `{key}` of the shared state {block.name} {ending}.")
+    failure.said = command.said()
+    raise failure
 
 
 class SharedState:

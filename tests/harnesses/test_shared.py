@@ -97,6 +97,8 @@ def test_without_a_dump_the_carrier_is_still_named(order, key_value_suite):
         ),
         ('reset = "true"\ndump = "date +%N"', "is not the same after each `reset`"),
         ('reset = "sleep 600"\ntimeout = 0.2', "did not end within 0.2 s"),
+        ('reset = "true"\ndump = "sleep 600"\ntimeout = 2', "`dump` .* did not end within 2 s"),
+        ('reset = "true"\ndump = "yes"', r"`dump` of the shared state db printed over \d+ MiB"),
     ],
 )
 def test_a_command_that_fails_ends_the_run_before_any_task(order, keys, words):

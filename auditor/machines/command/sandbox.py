@@ -42,11 +42,12 @@ class Sandbox:
             raise
 
     def wait(self, timeout: float) -> None:
-        said, status = self._create.end(timeout), self._create.process.returncode
+        status = self._create.end(timeout)
         self.name = _printed_id(self._entry)
         if not self.name:
             ending = f"exited with {status}" if status else "printed no id"
             ending = f"was stopped after {timeout:g} s" if status < 0 else ending
+            said = self._create.said()
             raise MachineError(f"The sandbox's `create` command {ending}. Try it by hand. {said}".strip())
         self.env = {**self.env, "AUDIT_MACHINE": self.name}
 
@@ -84,9 +85,8 @@ def _destroy(entry: Path, facts: Mapping[str, Any]) -> str | None:
             command = HostCommand(facts["destroy"], facts["folder"], facts["env"] | {"AUDIT_MACHINE": name})
         except MachineError as error:
             return f"{error} To give up on it, delete {entry}."
-        said = command.end(PATIENCE)
-        if status := command.process.returncode:
-            return f"`destroy` exited with {status}. {said} To give up on it, delete {entry}."
+        if status := command.end(PATIENCE):
+            return f"`destroy` exited with {status}. {command.said()} To give up on it, delete {entry}."
     _forget(entry)
     return None
 
