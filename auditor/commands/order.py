@@ -153,8 +153,8 @@ def examine_harbor(run: OpenRun, most_tasks: int | None = None) -> Separation:
 
 
 def note_separation(run: OpenRun, found: Separation) -> Separation:
-    if run.harbor:
-        run.harbor.is_apart = found.is_apart
+    for spec in run.suite.machines:
+        run.runners.of(spec).is_apart = found.is_apart
     if found.between_jobs:
         run.record.facts.used_channels = list(found.between_jobs)
     return found

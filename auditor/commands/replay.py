@@ -20,7 +20,9 @@ from auditor.presenting.findings import findings_of
 from auditor.presenting.task_names import task_named
 from auditor.record.store import Record
 from auditor.runners.attempt import command_for
-from auditor.runners.lane_runner import LaneRunner, ReadySnapshot
+from auditor.runners.contract import RunnerSettings
+from auditor.runners.ready import ReadySnapshot
+from auditor.runners.registry import Runners
 from reports.document import Finding
 from reports.finding_wording import condition
 
@@ -62,10 +64,11 @@ class Reproduction(NamedTuple):
     flip: Flip
     lane: Lane
     ready: ReadySnapshot
+    runners: Runners
     listener: _Unrecorded
 
     def _run(self, lane: Lane, afterwards: Callable[[Machine], None] | None = None) -> list[Attempt]:
-        attempts, problems = LaneRunner(self.ready, lane, self.listener).run(afterwards)
+        attempts, problems = self.runners.run(self.ready, lane, self.listener, afterwards)
         if problems:
             raise MachineError(problems[0])
         return attempts
@@ -134,10 +137,9 @@ def reproduction(
         options, listener = record.facts.options, _Unrecorded(record, tell)
         refuse_differences(record, suite, options, accepted)
         site = site_for(suite, record.folder, record.facts.run)
-        with (
-            TemporaryDirectory() as scratch,
-            open_ready_snapshots(suite, options, site, listener, Path(scratch)) as (ready,),
-        ):
-            if ready.snapshot.pinned_to != record.facts.manifest.machines[lane.machine].pinned_to:
-                tell("Note: the host or the image has changed since this run.")
-            yield Reproduction(finding, flip, lane, ready, listener)
+        with TemporaryDirectory() as scratch:
+            runners = Runners(RunnerSettings(Path(scratch), options.jobs))
+            with open_ready_snapshots(suite, options, site, listener, runners) as (ready,):
+                if ready.snapshot.pinned_to != record.facts.manifest.machines[lane.machine].pinned_to:
+                    tell("Note: the host or the image has changed since this run.")
+                yield Reproduction(finding, flip, lane, ready, runners, listener)

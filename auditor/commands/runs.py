@@ -26,8 +26,10 @@ from auditor.presenting.publishing import publish, write_manifest
 from auditor.record.facts import Facts
 from auditor.record.masking import Masker
 from auditor.record.store import Record
-from auditor.runners.harbor.invoker import HarborInvoker
-from auditor.runners.lane_runner import LaneRunner, ReadySnapshot, make_ready
+from auditor.runners.capabilities import runner_of
+from auditor.runners.contract import RunnerSettings
+from auditor.runners.ready import ReadySnapshot, make_ready
+from auditor.runners.registry import Runners
 from auditor.runners.shared import SharedState
 from auditor.runners.watching import Contents
 from auditor.suites.checksums import checksum, source_checksum, suite_checksum
@@ -46,15 +48,12 @@ class OpenRun:
     record: Record
     masker: Masker
     ready_snapshots: list[ReadySnapshot]
+    runners: Runners
     executor: Executor
 
     @property
     def snapshots(self) -> list[Snapshot]:
         return [ready.snapshot for ready in self.ready_snapshots]
-
-    @property
-    def harbor(self) -> HarborInvoker | None:
-        return _harbor_of(self.ready_snapshots)
 
     def drift(self) -> list[str]:
         return list(dict.fromkeys(it for snapshot in self.snapshots for it in snapshot.drift()))
@@ -72,23 +71,23 @@ def open_ready_snapshots(
     options: Options,
     site: Site,
     contents: Contents,
-    folder: Path,
+    runners: Runners,
     progress: Progress | None = None,
     note_last_reset: Callable[[list[str]], None] | None = None,
 ) -> Iterator[list[ReadySnapshot]]:
-    """Harbor's jobs, if there are any, go into `folder`. `note_last_reset` gets what went wrong with it."""
+    """It closes the runners before the snapshots. `note_last_reset` gets what went wrong with that reset."""
     tasks, agent = {task.id: task for task in suite.tasks}, Agent(options.agent, options.timeouts)
     shared = SharedState(suite.machines[0].shared_with_state, contents)
     with (
         # It comes first, so that it ends last, when no task is left to change the state again.
         _last_reset(shared, progress or Silent(), note_last_reset),
         open_snapshots(options.machine, suite.machines, site) as snapshots,
-        closing(HarborInvoker(tasks, agent, folder / "harbor-jobs", options.jobs)) as harbor,
+        closing(runners),
     ):
         if progress and (limits := [it.reset_timeout for it in suite.machines if it.reset]):
             progress.phase(f"Trying the suite's reset, for at most {max(limits):g} s", None)
         shared.try_commands()
-        yield [make_ready(snapshot, tasks, agent, contents, shared, harbor) for snapshot in snapshots]
+        yield [make_ready(snapshot, tasks, agent, contents, shared) for snapshot in snapshots]
 
 
 @contextmanager
@@ -123,27 +122,25 @@ def _last_reset(
                     logging.getLogger(__name__).warning("%s", printable_lines(problem.advice))
 
 
-def _harbor_of(ready_snapshots: list[ReadySnapshot]) -> HarborInvoker | None:
-    return next((it.invoker for it in ready_snapshots if isinstance(it.invoker, HarborInvoker)), None)
-
-
 def _executor(
-    record: Record, ready: list[ReadySnapshot], run_lane: RunLane, options: Options, progress: Progress
+    record: Record,
+    snapshots: list[ReadySnapshot],
+    runners: Runners,
+    run_lane: RunLane,
+    options: Options,
+    progress: Progress,
 ) -> Executor:
-    harbor = _harbor_of(ready)
-
     def abort() -> None:
-        if harbor:
-            harbor.close()
-        for each in ready:
-            each.snapshot.close()
+        runners.close()
+        for ready in snapshots:
+            ready.snapshot.close()
 
     def expect(lanes: Sequence[Lane]) -> None:
-        assert harbor is not None
-        harbor.expect([(ready[it.machine].snapshot.spec, it) for it in lanes])
+        runners.expect([(snapshots[lane.machine], lane) for lane in lanes])
 
+    starts_slowly = any(runner_of(ready.snapshot.spec).makes_machines for ready in snapshots)
     return Executor(
-        record, run_lane, options.jobs, options.budget, progress, abort, expect if harbor else None
+        record, run_lane, options.jobs, options.budget, progress, abort, expect if starts_slowly else None
     )
 
 
@@ -200,19 +197,20 @@ def carry_out(
     progress.phase("Preparing machines", None)
     is_traced = options.trace and record.facts.command in _TRACED_COMMANDS
     site = site_for(suite, record.folder, record.facts.run, trace=is_traced)
+    runners = Runners(RunnerSettings(record.folder, options.jobs))
     with _sole_writer(record.folder):
         _note_accepted(record, accepted)
         try:
             with (
                 recording_surroundings(record, suite, options),
-                _open_machines(suite, options, site, record, progress) as (
+                _open_machines(suite, options, site, record, runners, progress) as (
                     ready_snapshots,
                     run_lane,
                     options,
                 ),
             ):
-                executor = _executor(record, ready_snapshots, run_lane, options, progress)
-                run = OpenRun(suite, options, record, masker, ready_snapshots, executor)
+                executor = _executor(record, ready_snapshots, runners, run_lane, options, progress)
+                run = OpenRun(suite, options, record, masker, ready_snapshots, runners, executor)
                 _pin(run)
                 _pin_shared_state(run)
                 progress.opened(record.folder)
@@ -244,23 +242,21 @@ def _note_last_reset(record: Record, problems: list[str]) -> None:
 
 @contextmanager
 def _open_machines(
-    suite: Suite, options: Options, site: Site, record: Record, progress: Progress
+    suite: Suite, options: Options, site: Site, record: Record, runners: Runners, progress: Progress
 ) -> Iterator[tuple[list[ReadySnapshot], RunLane, Options]]:
     """Here or on a cluster. The options come back with `jobs` settled."""
     if options.cluster is None:
         note = partial(_note_last_reset, record)
-        with open_ready_snapshots(
-            suite, options, site, record, record.folder, progress, note
-        ) as ready_snapshots:
+        with open_ready_snapshots(suite, options, site, record, runners, progress, note) as ready_snapshots:
             yield (
                 ready_snapshots,
-                lambda lane, listener: LaneRunner(ready_snapshots[lane.machine], lane, listener).run(),
+                lambda lane, listener: runners.run(ready_snapshots[lane.machine], lane, listener),
                 options,
             )
         return
     from auditor.execution.cluster.opening import open_cluster
 
-    with open_cluster(suite, options, site, record) as cluster:
+    with open_cluster(suite, options, site, record, runners) as cluster:
         if "jobs" not in options.model_fields_set:
             # Recorded, so that a resumed run has as many at once as its manifest says.
             options = options.model_copy(update={"jobs": cluster.room})

@@ -27,7 +27,7 @@ from auditor.model.lanes import (
     Setback,
 )
 from auditor.record.store import Record
-from auditor.runners.lane_runner import LaneListener
+from auditor.runners.contract import LaneListener
 
 MOST_DEATHS_IN_A_ROW = 5
 

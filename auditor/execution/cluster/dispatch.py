@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from auditor.execution.cluster.connection import Connection, WorkerLost
 from auditor.execution.executor import LaneLost
 from auditor.model.lanes import Attempt, BudgetSpent, Lane, LaneResult, Remove, Run
-from auditor.runners.lane_runner import LaneListener
+from auditor.runners.contract import LaneListener
 from auditor.runners.removal import matching
 from auditor.runners.watching import Contents, small_files
 from probes.leftovers import Leftover

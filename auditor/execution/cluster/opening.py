@@ -19,8 +19,9 @@ from auditor.model.options import Options
 from auditor.model.suite import MachineSpec, Suite
 from auditor.record.masking import Masker
 from auditor.record.store import Record
-from auditor.runners.invocation import Invoker
-from auditor.runners.lane_runner import LaneListener, LaneRunner, ReadySnapshot, make_ready
+from auditor.runners.contract import LaneListener
+from auditor.runners.ready import ReadySnapshot, make_ready
+from auditor.runners.registry import Runners
 from auditor.runners.shared import SharedState
 from auditor.runners.watching import Originals, ResetBaseline
 from probes.files import digest_of
@@ -73,7 +74,9 @@ class _ClusterOriginals(Originals):
 
 
 @contextmanager
-def open_cluster(suite: Suite, options: Options, site: Site, record: Record) -> Iterator[Cluster]:
+def open_cluster(
+    suite: Suite, options: Options, site: Site, record: Record, runners: Runners
+) -> Iterator[Cluster]:
     assert options.cluster is not None
     masker, lock = Masker.for_suite(suite), threading.Lock()
     agent, tasks = Agent(options.agent, options.timeouts), {task.id: task for task in suite.tasks}
@@ -95,13 +98,13 @@ def open_cluster(suite: Suite, options: Options, site: Site, record: Record) -> 
             return make_ready(unavailable, tasks, agent, record)
         snapshot = _ClusterSnapshot(number, spec, first, connection)
         originals = _ClusterOriginals(number, snapshot, record, dispatcher)
-        shared, invoker = SharedState((), record), Invoker(snapshot) if spec.harness else None
-        return ReadySnapshot(snapshot, tasks, agent, record, originals, ResetBaseline(), shared, invoker)
+        shared = SharedState((), record)
+        return ReadySnapshot(snapshot, tasks, agent, record, originals, ResetBaseline(), shared)
 
     def run_lane(lane: Lane, listener: LaneListener) -> LaneResult:
         ready = ready_snapshots[lane.machine]
         if isinstance(ready.snapshot, UnavailableSnapshot):  # no machine starts, so no node is needed
-            return LaneRunner(ready, lane, listener).run()
+            return runners.run(ready, lane, listener)
         return dispatcher.run(lane, listener)
 
     with closing(Connection(options.cluster, next_step)) as connection:

@@ -27,7 +27,9 @@ from auditor.machines.local.snapshot import scratch_parent
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.model.lanes import Attempt, BudgetSpent, Disturbed, Lane
 from auditor.model.suite import MachineSpec, Task
-from auditor.runners.lane_runner import LaneRunner, ReadySnapshot, make_ready
+from auditor.runners.contract import RunnerSettings
+from auditor.runners.ready import ReadySnapshot, make_ready
+from auditor.runners.registry import Runners
 
 
 def own_release() -> str:
@@ -70,16 +72,16 @@ class _Contents:
 class _RunningLane:
     """A lane in its own thread. It waits at each event until the audit has recorded it and answered."""
 
-    def __init__(self, ready: ReadySnapshot, lane: Lane, node: str) -> None:
+    def __init__(self, runners: Runners, ready: ReadySnapshot, lane: Lane, node: str) -> None:
         self._node = node
         self.events: SimpleQueue[tuple[str, Any]] = SimpleQueue()
         self.answers: SimpleQueue[Any] = SimpleQueue()
-        threading.Thread(target=self._run, args=[ready, lane], daemon=True).start()
+        threading.Thread(target=self._run, args=[runners, ready, lane], daemon=True).start()
 
-    def _run(self, ready: ReadySnapshot, lane: Lane) -> None:
+    def _run(self, runners: Runners, ready: ReadySnapshot, lane: Lane) -> None:
         try:
             self.answers.get()
-            self.events.put(("ended", LaneRunner(ready, lane, self).run()))
+            self.events.put(("ended", runners.run(ready, lane, self)))
         except Disturbed as disturbed:
             self.events.put(("disturbed", disturbed))
         except Exception as error:
@@ -133,6 +135,7 @@ class Worker:
         self._scratch = tempfile.TemporaryDirectory(
             prefix=f"{os.getpid()}-{site.run}-", dir=scratch_parent(), ignore_cleanup_errors=True
         )
+        self._runners = Runners(RunnerSettings(Path(self._scratch.name), jobs=1))
         self._receive = Receiver(self._scratch.name, values).receive
         self._tasks = {task.id: task for task in self._receive(tasks)}
 
@@ -164,7 +167,7 @@ class Worker:
 
     def begin(self, lane: Lane) -> int:
         """Returns an id for `advance`."""
-        running = _RunningLane(self._ready[lane.machine], lane, self._node)
+        running = _RunningLane(self._runners, self._ready[lane.machine], lane, self._node)
         self._lanes[id(running)] = running
         return id(running)
 

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,11 @@ from typing import Any
 from auditor.agents.agent import HARBOR, WROTE_AN_ERROR, Agent, recording_for, take_result
 from auditor.errors import InputError
 from auditor.machines.contract import OUTPUT_LIMIT, clip
-from auditor.machines.harbor import HarborMachine
 from auditor.model.lanes import Attempt, Inspect, Run
 from auditor.model.suite import Task
 from auditor.runners.grading import NoReward, chosen_reward, note_ending, note_untested
 from auditor.runners.harbor.job import PlannedTrial
+from auditor.runners.ready import ReadySnapshot
 from auditor.scoring.logs import of_exit
 from auditor.scoring.readers.harbor_files import TrialResult
 from auditor.scoring.readers.harbor_trial import diagnose, failure_of, load_trial, spent_in
@@ -50,8 +51,8 @@ tail -c 60000 "$folder/output"
 rm -rf "$folder"; exit $status"""
 
 
-def plan(run: Run, task: Task, machine: HarborMachine, agent: Agent) -> PlannedTrial:
-    spec = machine.spec
+def plan(run: Run, ready: ReadySnapshot, mounts: Mapping[str, str]) -> PlannedTrial:
+    spec, task, agent = ready.snapshot.spec, ready.tasks[run.task], ready.agent
     assert spec.harbor is not None and task.harbor_folder is not None
     limits = {"cpus": spec.limits.cpus, "memory_mb": spec.limits.memory and spec.limits.memory >> 20}
     trial = PlannedTrial(
@@ -61,7 +62,7 @@ def plan(run: Run, task: Task, machine: HarborMachine, agent: Agent) -> PlannedT
         isinstance(run, Inspect),
         fill(spec.env),
         spec.harbor.extra_hosts,
-        machine.mounts,
+        dict(mounts),
         limits if spec.harbor.forces_limits else None,
     )
     who = run.stand_in or agent.command

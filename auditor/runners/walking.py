@@ -1,22 +1,15 @@
-"""Carry out one lane's steps on real machines."""
+"""Walk through one lane's steps on real machines. Each runner adds how a task is performed there."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, nullcontext
+from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from itertools import zip_longest
-from typing import NamedTuple, Protocol
 
-from auditor.agents.agent import Agent
 from auditor.errors import ImageError, MachineError, ProbeError
-from auditor.machines.contract import Command, Completed, Counters, Machine
-from auditor.machines.snapshot import Snapshot
-from auditor.machines.unavailable import UnavailableSnapshot
+from auditor.machines.contract import Counters, Machine
 from auditor.model.lanes import (
-    HARNESS_ID,
     RESET_ID,
     Attempt,
     BudgetSpent,
-    Disturbed,
-    Inspect,
     Lane,
     LaneResult,
     NewMachine,
@@ -27,101 +20,17 @@ from auditor.model.lanes import (
     Run,
     Step,
 )
-from auditor.model.suite import Task
-from auditor.record.store import Record
-from auditor.runners.attempt import AttemptRunner
-from auditor.runners.harbor.invoker import HarborInvoker
-from auditor.runners.invocation import Invoker
-from auditor.runners.overlapping import busy_loops, overlap
+from auditor.runners.contract import Afterwards, LaneListener
+from auditor.runners.overlapping import busy_loops
+from auditor.runners.ready import ReadySnapshot, run_reset
 from auditor.runners.removal import remove
-from auditor.runners.shared import SharedState
 from auditor.runners.waiting import has_new_processes, wait_for_processes
-from auditor.runners.watching import Contents, Originals, ResetBaseline, Watcher
+from auditor.runners.watching import Watcher
 from probes.leftovers import Leftover
 from probes.tracing.looks import Trace
 
-_SPARED = Trace.of([], "Tracing disturbed it once, so it is no longer traced.")
+SPARED_TRACE = Trace.of([], "Tracing disturbed it once, so it is no longer traced.")
 """It keeps the earlier traces of a task or the reset from clearing anything."""
-
-
-class ReadySnapshot(NamedTuple):
-    """All that lanes on one snapshot share."""
-
-    snapshot: Snapshot
-    tasks: Mapping[str, Task]
-    agent: Agent
-    contents: Contents
-    originals: Originals
-    baseline: ResetBaseline
-    shared: SharedState
-    invoker: Invoker | HarborInvoker | None
-
-
-class LaneListener(Protocol):
-    """Hears of a lane's attempts as they happen."""
-
-    def charge(self) -> None:
-        """Before each execution. Raises to stop the lane."""
-
-    def attempted(self, attempt: Attempt) -> None: ...
-    def probed(self, attempt: Attempt) -> None: ...
-
-    def failed(self, problem: str) -> None:
-        """A machine, a probe or the reset failed."""
-
-
-class ResetHung(MachineError):
-    """What such a machine holds is not known, so it is given up."""
-
-
-def run_reset(snapshot: Snapshot, machine: Machine, is_traced: bool = False) -> tuple[Completed, str | None]:
-    """Returns its result and, if it failed, a clause that says how. Raises ResetHung and Disturbed."""
-    spec, is_traced = snapshot.spec, is_traced and snapshot.can_trace
-    assert spec.reset is not None
-    done = machine.run(
-        Command(spec.reset, snapshot.env, snapshot.workdir, spec.reset_timeout, trace=is_traced)
-    )
-    if done.disturbance:
-        raise Disturbed(RESET_ID, done.disturbance.why)
-    if done.timed_out:
-        raise ResetHung(
-            f"The suite's `reset` was still running after {spec.reset_timeout:g} s. "
-            "Make it end, or raise `reset_timeout` under [machine]."
-        )
-    return done, f"exited with {done.exit_status}" if done.exit_status else None
-
-
-def make_ready(
-    snapshot: Snapshot,
-    tasks: Mapping[str, Task],
-    agent: Agent,
-    contents: Contents,
-    shared: SharedState | None = None,
-    harbor: HarborInvoker | None = None,
-) -> ReadySnapshot:
-    """`shared` and `harbor` are given where all the snapshots of a run use the same one."""
-    originals = Originals(snapshot, contents)
-    if isinstance(contents, Record):  # A replay has no record of its own, and leaves the run as it is.
-        snapshot.keep_notes_in(contents.folder)
-
-    def try_reset(times: int) -> list[list[Leftover]]:
-        resets = []
-        with closing(snapshot.start({})) as machine:
-            watcher = Watcher(machine, contents, originals, has_history=False)
-            for _ in range(times):
-                _, failure = run_reset(snapshot, machine)
-                note = f"The suite's `reset` {failure} on an untouched machine."
-                if failure and times == 1 and note not in snapshot.notes:
-                    snapshot.notes.append(note)
-                wait_for_processes(watcher.machine, watcher.last.activity, "idle")
-                resets.append(watcher.probe(ResetBaseline()).left)
-        return resets
-
-    has_reset = snapshot.spec.reset and not isinstance(snapshot, UnavailableSnapshot)
-    baseline = ResetBaseline(try_reset) if has_reset else ResetBaseline()
-    shared = shared or SharedState(snapshot.spec.shared_with_state, contents)
-    invoker = Invoker(snapshot) if snapshot.spec.harness else harbor if snapshot.spec.harbor else None
-    return ReadySnapshot(snapshot, tasks, agent, contents, originals, baseline, shared, invoker)
 
 
 def _never_started(run: Run, error: MachineError | ProbeError) -> Attempt:
@@ -132,7 +41,7 @@ def _never_started(run: Run, error: MachineError | ProbeError) -> Attempt:
     return attempt
 
 
-class LaneRunner:
+class LaneWalk(ABC):
     """A machine or probe that fails is a problem of the lane, which goes on with a new machine."""
 
     def __init__(self, ready: ReadySnapshot, lane: Lane, listener: LaneListener) -> None:
@@ -150,7 +59,20 @@ class LaneRunner:
         self._starters: dict[int, Attempt] = {}
         """By pid, the attempt that left each process."""
 
-    def run(self, afterwards: Callable[[Machine], None] | None = None) -> LaneResult:
+    @property
+    def _runs_at_once(self) -> int:
+        """What a harness is told to run at a time."""
+        return max(len(self._lane.offsets), self._lane.concurrency)
+
+    @abstractmethod
+    def _perform(self, machine: Machine, run: Run) -> Attempt:
+        """One run of a serial lane. Raises MachineError or ProbeError if it cannot begin."""
+
+    @abstractmethod
+    def _perform_together(self, machine: Machine) -> list[Attempt]:
+        """All the runs of a lane that is not serial. It fails in the same ways."""
+
+    def walk(self, afterwards: Afterwards | None = None) -> LaneResult:
         try:
             if self._lane.is_serial:
                 self._take_steps()
@@ -183,32 +105,15 @@ class LaneRunner:
         try:
             machine, snapshot = self._watch().machine, self._ready.snapshot
             with busy_loops(snapshot, machine, lane.busy_loops) if lane.busy_loops else nullcontext():
-                if lane.by_harness or snapshot.spec.is_black_box:
-                    attempts = self._invoke(machine, lane.runs, max(len(lane.offsets), lane.concurrency))
-                elif lane.offsets:
-                    attempts = overlap(snapshot, machine, lane, self._perform_beside_others)
-                else:
-                    attempts = [self._perform_beside_others(machine, lane.runs[0], 0)]
+                attempts = self._perform_together(machine)
         except (MachineError, ProbeError) as error:
             attempts = [_never_started(run, error) for run in lane.runs]
         for attempt in attempts:
             self._result.attempts.append(attempt)
             self._listener.attempted(attempt)
-        self._result.problems.extend({it.evidence or "": None for it in attempts if it.void})
-
-    def _invoke(self, machine: Machine, runs: Sequence[Run], concurrency: int = 1) -> list[Attempt]:
-        assert self._ready.invoker is not None
-        attempts, self._counters = self._ready.invoker.invoke(
-            machine, self._counters, runs, concurrency, self._lane.traces(HARNESS_ID)
+        self._result.problems.extend(
+            dict.fromkeys(attempt.evidence or "" for attempt in attempts if attempt.void)
         )
-        return attempts
-
-    def _perform_beside_others(self, machine: Machine, run: Run, number: int) -> Attempt:
-        ready = self._ready
-        runner = AttemptRunner(
-            ready.snapshot, ready.originals, machine, Counters(), ready.tasks[run.task], ready.agent
-        )
-        return runner.perform_beside_others(run, number)
 
     def _take(self, step: Step, following: Step | None) -> None:
         if isinstance(step, Run):
@@ -256,21 +161,11 @@ class LaneRunner:
 
     def _execute(self, run: Run) -> Attempt:
         self._listener.charge()
-        ready, spec, self._has_waited = self._ready, self._ready.snapshot.spec, False
+        self._has_waited = False
         try:
-            machine = self._watch().machine
-            if spec.harbor or (spec.is_black_box and not isinstance(run, Inspect)):
-                return self._invoke(machine, [run])[0]
+            return self._perform(self._watch().machine, run)
         except (MachineError, ProbeError) as error:
             return _never_started(run, error)
-        runner = AttemptRunner(
-            ready.snapshot, ready.originals, machine, self._counters, ready.tasks[run.task], ready.agent
-        )
-        attempt = runner.perform(run, self._lane.traces(run.task))
-        if run.task in self._lane.disturbed and not isinstance(run, Inspect):
-            attempt.trace = _SPARED
-        self._counters = runner.counters
-        return attempt
 
     def _run(self, run: Run) -> None:
         attempt = self._latest = self._execute(run)
@@ -305,7 +200,7 @@ class LaneRunner:
             wait_for_processes(watcher.machine, watcher.last.activity, "idle")
         self._has_waited = True
         if self._latest:
-            self._latest.reset_trace = _SPARED if RESET_ID in self._lane.disturbed else done.trace
+            self._latest.reset_trace = SPARED_TRACE if RESET_ID in self._lane.disturbed else done.trace
         if failure and self._latest:
             self._latest.notes.append(f"The reset after it {failure}.")
 
@@ -324,8 +219,8 @@ class LaneRunner:
         try:
             on_machine, shared = watcher.probe(self._ready.baseline), self._ready.shared.probe()
             left, attempt.cleared = on_machine.left + shared.left, on_machine.cleared + shared.cleared
-            attempt.left = [it for it in left if not self._credit_to_starter(it)]
-            self._starters |= {pid: attempt for it in attempt.left for pid in it.pids}
+            attempt.left = [leftover for leftover in left if not self._credit_to_starter(leftover)]
+            self._starters |= {pid: attempt for leftover in attempt.left for pid in leftover.pids}
             attempt.probed = True
             for key in attempt.cleared:
                 self._present.pop(key, None)
@@ -340,6 +235,7 @@ class LaneRunner:
         """A server may open its port only while a later task runs. It is still its starter's leftover."""
         starter = next(filter(None, map(self._starters.get, leftover.pids)), None)
         if starter:
-            starter.left = [*(it for it in starter.left if set(it.pids).isdisjoint(leftover.pids)), leftover]
+            others = [earlier for earlier in starter.left if set(earlier.pids).isdisjoint(leftover.pids)]
+            starter.left = [*others, leftover]
             self._listener.probed(starter)
         return starter is not None

@@ -4,53 +4,57 @@ import os
 import threading
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
-from contextlib import closing, nullcontext
-from pathlib import Path
+from contextlib import nullcontext
 
-from auditor.agents.agent import Agent
 from auditor.errors import AuditError, MachineError
-from auditor.machines.contract import Counters, Machine
-from auditor.machines.harbor import HarborMachine
-from auditor.model.lanes import Attempt, Inspect, Lane, Run
-from auditor.model.suite import MachineSpec, Task
+from auditor.machines.contract import Machine
+from auditor.machines.snapshot import Snapshot
+from auditor.model.lanes import Attempt, Inspect, Lane, LaneResult, Run
+from auditor.model.suite import MachineSpec
+from auditor.runners.contract import Afterwards, LaneListener, Runner, RunnerSettings
 from auditor.runners.harbor import trials
 from auditor.runners.harbor.job import Job, PlannedTrial
+from auditor.runners.harbor.mounts import MountCopies
+from auditor.runners.ready import ReadySnapshot
+from auditor.runners.walking import LaneWalk
 
-_Request = tuple[int, tuple[Run, ...]]
-"""The identity of a machine's spec, and the steps to run on it."""
+_Request = tuple[Snapshot, tuple[Run, ...]]
 
 
-class HarborInvoker:
-    """Runs attempts as Harbor trials. One serves all the machines of a run."""
+class HarborRunner(Runner):
+    """Runs attempts as Harbor's trials."""
 
-    def __init__(self, tasks: Mapping[str, Task], agent: Agent, folder: Path, jobs: int) -> None:
-        self._tasks, self._agent, self._folder, self._at_once = tasks, agent, folder, jobs
-        self.is_apart = False
-        """Canaries have shown that no trial of a job meets another, so any may share a job."""
+    def __init__(self, settings: RunnerSettings) -> None:
+        super().__init__(settings)
+        self._folder = settings.folder / "harbor-jobs"
         self._lock, self._one_lane = threading.Lock(), threading.Lock()
         self._expected: dict[_Request, deque[tuple[Job, list[int]]]] = defaultdict(deque)
         self._open: dict[Job, int] = {}
         """With the number of requests that have not had their answer from each."""
         self._has_worked = self._is_closed = False
 
-    def expect(self, lanes: Sequence[tuple[MachineSpec, Lane]]) -> None:
+    def run(
+        self, ready: ReadySnapshot, lane: Lane, listener: LaneListener, afterwards: Afterwards | None = None
+    ) -> LaneResult:
+        return _HarborWalk(ready, lane, listener, self).walk(afterwards)
+
+    def expect(self, lanes: Sequence[tuple[ReadySnapshot, Lane]]) -> None:
         """Starts one job for those that may share it. Harbor takes seconds to start."""
-        chosen = [(spec, lane.runs) for spec, lane in lanes if spec.harbor and self._may_share(spec, lane)]
+        chosen = [(ready, lane.runs) for ready, lane in lanes if self._may_share(ready.snapshot.spec, lane)]
         if len(chosen) < 2:
             return
         planned: list[PlannedTrial] = []
         places: list[list[int]] = [[] for _ in chosen]
         # Every first trial comes before any second, so that few have to wait for their turn.
         for position in range(max(len(runs) for _, runs in chosen)):
-            for (spec, runs), own in zip(chosen, places, strict=True):
+            for (ready, runs), own in zip(chosen, places, strict=True):
                 if position < len(runs):
-                    with closing(HarborMachine(spec)) as machine:
-                        trial = self._plan(runs[position], machine)
+                    trial = trials.plan(runs[position], ready, mounts={})
                     planned.append(trial._replace(after=own[-1] if own else None))
                     own.append(len(planned) - 1)
-        job = self._start(chosen[0][0], planned, self._at_once, len(chosen))
-        for (spec, runs), own in zip(chosen, places, strict=True):
-            self._expected[id(spec), tuple(runs)].append((job, own))
+        job = self._start(chosen[0][0].snapshot.spec, planned, self.settings.jobs, len(chosen))
+        for (ready, runs), own in zip(chosen, places, strict=True):
+            self._expected[ready.snapshot, tuple(runs)].append((job, own))
 
     def _may_share(self, spec: MachineSpec, lane: Lane) -> bool:
         assert spec.harbor is not None
@@ -59,30 +63,23 @@ class HarborInvoker:
         if self.is_apart:
             return len(lane.runs) == 1
         # Each lane has canaries of its own. But a pool could give a lane's sandbox to the one beside it.
-        is_canary = lane.by_harness and all(isinstance(it, Inspect) for it in lane.runs)
+        is_canary = lane.by_harness and all(isinstance(run, Inspect) for run in lane.runs)
         return is_canary and not spec.harbor.has_own_provider
 
     def invoke(
-        self,
-        machine: Machine,
-        before: Counters,
-        runs: Sequence[Run],
-        concurrency: int = 1,
-        is_traced: bool = False,
-    ) -> tuple[list[Attempt], Counters]:
-        assert isinstance(machine, HarborMachine)
+        self, ready: ReadySnapshot, runs: Sequence[Run], mounts: Mapping[str, str], concurrency: int
+    ) -> list[Attempt]:
+        """`mounts` has the host's folder for each target."""
         with self._lock:
-            waiting = self._expected[id(machine.spec), tuple(runs)]
+            waiting = self._expected[ready.snapshot, tuple(runs)]
             expected = waiting.popleft() if waiting else None
         if expected:
-            return self._collect(*expected, runs), before
+            return self._collect(ready, *expected, runs)
         # A provider that reuses its sandbox may have only one.
         with nullcontext() if self.is_apart else self._one_lane:
-            job = self._start(machine.spec, [self._plan(it, machine) for it in runs], concurrency, 1)
-            return self._collect(job, range(len(runs)), runs), before
-
-    def _plan(self, run: Run, machine: HarborMachine) -> PlannedTrial:
-        return trials.plan(run, self._tasks[run.task], machine, self._agent)
+            planned = [trials.plan(run, ready, mounts) for run in runs]
+            job = self._start(ready.snapshot.spec, planned, concurrency, 1)
+            return self._collect(ready, job, range(len(runs)), runs)
 
     def _start(self, spec: MachineSpec, planned: Sequence[PlannedTrial], at_once: int, requests: int) -> Job:
         assert spec.harbor is not None
@@ -97,9 +94,11 @@ class HarborInvoker:
             self._open[job] = requests
         return job
 
-    def _collect(self, job: Job, places: Sequence[int], runs: Sequence[Run]) -> list[Attempt]:
+    def _collect(
+        self, ready: ReadySnapshot, job: Job, places: Sequence[int], runs: Sequence[Run]
+    ) -> list[Attempt]:
         try:
-            return [self._attempt(job, place, run) for place, run in zip(places, runs, strict=True)]
+            return [self._attempt(ready, job, place, run) for place, run in zip(places, runs, strict=True)]
         finally:
             with self._lock:
                 self._open[job] -= 1
@@ -107,7 +106,7 @@ class HarborInvoker:
             if is_last:
                 job.close()
 
-    def _attempt(self, job: Job, place: int, run: Run) -> Attempt:
+    def _attempt(self, ready: ReadySnapshot, job: Job, place: int, run: Run) -> Attempt:
         try:
             ended = job.wait_for(place)
         except MachineError as error:
@@ -120,10 +119,9 @@ class HarborInvoker:
             lost.stand_in, lost.output = run.stand_in, f"--- Harbor ---\n{job.output}\n"
             return lost
         self._has_worked = True
-        return trials.attempt_from(ended, run, self._tasks[run.task], self._agent)
+        return trials.attempt_from(ended, run, ready.tasks[run.task], ready.agent)
 
     def close(self) -> None:
-        """Safe to call twice, and from another thread."""
         with self._lock:
             running = [] if self._is_closed else [job for job, requests in self._open.items() if requests]
             self._is_closed = True
@@ -131,3 +129,23 @@ class HarborInvoker:
             job.interrupt()
         for job in running:
             job.close()
+
+
+class _HarborWalk(LaneWalk):
+    """Harbor makes the tasks' machines, so the lane has only the host, and its own copy of each mount."""
+
+    def __init__(
+        self, ready: ReadySnapshot, lane: Lane, listener: LaneListener, runner: HarborRunner
+    ) -> None:
+        super().__init__(ready, lane, listener)
+        self._runner, self._mounts = runner, MountCopies(ready.snapshot.spec)
+
+    def _perform(self, machine: Machine, run: Run) -> Attempt:
+        return self._runner.invoke(self._ready, [run], self._mounts.folders(), 1)[0]
+
+    def _perform_together(self, machine: Machine) -> list[Attempt]:
+        return self._runner.invoke(self._ready, self._lane.runs, self._mounts.folders(), self._runs_at_once)
+
+    def _close(self) -> None:
+        self._mounts.discard()
+        super()._close()

@@ -1,0 +1,47 @@
+"""The runner of the user's own harness: a command, Inspect or pytest."""
+
+from collections.abc import Sequence
+
+from auditor.machines.contract import Machine
+from auditor.machines.snapshot import Snapshot
+from auditor.model.lanes import HARNESS_ID, Attempt, Inspect, Lane, LaneResult, Run
+from auditor.runners.contract import Afterwards, LaneListener, Runner, RunnerSettings
+from auditor.runners.invocation import Invoker
+from auditor.runners.ready import ReadySnapshot
+from auditor.runners.steps import StepsWalk
+
+
+class HarnessRunner(Runner):
+    """Lists go to the harness. So does a single task of a black box, but not one of pytest's."""
+
+    def __init__(self, settings: RunnerSettings) -> None:
+        super().__init__(settings)
+        self._invokers: dict[Snapshot, Invoker] = {}
+
+    def run(
+        self, ready: ReadySnapshot, lane: Lane, listener: LaneListener, afterwards: Afterwards | None = None
+    ) -> LaneResult:
+        invoker = self._invokers.setdefault(ready.snapshot, Invoker(ready.snapshot))
+        return _HarnessWalk(ready, lane, listener, invoker).walk(afterwards)
+
+
+class _HarnessWalk(StepsWalk):
+    def __init__(self, ready: ReadySnapshot, lane: Lane, listener: LaneListener, invoker: Invoker) -> None:
+        super().__init__(ready, lane, listener)
+        self._invoker, self._is_black_box = invoker, ready.snapshot.spec.is_black_box
+
+    def _perform(self, machine: Machine, run: Run) -> Attempt:
+        if self._is_black_box and not isinstance(run, Inspect):
+            return self._invoke(machine, [run], 1)[0]
+        return super()._perform(machine, run)
+
+    def _perform_together(self, machine: Machine) -> list[Attempt]:
+        if self._is_black_box or self._lane.by_harness:
+            return self._invoke(machine, self._lane.runs, self._runs_at_once)
+        return super()._perform_together(machine)
+
+    def _invoke(self, machine: Machine, runs: Sequence[Run], concurrency: int) -> list[Attempt]:
+        attempts, self._counters = self._invoker.invoke(
+            machine, self._counters, runs, concurrency, self._lane.traces(HARNESS_ID)
+        )
+        return attempts
