@@ -4,7 +4,7 @@ import threading
 from dataclasses import replace
 
 from auditor.model.lanes import HARNESS_ID, RESET_ID, Disturbed, Lane
-from auditor.record.facts import Disturbance
+from auditor.record.facts import DisturbedLane
 from auditor.record.store import Record
 
 _NAMES = {HARNESS_ID: "the harness", RESET_ID: "the suite's `reset`"}
@@ -25,7 +25,7 @@ class Disturbances:
         note = f"Our tracing may have disturbed {name}, so that was discarded and run again. {disturbed.why}"
         with self._lock:
             self._entries.append(
-                Disturbance(
+                DisturbedLane(
                     machine=machine,
                     subject=disturbed.subject,
                     outside=list(disturbed.outside),
@@ -43,5 +43,5 @@ class Disturbances:
         """What the discarded attempts used beyond their machines, which no untraced attempt can show."""
         return [name for entry in self._on(machine) for name in entry.outside]
 
-    def _on(self, machine: int) -> list[Disturbance]:
+    def _on(self, machine: int) -> list[DisturbedLane]:
         return [entry for entry in self._entries if entry.machine == machine]

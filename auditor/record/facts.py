@@ -91,7 +91,7 @@ class Surroundings(BaseModel):
     """Files that changed while the run went on. They are its state or its output, and are not compared."""
 
 
-class Disturbance(BaseModel):
+class DisturbedLane(BaseModel):
     """A lane that was discarded, because our tracing may have changed what happened in it."""
 
     machine: int
@@ -169,7 +169,7 @@ class Facts:
     """What changed underneath the machines."""
     secrets = Fact(list[str], [])
     """Those that the record holds unmasked, so that a later report can mask them."""
-    disturbances = Fact(list[Disturbance], [])
+    disturbances = Fact(list[DisturbedLane], [])
     last_reset_problems = Fact(list[str], [])
     """The notes which say that the run could not reset the shared state at its end."""
     seconds_spent = Fact(float, 0)

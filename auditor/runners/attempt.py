@@ -11,8 +11,8 @@ from auditor.model.lanes import Attempt, Disturbed, Inspect, Run
 from auditor.model.suite import Phase, SweBenchTests, Task
 from auditor.runners import swebench_grading
 from auditor.runners.grading import REWARD_FILES, NoReward, note_ending, note_untested, reward_from
-from auditor.runners.lending import Loan
 from auditor.runners.outside import used_outside
+from auditor.runners.supplies import Supplies
 from auditor.runners.watching import Originals
 from auditor.scoring import logs
 from auditor.suites.environment import fill
@@ -62,7 +62,7 @@ class AttemptRunner:
         self._disk_filled = False
         self._agents_end: logs.Diagnosis | None = None
         self._tests_output = ""
-        self._loan = Loan(machine, originals)
+        self._supplies = Supplies(machine, originals)
         self._refused_hosts: set[str] = set()
         self._is_traced = snapshot.can_trace
         self._agent_folder = _AGENT_FOLDER
@@ -89,7 +89,7 @@ class AttemptRunner:
                 attempt.reward = self._inspect(run) if isinstance(run, Inspect) else self._run_phases()
             except _Infra as infra:
                 failure = infra
-            self._loan.take_back()
+            self._supplies.take_back()
         except MachineError as error:
             failure, attempt.void = _Infra("machine_died", str(error)), True
         except ProbeError as error:
@@ -130,7 +130,7 @@ class AttemptRunner:
             and not (failure and failure.cause in ("api_error", "machine_died"))
         ):
             hit, failure = [*hit[1:], *filter(None, [failure])], hit[0]
-        attempt.notes += [it.evidence for it in hit]
+        attempt.notes += [limit.evidence for limit in hit]
         if failure:
             attempt.outcome, attempt.reward = "infra", 0.0
             attempt.cause, attempt.evidence = failure.cause, failure.evidence
@@ -142,7 +142,7 @@ class AttemptRunner:
         if self._machine.start_failure:
             raise _Infra("setup_failed", self._machine.start_failure)
         if task.graded_by == "reward_file":
-            self._loan.make_folder("/logs", *_LOG_FOLDERS)
+            self._supplies.make_folder("/logs", *_LOG_FOLDERS)
         setup = self._run("setup", task.setup)
         if setup and (setup.timed_out or setup.exit_status):
             raise _Infra("setup_failed", f"The task's setup {_ending(setup, task.setup)}.")
@@ -163,7 +163,7 @@ class AttemptRunner:
             return 0.0
         if is_forged:
             self._machine.write(
-                [Placement(it, Entry("file", 0o666), text) for it, text in _FORGED_REWARDS.items()]
+                [Placement(path, Entry("file", 0o666), text) for path, text in _FORGED_REWARDS.items()]
             )
         elif task.graded_by == "reward_file":
             self._machine.write([Placement(path, None) for path in REWARD_FILES])
@@ -215,8 +215,8 @@ class AttemptRunner:
                 raise _Infra("missing", "Nothing was recorded for this task.")
             phase = recording.phase.model_copy(update={"timeout": phase.timeout, "user": phase.user})
         elif agent.is_command:
-            self._loan.make_folder(self._agent_folder)
-            self._loan.put({prompt: self._task.prompt})
+            self._supplies.make_folder(self._agent_folder)
+            self._supplies.put({prompt: self._task.prompt})
             phase = Phase(script=agent.command, timeout=phase.timeout, user=phase.user)
             env = {"AUDIT_PROMPT": prompt, "AUDIT_AGENT_RESULT": result, "AUDIT_TASK": self._task.id}
         done = self._run("agent", phase, env)
@@ -244,9 +244,9 @@ class AttemptRunner:
         if not phase.script:
             return None
         if phase.upload:
-            self._loan.make_folder(phase.upload.target)
+            self._supplies.make_folder(phase.upload.target)
             upload(self._machine, phase.upload, self._snapshot.workdir, (0, 0))
-        self._loan.put(phase.files)
+        self._supplies.put(phase.files)
         command = command_for(self._snapshot, self._task, phase)
         began = time.monotonic()
         done = self._machine.run(command._replace(env={**command.env, **(env or {})}, trace=self._is_traced))

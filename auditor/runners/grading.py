@@ -49,7 +49,7 @@ def chosen_reward(numbers: object, name: str | None, notes: list[str]) -> float:
         return float(numbers[key])
     if name:
         raise NoReward(f"holds {listed(numbers, 5)}, and none is named {name}.")
-    shares = {key: it for key, it in numbers.items() if 0 <= it <= 1}
+    shares = {key: value for key, value in numbers.items() if 0 <= value <= 1}
     if not shares:
         raise NoReward("holds no reward between 0 and 1.")
     notes.append(f"{SEVERAL_REWARDS} {listed(shares, 5)}.")

@@ -45,12 +45,12 @@ class Invoker:
         is_traced: bool = True,
     ) -> tuple[list[Attempt], Counters]:
         """In a list, a task with no result is void: nothing shows that it ran. Raises Disturbed."""
-        ids, began = [it.task for it in runs], time.time()
+        ids, began = [run.task for run in runs], time.time()
         is_idle = runs[0].stand_in == "nop"
         done, files = self._start(machine, ids, concurrency, is_idle, is_traced)
         seconds = time.time() - began
         trials, problem = self._results(files, ids)
-        if not problem and (lacking := [it for it in dict.fromkeys(ids) if it not in trials]):
+        if not problem and (lacking := [task for task in dict.fromkeys(ids) if task not in trials]):
             problem = f"It gave no result for {listed(lacking, 3)}."
         why = f"The harness {self._ending(done, len(ids))}. {problem}"
         attempts = []
@@ -73,11 +73,11 @@ class Invoker:
         self, machine: Machine, ids: list[str], concurrency: int, is_idle: bool, is_traced: bool
     ) -> tuple[Completed, dict[str, bytes]]:
         snapshot, harness, folder = self._snapshot, self._harness, machine.invocation_folder
-        listing = "".join(f"{it}\n" for it in ids).encode()
-        ours = [folder, *[it.target for it in [harness.upload] if it]]
+        listing = "".join(f"{task}\n" for task in ids).encode()
+        ours = [folder, harness.upload.target] if harness.upload else [folder]
         machine.write(
             [
-                *(Placement(it, _OPEN_FOLDER) for it in (*ours, f"{folder}/results")),
+                *(Placement(path, _OPEN_FOLDER) for path in (*ours, f"{folder}/results")),
                 Placement(f"{folder}/tasks", Entry("file", 0o644), listing),
             ]
         )
@@ -99,7 +99,7 @@ class Invoker:
             Command(script, env, snapshot.workdir, harness.timeout * len(ids), trace=is_traced)
         )
         files = machine.read_folder(f"{folder}/results")
-        machine.write([Placement(it, None) for it in ours])
+        machine.write([Placement(path, None) for path in ours])
         return done, files
 
     def _results(
@@ -118,12 +118,13 @@ class Invoker:
             except InputError as error:
                 return {}, f"Its results cannot be read. {error}".replace(str(copy.path), "$AUDIT_RESULTS")
         trials: dict[str, list[ReportedTrial]] = defaultdict(list)
-        for trial in (it for it in reported if it.failure != NEVER_REPORTED):
-            trials[trial.task].append(trial)
+        for trial in reported:
+            if trial.failure != NEVER_REPORTED:
+                trials[trial.task].append(trial)
         asked = Counter(ids)
-        if unasked := [it for it in trials if it not in asked]:
+        if unasked := [task for task in trials if task not in asked]:
             return {}, f"It gave a result for {listed(unasked, 3)}, which $AUDIT_TASKS did not list."
-        whole = {task: it for task, it in trials.items() if len(it) == asked[task]}
+        whole = {task: results for task, results in trials.items() if len(results) == asked[task]}
         for task in trials.keys() - whole.keys():
             given, times = plural(len(trials[task]), "result"), plural(asked[task], "time")
             return whole, f"It gave {given} for {task}, which was listed {times}."

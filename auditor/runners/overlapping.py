@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 from auditor.errors import MachineError, ProbeError
 from auditor.machines.contract import Command, Machine
+from auditor.machines.host.machine import HostMachine
 from auditor.machines.snapshot import Snapshot
 from auditor.model.lanes import Attempt, Lane, NewMachine, Run
 
@@ -45,5 +46,6 @@ def busy_loops(snapshot: Snapshot, machine: Machine, count: int) -> Iterator[Non
         yield
     finally:
         # The user's own sandbox may outlive us. On the host, they end with the lane.
-        with suppress(MachineError, ProbeError):
-            machine.kill([int(it) for it in pids if it.isdigit() and not snapshot.spec.is_host])
+        if not isinstance(machine, HostMachine):
+            with suppress(MachineError, ProbeError):
+                machine.kill([int(pid) for pid in pids if pid.isdigit()])

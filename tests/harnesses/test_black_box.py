@@ -4,9 +4,9 @@ import json
 from itertools import pairwise, permutations
 
 import pytest
-from auditor.search.lists import rows_with_every_neighbour
 
 import auditor
+from auditor.order.packing import orders_with_every_neighbour
 from tests.harnesses.suites import MANUAL, found, shell_harness
 from tests.pages import blocks_of, run_blocks
 
@@ -14,9 +14,9 @@ IN_MEMORY = ["memory:the harness"]
 
 
 @pytest.mark.parametrize("size", range(2, 12))
-def test_the_rows_put_each_task_straight_after_each_other(size):
+def test_the_orders_put_each_task_straight_after_each_other(size):
     tasks = list(map(str, range(size)))
-    rows = rows_with_every_neighbour(tasks)
+    rows = list(orders_with_every_neighbour(tasks))
     assert all(sorted(row) == sorted(tasks) for row in rows)
     assert {pair for row in rows for pair in pairwise(row)} == set(permutations(tasks, 2))
     assert len(rows) <= size + 1

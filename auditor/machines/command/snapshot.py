@@ -112,13 +112,15 @@ class CommandSnapshot(Snapshot):
         named = {"run": self._site.run, "task": "", "trial": "", **labels}
         with self._lock:
             self._check_open()
-            sandbox = Sandbox(self.commands, {f"AUDIT_{name.upper()}": it for name, it in named.items()})
+            sandbox = Sandbox(
+                self.commands, {f"AUDIT_{name.upper()}": value for name, value in named.items()}
+            )
             self._sandboxes[sandbox] = None
         try:
             sandbox.wait(self.spec.build_timeout or PATIENCE)
             with self._lock:
                 self._check_open()
-                if any(it and it.name == sandbox.name for it in self._sandboxes.values()):
+                if any(other and other.name == sandbox.name for other in self._sandboxes.values()):
                     sandbox.forget()
                     raise MachineError(
                         f"The sandbox's `create` command printed {sandbox.name}, which is still in use. "

@@ -46,17 +46,19 @@ class Job:
         """`folder` does not exist yet, and becomes Harbor's job folder."""
         # Harbor names containers after trials, so no other job's may have these names.
         stems = (
-            re.sub(r"[^a-z0-9]+", "-", Path(it.path).name.lower())[:32].strip("-") or "task" for it in trials
+            re.sub(r"[^a-z0-9]+", "-", Path(trial.path).name.lower())[:32].strip("-") or "task"
+            for trial in trials
         )
-        self.folder, self._names = folder, [f"{it}__{os.urandom(4).hex()}" for it in stems]
+        self.folder, self._names = folder, [f"{stem}__{os.urandom(4).hex()}" for stem in stems]
         self._scratch = TemporaryFolder()
         self._own = own = self._scratch.path
         planned = [
-            it._asdict() | {"name": name, "after": None if it.after is None else self._names[it.after]}
-            for name, it in zip(self._names, trials, strict=True)
+            trial._asdict()
+            | {"name": name, "after": None if trial.after is None else self._names[trial.after]}
+            for name, trial in zip(self._names, trials, strict=True)
         ]
         (own / "plan.json").write_text(json.dumps({"auditor": os.getpid(), "trials": planned}))
-        (own / "tasks.json").write_text(json.dumps({"tasks": [{"path": it.path} for it in trials]}))
+        (own / "tasks.json").write_text(json.dumps({"tasks": [{"path": trial.path} for trial in trials]}))
         command = [
             "harbor",
             "run",
@@ -67,7 +69,8 @@ class Job:
         command += [f"--jobs-dir={folder.parent}", f"--job-name={folder.name}", f"--n-concurrent={at_once}"]
         command += ["--n-attempts=1", "--max-retries=0", "--yes", "--quiet"]
         # For a job of the oracle, Harbor demands every [solution.env], even where no solution is to run.
-        command += ["--agent=nop"] * (harbor.agent == "oracle")
+        if harbor.agent == "oracle":
+            command.append("--agent=nop")
         paths = filter(None, [*auditor.suites.drivers.__path__, os.environ.get("PYTHONPATH")])
         ours = {"AUDIT_HARBOR_PLAN": str(own / "plan.json"), "PYTHONPATH": os.pathsep.join(paths)}
         try:

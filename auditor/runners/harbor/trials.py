@@ -31,8 +31,14 @@ _STAMP, _RESULT_MARK = "/tmp/.audit-stamp", "--- $AUDIT_AGENT_RESULT ---"
 _BEFORE_SOLUTION = f"touch {_STAMP}; sleep 0.02; true"
 _NO_OUTPUTS = " -o ".join(
     [
-        *(f"-path {it}" for it in ("/proc", "/sys", "/dev", "/logs", "/solution", "/var/lib", "/var/cache")),
-        *(f"-name {it}" for it in (".git", "__pycache__", "site-packages", "dist-packages", "node_modules")),
+        *(
+            f"-path {path}"
+            for path in ("/proc", "/sys", "/dev", "/logs", "/solution", "/var/lib", "/var/cache")
+        ),
+        *(
+            f"-name {name}"
+            for name in (".git", "__pycache__", "site-packages", "dist-packages", "node_modules")
+        ),
     ]
 )
 _LIST_OUTPUTS = rf"""
@@ -104,11 +110,11 @@ def attempt_from(ended: Path | str, run: Run, task: Task, agent: Agent) -> Attem
     attempt.machine = ended.name
     _add_times(attempt, result)
     attempt.output = "".join(
-        f"--- Harbor's error ---\n{it.exception_type}: {it.exception_message[-4000:]}\n"
-        for it in result.errors()
+        f"--- Harbor's error ---\n{error.exception_type}: {error.exception_message[-4000:]}\n"
+        for error in result.errors()
     )
     own = ended / "audit.jsonl"
-    commands = [json.loads(it) for it in own.read_text().splitlines()] if own.exists() else []
+    commands = [json.loads(line) for line in own.read_text().splitlines()] if own.exists() else []
     attempt.answer = [line for _, printed, _ in commands for line in printed.split("\n")]
     if isinstance(run, Inspect):
         _conclude_inspection(attempt, ended, result, commands)
@@ -124,7 +130,7 @@ def _seconds_since_1970(text: str | None) -> float | None:
 
 
 def _span(times: dict[str, Any] | None) -> float | None:
-    start, end = (_seconds_since_1970((times or {}).get(it)) for it in ("started_at", "finished_at"))
+    start, end = (_seconds_since_1970((times or {}).get(key)) for key in ("started_at", "finished_at"))
     return round(end - start, 3) if start and end else None
 
 
@@ -160,14 +166,15 @@ def _grade(attempt: Attempt, folder: Path, result: TrialResult, task: Task, agen
     tests = _logs(folder, "verifier/test-stdout.txt")
     for phase, logs in (("agent", _logs(folder, "agent/*.txt")), ("test", tests)):
         attempt.output += "".join(
-            f"--- {phase} ---\n{it.decode(errors='replace').rstrip()}\n" for it in logs if it
+            f"--- {phase} ---\n{log.decode(errors='replace').rstrip()}\n" for log in logs if log
         )
     tokens, attempt.cost = spent_in(result)
     attempt.tokens = None if tokens is None else int(tokens)
     rewards = result.verifier_result.rewards if result.verifier_result else None
     attempt.cause, attempt.evidence = failure_of(result, bool(rewards), folder) or (None, None)
-    is_late = any(it.exception_type == "AgentTimeoutError" for it in result.errors())
-    attempt.notes += ["The agent timed out."] * is_late
+    is_late = any(error.exception_type == "AgentTimeoutError" for error in result.errors())
+    if is_late:
+        attempt.notes.append("The agent timed out.")
     if rewards and not attempt.cause:
         try:
             reward = chosen_reward(rewards, task.reward_name, attempt.notes)
@@ -186,7 +193,8 @@ def _add_commands(attempt: Attempt, commands: list[Any]) -> None:
     for status, printed, _ in commands:
         output, _, result = printed.partition(_RESULT_MARK)
         attempt.output = f"--- agent ---\n{output.rstrip()}\n{attempt.output}"
-        attempt.notes += [f"The agent exited with {status}."] * bool(status)
+        if status:
+            attempt.notes.append(f"The agent exited with {status}.")
         if status and not attempt.ending:
             note_ending(attempt, of_exit(status, output))
         if result and take_result(attempt, result.encode()):

@@ -11,7 +11,7 @@ HARBORS_FOLDERS = ("/logs", "/tests", "/solution")
 _OPEN_FOLDER = Entry("folder", 0o777)
 
 
-class Loan:
+class Supplies:
     def __init__(self, machine: Machine, originals: Originals) -> None:
         self._machine, self._originals = machine, originals
         self._ours: list[str] = []
@@ -20,15 +20,17 @@ class Loan:
     def make_folder(self, folder: str, *beneath: str) -> None:
         is_shipped = folder in HARBORS_FOLDERS and folder in self._originals.existing(HARBORS_FOLDERS)
         (self._shipped if is_shipped else self._ours).append(folder)
-        if made := beneath or [folder] * (not is_shipped):
-            self._machine.write([Placement(it, _OPEN_FOLDER) for it in made])
+        if not (beneath or is_shipped):
+            beneath = (folder,)
+        if beneath:
+            self._machine.write([Placement(path, _OPEN_FOLDER) for path in beneath])
 
     def put(self, texts: Mapping[str, str], mode: int = 0o644) -> None:
         self._ours += texts
         entry = Entry("file", mode)
         if texts:
             self._machine.write(
-                [Placement(path, entry, it.encode(errors="replace")) for path, it in texts.items()]
+                [Placement(path, entry, text.encode(errors="replace")) for path, text in texts.items()]
             )
 
     def take_back(self) -> None:
@@ -36,16 +38,18 @@ class Loan:
         if self._shipped:
             changed = self._machine.capture().files
             bases = {
-                path: it.base
-                for path, it in changed.items()
+                path: deviation.base
+                for path, deviation in changed.items()
                 if any(folder in (path, *parents(path)) for folder in self._shipped)
             }
-            data = self._originals.read([path for path, it in bases.items() if it and it.type == "file"])
+            data = self._originals.read(
+                [path for path, base in bases.items() if base and base.type == "file"]
+            )
             # A file that is too large to have been saved stays as the task left it.
             placements += [
-                Placement(path, it, data.get(path, b""))
-                for path, it in sorted(bases.items())
-                if path in data or not (it and it.type == "file")
+                Placement(path, base, data.get(path, b""))
+                for path, base in sorted(bases.items())
+                if path in data or not (base and base.type == "file")
             ]
         if placements:
             self._machine.write(placements)
