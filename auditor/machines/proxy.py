@@ -6,15 +6,21 @@ import socket
 import threading
 from collections.abc import Collection
 from contextlib import suppress
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
+
+import h11
 
 from auditor.machines.contract import Completed
 
 PORT = 61280
 """On the machine's loopback, above the ports that Linux gives to clients."""
 
-_MOST_CONNECTIONS, _MOST_REFUSALS_KEPT, _LONGEST_HEAD, _PATIENCE = 128, 100, 64 << 10, 30
-_HOP_HEADERS = (b"connection:", b"proxy-", b"host:")
+_MOST_CONNECTIONS = 128
+_MOST_REFUSALS_KEPT = 100
+_LONGEST_HOST_NAME = 255
+_LONGEST_HEAD = 64 << 10
+_PATIENCE = 30
+"""In seconds, for a client's request and for a connection to a server."""
 
 
 def is_allowed(host: str, allowed_hosts: Collection[str]) -> bool:
@@ -30,7 +36,7 @@ def is_allowed(host: str, allowed_hosts: Collection[str]) -> bool:
 
 def env(allowed_hosts: Collection[str]) -> dict[str, str]:
     """Loopback stays the machine's own, unless the allow-list names it and so means the host's."""
-    own = ",".join(it for it in ("localhost", "127.0.0.1", "::1") if not is_allowed(it, allowed_hosts))
+    own = ",".join(host for host in ("localhost", "127.0.0.1", "::1") if not is_allowed(host, allowed_hosts))
     address = f"http://127.0.0.1:{PORT}"
     lower = {"http_proxy": address, "https_proxy": address, "no_proxy": own}
     return lower | {name.upper(): value for name, value in lower.items()} | {"NODE_USE_ENV_PROXY": "1"}
@@ -73,48 +79,69 @@ class Proxy:
             client.settimeout(_PATIENCE)
             try:
                 self._forward(client)
-            except ValueError:
-                _answer(client, "400 Bad Request")
+            except (ValueError, h11.RemoteProtocolError):
+                _answer(client, 400, "Bad Request")
         self._clients.discard(client)
         self._room.release()
 
     def _forward(self, client: socket.socket) -> None:
-        received = b""
-        while b"\r\n\r\n" not in received:
-            if not (data := client.recv(1 << 16)) or len(received) > _LONGEST_HEAD:
-                raise ValueError("no request")
-            received += data
-        head, _, body = received.partition(b"\r\n\r\n")
-        request, *headers = head.split(b"\r\n")
-        method, target, version = request.decode("ascii").split(" ")
-        url = urlsplit(f"//{target}" if method == "CONNECT" else target)
-        if not url.hostname:
+        request, rest = _read_request(client)
+        is_tunnel, target = request.method == b"CONNECT", request.target.decode("ascii")
+        url = urlsplit(f"//{target}" if is_tunnel else target)
+        host, port = url.hostname, url.port or 80
+        if not host:
             raise ValueError("no host")
-        if not is_allowed(url.hostname, self._allowed_hosts):
+        if not is_allowed(host, self._allowed_hosts):
             if len(self._refused) < _MOST_REFUSALS_KEPT:
-                self._refused[url.hostname[:255]] = None
-            return _answer(client, "403 Not On The Allow-List")
+                self._refused[host[:_LONGEST_HOST_NAME]] = None
+            _answer(client, 403, "Not On The Allow-List")
+            return
         try:
-            server = socket.create_connection((url.hostname, url.port or 80), _PATIENCE)
+            server = socket.create_connection((host, port), _PATIENCE)
         except OSError:
-            return _answer(client, "502 Bad Gateway")
-        if len(self._reached) < _MOST_REFUSALS_KEPT:
-            self._reached[f"{url.hostname[:255]}:{url.port or 80}"] = None
+            _answer(client, 502, "Bad Gateway")
+            return
+        # These have no limit, since any one of them may be the sign of state that the suite does not declare.
+        self._reached[f"{host[:_LONGEST_HOST_NAME]}:{port}"] = None
         with server:
-            if method == "CONNECT":
+            if is_tunnel:
                 client.sendall(b"HTTP/1.1 200 Connection Established\r\n\r\n")
             else:
-                # One request a connection, since the next might be for another host.
-                path = (url.path or "/") + (f"?{url.query}" if url.query else "")
-                opening = f"{method} {path} {version}\r\nHost: {url.netloc.rpartition('@')[2]}"
-                kept = [line for line in headers if not line.lower().startswith(_HOP_HEADERS)]
-                body = b"\r\n".join([opening.encode(), *kept, b"Connection: close", b"", body])
-            server.sendall(body)
-            return _splice(client, server)
+                server.sendall(_head_for_server(request, url))
+            server.sendall(rest)
+            _splice(client, server)
 
 
-def _answer(client: socket.socket, status: str) -> None:
-    client.sendall(f"HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n".encode())
+def _read_request(client: socket.socket) -> tuple[h11.Request, bytes]:
+    """The head of the client's first request, and the bytes that have already come after it."""
+    parser = h11.Connection(h11.SERVER, max_incomplete_event_size=_LONGEST_HEAD)
+    while (event := parser.next_event()) is h11.NEED_DATA:
+        parser.receive_data(client.recv(1 << 16))
+    if not isinstance(event, h11.Request):
+        raise ValueError("no request")
+    return event, parser.trailing_data[0]
+
+
+def _head_for_server(request: h11.Request, url: SplitResult) -> bytes:
+    """It asks the server to close after one answer, since the client's next request may be for another host.
+
+    h11 writes only HTTP/1.1. The answer is passed on as it is, so the server must see the client's version.
+    """
+    path = (url.path or "/") + (f"?{url.query}" if url.query else "")
+    lines = [
+        b"%b %b HTTP/%b" % (request.method, path.encode(), request.http_version),
+        b"Host: " + url.netloc.rpartition("@")[2].encode(),
+    ]
+    for name, value in request.headers.raw_items():
+        if name.lower() not in (b"connection", b"host") and not name.lower().startswith(b"proxy-"):
+            lines.append(b"%b: %b" % (name, value))
+    return b"\r\n".join([*lines, b"Connection: close", b"", b""])
+
+
+def _answer(client: socket.socket, status: int, reason: str) -> None:
+    headers = [("Content-Length", "0"), ("Connection", "close")]
+    response = h11.Response(status_code=status, reason=reason, headers=headers)
+    client.sendall(h11.Connection(h11.SERVER).send(response))
 
 
 def _splice(client: socket.socket, server: socket.socket) -> None:

@@ -1,11 +1,15 @@
 """`network = { allow = [...] }` on Docker, against servers of our own on loopback."""
 
 import os
+import socket
 import threading
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from auditor.machines.contract import Completed
+from auditor.machines.proxy import Proxy
 from tests.machines.audits import on_engine
 from tests.machines.kinds import Driver, opened
 
@@ -67,6 +71,45 @@ def servers():
         server.server_close()
 
 
+@pytest.mark.parametrize(
+    ("sent", "status", "body"),
+    [
+        ("POST http://{0}/ HTTP/1.0\r\nContent-Length: 5\r\n\r\nearly", 200, "early"),
+        ("CONNECT {0} HTTP/1.0\r\n\r\nPOST / HTTP/1.0\r\nContent-Length: 5\r\n\r\nearly", 200, "early"),
+        ("GET http://{1}/ HTTP/1.1\r\nHost: {0}\r\n\r\n", 403, ""),
+        ("GET / HTTP/1.1\r\nHost: {0}\r\n\r\n", 400, ""),
+        ("GET http://{0}/ HTTP/1.0\r\nno header\r\n\r\n", 400, ""),
+        ("GET http://{0}/ HTTP/1.0\r\n", 400, ""),
+        ("", 400, ""),
+    ],
+)
+def test_what_the_proxy_answers(servers, sent, status, body):
+    allowed, other = servers
+    ours, theirs = socket.socketpair()
+    Proxy(None, ["127.0.0.2"]).admit(theirs)
+    with ours, ours.makefile() as received:
+        ours.sendall(sent.format(allowed.address, other.address).encode())
+        ours.shutdown(socket.SHUT_WR)
+        answer = received.read()
+    assert (int(answer.split()[1]), answer.rpartition("\n\n")[2]) == (status, body)
+    assert (allowed.requests, other.requests) == (int(status == 200), 0)
+
+
+def test_every_listener_that_was_reached_is_named_however_many():
+    proxy, addresses = Proxy(None, ["127.0.0.2"]), []
+    with ExitStack() as stack:
+        for _ in range(150):
+            listener = stack.enter_context(socket.create_server(("127.0.0.2", 0)))
+            addresses.append(f"127.0.0.2:{listener.getsockname()[1]}")
+            ours, theirs = socket.socketpair()
+            with ours:
+                proxy.admit(theirs)
+                ours.sendall(f"CONNECT {addresses[-1]} HTTP/1.0\r\n\r\n".encode())
+                assert b" 200 " in ours.recv(100)
+                listener.accept()[0].close()
+    assert proxy.add_to(Completed(0, False, b"")).outside == tuple(addresses)
+
+
 @pytest.mark.parametrize("kind", ["docker", "portable"])
 def test_only_an_allowed_host_is_reached_and_refusals_are_recorded(debian_image, servers, kind):
     (allowed, other), run = servers, os.urandom(6).hex()
@@ -92,5 +135,6 @@ def test_an_agent_reaches_its_api_and_the_report_has_what_was_refused(run_suite,
     _, report = run_suite(
         f'{text}[[task]]\nid = "a"\ntest = "true"\n', "--agent", agent, "--trials", 1, command="rerun"
     )
-    assert [(it["tokens"], it["refused_hosts"]) for it in report["attempts"]] == [(42, ["127.0.0.3"])]
+    (attempt,) = report["attempts"]
+    assert (attempt["tokens"], attempt["refused_hosts"]) == (42, ["127.0.0.3"])
     assert other.requests == 0
