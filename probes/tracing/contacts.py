@@ -19,16 +19,6 @@ _RANKS = {how: rank for rank, how in enumerate(get_args(How))}
 CHANGES_ITS_FOLDER = ("create", "remove", "move", "bind", "write", "replace")
 
 
-def acts_unasked(leftover: Leftover, room: int = SMALLEST_ROOM) -> bool:
-    """Whether it can change the result of a task that never looks at it, so that no trace clears it.
-
-    Files do so by using up space. `room` is the machine's smallest limit on disk or memory, in bytes.
-    """
-    if leftover.kind in ("file", "package"):
-        return sum(entry.size for _, entry in leftover.files if entry) > room // 16
-    return not (leftover.kind == "port" and leftover.change == "closing" and not leftover.pids)
-
-
 def _folder_of(path: str) -> str:
     return path.rpartition("/")[0] or "/"
 
@@ -100,7 +90,7 @@ class LeftoverIndex:
         passed: set[str] = set()
         written_in: set[str] = set()
         # The most telling looks come first, so a folder needs to be asked about only once.
-        for look in sorted(looks, key=lambda it: _RANKS[it.how]):
+        for look in sorted(looks, key=lambda look: _RANKS[look.how]):
             for number in self._met_by(look, passed, written_in):
                 found.setdefault(number, look)
         return found

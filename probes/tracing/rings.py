@@ -41,17 +41,12 @@ def looks_at_nothing(thread_folder: bytes, descriptor: int, enter_flags: int) ->
     if enter_flags & _BY_REGISTERED_NUMBER:
         return False
     with ExitStack() as stack:
-        status = stack.enter_context(open(thread_folder + b"/status", "rb")).read()
         facts = stack.enter_context(open(b"%b/fdinfo/%d" % (thread_folder, descriptor), "rb")).read()
-        process = re.search(rb"^Tgid:\s*(\d+)", status, re.MULTILINE)
         last_entry = re.search(rb"^SqMask:\s*(\w+)", facts, re.MULTILINE)
-        if not process or not last_entry:
+        if not last_entry:
             return False
-        ring = seccomp.take_descriptor(int(process[1]), descriptor)
+        ring = seccomp.take_thread_descriptor(thread_folder, descriptor)
         stack.callback(os.close, ring)
-        # A thread may have descriptors of its own, and we could take only those of its process.
-        if os.fstat(ring).st_ino != os.stat(b"%b/fd/%d" % (thread_folder, descriptor)).st_ino:
-            return False
         size = (int(last_entry[1], 16) + 1) * _ENTRY_SIZE
         entries = stack.enter_context(mmap.mmap(ring, size, prot=mmap.PROT_READ, offset=_ENTRIES_OFFSET))
         return set(entries[::_ENTRY_SIZE]) <= _LOOK_AT_NOTHING.keys()

@@ -5,7 +5,7 @@ import pytest
 from probes.files import Entry
 from probes.leftovers import Leftover
 from probes.packages import Stanza
-from probes.tracing.contacts import LeftoverIndex, acts_unasked
+from probes.tracing.contacts import LeftoverIndex
 from probes.tracing.looks import EVERY_PORT, Look, Trace, join_phases
 
 FILE, FOLDER = Entry("file", 0o644), Entry("folder", 0o755)
@@ -136,19 +136,3 @@ def test_a_trace_keeps_any_name_once_and_survives_storage():
     assert trace.looks() == looks
     assert Trace.from_bytes(trace.to_bytes()) == pickle.loads(pickle.dumps(trace)) == trace
     assert Trace.of([]).looks() == []
-
-
-@pytest.mark.parametrize(
-    ("leftover", "expected"),
-    [
-        (left("/f"), False),
-        (PACKAGE, False),
-        (Leftover("port", "tcp:80", "closing"), False),
-        (SERVER, True),
-        (Leftover("process", "cron", "stopped"), True),
-        (Leftover("a new kind", "x", "added"), True),
-        (left("/f", Entry("file", 0o644, size=50 << 20)), True),
-    ],
-)
-def test_what_acts_unasked(leftover, expected):
-    assert acts_unasked(leftover) is expected
