@@ -48,5 +48,5 @@ def port_names(address: bytes, socket_link: bytes) -> list[bytes]:
     number, protocols = int.from_bytes(address[2:4]), [b"tcp", b"udp"]
     with suppress(OSError):
         protocol = os.getxattr(socket_link, "system.sockprotoname").lower()
-        protocols = [it for it in protocols if it in protocol] or protocols
-    return [b"%b:%d" % (it, number) for it in protocols if number]
+        protocols = [name for name in protocols if name in protocol] or protocols
+    return [b"%b:%d" % (name, number) for name in protocols] if number else []

@@ -7,4 +7,4 @@ from probes.processes import Process
 
 def as_busy(processes: Iterable[Process], callers: Collection[int]) -> list[Process]:
     """If that passed for idleness, a server that is starting would be probed before it has its port."""
-    return [it._replace(busy=True) if it.pid in callers else it for it in processes]
+    return [process._replace(busy=True) if process.pid in callers else process for process in processes]

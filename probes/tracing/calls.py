@@ -133,5 +133,5 @@ CALLS = (
 
 
 def calls_by_number(architecture: int) -> dict[int, Call]:
-    numbers = [it.x86_64 if architecture == X86_64 else it.aarch64 for it in CALLS]
+    numbers = [call.x86_64 if architecture == X86_64 else call.aarch64 for call in CALLS]
     return {number: call for number, call in zip(numbers, CALLS, strict=True) if number is not None}

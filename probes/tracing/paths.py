@@ -78,7 +78,9 @@ class Resolver:
         self.is_repeatable = False
         if self._changing:
             long_ago = time.monotonic() - _CHANGE_SECONDS
-            self._changing = {it: at for it, at in self._changing.items() if it != thread and at > long_ago}
+            self._changing = {
+                other: when for other, when in self._changing.items() if other != thread and when > long_ago
+            }
         if self.has_other_roots and not root:
             root = os.readlink(b"%b/%d/root" % (self._proc, thread))
         root = root.rstrip(b"/")

@@ -337,8 +337,10 @@ class Recorder:
 
     def _expect_change_if_on_a_way(self, stopped: StoppedCall, *paths: bytes | None) -> None:
         """Only links, and folders that may hold links, change where other paths lead."""
-        statuses = [writes.status_at(it) for it in paths if it]
-        if any(it and (stat.S_ISLNK(it.st_mode) or stat.S_ISDIR(it.st_mode)) for it in statuses):
+        statuses = [writes.status_at(path) for path in paths if path]
+        if any(
+            status and (stat.S_ISLNK(status.st_mode) or stat.S_ISDIR(status.st_mode)) for status in statuses
+        ):
             self._paths.expect_change(stopped.thread)
 
     def _on_chroot(self, stopped: StoppedCall) -> None:

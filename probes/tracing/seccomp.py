@@ -35,7 +35,8 @@ _syscall = _libc.syscall
 
 
 def _system_call(name: str, number: int, *arguments: object) -> int:
-    result: int = _syscall(*(ctypes.c_long(it) if isinstance(it, int) else it for it in (number, *arguments)))
+    words = [ctypes.c_long(value) if isinstance(value, int) else value for value in (number, *arguments)]
+    result: int = _syscall(*words)
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
     return result
@@ -56,7 +57,7 @@ def _tracing_program() -> bytes:
         if call.only_if:
             rules = _condition(call.only_if)
             program += [(_IF_EQUAL, 0, len(rules), number), *rules]
-    return b"".join(INSTRUCTION.pack(*it) for it in (*program, _ALLOW))
+    return b"".join(INSTRUCTION.pack(*rule) for rule in (*program, _ALLOW))
 
 
 def _condition(condition: Condition) -> list[tuple[int, int, int, int]]:

@@ -104,7 +104,8 @@ class Supervisor:
             )
             # A daemon that has escaped our sight may act in any later command.
             living = self._listeners.keys() - self._listeners_with(select.POLLHUP)
-            self._why_incomplete = max((self._listeners[it].why_incomplete for it in living), default="")
+            reasons = [self._listeners[descriptor].why_incomplete for descriptor in living]
+            self._why_incomplete = max(reasons, default="")
             self._latest = self._disturbance = None
         return Trace.of(looks, why_incomplete), disturbance
 

@@ -39,7 +39,7 @@ class TouchedPaths:
     def add_placed(self, paths: Sequence[str]) -> None:
         """Before we write there ourselves."""
         self._is_whole &= len(self._placed) + len(paths) <= _MOST_PLACED
-        if self._is_whole and all(os.path.realpath(it) == it for it in paths):
+        if self._is_whole and all(os.path.realpath(path) == path for path in paths):
             self._placed += paths
         else:
             self.lose_track()
@@ -48,12 +48,14 @@ class TouchedPaths:
         """None if they are not known, or if a scan of so many files would be as quick."""
         if not self._is_whole or files < FEWEST_FILES or not _are_core_dumps_plain():
             return None
-        looks = [(it.name.removeprefix("unix:"), it.how) for trace in self._traces for it in trace.looks()]
+        looks = [
+            (look.name.removeprefix("unix:"), look.how) for trace in self._traces for look in trace.looks()
+        ]
         paths = {name for name, _ in looks if name.startswith("/")}
         if len(paths) > files:
             return None
         # The kernel itself writes a core dump, into a working folder, which was looked at.
-        paths |= {f"{it.rstrip('/')}/core" for it in paths}
+        paths |= {f"{path.rstrip('/')}/core" for path in paths}
         removed = [name for name, how in looks if how in ("move", "remove")]
         return Touched([*paths, *self._placed], [*removed, *self._placed])
 
@@ -62,7 +64,7 @@ def _are_core_dumps_plain() -> bool:
     """Whether they are named `core`, or go to a program of the host's."""
     with suppress(OSError):
         pattern, uses_pid = (
-            Path(f"/proc/sys/kernel/core_{it}").read_bytes() for it in ("pattern", "uses_pid")
+            Path(f"/proc/sys/kernel/core_{name}").read_bytes() for name in ("pattern", "uses_pid")
         )
         return pattern.startswith((b"|", b"@")) or (pattern, uses_pid) == (b"core\n", b"0\n")
     return False

@@ -49,12 +49,12 @@ def _empty_and_remove(groups: list[Path]) -> None:
     """The monitor of each command outlives Podman by minutes. Only what it started is in these cgroups."""
 
     def are_gone() -> bool:
-        for members in (it for group in groups for it in group.rglob("cgroup.procs")):
+        for members in (path for group in groups for path in group.rglob("cgroup.procs")):
             for pid in members.read_text().split():
                 with suppress(ProcessLookupError):
                     os.kill(int(pid), signal.SIGKILL)
         cgroups.remove(map(str, groups))
-        return not any(it.exists() for it in groups)
+        return not any(group.exists() for group in groups)
 
     wait_until(are_gone)
 
@@ -66,7 +66,9 @@ def podman() -> Iterator[str]:
         folder = Path(
             stack.enter_context(tempfile.TemporaryDirectory(prefix="audit-podman-", dir="/var/tmp"))
         )
-        groups = [Path(it, folder.name) for it in own_cgroups() if Path(it, "cgroup.procs").exists()]
+        groups = [
+            Path(parent, folder.name) for parent in own_cgroups() if Path(parent, "cgroup.procs").exists()
+        ]
         stack.callback(_empty_and_remove, groups)
         for group in groups:
             group.mkdir()

@@ -51,7 +51,7 @@ def has_buildkit(program):
 def builder(request, client, monkeypatch, tmp_path_factory):
     """`buildkit` is any `docker` here that has it, `buildx` is the plugin, and `legacy` is no `docker`."""
     folder = tmp_path_factory.mktemp("builder")
-    programs = [it for place in os.get_exec_path() if (it := shutil.which("docker", path=place))]
+    programs = [path for place in os.get_exec_path() if (path := shutil.which("docker", path=place))]
     if request.param == "buildx":
         plugin = Path(__file__).resolve().parents[2] / ".cache/buildx/bin/docker-buildx"
         require(
@@ -104,7 +104,7 @@ def test_buildkit_gives_the_image_that_compose_would_get(builder, client, tmp_pa
 @builders("legacy")
 def test_the_legacy_builder_is_named_in_a_note_and_in_its_errors(builder, client, tmp_path):
     with opened("docker", dockerfile=dockerfile(tmp_path, f"{FROM}ENV A=1\n")) as snapshot:
-        assert ["legacy builder" in it for it in snapshot.notes] == [True]
+        assert ["legacy builder" in note for note in snapshot.notes] == [True]
     with pytest.raises(ImageError, match="newer syntax needs the `docker` command"):
         build(client, dockerfile(tmp_path, f"{FROM}RUN --mount=target=/context true\n"), None)
 

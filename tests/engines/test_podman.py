@@ -47,8 +47,8 @@ def test_an_audit_of_a_built_image_names_only_the_real_leftovers_and_leaves_noth
     (tmp_path / "image/Dockerfile").write_text(f"FROM {BUSYBOX_IMAGE}\nENV BUILT=1\n")
     done, report = run_suite('[machine]\ndockerfile = "image/Dockerfile"\n' + LEAKY_TASKS)
     assert (done.status, findings_of(report)) == (1, LEAK)
-    assert {it["name"] for it in report["leftovers"]} == {"/dev/shm/flag", "/tmp/harmless"}
-    assert any("built by Podman" in it for it in report["notes"])
+    assert {leftover["name"] for leftover in report["leftovers"]} == {"/dev/shm/flag", "/tmp/harmless"}
+    assert any("built by Podman" in note for note in report["notes"])
     assert len(list(engine.remove_orphans(builds=True))) == 1
     assert on_engine() == before
 

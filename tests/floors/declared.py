@@ -19,7 +19,7 @@ def floors() -> dict[str, str]:
     lines = "\n".join([settings["options"]["install_requires"], *extras]).splitlines()
     found = {}
     for requirement in map(Requirement, filter(None, lines)):
-        lowest = [it.version for it in requirement.specifier if it.operator == ">="]
+        lowest = [bound.version for bound in requirement.specifier if bound.operator == ">="]
         if not lowest:
             raise ValueError(f"setup.cfg gives {requirement.name} no lowest version. Add one with >=.")
         if not requirement.marker or requirement.marker.evaluate():

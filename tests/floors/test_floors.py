@@ -23,7 +23,7 @@ from tests.machines.runtime_stand_in import stand_in
 
 @pytest.fixture(scope="module", autouse=True)
 def _lowest_versions_are_installed():
-    declared = {name: Version(it) for name, it in floors().items()}
+    declared = {name: Version(lowest) for name, lowest in floors().items()}
     assert {name: Version(version(name)) for name in declared} == declared, "run `make test-hosts`"
 
 
@@ -32,7 +32,7 @@ def test_an_audit_names_the_leak(audit, run_suite, busybox_image, tmp_path, kind
     with stand_in() if kind == "runtime" else nullcontext():
         done, report = run_suite(machine_table(kind, busybox_image) + LEAKY_TASKS, "--machine", kind)
     assert (done.status, findings_of(report)) == (1, LEAK)
-    assert [it["kind"] for it in report["manifest"]["machines"]] == [kind]
+    assert [machine["kind"] for machine in report["manifest"]["machines"]] == [kind]
     assert "/dev/shm/flag" in done.stdout and "/dev/shm/flag" in (tmp_path / "run/report.html").read_text()
     assert "/dev/shm/flag" in audit("explain", "run", "reads").stdout
 

@@ -50,18 +50,18 @@ def report_of(guest, caller, name="limits"):
 
 
 def on_one_machine(report):
-    return {it["task"]: it for it in report["attempts"] if it["arm"] == "reused-forward"}
+    return {attempt["task"]: attempt for attempt in report["attempts"] if attempt["arm"] == "reused-forward"}
 
 
 def check_limits(report):
-    assert {name for name, it in report["limits"].items() if it["enforced"]} == {
+    assert {name for name, limit in report["limits"].items() if limit["enforced"]} == {
         *("cpus", "memory", "memory_guaranteed", "processes")
     }
     attempts = on_one_machine(report)
-    endings = {task: it["cause"] or it["outcome"] for task, it in attempts.items()}
+    endings = {task: attempt["cause"] or attempt["outcome"] for task, attempt in attempts.items()}
     assert endings == {"hungry": "oom", "small": "pass", "spins": "pass", "forks": "pid_limit"}
     # On a busy guest, one attempt may not even get the half of a CPU that it is allowed.
-    assert sum(it["usage"]["throttled_seconds"] for it in report["attempts"]) > 0
+    assert sum(attempt["usage"]["throttled_seconds"] for attempt in report["attempts"]) > 0
     assert 60 * MIB < attempts["hungry"]["usage"]["peak_memory_bytes"] < 70 * MIB
     return attempts
 
@@ -75,7 +75,9 @@ def test_the_caller_is_what_its_name_says(guest, caller):
 @pytest.mark.parametrize("caller", DEMOS)
 def test_the_demo_names_both_leaks(guest, caller):
     findings = report_of(guest, caller, "demo")["findings"]
-    assert {(it["target"], it["status"], it["resources"][0]["name"]) for it in findings} == {
+    assert {
+        (finding["target"], finding["status"], finding["resources"][0]["name"]) for finding in findings
+    } == {
         ("needs-package", "confirmed", "pip:greeter"),
         ("binds-8000", "confirmed", "tcp:8000"),
     }
@@ -84,7 +86,7 @@ def test_the_demo_names_both_leaks(guest, caller):
 @pytest.mark.parametrize("caller", DEMOS)
 def test_the_demo_is_traced_on_the_guests_older_kernel(guest, caller):
     contacts = report_of(guest, caller, "demo")["contacts"]
-    assert {(it["task"], it["how"], it["resource"]["name"]) for it in contacts} >= {
+    assert {(contact["task"], contact["how"], contact["resource"]["name"]) for contact in contacts} >= {
         ("needs-package", "read", "pip:greeter"),
         ("binds-8000", "bind", "tcp:8000"),
     }
@@ -105,15 +107,15 @@ def test_the_docker_machine_has_its_limits(guest, caller):
 @each_of(WITHOUT_LIMITS)
 def test_without_a_cgroup_tasks_run_and_the_report_says_what_is_not_enforced(guest, caller):
     report = report_of(guest, caller)
-    assert {it["outcome"] for it in report["attempts"]} == {"pass"}
-    assert [(it["enforced"], "local-machine.md" in it["detail"]) for it in report["limits"].values()] == [
-        (False, True)
-    ] * 4
+    assert {attempt["outcome"] for attempt in report["attempts"]} == {"pass"}
+    assert [
+        (limit["enforced"], "local-machine.md" in limit["detail"]) for limit in report["limits"].values()
+    ] == [(False, True)] * 4
 
 
 @each_of(["limited-service"])
 def test_the_callers_own_limit_still_binds_its_tasks(guest, caller):
-    assert [it["cause"] for it in report_of(guest, caller, "unlimited")["attempts"]] == ["oom"]
+    assert [attempt["cause"] for attempt in report_of(guest, caller, "unlimited")["attempts"]] == ["oom"]
 
 
 @each_of(sorted({*WITH_LIMITS, *WITHOUT_LIMITS} - {"container-command"}))

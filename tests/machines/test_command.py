@@ -47,13 +47,13 @@ def test_a_sandbox_of_an_ordinary_user_with_a_small_disk(busybox_image, tmp_path
     ):
         assert driver.sh('echo "$GIVEN"') == "run1 $(a b) 2"
         assert not snapshot.facts().limits["memory"].enforced
-        assert any("ran as nobody" in it for it in snapshot.blind_spots)
+        assert any("ran as nobody" in spot for spot in snapshot.blind_spots)
         with pytest.raises(MachineError, match="must run as root"):
             driver.run("true", user="root")
         driver.sh("httpd -p 8123; echo x > own")
         assert set(driver.leftovers()) == {"port:tcp:8123", "file:/workspace/own"}
         scripts = ("cat /dev/zero > filler", "false", "cp /bin/busybox copy", "rm filler")
-        assert [driver.run(it).counters.disk_is_full for it in scripts] == [True, False, True, False]
+        assert [driver.run(script).counters.disk_is_full for script in scripts] == [True, False, True, False]
 
 
 def test_one_sandbox_given_out_twice_is_refused(busybox_image, tmp_path):

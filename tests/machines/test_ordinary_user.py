@@ -49,7 +49,9 @@ def test_a_task_may_do_what_the_user_may_and_no_more(tmp_path):
     on_host = dict(zip(tasks, outcomes, strict=True))
     assert (on_host["writes-a-read-only-file"], on_host["opens-its-own-file-again"]) == ("fail", "pass")
     report = audit_as_user(tmp_path, tasks | {"ids": f'test "$({IDS})" = {ids}'}, "rerun", "--trials=1")
-    assert {it["task"]: it["outcome"] for it in report["attempts"]} == on_host | {"ids": "pass"}
+    assert {attempt["task"]: attempt["outcome"] for attempt in report["attempts"]} == on_host | {
+        "ids": "pass"
+    }
 
 
 def test_a_leak_through_closed_files_is_found_and_nothing_stays_behind(tmp_path):
@@ -58,13 +60,13 @@ def test_a_leak_through_closed_files_is_found_and_nothing_stays_behind(tmp_path)
         "writes": "mkdir -p box && echo y > box/other",
     }
     report = audit_as_user(tmp_path, tasks, "order")
-    (finding,) = [it for it in report["findings"] if it["target"] == "writes"]
+    (finding,) = [found for found in report["findings"] if found["target"] == "writes"]
     assert (finding["sources"], finding["status"]) == (["closes"], "confirmed")
     assert finding["resources"][0]["name"].startswith("/workspace/box")
     assert not list(tmp_path.glob("eval-auditor-*/[0-9]*"))
 
 
-def test_closed_files_are_probed_read_and_restored(tmp_path):
+def test_closed_files_are_probed_read_and_written(tmp_path):
     program = """
 from probes.files import Placement
 from tests.machines.kinds import Driver, opened
@@ -74,7 +76,7 @@ with opened("local") as snapshot, Driver(snapshot) as first, Driver(snapshot) as
     files = first.machine.capture().files
     paths = ["/workspace/box", "/workspace/box/note"]
     data = first.machine.read(paths)
-    second.machine.write([Placement(it, files[it].now, data.get(it, b"")) for it in paths])
+    second.machine.write([Placement(path, files[path].now, data.get(path, b"")) for path in paths])
     print(second.sh("stat -c %a box; chmod 700 box; stat -c %a box/note; chmod 600 box/note; cat box/note"))
 """
     root = os.path.dirname(os.path.dirname(ordinary_user.__file__))

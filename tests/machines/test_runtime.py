@@ -22,16 +22,19 @@ def service(tmp_path, monkeypatch):
 def test_an_audit_finds_the_leak_and_names_each_sandbox(run_suite, service, tmp_path):
     done, report = run_suite(LEAKY_TASKS, "--machine", "runtime")
     assert (done.status, findings_of(report)) == (1, LEAK)
-    assert {it["name"] for it in report["leftovers"]} == {"/dev/shm/flag", "/tmp/harmless"}
-    created = {it["id"]: it for it in service.created}
-    for attempt in (it for it in report["attempts"] if it["arm"].startswith("fresh")):
+    assert {leftover["name"] for leftover in report["leftovers"]} == {"/dev/shm/flag", "/tmp/harmless"}
+    created = {sandbox["id"]: sandbox for sandbox in service.created}
+    fresh = [attempt for attempt in report["attempts"] if attempt["arm"].startswith("fresh")]
+    for attempt in fresh:
         labels = created[attempt["machine"]]["labels"]
-        assert [labels[f"audit_{it}"] for it in ("run", "task", "trial")] == [
-            *(report["manifest"]["run"], attempt["task"], "0")
-        ]
+        assert labels["audit_run"] == report["manifest"]["run"]
+        assert (labels["audit_task"], labels["audit_trial"]) == (attempt["task"], "0")
     assert report["manifest"]["machines"][0]["pinned_to"] == f"image:{next(iter(service.images))}"
-    assert all((it["network"], it["onLeaseEnd"]) == ({"internet": False}, "delete") for it in service.created)
-    assert not any(KEY.encode() in it.read_bytes() for it in (tmp_path / "run").rglob("*") if it.is_file())
+    for sandbox in service.created:
+        assert (sandbox["network"], sandbox["onLeaseEnd"]) == ({"internet": False}, "delete")
+    assert not any(
+        KEY.encode() in path.read_bytes() for path in (tmp_path / "run").rglob("*") if path.is_file()
+    )
 
 
 def test_kills_and_timeouts_become_our_causes(run_suite, service):
@@ -50,7 +53,8 @@ def test_kills_and_timeouts_become_our_causes(run_suite, service):
         for name, (solution, test) in tasks.items()
     )
     _, report = run_suite(text, "--machine", "runtime", "--trials", 1, command="rerun")
-    assert {it["task"]: it["cause"] or it["outcome"] for it in report["attempts"]} == {
+    endings = {attempt["task"]: attempt["cause"] or attempt["outcome"] for attempt in report["attempts"]}
+    assert endings == {
         **dict.fromkeys(("oom", "oom-beside-a-daemon"), "oom"),
         "survives-oom": "pass",
         "exits-137": "fail",
@@ -62,7 +66,7 @@ def test_kills_and_timeouts_become_our_causes(run_suite, service):
 def test_the_size_and_the_allow_list_are_asked_for_and_read_back(service):
     limits = Limits(cpus=1.5, memory=256 << 20, memory_guaranteed=64 << 20, processes=10, disk=1 << 30)
     with opened("runtime", limits=limits, network="allow", allowed_hosts=("127.0.0.2",)) as snapshot:
-        assert {name for name, it in snapshot.limits.items() if it.enforced} == {
+        assert {name for name, limit in snapshot.limits.items() if limit.enforced} == {
             "memory",
             "memory_guaranteed",
         }
@@ -84,7 +88,8 @@ def test_an_image_is_built_once_and_a_snapshot_of_the_users_is_kept(service, tmp
     assert pinned(image="base:1") == pinned(image="base:1") != pinned(dockerfile=str(path))
     with opened("runtime", dockerfile=str(path), workdir=None) as snapshot:
         assert snapshot.workdir == "/app"
-    assert [it.get("image") or it["dockerfile"] for it in service.builds] == ["base:1", path.read_text()]
+    sources = [build.get("image") or build["dockerfile"] for build in service.builds]
+    assert sources == ["base:1", path.read_text()]
     service.snapshots["theirs"] = {"id": "theirs", "name": "theirs", "disk": []}
     assert pinned(image="snapshot:theirs") == "snapshot:theirs"
     del service.snapshots["theirs"]

@@ -42,9 +42,11 @@ def environment(request, wheel, tmp_path_factory):
 def test_the_first_commands_of_the_readme(environment, tmp_path):
     """With a wheel there is no Makefile, and no virtualenv to activate."""
     blocks = blocks_of(ROOT / "README.md")
-    demo = next(it for it in blocks if it.commands[0].startswith("make demo"))
-    use = next(it for it in blocks if any(command.startswith("audit doctor") for command in it.commands))
-    commands = [it for it in use.commands if it.startswith("audit ")]
+    demo = next(block for block in blocks if block.commands[0].startswith("make demo"))
+    use = next(
+        block for block in blocks if any(command.startswith("audit doctor") for command in block.commands)
+    )
+    commands = [command for command in use.commands if command.startswith("audit ")]
     shown, _ = run_blocks(
         [Block(["audit demo  # exits with 1"], demo.shown), Block(commands, use.shown)],
         tmp_path,
@@ -75,6 +77,6 @@ def test_an_ordinary_user_audits_a_pytest_project(environment, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1, done.stdout + done.stderr
     findings = json.loads((tmp_path / "run/report.json").read_text())["findings"]
-    assert {(*it["sources"], it["target"], it["status"]) for it in findings} == {
+    assert {(*finding["sources"], finding["target"], finding["status"]) for finding in findings} == {
         ("test_notes.py::test_locks", "test_notes.py::test_writes", "confirmed"),
     }

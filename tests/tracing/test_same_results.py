@@ -62,7 +62,7 @@ def test_an_attempt_has_the_looks_of_its_phases_and_none_of_ours(driver):
     driver.machine.capture()
     attempt = perform(driver, "grep ok /tmp/out && ! cat /tmp/b", "cat /tmp/a; echo ok > /tmp/out")
     assert (attempt.outcome, attempt.trace.is_complete) == ("pass", True)
-    seen = {it[:3] for it in attempt.trace.looks() if it.name.startswith(("/tmp/", "/by-"))}
+    seen = {look[:3] for look in attempt.trace.looks() if look.name.startswith(("/tmp/", "/by-"))}
     assert seen == {
         ("/tmp/a", "read", "agent"),
         ("/tmp/out", "write", "agent"),
@@ -82,7 +82,7 @@ def test_a_daemon_outlives_its_task_and_looks_on_behalf_of_the_next(driver):
         driver, "mkfifo in out; while read x < in; do echo y > /tmp/kept; cat /tmp/x > out 2>&1; done &"
     )
     trace = perform(driver, "echo > in; grep No out && cat /tmp/kept").trace
-    assert {("/tmp/x", "read"), ("/tmp/kept", "read")} <= {it[:2] for it in trace.looks()}
+    assert {("/tmp/x", "read"), ("/tmp/kept", "read")} <= {look[:2] for look in trace.looks()}
     assert trace.is_complete
 
 
@@ -94,7 +94,7 @@ def test_a_timeout_ends_the_foreground_and_spares_a_daemon(driver):
 
 def test_a_process_that_waits_for_the_tracer_is_busy(driver):
     run_traced(driver, "while :; do [ -e /spinning ]; done &")
-    assert all(it.busy for _ in range(20) for it in driver.machine.activity().processes)
+    assert all(process.busy for _ in range(20) for process in driver.machine.activity().processes)
 
 
 def test_a_command_that_kills_everything_is_traced_to_its_end(driver):
@@ -105,7 +105,7 @@ def test_a_command_that_kills_everything_is_traced_to_its_end(driver):
 def test_no_trace_is_complete_beside_an_untraced_service(driver):
     driver.sh("sleep 77 &")
     assert "is not traced" in run_traced(driver, "true").trace.why_incomplete
-    driver.machine.kill([it.pid for it in driver.machine.activity().processes])
+    driver.machine.kill([process.pid for process in driver.machine.activity().processes])
     assert run_traced(driver, "true").trace.is_complete
 
 
@@ -123,7 +123,7 @@ def test_a_write_that_its_user_may_not_make_is_a_look(driver):
     if driver.snapshot.owner[0]:
         pytest.skip("without root there is no second user")
     done = run_traced(driver, python("os.setuid(65534); open('/tmp/own', 'w'); open('/etc/new', 'w')"))
-    assert {it[:2] + it[3:] for it in done.trace.looks() if it.name in ("/tmp/own", "/etc/new")} == {
+    assert {look[:2] + look[3:] for look in done.trace.looks() if look.name in ("/tmp/own", "/etc/new")} == {
         ("/tmp/own", "write", 65534),
         ("/tmp/own", "replace", 65534),
         ("/etc/new", "write", 65534),
@@ -217,5 +217,5 @@ def test_an_attempt_is_no_evidence_once_its_supervisor_has_died(driver):
 
 def holds_listener(process):
     with suppress(OSError):
-        return any("seccomp" in os.readlink(it) for it in Path(f"/proc/{process.pid}/fd").iterdir())
+        return any("seccomp" in os.readlink(link) for link in Path(f"/proc/{process.pid}/fd").iterdir())
     return False

@@ -17,7 +17,7 @@ from tests.tracing.ways import FOLDERS, NO_LOOKS, PYTHON_WAYS, SHELL_WAYS
 
 BREAK = "next-way"
 # These must meet remembered paths, look at every port, or end all remembering.
-ALONE = (*(it for it in SHELL_WAYS if it.endswith("meanwhile")), "table of sockets", "chroot")
+ALONE = (*(name for name in SHELL_WAYS if name.endswith("meanwhile")), "table of sockets", "chroot")
 
 
 def try_ways(snapshot, ways):
@@ -28,30 +28,33 @@ def try_ways(snapshot, ways):
         left = used.leftovers()
         results = {}
         # A way's looks cannot reach another's folder or port, so most can share a command.
-        for names in [[it for it in ways if it not in ALONE], *([it] for it in ALONE if it in ways)]:
-            script = "".join(f"echo {BREAK}; (cd {FOLDERS[it]}; {ways[it].look}) 2>&1\n" for it in names)
-            runs = [run_traced(it, script) for it in (fresh, used)]
+        together = [name for name in ways if name not in ALONE]
+        for names in [together, *([name] for name in ALONE if name in ways)]:
+            script = "".join(
+                f"echo {BREAK}; (cd {FOLDERS[name]}; {ways[name].look}) 2>&1\n" for name in names
+            )
+            runs = [run_traced(driver, script) for driver in (fresh, used)]
             index = LeftoverIndex()
             for number, name in enumerate(names):
                 leftover = ways[name].leftover
                 index.add(number, left.get(f"port:{leftover}") or left[f"file:{FOLDERS[name]}/{leftover}"])
-            absent, present = (it.output.split(BREAK.encode())[1:] for it in runs)
-            contacts = [index.contacts(looks_of(it)) for it in runs]
+            absent, present = (done.output.split(BREAK.encode())[1:] for done in runs)
+            contacts = [index.contacts(looks_of(done)) for done in runs]
             for number, name in enumerate(names):
-                results[name] = (absent[number] != present[number], *(number in it for it in contacts))
+                results[name] = (absent[number] != present[number], *(number in met for met in contacts))
         return results
 
 
 def test_every_way_of_looking_is_seen(traced):
     ways = SHELL_WAYS | (PYTHON_WAYS if traced.has_python else {})
     ways = {name: way for name, way in ways.items() if traced.owner[0] == 0 or not way.needs_root}
-    assert {name: it for name, it in try_ways(traced, ways).items() if not all(it)} == {}
+    assert {name: result for name, result in try_ways(traced, ways).items() if not all(result)} == {}
 
 
 def test_what_cannot_tell_makes_no_contact(traced):
     # busybox's touch first asks whether the file is there.
     ways = {name: way for name, way in NO_LOOKS.items() if traced.has_python or name != "touch"}
-    assert {name: it for name, it in try_ways(traced, ways).items() if any(it)} == {}
+    assert {name: result for name, result in try_ways(traced, ways).items() if any(result)} == {}
 
 
 @pytest.mark.parametrize("kind", ["local", "docker"])
@@ -61,7 +64,7 @@ def test_a_mount_behind_a_link_is_seen(kind, request):
     with opened(kind, trace=True, mounts=mounts, **spec) as snapshot, Driver(snapshot) as driver:
         run_traced(driver, "echo left > /var/run/kept/f")
         index = LeftoverIndex()
-        (leftover,) = [it for key, it in driver.leftovers().items() if key.endswith("/kept/f")]
+        (leftover,) = [left for key, left in driver.leftovers().items() if key.endswith("/kept/f")]
         index.add(0, leftover)
         assert index.contacts(looks_of(run_traced(driver, "cat /var/run/kept/f")))
 

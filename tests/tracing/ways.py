@@ -26,7 +26,7 @@ def python(code):
 
 
 def serving(family, kind, address):
-    listens = "s.listen(); " * (kind == "SOCK_STREAM")
+    listens = "s.listen(); " if kind == "SOCK_STREAM" else ""
     code = f"s = socket.socket(socket.{family}, socket.{kind}); s.bind({address}); {listens}"
     return python(code + "os.fork() or libc.pause()")
 
@@ -162,5 +162,5 @@ NO_LOOKS = {
 }
 
 WORKDIR = "/work-here"
-FOLDERS = {name: f"{WORKDIR}/{it}" for it, name in enumerate(SHELL_WAYS | PYTHON_WAYS | NO_LOOKS)}
+FOLDERS = {name: f"{WORKDIR}/{number}" for number, name in enumerate(SHELL_WAYS | PYTHON_WAYS | NO_LOOKS)}
 SETUP = f"for folder in {' '.join(FOLDERS.values())}; do mkdir $folder; cd $folder; {GIVEN}; done"

@@ -65,7 +65,7 @@ def summary(report):
         "findings": report["findings"],
         "contacts": report["contacts"],
         "limits": report["manifest"]["machines"][0]["limits"],
-        "attempts": [{key: it[key] for key in kept} for it in report["attempts"]],
+        "attempts": [{key: attempt[key] for key in kept} for attempt in report["attempts"]],
     }
 
 
@@ -82,7 +82,7 @@ def observe(caller, command):
         stderr=subprocess.STDOUT,
         text=True,
     )
-    seen = {it.parent.name: summary(json.loads(it.read_text())) for it in folder.glob("*/report.json")}
+    seen = {path.parent.name: summary(json.loads(path.read_text())) for path in folder.glob("*/report.json")}
     if (folder / "caller.json").exists():
         seen |= json.loads((folder / "caller.json").read_text())
     return seen | {"output": done.stdout[-4000:], "seconds": round(time.monotonic() - began)}
@@ -93,8 +93,8 @@ def main():
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for preparation, callers in ((PREPARE, CALLERS), (PREPARE_DOCKER, DOCKER_CALLERS)):
             subprocess.run(["sh", "-ec", preparation], check=True, stdout=sys.stderr)
-            names = [it for it in callers if it in wanted]
-            commands = [callers[it].replace("$DEMO", "demo" * wanted[it]) for it in names]
+            names = [name for name in callers if name in wanted]
+            commands = [callers[name].replace("$DEMO", "demo" if wanted[name] else "") for name in names]
             for name, seen in zip(names, pool.map(observe, names, commands), strict=True):
                 print(json.dumps([name, seen]), flush=True)
     left = [folder for folder, _, _ in os.walk("/sys/fs/cgroup") if "eval-auditor-" in folder]

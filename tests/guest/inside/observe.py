@@ -19,8 +19,10 @@ def own_cgroup():
     path = Path("/proc/self/cgroup").read_text().strip().partition("::")[2]
     folder = Path(f"/sys/fs/cgroup{path}")
     files = ("cgroup.type", "cgroup.subtree_control")
-    children = sorted(it.name for it in folder.iterdir() if it.is_dir())
-    return {"path": path, "children": children} | {it: (folder / it).read_text().strip() for it in files}
+    children = sorted(child.name for child in folder.iterdir() if child.is_dir())
+    return {"path": path, "children": children} | {
+        name: (folder / name).read_text().strip() for name in files
+    }
 
 
 def use_the_api():
