@@ -44,7 +44,7 @@ def _follow(target: Target, table: Table, scripts: str, jobs: int) -> Next:
     if len(target.findings) >= MOST_CAUSES or not (leads := table.leads(target)):
         return None
     for lead in _distinct(leads)[:MOST_CAUSES]:
-        suspect = suspect_behind(lead, table.reach(target.id), scripts)
+        suspect = suspect_behind(lead, target, table.reach(target.id), scripts)
         if suspect and all(suspect != proof.suspect for proof in own):
             return suspect
     if not target.fails_under:

@@ -15,6 +15,7 @@ from auditor.order.evidence import Observation
 # every time. The other rates have enough weight for a few trials to reveal a flaky task or a rare leak.
 _RATES_ALONE = {0.002: 0.6, 0.03: 0.05, 0.1: 0.14, 0.2: 0.05, 0.3: 0.05, 0.5: 0.07, 0.7: 0.02, 0.9: 0.02}
 _RATES_EXPOSED = {0.998: 0.7, 0.9: 0.05, 0.7: 0.17, 0.5: 0.05, 0.3: 0.02, 0.15: 0.01}
+_LARGEST_EXPONENT = 700
 
 
 class Tally(NamedTuple):
@@ -36,20 +37,28 @@ def odds(exposed: Tally, alone: Tally, known: Tally | None = None) -> float:
 
     `known` counts the trials of another treatment that does flip it. They show how often the leak bites.
     """
-    with_leak, without = [], []
-    for rate_alone, weight_alone in _RATES_ALONE.items():
-        base = log(weight_alone) + alone.log_likelihood(rate_alone)
-        if known is None:
-            without.append(base + exposed.log_likelihood(rate_alone))
-        for rate, weight in _RATES_EXPOSED.items():
+    both = Tally(exposed.flips + alone.flips, exposed.trials + alone.trials)
+    if known is None:
+        without = _log_sum([log(weight) + both.log_likelihood(rate) for rate, weight in _RATES_ALONE.items()])
+    else:
+        without = fit_of_leak(known, both)
+        exposed = Tally(exposed.flips + known.flips, exposed.trials + known.trials)
+    return exp(min(fit_of_leak(exposed, alone) - without, _LARGEST_EXPONENT))
+
+
+@cache
+def fit_of_leak(exposed: Tally, alone: Tally) -> float:
+    """The log of the chance of these results, if the treatment does flip the target."""
+    return _log_sum(
+        [
+            log(weight_alone * weight) + alone.log_likelihood(rate_alone) + exposed.log_likelihood(rate)
+            for rate_alone, weight_alone in _RATES_ALONE.items()
+            for rate, weight in _RATES_EXPOSED.items()
             # A leak that neither triples the chance of the flip nor halves that of the usual result
             # cannot be told from noise in the trials that an audit makes.
-            if rate >= min(3 * rate_alone, (1 + rate_alone) / 2):
-                prior = base + log(weight) + (known.log_likelihood(rate) if known else 0)
-                with_leak.append(prior + exposed.log_likelihood(rate))
-                if known:
-                    without.append(prior + exposed.log_likelihood(rate_alone))
-    return exp(min(_log_sum(with_leak) - _log_sum(without), 700))
+            if rate >= min(3 * rate_alone, (1 + rate_alone) / 2)
+        ]
+    )
 
 
 def _log_sum(logs: list[float]) -> float:

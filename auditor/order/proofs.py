@@ -9,10 +9,12 @@ from auditor.model.history import Carrier, Suspect
 from auditor.order import betting
 from auditor.order.evidence import Evidence, Index, Observation
 from auditor.order.odds import Tally, odds
-from auditor.order.treatments import After, Alone, During, Loaded, Treatment
+from auditor.order.treatments import After, Alone, During, Loaded, Treatment, sources_of
 
 LIKELY, UNLIKELY = 10, 0.15
 """The odds at which a question is answered, where a wrong answer only costs executions."""
+SURE = 80
+"""The odds at which an answer is worth a proof."""
 HOPELESS = 0.002
 """The odds at which a suspect is given up."""
 _STRANGERS = 3
@@ -86,12 +88,16 @@ class Proof:
 
     @cached_property
     def is_refuted(self) -> bool:
-        """A control flips the target about as often as the sources do, so more rounds would be wasted."""
+        """More rounds would be wasted: a control flips the target about as often, or suffices by itself."""
         exposed = self.tally(self.exposed)
-        for control in map(self.tally, self.rounds_to_win(self.level)):
+        alone = Tally.of(self.suspect.flip, self.evidence.alone(self.suspect.target))
+        for control in self.rounds_to_win(self.level):
+            tally = self.tally(control)
             # Where both sides always flip, the odds hardly move, so that case is tested for itself.
-            is_matched = control.flips >= max(exposed.flips, 5)
-            if is_matched or odds(exposed, control) < HOPELESS:
+            if tally.flips >= max(exposed.flips, 5) or odds(exposed, tally) < HOPELESS:
+                return True
+            is_part = isinstance(self.exposed, After) and bool(sources_of(control))
+            if is_part and odds(tally, alone) >= SURE:
                 return True
         return False
 

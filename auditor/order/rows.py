@@ -188,7 +188,9 @@ class RowMaker:
         measured = [row for row in others if row.bound]
         if target.is_flaky:
             for row in measured:
-                if row.status in ("untried", "coarse") and len(target.alone) <= row.tries:
+                # Attempts alone are the cheaper side, so they stay ahead.
+                wanted = max(row.tries + 1, sensitivity.tries_if_flaky(plan.aim))
+                if row.status in ("untried", "coarse") and len(target.alone) < wanted:
                     return [*rows, Row(target.id, Alone(), "fine", row.status, len(target.alone), 0)]
         elif measured:
             # It may be flaky alone and steady after a leak, which only attempts alone would show.

@@ -186,7 +186,8 @@ class Scheduler:
         simple = [row for row in untried if not isinstance(row.request, After) or len(row.request.tasks) < 2]
         for urgent in (simple, untried):
             steady = [row for row in urgent if not row.tries or not table.target(row.target).is_flaky]
-            if lanes := self._pack(steady or urgent):
+            alone = [row for row in urgent if row.request == Alone()]
+            if lanes := self._pack(steady or alone or urgent):
                 return lanes
         if failed:  # the verdict cannot be clean, so there is nothing to make surer
             return []

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from auditor.model.history import Suspect
+from auditor.order.bisecting import TRIALS_TO_SEEM_STEADY, one_source
 from auditor.order.evidence import Evidence, Observation
 from auditor.order.reach import Reach
 from auditor.order.shrinking import TooMany, halve, shrink
-from auditor.order.target import FLIPS_TO_BLAME_THE_LOAD, Lead
+from auditor.order.target import FLIPS_TO_BLAME_THE_LOAD, Lead, Target
 from auditor.order.treatments import After, Alone, During, Loaded
 from auditor.order.trials import ALONE_BEFORE_A_LONG_ORDER, Trials
 
@@ -21,7 +22,7 @@ _LOOPS_FOR_A_BUSY_SOURCE = 8
 """A source's CPU time does not tell how many of its processes competed, so the control errs high."""
 
 
-def suspect_behind(lead: Lead, reach: Reach, scripts: str) -> Suspect | None:
+def suspect_behind(lead: Lead, target: Target, reach: Reach, scripts: str) -> Suspect | None:
     """None if the flip does not come again. `scripts` are the target's. Raises Unanswered."""
     evidence, seen = reach.evidence, lead.seen
     trials = Trials(evidence, seen.task, lead.flip)
@@ -30,7 +31,7 @@ def suspect_behind(lead: Lead, reach: Reach, scripts: str) -> Suspect | None:
         _blames_the_load(trials, treatment)
         return None
     if isinstance(treatment, During):
-        return _of_overlap(trials, treatment)
+        return _of_overlap(trials, target, treatment)
     assert isinstance(treatment, After)
     guesses = _guesses(seen, reach)
     if not guesses:
@@ -38,7 +39,7 @@ def suspect_behind(lead: Lead, reach: Reach, scripts: str) -> Suspect | None:
         is_cleared = seen.lane.is_serial and evidence.traced_attempts(seen.task)
         most = ALONE_BEFORE_A_LONG_ORDER
         trials.at_least(Alone(), most if is_cleared else min(len(treatment.tasks), most))
-    return _of_order(trials, treatment, guesses or _named_in(scripts, seen))
+    return _of_order(trials, target, treatment, guesses or _named_in(scripts, seen))
 
 
 def _guesses(seen: Observation, reach: Reach) -> list[tuple[str, ...]]:
@@ -65,40 +66,29 @@ def _named_in(scripts: str, seen: Observation) -> list[tuple[str, ...]]:
     return [tuple(task for task in seen.before if task in named)] if named else []
 
 
-def _of_order(trials: Trials, whole: After, guesses: list[tuple[str, ...]]) -> Suspect | None:
+def _of_order(trials: Trials, target: Target, whole: After, guesses: list[tuple[str, ...]]) -> Suspect | None:
     evidence = trials.evidence
 
-    def after(tasks: Sequence[str]) -> After:
-        return replace(whole, tasks=tuple(tasks))
-
     def flips(tasks: Sequence[str]) -> bool:
-        return trials.flips(after(tasks))
+        return trials.flips(replace(whole, tasks=tuple(tasks)))
 
-    if trials.tally(Alone()).flips and not trials.repeats(after(next(filter(flips, guesses), whole.tasks))):
-        return None
     if evidence.capabilities.has_reset and not (whole.fresh or whole.by_harness) and flips(()):
         return Suspect(trials.target, trials.flip, ()) if trials.repeats(After(())) else None
     shorter = (tasks for tasks in guesses if len(tasks) < len(whole.tasks))
-    tasks = halve(next(filter(flips, shorter), whole.tasks), flips)
-    if len(tasks) > 1:
-        # Neither half flipped it. Before we look for sources in both, we make sure that there are any.
-        if not trials.repeats(after(tasks)):
+    order, is_least = replace(whole, tasks=next(filter(flips, shorter), whole.tasks)), True
+    if len(order.tasks) > 1:
+        favoured = {task for tasks in guesses[:1] for task in tasks}
+        if source := one_source(trials, target, order, favoured):
+            order = replace(order, tasks=(source,))
+        elif shortest := next(filter(trials.repeats, _flipping_parts(trials, target, order)), None):
+            trials.flipping = shortest
+            order, is_least = _several_sources(trials, shortest)
+        else:
             return None
-        trials.flipping = after(tasks)
-    is_least = True
-    if len(tasks) > MOST_NAMED and _is_by_count(trials, after(tasks)):
-        counts = range(len(tasks) // 2 + 1, len(tasks))
-        count = counts.start + bisect_left(counts, True, key=lambda count: flips(tasks[-count:]))
-        tasks, is_least = tasks[-count:], count <= MOST_NAMED
-    elif len(tasks) > 1:
-        try:
-            tasks = shrink(tasks, flips, MOST_NAMED)
-        except TooMany:
-            is_least = False
-    needed = _with_requirement(trials, after(tasks))
+    needed = _with_requirement(trials, order)
     if not trials.repeats(needed):
         return None
-    wait = needed.wait if evidence.wait_after(tasks) != "none" else "none"
+    wait = needed.wait if evidence.wait_after(order.tasks) != "none" else "none"
     return Suspect(
         trials.target,
         trials.flip,
@@ -109,6 +99,39 @@ def _of_order(trials: Trials, whole: After, guesses: list[tuple[str, ...]]) -> S
         requires=needed.requires,
         is_least=is_least,
     )
+
+
+def _flipping_parts(trials: Trials, target: Target, order: After) -> list[After]:
+    """The order, and before it those of its parts that were seen to flip the target, the shortest first.
+
+    A part that does not flip may only have been lucky, but one that does is a sure step forward. Only parts
+    that are much shorter count, since each new start has to repeat its flip.
+    """
+    longest = min(max(len(order.tasks) // 2, MOST_NAMED), len(order.tasks) - 1)
+    flipped = (seen.before for seen in target.unexplained if trials.flip.shows_in(seen.reward))
+    short = {tasks for tasks in flipped if 0 < len(tasks) <= longest and set(tasks) <= set(order.tasks)}
+    parts = [replace(order, tasks=tasks) for tasks in sorted(short, key=lambda tasks: (len(tasks), tasks))]
+    return [*filter(trials.seems_to_flip, parts), order]
+
+
+def _several_sources(trials: Trials, order: After) -> tuple[After, bool]:
+    """The part of an order that it takes, and whether each of its tasks is needed."""
+
+    def flips(tasks: Sequence[str]) -> bool:
+        return trials.flips(replace(order, tasks=tuple(tasks)))
+
+    tasks = halve(order.tasks, flips)
+    if len(tasks) > MOST_NAMED and _is_by_count(trials, replace(order, tasks=tuple(tasks))):
+        counts = range(len(tasks) // 2 + 1, len(tasks))
+        count = counts.start + bisect_left(counts, True, key=lambda count: flips(tasks[-count:]))
+        return replace(order, tasks=tuple(tasks[-count:])), count <= MOST_NAMED
+    try:
+        return replace(order, tasks=tuple(shrink(tasks, flips, MOST_NAMED))), True
+    except TooMany:
+        # A leak that bites only sometimes also seems to need many tasks. More trials show which it is.
+        if trials.tally(order).trials < 2 * TRIALS_TO_SEEM_STEADY:
+            trials.run(order)
+        return replace(order, tasks=tuple(tasks)), False
 
 
 def _is_by_count(trials: Trials, order: After) -> bool:
@@ -128,7 +151,7 @@ def _with_requirement(trials: Trials, order: After) -> After:
     return replace(order, requires=min(set.intersection(*flipped).difference(*others), default=None))
 
 
-def _of_overlap(trials: Trials, whole: During) -> Suspect | None:
+def _of_overlap(trials: Trials, target: Target, whole: During) -> Suspect | None:
     def during(pairs: list[tuple[str, float]]) -> During:
         return During(tuple(task for task, _ in pairs), tuple(offset for _, offset in pairs), whole.fresh)
 
@@ -146,7 +169,7 @@ def _of_overlap(trials: Trials, whole: During) -> Suspect | None:
     in_turn = After(needed.tasks, whole.fresh, by_harness=capabilities.is_black_box)
     if trials.flips(in_turn):
         trials.flipping = in_turn
-        return _of_order(trials, in_turn, [])
+        return _of_order(trials, target, in_turn, [])
     return Suspect(
         trials.target, trials.flip, needed.tasks, whole.fresh, offsets=needed.offsets, busy_loops=loops
     )

@@ -12,11 +12,9 @@ from auditor.model.history import Flip
 from auditor.model.lanes import Lane
 from auditor.order.evidence import Evidence
 from auditor.order.odds import Tally, odds
-from auditor.order.proofs import LIKELY, UNLIKELY
+from auditor.order.proofs import LIKELY, SURE, UNLIKELY
 from auditor.order.treatments import Alone, Treatment, lane_for, sources_of
 
-SURE = 80
-"""The odds at which an answer is worth a proof, or is shown to the user."""
 MOST_TRIALS = 60
 """For one question. After so many, it is answered by whichever is the likelier."""
 ALONE_BEFORE_A_LONG_ORDER = 15
@@ -53,10 +51,15 @@ class Trials:
         if not tally.flips and tally.trials < trials:
             self.run(treatment)
 
-    def flips(self, treatment: Treatment, *, surely: bool = False) -> bool:
+    def flips(self, treatment: Treatment) -> bool:
         """Held against `flipping`, so one trial mostly answers."""
         known = None if self.flipping in (None, treatment) else self.tally(self.flipping or treatment)
-        return self._answer(treatment, known, *((SURE, 1 / SURE) if surely else (LIKELY, UNLIKELY)))
+        return self._answer(treatment, known, LIKELY, UNLIKELY)
+
+    def seems_to_flip(self, treatment: Treatment) -> bool:
+        """By the trials so far. Of a flaky target, a flip is no news until it comes more often than alone."""
+        tally = self.tally(treatment)
+        return bool(tally.flips) and odds(tally, self.tally(Alone())) > 1
 
     def repeats(self, treatment: Treatment) -> bool:
         """From its own trials alone. The one that drew our attention to it is among them."""
