@@ -12,7 +12,8 @@ from auditor.model.suite import Suite, Task
 from auditor.order.arms import Orders
 from auditor.order.verdict import Reason
 from auditor.record.masking import Masker
-from auditor.runners.capabilities import RunnerCapabilities, runner_of
+from auditor.runners.capabilities import declared_for
+from auditor.runners.contract import RunnerCapabilities
 from reports.document import MachineFacts, Report
 
 BUDGET_ENDED = "The budget ended first; raise --budget."
@@ -41,7 +42,7 @@ class Parameters(NamedTuple):
     separation: Separation = Separation()
 
     def runner(self, machine: int) -> RunnerCapabilities:
-        return runner_of(self.suite.machines[machine])
+        return declared_for(self.suite.machines[machine])
 
     def traits(self, machine: int) -> MachineTraits:
         return traits_of(self.kinds[machine])

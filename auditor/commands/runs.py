@@ -26,7 +26,7 @@ from auditor.presenting.publishing import publish, write_manifest
 from auditor.record.facts import Facts
 from auditor.record.masking import Masker
 from auditor.record.store import Record
-from auditor.runners.capabilities import runner_of
+from auditor.runners.capabilities import declared_for
 from auditor.runners.contract import RunnerSettings
 from auditor.runners.ready import ReadySnapshot, make_ready
 from auditor.runners.registry import Runners
@@ -138,7 +138,7 @@ def _executor(
     def expect(lanes: Sequence[Lane]) -> None:
         runners.expect([(snapshots[lane.machine], lane) for lane in lanes])
 
-    starts_slowly = any(runner_of(ready.snapshot.spec).makes_machines for ready in snapshots)
+    starts_slowly = any(declared_for(ready.snapshot.spec).makes_machines for ready in snapshots)
     return Executor(
         record, run_lane, options.jobs, options.budget, progress, abort, expect if starts_slowly else None
     )

@@ -19,7 +19,7 @@ from auditor.model.suite import CHECK_NAMES, Limits, MachineSpec, Suite
 from auditor.presenting.boundary import Boundary
 from auditor.presenting.task_names import task_named
 from auditor.record.masking import Masker
-from auditor.runners.capabilities import runner_of
+from auditor.runners.capabilities import declared_for
 from auditor.suites.checksums import checksum, suite_checksum
 from reports.document import Certificate, Check, TaskVerdict
 from reports.wording import listed
@@ -127,7 +127,7 @@ def _image(kind: str | None, spec: MachineSpec, suite: Suite) -> tuple[str, str]
     with closing(
         make_snapshot(
             kind,
-            spec if runner_of(spec).makes_machines else bare,
+            spec if declared_for(spec).makes_machines else bare,
             Site(os.urandom(6).hex(), suite.private_paths),
         )
     ) as snapshot:

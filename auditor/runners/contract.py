@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from auditor.machines.contract import Machine
 from auditor.model.lanes import Attempt, Lane, LaneResult
+from auditor.model.suite import MachineSpec
 from auditor.runners.ready import ReadySnapshot
 
 Afterwards = Callable[[Machine], None]
@@ -26,6 +27,37 @@ class LaneListener(Protocol):
         """A machine, a probe or the reset failed."""
 
 
+class RunnerCapabilities(NamedTuple):
+    """The defaults describe our own steps, which can do everything but run a list in one invocation."""
+
+    name: Literal["audit", "harness", "harbor"] = "audit"
+    """What reports call it."""
+    can_probe: bool = True
+    """We take each task's steps ourselves, so we can see what one task leaves for the next."""
+    can_trace: bool = True
+    """What a task looks at can be traced, if its machine allows that."""
+    can_inspect: bool = True
+    """A script of ours can run where the agent would act, as canaries need."""
+    can_overlap: bool = True
+    """It can run chosen tasks at the same time."""
+    can_change_agent: bool = True
+    """The agent is ours to choose. Otherwise it is part of the user's harness."""
+    can_measure_usage: bool = True
+    """An attempt's memory and CPU time are read from its machine."""
+    runs_lists: bool = False
+    """It can run a list of tasks in one invocation, where they may meet in its memory."""
+    makes_machines: bool = False
+    """It makes each task's machine itself, so we see neither the image nor what a task leaves there."""
+    may_call_models: bool = False
+    """Its tasks are likely to call a model, whichever agent was asked for."""
+    can_idle: bool = True
+    """It can run a task with an agent that does nothing."""
+    may_reuse_machines: bool = False
+    """The user's own code provides the machines that it makes, and may hand used ones out from a pool."""
+    may_keep_state: bool = False
+    """The user's own code runs inside it from one trial to the next, where no canary can be planted."""
+
+
 class RunnerSettings(NamedTuple):
     folder: Path
     """Where a runner may keep files of its own."""
@@ -40,6 +72,11 @@ class Runner(ABC):
         self.settings = settings
         self.is_apart = False
         """Canaries have shown that no trial meets another, so any may share an invocation."""
+
+    @staticmethod
+    @abstractmethod
+    def capabilities(spec: MachineSpec) -> RunnerCapabilities:
+        """What it can do with the tasks of such a machine."""
 
     @abstractmethod
     def run(

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from auditor.machines.contract import Machine
 from auditor.machines.snapshot import Snapshot
 from auditor.model.lanes import HARNESS_ID, Attempt, Inspect, Lane, LaneResult, Run
-from auditor.runners.contract import Afterwards, LaneListener, Runner, RunnerSettings
+from auditor.model.suite import MachineSpec
+from auditor.runners.contract import Afterwards, LaneListener, Runner, RunnerCapabilities, RunnerSettings
 from auditor.runners.invocation import Invoker
 from auditor.runners.ready import ReadySnapshot
 from auditor.runners.steps import StepsWalk
@@ -17,6 +18,21 @@ class HarnessRunner(Runner):
     def __init__(self, settings: RunnerSettings) -> None:
         super().__init__(settings)
         self._invokers: dict[Snapshot, Invoker] = {}
+
+    @staticmethod
+    def capabilities(spec: MachineSpec) -> RunnerCapabilities:
+        assert spec.harness is not None
+        if spec.harness.kind == "pytest":
+            return RunnerCapabilities(runs_lists=True)
+        return RunnerCapabilities(
+            "harness",
+            can_probe=False,
+            can_inspect=False,
+            can_change_agent=False,
+            runs_lists=True,
+            may_call_models=spec.harness.kind == "inspect",
+            can_idle=bool(spec.harness.idle),
+        )
 
     def run(
         self, ready: ReadySnapshot, lane: Lane, listener: LaneListener, afterwards: Afterwards | None = None

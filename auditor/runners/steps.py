@@ -2,14 +2,19 @@
 
 from auditor.machines.contract import Counters, Machine
 from auditor.model.lanes import Attempt, Inspect, Lane, LaneResult, Run
+from auditor.model.suite import MachineSpec
 from auditor.runners.attempt import AttemptRunner
-from auditor.runners.contract import Afterwards, LaneListener, Runner
+from auditor.runners.contract import Afterwards, LaneListener, Runner, RunnerCapabilities
 from auditor.runners.overlapping import overlap
 from auditor.runners.ready import ReadySnapshot
 from auditor.runners.walking import SPARED_TRACE, LaneWalk
 
 
 class StepsRunner(Runner):
+    @staticmethod
+    def capabilities(spec: MachineSpec) -> RunnerCapabilities:
+        return RunnerCapabilities()
+
     def run(
         self, ready: ReadySnapshot, lane: Lane, listener: LaneListener, afterwards: Afterwards | None = None
     ) -> LaneResult:

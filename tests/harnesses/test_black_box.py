@@ -7,6 +7,7 @@ import pytest
 
 import auditor
 from auditor.order.packing import orders_with_every_neighbour
+from reports.answers import run_answer
 from tests.harnesses.suites import MANUAL, found, shell_harness
 from tests.pages import blocks_of, run_blocks
 
@@ -34,7 +35,8 @@ def test_the_manuals_example_is_found_replayed_and_explained(tmp_path, audit):
 def test_a_leak_is_found_although_every_other_task_undoes_it(order):
     tasks = {f"cleans-{it}": "unset MODE" for it in range(28)}
     tasks = {"sets": "MODE=1", **tasks, "checks": 'test -z "$MODE"'}
-    assert found(order(shell_harness(tasks))) == [("confirmed", "checks", ["sets"], IN_MEMORY)]
+    report = order(shell_harness(tasks), budget=len(tasks) ** 2 + 600)  # for every pair, back to back
+    assert found(report) == [("confirmed", "checks", ["sets"], IN_MEMORY)]
 
 
 def test_a_leak_is_found_although_any_earlier_task_shields_its_target(order):
@@ -73,14 +75,17 @@ def test_a_task_is_tried_after_itself(order):
     assert found(report) == [("confirmed", "counts", ["counts"], IN_MEMORY)]
 
 
-def test_pairs_that_never_ran_back_to_back_are_not_clean(order, monkeypatch):
-    monkeypatch.setattr("auditor.search.lists._CHEAP_SECONDS", 0)
-    report = order(shell_harness({f"task-{it}": "true" for it in range(26)}), quick=True)
-    assert (report.verdict, report.reason_codes, report.sensitivity) == (
-        "inconclusive",
-        ["untried_pairs"],
-        None,
-    )
+def test_the_report_says_that_some_pairs_never_ran_back_to_back(order, monkeypatch):
+    monkeypatch.setattr("auditor.order.scheduler.SECONDS_FOR_EXTRAS", 0)
+    report = order(shell_harness({f"task-{number}": "true" for number in range(12)}), quick=True)
+    assert report.verdict == "clean" and report.hunt.extras_run < report.hunt.extras
+    assert f"of the {report.hunt.extras} extras ran" in run_answer(report).sentence
+
+
+def test_a_budget_that_ends_before_the_lists_is_not_clean(order):
+    report = order(shell_harness({f"task-{number}": "true" for number in range(6)}), quick=True, budget=8)
+    assert (report.verdict, report.sensitivity) == ("inconclusive", None)
+    assert "untried_pairs" in report.reason_codes
 
 
 @pytest.mark.parametrize(

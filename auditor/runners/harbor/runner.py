@@ -11,7 +11,7 @@ from auditor.machines.contract import Machine
 from auditor.machines.snapshot import Snapshot
 from auditor.model.lanes import Attempt, Inspect, Lane, LaneResult, Run
 from auditor.model.suite import MachineSpec
-from auditor.runners.contract import Afterwards, LaneListener, Runner, RunnerSettings
+from auditor.runners.contract import Afterwards, LaneListener, Runner, RunnerCapabilities, RunnerSettings
 from auditor.runners.harbor import trials
 from auditor.runners.harbor.job import Job, PlannedTrial
 from auditor.runners.harbor.mounts import MountCopies
@@ -32,6 +32,20 @@ class HarborRunner(Runner):
         self._open: dict[Job, int] = {}
         """With the number of requests that have not had their answer from each."""
         self._has_worked = self._is_closed = False
+
+    @staticmethod
+    def capabilities(spec: MachineSpec) -> RunnerCapabilities:
+        assert spec.harbor is not None
+        return RunnerCapabilities(
+            "harbor",
+            can_probe=False,
+            can_trace=False,
+            can_measure_usage=False,
+            runs_lists=True,
+            makes_machines=True,
+            may_reuse_machines=spec.harbor.has_own_provider,
+            may_keep_state=spec.harbor.has_own_agent,
+        )
 
     def run(
         self, ready: ReadySnapshot, lane: Lane, listener: LaneListener, afterwards: Afterwards | None = None
