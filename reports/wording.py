@@ -20,6 +20,7 @@ SENSITIVITY_MEANS = "A leak that changes a task's chance of passing this much is
 INFRA_MEANS = "An infra failure is a trial that the machine or the harness broke, so that it got no grade."
 COVERAGE_MEANS = "That share of the ways in which tasks were seen to reach each other was tried."
 QUICK_MEANS = "--quick runs each task alone only once, and one attempt cannot show flakiness."
+_EXTRAS_MEANS = "Those are optional tries, which run if they fit in a minute or in a given --budget."
 
 _USUAL_SENSITIVITY = 0.5
 _TRIALS_FOR_USUAL_SENSITIVITY = 5
@@ -185,7 +186,7 @@ def extras(hunt: Hunt) -> str:
     if not hunt.extras:
         return ""
     share = percent(hunt.extras_run / hunt.extras)
-    return f"{share} of the {plural(hunt.extras, 'extra')} ran, which are tries that no sign asks for."
+    return f"{share} of the {plural(hunt.extras, 'extra')} ran. {_EXTRAS_MEANS}"
 
 
 def how_it_was_tried(report: Report) -> str:

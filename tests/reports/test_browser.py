@@ -14,6 +14,8 @@ def test_the_first_screen_says_what_to_publish_each_leak_and_what_to_do(visit):
     leaks = ("binds-8000 fails only", "needs-package passes only", "Have the reset remove port:tcp:8000")
     for answer in ("contaminated", "Only 66.7%", "33.3", *leaks, "this host"):
         expect(page.locator("#summary").get_by_text(answer)).to_be_in_viewport(ratio=1)
+    cause, figure = (page.locator(part).first.bounding_box() for part in (".fixes li", ".figures dt"))
+    assert cause["x"] == figure["x"]
 
 
 def test_an_interrupted_run_never_reads_as_trusted(visit):

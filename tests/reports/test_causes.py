@@ -121,3 +121,44 @@ def test_one_fault_of_a_harness_is_one_cause_whose_remedy_blames_no_task(run_sui
     assert cause["also_seen_in"]
     assert sorted([*proved, *cause["also_seen_in"]]) == report["tasks"]
     assert done.stdout.count("Remedy: ") == 1
+
+
+RANDOM_NAME = """
+[[task]]
+id = "locks"
+solution = "mktemp /tmp/job-XXXXXXXX"
+test = "true"
+
+[[task]]
+id = "victim"
+test = "! ls /tmp/job-*"
+"""
+
+
+def test_a_random_name_is_given_as_a_pattern_and_deleting_that_ends_the_leak(run_suite):
+    _, report = run_suite(RANDOM_NAME, "--quick")
+    (cause,) = report["causes"]
+    assert "/tmp/job-*" in cause["summary"]
+    (pattern,) = re.findall(r"delete (\S+)", cause["remedy"])
+    _, mended = run_suite(f'machine.reset = "rm -rf {pattern}"\n{RANDOM_NAME}', "--quick")
+    assert mended["verdict"] == "clean"
+
+
+def test_a_flip_that_the_budget_cannot_prove_is_suspected_and_has_no_cause(run_suite):
+    done, report = run_suite(RANDOM_NAME, "--budget", 12)
+    (found,) = report["findings"]
+    assert (report["verdict"], report["causes"]) == ("inconclusive", [])
+    assert (found["status"], found["sources"], found["target"]) == ("suspected", ["locks"], "victim")
+    assert re.search(r"F1 \(suspected false fail\).*To prove it: .*--budget \d+", done.stdout, re.DOTALL)
+
+
+def test_files_that_pile_up_are_one_cause_whose_remedy_clears_their_folder(run_suite):
+    tasks = "".join(
+        f'[[task]]\nid = "{name}"\nsolution = "touch /workspace/spool/{name}"\n'
+        'test = "[ $(ls spool | wc -l) -le 2 ]"\n'
+        for name in ("ant", "bee", "cat", "dog", "eel")
+    )
+    _, report = run_suite(f'machine.setup = "mkdir spool"\n{tasks}')
+    (cause,) = report["causes"]
+    assert cause["summary"].startswith("After nearly any 2 tasks, the next breaks")
+    assert "delete all that tasks add to /workspace/spool between" in cause["remedy"]

@@ -90,9 +90,9 @@ def test_every_kind_of_page_runs_its_script_and_fits_a_phone(show, sample):
 
 def test_the_first_screen_holds_each_leak(show):
     page = show(samples.contaminated())
-    assert "binds-8000 fails only" in (text := find(page, ".causes").text) and "needs-package passes" in text
+    assert "binds-8000 fails only" in (text := find(page, ".fixes").text) and "needs-package passes" in text
     assert (
-        page.execute_script("return document.querySelector('.causes').getBoundingClientRect().bottom") < 800
+        page.execute_script("return document.querySelector('.fixes').getBoundingClientRect().bottom") < 800
     )
 
 
