@@ -2,7 +2,7 @@
 
 import errno
 import os
-from contextlib import suppress
+from collections.abc import Generator
 
 MOST_PATH_BYTES = 32 << 10
 """Each path is kept whole, so the memory that a chain of folders takes grows with its depth squared."""
@@ -11,6 +11,7 @@ SHORT_PATH_BYTES = 1500
 """Two paths of this length and a name fit in PATH_MAX, and its depth is within dash's limit on recursion."""
 
 _MOST_OPEN = 32
+_FILES_IN_A_STEP = 50
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
@@ -58,7 +59,15 @@ class OpenFolders:
 
 
 def remove_tree(path: str) -> None:
-    """Holds one folder open at a time, and returns to its parent through `..`."""
+    for _ in remove_in_steps(path):
+        pass
+
+
+def remove_in_steps(path: str) -> Generator[None, None, None]:
+    """Remove a tree, and pause after every few files so that the caller can do other work meanwhile.
+
+    It holds one folder open at a time, and returns to that folder's parent through `..`.
+    """
     folder = os.open(path, os.O_DIRECTORY | os.O_NOFOLLOW)
 
     def enter(name: str) -> None:
@@ -67,29 +76,33 @@ def remove_tree(path: str) -> None:
         os.close(left)
 
     try:
-        levels = [(os.fstat(folder), _remove_files(folder))]
+        levels = [(os.fstat(folder), (yield from _remove_files(folder)))]
         while levels[-1][1] or len(levels) > 1:
             if subfolders := levels[-1][1]:
                 enter(subfolders[-1])
-                levels.append((os.fstat(folder), _remove_files(folder)))
+                levels.append((os.fstat(folder), (yield from _remove_files(folder))))
                 continue
             levels.pop()
             enter("..")
             if not os.path.samestat(os.fstat(folder), levels[-1][0]):
                 raise OSError(errno.EBUSY, "A folder was moved while it was being removed", path)
             os.rmdir(levels[-1][1].pop(), dir_fd=folder)
+            yield
     finally:
         os.close(folder)
     os.rmdir(path)
 
 
-def _remove_files(folder: int) -> list[str]:
+def _remove_files(folder: int) -> Generator[None, None, list[str]]:
     """Returns the names of the subfolders, which remain."""
     subfolders = []
-    for name in os.listdir(folder):
+    for count, name in enumerate(os.listdir(folder), 1):
+        if count % _FILES_IN_A_STEP == 0:
+            yield
         try:
-            with suppress(FileNotFoundError):
-                os.unlink(name, dir_fd=folder)
+            os.unlink(name, dir_fd=folder)
+        except FileNotFoundError:
+            pass
         except IsADirectoryError:
             subfolders.append(name)
     return subfolders

@@ -9,7 +9,7 @@ import pytest
 
 from probes import layers
 from probes.files import digest_of
-from probes.folders import remove_tree
+from probes.folders import remove_in_steps, remove_tree
 
 
 @pytest.fixture
@@ -31,14 +31,14 @@ def test_only_a_changed_file_is_read_again_even_if_it_keeps_size_and_mtime(scann
     with mock.patch.object(layers, "digest_open_file", wraps=layers.digest_open_file) as hashing:
         found = scanner.scan()
     assert hashing.call_count == 1
-    assert [found[it].now.content for it in ("/a", "/b")] == [digest_of(b"new"), digest_of(b"old")]
+    assert [found[path].now.content for path in ("/a", "/b")] == [digest_of(b"new"), digest_of(b"old")]
 
 
 def test_a_known_file_can_go_or_become_a_folder(scanner, tmp_path):
     (tmp_path / "a").unlink()
     (tmp_path / "b").unlink()
     (tmp_path / "b/inner").mkdir(parents=True)
-    types = {path: it.now.type for path, it in scanner.scan().items()}
+    types = {path: deviation.now.type for path, deviation in scanner.scan().items()}
     assert types == {"/": "folder", "/b": "folder", "/b/inner": "folder", "/c": "file"}
 
 
@@ -53,3 +53,17 @@ def test_a_deep_tree_with_branches_needs_few_descriptors(scanner, tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert sorted(os.listdir(tmp_path)) == ["a", "aside", "b", "c"]
+
+
+def test_removing_a_large_tree_pauses_often_and_can_be_given_up(tmp_path):
+    (tmp_path / "tree/flat").mkdir(parents=True)
+    for number in range(300):
+        (tmp_path / f"tree/flat/{number}").touch()
+    descriptors = os.listdir("/proc/self/fd")
+    steps = remove_in_steps(str(tmp_path / "tree"))
+    next(steps)
+    assert 200 < len(os.listdir(tmp_path / "tree/flat")) < 300
+    steps.close()
+    assert len(os.listdir("/proc/self/fd")) == len(descriptors)
+    remove_tree(str(tmp_path / "tree"))
+    assert os.listdir(tmp_path) == []

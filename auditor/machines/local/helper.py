@@ -10,7 +10,9 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Sequence
+import time
+from collections import deque
+from collections.abc import Generator, Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.reduction import recvfds
@@ -30,9 +32,10 @@ from auditor.machines.local.syscalls import (
     CLONE_NEWPID,
     CLONE_NEWUTS,
 )
-from probes.folders import remove_tree
+from probes.folders import remove_in_steps
 
 _FIRST_UNPRIVILEGED_PORT = "/proc/sys/net/ipv4/ip_unprivileged_port_start"
+_SECONDS_TO_REMOVE_AT_ONCE = 0.002
 
 
 class _Child(NamedTuple):
@@ -109,6 +112,8 @@ class Nursery:
         self._connection = connection
         self._living: dict[str, _Child] = {}
         self._dying: dict[int, str] = {}
+        self._removals: deque[Generator[None, None, None]] = deque()
+        """The files of dead machines go between requests, so that a large one keeps no other waiting."""
         syscalls.unshare(CLONE_NEWNS)
         syscalls.mount("", "/", flags=syscalls.MS_REC | syscalls.MS_PRIVATE)
         if plan.scratch_in_memory:
@@ -120,11 +125,13 @@ class Nursery:
         syscalls.limit_capabilities_after_exec()
         syscalls.refuse_calls_that_reach_the_host()
         sys.path.clear()  # a late import in a machine would load what a task had put there
+        gc.set_threshold(50_000)  # a probe makes many objects, and no cycles
         gc.freeze()  # or each fork would copy every page that the collector visits
 
     def serve(self) -> None:
         while True:
-            for ready in wait([self._connection, *self._dying]):
+            self._remove_some_files()
+            for ready in wait([self._connection, *self._dying], 0 if self._removals else None):
                 if isinstance(ready, int):
                     self._discard(self._dying.pop(ready))
                     continue
@@ -134,6 +141,14 @@ class Nursery:
                 except OSError as error:
                     reply = False, error
                 self._connection.send(reply)
+
+    def _remove_some_files(self) -> None:
+        deadline = time.monotonic() + _SECONDS_TO_REMOVE_AT_ONCE
+        while self._removals and time.monotonic() < deadline:
+            try:
+                next(self._removals[0])
+            except (StopIteration, OSError):  # the launcher gets what remains
+                self._removals.popleft()
 
     def start(
         self, name: str, replacing: str | None, cgroup_folders: Sequence[str], disk: Disk | None
@@ -175,12 +190,13 @@ class Nursery:
         os.waitpid(child.pid, 0)
         os.close(child.pidfd)
         cgroups.remove(child.cgroup_folders)
-        with suppress(OSError):  # the launcher gets what remains
-            remove_tree(name)
+        self._removals.append(remove_in_steps(name))
 
     def _become_init(self, name: str, connection: Connection, disk: Disk | None) -> NoReturn:
         try:
             self._connection.close()
+            for removal in self._removals:
+                removal.close()  # it holds a folder of the host open
             for descriptor in (self._own_pid_namespace, *(child.pidfd for child in self._living.values())):
                 os.close(descriptor)
             os.set_inheritable(connection.fileno(), False)
