@@ -22,19 +22,21 @@ CHANGES = [
 
 
 def state(capture):
-    return {path: it.now for path, it in capture.files.items()}
+    return {path: deviation.now for path, deviation in capture.files.items()}
 
 
-@pytest.fixture(scope="module")
-def snapshot():
-    with opened("local", trace=True, setup=SETUP) as it:
-        yield it
+@pytest.fixture(scope="module", params=["local", pytest.param("docker", marks=pytest.mark.slow)])
+def snapshot(request):
+    spec = {"image": request.getfixturevalue("busybox_image")} if request.param == "docker" else {}
+    with opened(request.param, trace=True, setup=SETUP, **spec) as made:
+        yield made
 
 
 def check_steps(snapshot, steps):
     """An untraced command makes the next probe a whole scan."""
     with Driver(snapshot) as driver:
         driver.sh(PILE)
+        driver.machine.capture()  # Docker follows traces only once it has seen many files
         before = driver.machine.capture()
         for step in steps:
             if isinstance(step, str):
@@ -59,7 +61,8 @@ def test_random_changes(snapshot, seed):
 
     def script():
         return "; ".join(
-            it.format(n=chance.randrange(20), p=path(), q=path()) for it in chance.choices(CHANGES, k=2)
+            change.format(n=chance.randrange(20), p=path(), q=path())
+            for change in chance.choices(CHANGES, k=2)
         )
 
     check_steps(snapshot, [script() for _ in range(25)])
@@ -77,6 +80,19 @@ def test_changes_that_no_look_of_that_command_names(snapshot):
         "echo > in; read x < out",
     ]
     check_steps(snapshot, steps)
+
+
+@pytest.mark.slow
+def test_on_docker_a_probe_after_a_traced_command_does_not_pass_the_pile(busybox_image, monkeypatch):
+    with opened("docker", trace=True, image=busybox_image) as snapshot, Driver(snapshot) as driver:
+        driver.sh(PILE)
+        driver.machine.capture()
+        before = driver.machine.capture()
+        monkeypatch.delattr(LayerScanner, "scan")
+        driver.machine.write([Placement("/tmp/ours", Entry("file", 0o644))])
+        driver.machine.run(driver.command("echo x > new; echo y >> /etc/hosts")._replace(trace=True))
+        changed = changed_files(before.files, driver.machine.capture().files)
+    assert set(changed) == {"/tmp/ours", "/workspace/new", "/etc/hosts"}
 
 
 def test_a_rescan_passes_only_what_was_touched(tmp_path):

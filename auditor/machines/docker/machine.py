@@ -2,7 +2,7 @@
 
 import shutil
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -12,13 +12,15 @@ from auditor.errors import MachineError
 from auditor.machines import cgroups, proxy
 from auditor.machines.contract import Command, Completed, Counters
 from auditor.machines.docker.engine import FAILURES, asking_engine
+from auditor.machines.docker.file_probe import FileProbe
 from auditor.machines.docker.streams import Stream, attach
-from auditor.machines.docker.tracing import Tracer
+from auditor.machines.docker.tracing import ContainerTracer
 from auditor.machines.portable.commands import launcher
 from auditor.machines.portable.machine import ShellMachine
 from auditor.machines.portable.shell import SHELL_REPLACED, words
 from auditor.machines.portable.transport import Transport, as_descriptor
 from auditor.machines.tracing import UntracedProcesses
+from probes.files import Placement
 from probes.leftovers import Activity, Capture
 
 INIT = ("/bin/sh", "-c", f"while /bin/sh; [ $? -gt 128 ]; do echo {SHELL_REPLACED}; done 2>/dev/null")
@@ -37,9 +39,11 @@ class DockerMachine(ShellMachine):
         self.on_close, self._using_layers = ExitStack(), threading.RLock()
         self.proxy: proxy.Proxy | None = None
         self.restart_peak: Callable[[], bool] = lambda: False
+        self.file_probe: FileProbe | None = None
+        """Set where its upper layer is in reach."""
         self._known_peak = 0
         self._probing_seconds = 0.0
-        self._tracer: Tracer | None = None
+        self._tracer: ContainerTracer | None = None
         self._untraced: UntracedProcesses | None = None
         control = attach(client, name)
         super().__init__(name, control, changes_user=True)
@@ -71,8 +75,8 @@ class DockerMachine(ShellMachine):
         return self._exec(["/bin/sh"], user, terminal=False)
 
     def allow_tracing(self) -> None:
-        volumes = [it["Destination"] for it in self.details["Mounts"]]
-        self._tracer = Tracer(self.name, self.details["State"]["Pid"], volumes)
+        volumes = [mount["Destination"] for mount in self.details["Mounts"]]
+        self._tracer = ContainerTracer(self.name, self.details["State"]["Pid"], volumes)
         self._untraced = UntracedProcesses(self)
         self.on_close.callback(self._tracer.close)
 
@@ -87,19 +91,37 @@ class DockerMachine(ShellMachine):
     def _run(self, command: Command) -> Completed:
         if self.restart_peak():
             self._known_peak = 0
-        done = super().run(command)
-        if self._tracer and command.trace:
-            done = self._tracer.with_trace(done)
+        trace = None
+        try:
+            done = super().run(command)
+            if self._tracer and command.trace:
+                # Asked first, since a process could still change a file after the trace is taken.
+                can_follow = self.file_probe is not None and self.file_probe.can_follow_traces()
+                done = self._tracer.with_trace(done)
+                trace = done.trace if can_follow else None
+        finally:
+            if self.file_probe:
+                self.file_probe.note_command(trace)
         return self.proxy.add_to(done) if self.proxy else done
 
+    def is_idle(self) -> bool:
+        return not super().activity().processes
+
+    def write(self, placements: Sequence[Placement]) -> None:
+        if self.file_probe:
+            self.file_probe.note_writes([placement.path for placement in placements])
+        super().write(placements)
+
     def open_shell(self, command: Command, terminal: bool) -> int:
+        if self.file_probe:
+            self.file_probe.note_command(None)
         if not terminal:
             return super().open_shell(command, terminal)
         return as_descriptor(self._exec(["/bin/sh", "-c", launcher(command)], command.user, terminal))
 
     def read_cgroup(self, names: Collection[str]) -> cgroups.Read:
         """From inside, where any engine mounts it: v2 in one folder, v1 in one for each controller."""
-        paths = [it for name in names for it in (name, f"{name.partition('.')[0]}/{name}")]
+        paths = [path for name in names for path in (name, f"{name.partition('.')[0]}/{name}")]
         script = (
             f'for name in {words(paths)}; do [ -f "/sys/fs/cgroup/$name" ] && '
             'while read -r line; do echo "${name#*/} $line"; done <"/sys/fs/cgroup/$name"; done'
@@ -125,7 +147,7 @@ class DockerMachine(ShellMachine):
     def activity(self) -> Activity:
         activity = self._tracer.with_callers_busy(super().activity) if self._tracer else super().activity()
         return activity._replace(
-            ports=[it for it in activity.ports if not self.proxy or it.name != f"tcp:{proxy.PORT}"]
+            ports=[port for port in activity.ports if not self.proxy or port.name != f"tcp:{proxy.PORT}"]
         )
 
     def capture(self) -> Capture:

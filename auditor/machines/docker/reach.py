@@ -4,16 +4,11 @@ import os
 import re
 import socket
 import sys
-import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-
-from auditor.errors import ProbeError
-from probes.files import Deviation
-from probes.layers import Layer, LayerScanner, entry_at
 
 ENGINE_FILES = {
     "/etc/hosts": "HostsPath",
@@ -55,42 +50,6 @@ def upper_layer(container: Details) -> str | None:
                 return None
         return root[2]
     return None
-
-
-class UpperLayerScanner:
-    """Compares a container with the untouched `reference`."""
-
-    def __init__(self, container: Details, reference: Details, on_close: ExitStack) -> None:
-        def opened(path: str) -> int:
-            descriptor = os.open(path, os.O_DIRECTORY)
-            on_close.callback(os.close, descriptor)
-            return descriptor
-
-        root, base = (f"/proc/{details['State']['Pid']}/root" for details in (container, reference))
-        pristine = {mount["Destination"]: mount["Source"] for mount in reference["Mounts"]}
-        whole = {
-            mount["Destination"]: (mount["Source"], pristine[mount["Destination"]])
-            for mount in container["Mounts"]
-        }
-        layers = [Layer("/", opened(upper_layer(container) or ""), opened(base))]
-        layers += [Layer(target, opened(now), opened(then), False) for target, (now, then) in whole.items()]
-        layers.append(Layer("/dev", opened(f"{root}/dev"), opened(f"{base}/dev"), False, ("/pts", "/mqueue")))
-        self._made_ns = time.time_ns()
-        self._scanner = LayerScanner(layers, "trusted.overlay.opaque")
-        self._files = {
-            path: (entry_at(reference[key]), container[key])
-            for path, key in ENGINE_FILES.items()
-            if container[key]
-        }
-
-    def scan(self) -> dict[str, Deviation]:
-        try:
-            files = {path: Deviation(base, entry_at(source)) for path, (base, source) in self._files.items()}
-            return self._scanner.scan() | {
-                path: deviation for path, deviation in files.items() if deviation.differs(self._made_ns)
-            }
-        except (OSError, OverflowError) as error:
-            raise ProbeError(f"A container's files could not be probed: {error}") from error
 
 
 def listen_inside(container: Details, port: int) -> socket.socket:

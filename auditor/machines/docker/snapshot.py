@@ -15,6 +15,7 @@ from auditor.machines.docker import engine, reach
 from auditor.machines.docker.allow_list import AllowList
 from auditor.machines.docker.containers import Containers, without_own_entries
 from auditor.machines.docker.entrypoint import Entrypoint, begin_watching, why_unhealthy
+from auditor.machines.docker.file_probe import FileProbe
 from auditor.machines.docker.images import DEFAULT_IMAGE, find_image, has_moved
 from auditor.machines.docker.machine import INIT, DockerMachine
 from auditor.machines.docker.tracing import OUT_OF_REACH
@@ -140,7 +141,9 @@ class DockerSnapshot(Snapshot):
                 read = partial(read_contents, untouched.shell)
                 baseline = listing.Baseline(untouched.shell, read, places=places)
                 changed = listing.ListingScanner(builder.shell, baseline).scan()
-            files = [path for path, it in changed.items() if it.now and it.now.type == "file"]
+            files = [
+                path for path, deviation in changed.items() if deviation.now and deviation.now.type == "file"
+            ]
             contents = builder.read(files)
             if lost := [path for path in files if path not in contents]:
                 raise MachineError(
@@ -148,7 +151,7 @@ class DockerSnapshot(Snapshot):
                     "snapshot can keep it. Write it in the Dockerfile, before its VOLUME line."
                 )
             self._outside_image = [
-                Placement(it, changed[it].now, contents.get(it, b"")) for it in sorted(changed)
+                Placement(path, changed[path].now, contents.get(path, b"")) for path in sorted(changed)
             ]
         self._outside_image += self._hosts
 
@@ -201,7 +204,7 @@ class DockerSnapshot(Snapshot):
         if not self.reads_layers:
             self.blind_spots.append(listing.BLIND_SPOT)
         networks = self._reference.details["NetworkSettings"].get("Networks") or {}
-        if self.spec.network == "open" and not any(it.get("IPAddress") for it in networks.values()):
+        if self.spec.network == "open" and not any(network.get("IPAddress") for network in networks.values()):
             self.blind_spots.append("The network was to be open, but this engine gives containers none.")
 
     def facts(self) -> MachineFacts:
@@ -243,7 +246,13 @@ class DockerSnapshot(Snapshot):
         machine = self._containers.start(self._image, labels, self._limits, self._mounts, inherited)
         kept = set(inherited or ())
         try:
-            machine.write([it for it in self._outside_image if kept.isdisjoint((it.path, *parents(it.path)))])
+            machine.write(
+                [
+                    placement
+                    for placement in self._outside_image
+                    if kept.isdisjoint((placement.path, *parents(placement.path)))
+                ]
+            )
         except BaseException:
             machine.close()
             raise
@@ -253,10 +262,12 @@ class DockerSnapshot(Snapshot):
         if not self.reads_layers:
             machine.scan = listing.ListingScanner(machine.shell, self._baseline).scan
             return
-        scanner = reach.UpperLayerScanner(machine.details, self._reference.details, machine.on_close)
+        probe = machine.file_probe = FileProbe(
+            machine.details, self._reference.details, machine.is_idle, machine.on_close
+        )
 
-        def scan() -> dict[str, Deviation]:
-            found = scanner.scan()
+        def scan() -> Mapping[str, Deviation]:
+            found = probe.scan()
             self._reference.shell.ask(":")  # were it gone, every file would have seemed new
             return found
 

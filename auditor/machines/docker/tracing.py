@@ -44,7 +44,7 @@ class _TracedShell(Transport):
         )  # it never got to report, so whatever ended well was not the command
 
 
-class Tracer:
+class ContainerTracer:
     """It starts nothing until the first traced command."""
 
     def __init__(self, machine: str, container_pid: int, volumes: Sequence[str]) -> None:

@@ -22,16 +22,16 @@ from typing import NamedTuple, NoReturn
 from auditor.machines.contract import OUTPUT_LIMIT, Command, Completed, Counters, clip
 from auditor.machines.local import placing, syscalls
 from auditor.machines.local.disk import Gauge
-from auditor.machines.local.tracing import Tracer
+from auditor.machines.local.tracing import InitTracer
 from auditor.machines.timeouts import end_foreground
 from probes.files import Deviation, Placement
+from probes.following import FileFollower
 from probes.kernel_files import read_kernel_files
 from probes.kinds import KERNEL_FILES
 from probes.layers import LayerScanner
 from probes.leftovers import Activity
 from probes.ports import capture_ports, has_closing_ports
 from probes.processes import Stat, Zombie, capture_processes, parse_stat
-from probes.tracing.touched import TouchedPaths
 
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 _KILL_PATIENCE, _GAUGE_INTERVAL = 10, 0.1
@@ -77,19 +77,18 @@ class _Job(NamedTuple):
 class Init:
     def __init__(self, connection: Connection, scanner: LayerScanner, has_own_disk: bool) -> None:
         self._has_own_disk = has_own_disk
-        self._scanner = scanner
+        self._files = FileFollower(scanner)
         self._connection = connection
         """The connection whose request is being answered."""
         self._connections = {connection.fileno(): connection}
         self._jobs: dict[Connection, _Job] = {}
-        self._reported: dict[str, Deviation] = {}
         self._outputs: dict[int, _Output] = {}
         self._exits: dict[int, int | None] = {}
         self._zombies: dict[str, Zombie] = {}
         """By name, the latest orphan that was reaped."""
         self._killed: Collection[int] = ()
         self._our_port = ""
-        self._tracer, self._touched = Tracer(), TouchedPaths()
+        self._tracer = InitTracer()
         self._cpu_seconds, self._peak_memory = 0.0, 0
         self._child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -100,7 +99,7 @@ class Init:
 
     def serve(self) -> NoReturn:
         while True:
-            deadline = min((it.deadline for it in self._jobs.values()), default=None)
+            deadline = min((job.deadline for job in self._jobs.values()), default=None)
             patience = None if deadline is None else min(deadline - time.monotonic(), _GAUGE_INTERVAL)
             for connection in self._wait(patience):
                 if connection in self._jobs:
@@ -162,7 +161,7 @@ class Init:
         )
         has_left_processes = bool(_pids())
         trace, disturbance = self._tracer.take() if job.command.trace else (None, None)
-        self._touched.add_trace(None if has_left_processes else trace)
+        self._files.touched.add_trace(None if has_left_processes else trace)
         return Completed(status, timed_out, text, counters, trace=trace, disturbance=disturbance)
 
     def disk_size(self) -> int:
@@ -170,7 +169,7 @@ class Init:
 
     def open_shell(self, command: Command, terminal: bool, cgroup_count: int) -> None:
         cgroups = self._receive_descriptors(cgroup_count)
-        self._touched.lose_track()
+        self._files.touched.lose_track()
         theirs, ours = os.openpty() if terminal else (end.detach() for end in socket.socketpair())
         self._spawn(command, os.dup(ours), ours, cgroups)
         self._send_descriptor(theirs)
@@ -187,35 +186,23 @@ class Init:
             worth_reading = processes or has_closing_ports(sockstat.read())
         ports = capture_ports() if worth_reading else []
         ports = [port for port in ports if port.name != self._our_port]
-        unreaped = [Zombie(it.name, it.pid) for it in _process_table() if it.state == "Z" and it.parent != 1]
+        unreaped = [
+            Zombie(row.name, row.pid) for row in _process_table() if row.state == "Z" and row.parent != 1
+        ]
         return Activity(
             processes, ports, [*self._zombies.values(), *unreaped], read_kernel_files(KERNEL_FILES)
         )
 
     def capture(self) -> tuple[dict[str, Deviation], list[str], Activity]:
         """Only what is new since the last call: the deviations that changed, and those that are gone."""
-        reported, is_idle = self._reported, not _pids()
-        touched = self._touched.among(len(reported))
-        self._touched.lose_track()
-        if touched and (changes := self._scanner.rescan(touched, reported)) is not None:
-            changed = {path: it for path, it in changes.items() if it}
-            gone = [path for path, it in changes.items() if not it]
-            reported |= changed
-            for path in gone:
-                del reported[path]
-        else:
-            found = self._reported = self._scanner.scan()
-            changed = {path: it for path, it in found.items() if reported.get(path) is not it}
-            gone = list(reported.keys() - found.keys())
-        if is_idle:
-            self._touched.begin()
+        changed, gone = self._files.changes(is_idle=not _pids())
         return changed, gone, self.activity()
 
     def read(self, paths: Collection[str]) -> dict[str, bytes]:
         return placing.read(paths)
 
     def write(self, placements: Sequence[Placement]) -> None:
-        self._touched.add_placed([it.path for it in placements])
+        self._files.touched.add_placed([placement.path for placement in placements])
         placing.write(placements)
 
     def kill(self, pids: Collection[int]) -> None:
@@ -224,7 +211,7 @@ class Init:
         _signal(pids, signal.SIGKILL)
         self._reap()
         deadline = time.monotonic() + _KILL_PATIENCE
-        while any(it.pid in pids and (it.state != "Z" or it.parent == 1) for it in _process_table()):
+        while any(row.pid in pids and (row.state != "Z" or row.parent == 1) for row in _process_table()):
             if time.monotonic() > deadline:
                 raise RuntimeError("a process outlived SIGKILL")
             self._wait(0.005)
@@ -269,13 +256,16 @@ class Init:
 
     def _wait(self, seconds: float | None) -> list[Connection]:
         """Attend to children for up to this long. Returns the connections that have something to say."""
-        ready = {it for it, _ in self._poll.poll(None if seconds is None else max(seconds, 0) * 1000)}
+        ready = {
+            descriptor
+            for descriptor, _ in self._poll.poll(None if seconds is None else max(seconds, 0) * 1000)
+        }
         for reader in ready & self._outputs.keys():
             self._drain(reader)
         if self._child_ended in ready:
             os.read(self._child_ended, 4096)
             self._reap()
-        return [self._connections[it] for it in ready & self._connections.keys()]
+        return [self._connections[descriptor] for descriptor in ready & self._connections.keys()]
 
     def _drain(self, reader: int) -> None:
         # A pipe stays open for as long as any daemon holds it: closing it would kill the daemon.
@@ -290,7 +280,7 @@ class Init:
         with suppress(ChildProcessError):
             while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
                 if ended.si_pid not in self._exits and ended.si_pid not in self._killed:
-                    self._zombies |= {it.name: Zombie(it.name, it.pid) for it in _stats([ended.si_pid])}
+                    self._zombies |= {row.name: Zombie(row.name, row.pid) for row in _stats([ended.si_pid])}
                 pid, status, usage = os.wait4(ended.si_pid, 0)
                 self._cpu_seconds += usage.ru_utime + usage.ru_stime
                 self._peak_memory = max(self._peak_memory, usage.ru_maxrss << 10)

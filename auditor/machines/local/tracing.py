@@ -8,7 +8,7 @@ from probes.tracing.looks import Disturbance, Trace
 from probes.tracing.supervisor import Supervisor
 
 
-class Tracer:
+class InitTracer:
     """It starts nothing until the first traced command."""
 
     def __init__(self) -> None:

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from weakref import WeakSet
@@ -28,7 +28,7 @@ _AFTER_KILL_PATIENCE = 30
 
 
 class ShellMachine(Machine):
-    scan: Callable[[], dict[str, Deviation]]
+    scan: Callable[[], Mapping[str, Deviation]]
     """The file probe, which the snapshot chooses."""
 
     shell_type = Shell
