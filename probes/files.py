@@ -4,9 +4,9 @@ import errno
 import hashlib
 import os
 import stat
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 BLOCK = 1 << 20
@@ -52,6 +52,10 @@ class Entry:
     is_unlinked: bool = False
     """It is as the snapshot has it, but no longer shares its file with other names."""
 
+    def __reduce__(self) -> tuple[type["Entry"], tuple[object, ...]]:
+        """Every capture crosses from one process to another, and a dataclass's own way is much slower."""
+        return Entry, _values_of_entry(self)
+
     @property
     def is_timed(self) -> bool:
         """The time of a pipe, a socket or a device says only when it was last used."""
@@ -72,6 +76,9 @@ class Entry:
         return self.mtime_ns is None or 0 <= self.ctime_ns - self.mtime_ns <= age_ns + _CLOCK_SLACK_NS
 
 
+_values_of_entry = attrgetter(*(entry_field.name for entry_field in fields(Entry)))
+
+
 class Deviation(NamedTuple):
     """A path that differs from the snapshot. None stands for absent."""
 
@@ -82,8 +89,10 @@ class Deviation(NamedTuple):
         """Engines give some files a new time in each machine, so a time alone counts only if it changed
         after `since_ns`. A folder's time counts only if it was set, since it follows every child."""
         base, now = self
-        if base != now or base is None or now is None:
-            return base != now
+        if base is None or now is None:
+            return base is not now
+        if base != now:
+            return True
         if base.has_time_of(now) or now.ctime_ns <= since_ns:
             return False
         return now.type != "folder" or not now.has_clock_time(max(now.ctime_ns - base.ctime_ns, 0))
@@ -113,12 +122,16 @@ def entry_from(
     return Entry(kind, stat.S_IMODE(st_mode), uid, gid, size, content, mtime_ns, ctime_ns, links)
 
 
-def read_xattrs(path: str) -> tuple[tuple[str, str], ...]:
-    """As `Entry.xattrs`. Empty where the filesystem has none, or this user may not read them."""
-    with suppress(OSError):
-        names = [it for it in os.listxattr(path, follow_symlinks=False) if not it.startswith(_FOREIGN_XATTRS)]
-        return tuple((name, os.getxattr(path, name, follow_symlinks=False).hex()) for name in sorted(names))
-    return ()
+def read_xattrs(file: str | int) -> tuple[tuple[str, str], ...]:
+    """As `Entry.xattrs`, of a path or an open file. Empty where there are none that this user may read."""
+    is_open = isinstance(file, int)
+    try:
+        if not (names := os.listxattr(file, follow_symlinks=is_open)):
+            return ()
+        own = sorted(name for name in names if not name.startswith(_FOREIGN_XATTRS))
+        return tuple((name, os.getxattr(file, name, follow_symlinks=is_open).hex()) for name in own)
+    except OSError:
+        return ()
 
 
 def digest_of(data: bytes) -> str:

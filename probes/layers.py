@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
-from probes.files import MOST_DEVIATIONS, Deviation, Entry, digest_open_file, entry_from, parents, read_xattrs
+from probes.files import MOST_DEVIATIONS, Deviation, Entry, digest_open_file, entry_from, read_xattrs
 from probes.folders import MOST_PATH_BYTES, OpenFolders, open_beneath
 from probes.hard_links import Inode, mark_hard_links, may_be_relinked
 
@@ -53,16 +53,28 @@ def _entry(name: str, folder: int | None, *, with_digest: bool = True) -> Entry 
         return None
     try:
         status = os.lstat(name, dir_fd=folder)
-        content = os.readlink(name, dir_fd=folder) if stat.S_ISLNK(status.st_mode) else ""
     except FileNotFoundError:
         return None
+    return _entry_with_status(name, folder, status, with_digest=with_digest)
+
+
+def _entry_with_status(
+    name: str, folder: int, status: os.stat_result, *, with_digest: bool = True
+) -> Entry | None:
+    """None if the name has gone since its status was read."""
     if with_digest and stat.S_ISREG(status.st_mode):
         if (descriptor := open_beneath(folder, name, os.O_RDONLY)) is None:
             return None
         try:
-            content = digest_open_file(descriptor, status.st_size)
+            content, xattrs = digest_open_file(descriptor, status.st_size), read_xattrs(descriptor)
         finally:
             os.close(descriptor)
+    else:
+        try:
+            content = os.readlink(name, dir_fd=folder) if stat.S_ISLNK(status.st_mode) else ""
+        except FileNotFoundError:
+            return None
+        xattrs = read_xattrs(f"/proc/self/fd/{folder}/{name}")  # these calls take no folder's descriptor
     entry = entry_from(
         status.st_mode,
         status.st_uid,
@@ -73,7 +85,6 @@ def _entry(name: str, folder: int | None, *, with_digest: bool = True) -> Entry 
         status.st_ctime_ns,
         status.st_nlink,
     )
-    xattrs = read_xattrs(f"/proc/self/fd/{folder}/{name}")  # these calls take no folder's descriptor
     return replace(entry, xattrs=xattrs) if xattrs else entry
 
 
@@ -94,6 +105,16 @@ def _exists(name: str, folder: int) -> bool:
             raise
         return False
     return True
+
+
+def _with_parents(paths: Collection[str]) -> set[str]:
+    """These paths and every folder above them, without the root."""
+    found = {"", "/"}
+    for path in paths:
+        while path not in found:
+            found.add(path)
+            path = path.rpartition("/")[0]
+    return found - {"", "/"}
 
 
 def _is_opaque(folder: int, attribute: str) -> bool:
@@ -134,11 +155,12 @@ class LayerScanner:
         """
         if not self._listed.isdisjoint(touched.removed):
             return None
-        paths = {it for path in touched.paths for it in (path, *parents(path))} - {"/"}
-        if any((it := found.get(path)) and it.now and it.now.links > 1 for path in paths):
+        paths = _with_parents(touched.paths)
+        earlier = (found[path].now for path in paths if path in found)
+        if any(entry and entry.links > 1 for entry in earlier):
             return None
-        self._only = {it.target.rstrip("/"): set() for it in self._layers}
-        self._only |= {path: set() for path in paths if path in self._listed}
+        self._only = {layer.target.rstrip("/"): set() for layer in self._layers}
+        self._only |= {path: set() for path in paths & self._listed}
         for folder, _, name in (path.rpartition("/") for path in paths):
             if folder in self._only:
                 self._only[folder].add(name)
@@ -146,7 +168,7 @@ class LayerScanner:
         if self._names or self._relinked or len(found) + len(self._found) > MOST_DEVIATIONS:
             return None
         now = {path: self._found.get(path) for path in (*paths, *self._unchanged, *self._found)}
-        return {path: it for path, it in now.items() if found.get(path) is not it}
+        return {path: deviation for path, deviation in now.items() if found.get(path) is not deviation}
 
     def _walk_layers(self) -> None:
         self._found, self._names, self._unchanged, self._started_ns = {}, {}, set(), time.time_ns()
@@ -194,7 +216,7 @@ class LayerScanner:
 
     def _list(self, prefix: str, visit: _Visit, upper: int, base: int | None) -> None:
         only, added, found = self._only.get(prefix), self._added.setdefault(prefix, {}), self._found
-        names = os.listdir(upper) if only is None else [it for it in only if _exists(it, upper)]
+        names = os.listdir(upper) if only is None else [name for name in only if _exists(name, upper)]
         self._listed.add(prefix)
         for name in names:
             try:
@@ -225,7 +247,7 @@ class LayerScanner:
             ):
                 added[name] = (status.st_ino, status.st_ctime_ns, path, deviation)
         if visit.hides_base and base is not None:
-            hidden = os.listdir(base) if only is None else [it for it in only if _exists(it, base)]
+            hidden = os.listdir(base) if only is None else [name for name in only if _exists(name, base)]
             self._note_removed(prefix, visit, base, set(hidden).difference(names))
 
     def _compare(
@@ -236,7 +258,8 @@ class LayerScanner:
         known = self._known.get(path)
         if known and known[0] == signature:
             return known[1]
-        deviation = Deviation(known[1].base if known else _entry(name, base), _entry(name, upper))
+        original = known[1].base if known else _entry(name, base)
+        deviation = Deviation(original, _entry_with_status(name, upper, status))
         tick = _TICK_NS if status.st_ctime_ns % 1_000_000_000 else _WHOLE_SECOND_TICK_NS
         settled = status.st_ctime_ns < self._started_ns - tick
         self._known[path] = (signature if settled else _UNSETTLED, deviation)

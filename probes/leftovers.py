@@ -1,12 +1,14 @@
 """What a capture of a machine holds, and the one change type that all kinds of leftover share."""
 
+import json
 import sys
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field, fields, replace
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
-from probes.canonical import as_data, identity
-from probes.files import Deviation, Entry
+from probes.canonical import as_data
+from probes.files import Deviation, Entry, digest_of
 from probes.packages import Read, Stanza, source_of
 from probes.ports import Port
 from probes.processes import Process, Zombie, trees
@@ -60,8 +62,6 @@ class Leftover:
     other_ports: tuple[str, ...] = ()
     """Held by the same process tree, so they come and go together."""
     pids: tuple[int, ...] = field(default=(), compare=False)
-    saved: bool = field(default=False, compare=False)
-    """Whether it can be put on another machine without running its source again."""
     set_mtime_ns: int | None = None
     """A file's time, if a task set it on purpose."""
     has_clock_time: bool = field(default=False, compare=False)
@@ -85,27 +85,47 @@ class Leftover:
         return self.id.partition(":")[0]
 
     def _work_out_version(self) -> str:
-        data = as_data(self, only_compared=True)
+        data = _compared_values(self)
         del data["kind"], data["name"]
+        if self.stanza:
+            data["stanza"] = as_data(self.stanza)
         if self.kind == "package" and self.files:
             # Bytecode holds the time of the install, and hard links lead into an installer's cache.
             # Either would make each install a new version.
             own = {path for path, _ in self.files}
-            files = [
+            data["files"] = [
                 (path, entry and replace(entry, same_file_as=""))
                 for path, entry in self.files
                 if source_of(path) == path or source_of(path) not in own
             ]
-            data["files"] = as_data(files, only_compared=True)
         if self.change in ("stopped", "closing"):
             data["change"] = self.change
-        return identity(data)
+        return digest_of(_VERSION_ENCODER.encode(data).encode())[:16]
 
     @property
     def id(self) -> str:
         if not self._id:
             object.__setattr__(self, "_id", f"{self._work_out_version()}:{self.key}")
         return self._id
+
+
+@cache
+def _compared_defaults(record: type) -> tuple[tuple[str, object], ...]:
+    return tuple((part.name, part.default) for part in fields(record) if part.compare)
+
+
+def _compared_values(record: object) -> dict[str, Any]:
+    """The fields of a dataclass that `==` compares, unless they hold their default."""
+    record_type: type = type(record)
+    defaults = _compared_defaults(record_type)
+    return {name: value for name, default in defaults if (value := getattr(record, name)) != default}
+
+
+# It gives the text that `canonical.identity` digests. A task can leave many thousands of files, and this
+# way the walk through each of them is the encoder's own, which is several times faster than ours.
+_VERSION_ENCODER = json.JSONEncoder(
+    sort_keys=True, separators=(",", ":"), check_circular=False, default=_compared_values
+)
 
 
 class Diff(NamedTuple):
@@ -139,7 +159,7 @@ def changed_files(before: Mapping[str, Deviation], after: Mapping[str, Deviation
         and after.earlier_token is before.token
     ):
         paths = after.changed
-        before, after = ({path: it[path] for path in paths if path in it} for it in (before, after))
+        before, after = ({path: files[path] for path in paths if path in files} for files in (before, after))
     changes: Changes = {}
     for path, deviation in after.items():
         earlier = before.get(path)

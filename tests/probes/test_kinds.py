@@ -1,14 +1,17 @@
 """Comparing literal captures, and the words for what is found."""
 
+import pickle
 from dataclasses import replace
 from typing import get_args
 
 import pytest
 
 from probes import leftovers
+from probes.canonical import as_data, identity
 from probes.files import SECOND_NS, Deviation, Entry
 from probes.kinds import PROBES, diff
-from probes.leftovers import Activity, Capture
+from probes.leftovers import Activity, Capture, Leftover
+from probes.packages import Stanza
 
 NOW = 1000 * SECOND_NS
 OLD = Entry("file", 0o644, size=1, content="old", mtime_ns=5, ctime_ns=5)
@@ -48,10 +51,10 @@ def test_an_edit_that_is_written_back_leaves_only_a_time():
 def test_a_package_that_is_written_back_is_cleared():
     path = "/env/a-1.dist-info/METADATA"
     edited, written_back = (
-        Capture({path: Deviation(OLD, it)}) for it in (replace(OLD, content="new"), TOUCHED)
+        Capture({path: Deviation(OLD, entry)}) for entry in (replace(OLD, content="new"), TOUCHED)
     )
     found = compare(edited, written_back, lambda _: b"Name: a\nVersion: 2", lambda _: b"Name: a\nVersion: 1")
-    assert (found.cleared, [(it.name, it.change) for it in found.left]) == (
+    assert (found.cleared, [(leftover.name, leftover.change) for leftover in found.left]) == (
         ["package:pip:a"],
         [(path, "touched")],
     )
@@ -70,6 +73,27 @@ def test_a_queue_has_a_version_for_what_it_holds_and_not_for_its_id():
 
 def test_shared_memory_in_use_is_not_left_again_by_each_fork_of_its_holder():
     before, after = (
-        table("shm", f"key shmid perms size lpid nattch\n1 0 600 64 {it} {it}\n") for it in (2, 3)
+        table("shm", f"key shmid perms size lpid nattch\n1 0 600 64 {count} {count}\n") for count in (2, 3)
     )
     assert compare(before, after) == ([], [])
+
+
+@pytest.mark.parametrize(
+    "leftover",
+    [
+        Leftover("file", "/é\udcff", "removed", files=(("/é\udcff", None),)),
+        Leftover(
+            "file", "/a", "time", files=(("/a", Entry("file", 0o644, 1, 2, 3, "x", 4, 5, 6)),), set_mtime_ns=4
+        ),
+        Leftover("file", "/a", "added", files=(("/a", Entry("folder", 0, xattrs=(("user.a", "00"),))),)),
+        Leftover(
+            "package", "deb:a", "installed", "1", (("/a", Entry("link", 0)),), Stanza("/status", "a", "")
+        ),
+        Leftover("port", "tcp:1", "listening", other_ports=("tcp:2",), pids=(3,), state=("x",)),
+    ],
+)
+def test_a_version_is_the_identity_that_stored_runs_refer_to(leftover):
+    data = as_data(leftover, only_compared=True)
+    del data["kind"], data["name"]
+    assert leftover.version == identity(data)
+    assert repr(pickle.loads(pickle.dumps(leftover.files))) == repr(leftover.files)
