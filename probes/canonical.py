@@ -18,7 +18,9 @@ class _Field(NamedTuple):
 def _fields(record: type) -> tuple[_Field, ...]:
     """Of a dataclass or a named tuple. Empty for any other type."""
     if dataclasses.is_dataclass(record):
-        return tuple(_Field(it.name, it.default, it.compare) for it in dataclasses.fields(record) if it.init)
+        return tuple(
+            _Field(part.name, part.default, part.compare) for part in dataclasses.fields(record) if part.init
+        )
     defaults = getattr(record, "_field_defaults", {})
     names = getattr(record, "_fields", ())
     return tuple(_Field(name, defaults.get(name, dataclasses.MISSING), True) for name in names)

@@ -23,7 +23,7 @@ def mark_hard_links(
     `relinked` has the paths for which `may_be_relinked` holds. Those whose links did change join `found`.
     """
     for paths in names.values():
-        first, *others = sorted(paths, key=lambda it: (it in found, it))
+        first, *others = sorted(paths, key=lambda path: (path in found, path))
         first_base = relinked[first].base if first in relinked else None
         for path in others:
             deviation = found.get(path)

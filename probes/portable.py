@@ -83,5 +83,9 @@ def parse_holders(listing: str) -> dict[int, set[int]]:
 
 
 def ports_of(sockets: list[Socket], holders: Mapping[int, set[int]]) -> list[Port]:
-    ports = {Port(it.name, pid, it.closing) for it in sockets for pid in holders.get(it.inode) or [None]}
+    ports = {
+        Port(socket.name, pid, socket.closing)
+        for socket in sockets
+        for pid in holders.get(socket.inode) or [None]
+    }
     return sorted(ports, key=str)

@@ -45,7 +45,7 @@ def _failure_of_trial(snapshot: Snapshot) -> str:
             traced, plain = machine.run(command._replace(trace=True)), machine.run(command)
     except (MachineError, ProbeError) as error:
         return f"a trial of tracing failed ({str(error).rstrip('.')})"
-    if not traced.trace or _ABSENT not in [it.name for it in traced.trace.looks()]:
+    if not traced.trace or _ABSENT not in [look.name for look in traced.trace.looks()]:
         why = traced.trace.why_incomplete if traced.trace else ""
         return f"a trial of tracing saw nothing ({why.rstrip('.')})"
     if (traced.exit_status, traced.output) != (plain.exit_status, plain.output):
@@ -80,4 +80,4 @@ class UntracedProcesses:
         return done._replace(trace=Trace.of(done.trace.looks(), why))
 
     def _working_pids(self) -> set[int]:
-        return {it.pid for it in self._machine.activity().processes if it.command not in _IDLE}
+        return {process.pid for process in self._machine.activity().processes if process.command not in _IDLE}

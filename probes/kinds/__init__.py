@@ -1,4 +1,4 @@
-"""The kinds of leftover. Each is a module that follows `Probe`, and a line in `PROBES`."""
+"""The kinds of leftover. Each is a module that follows `KindProbe`, and a line in `PROBES`."""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -8,7 +8,7 @@ from probes.leftovers import Activity, Capture, CapturePair, Diff, Kind, Leftove
 from probes.packages import Read
 
 
-class Probe(Protocol):
+class KindProbe(Protocol):
     KIND: Kind
     """Its label in reports."""
 
@@ -29,8 +29,8 @@ class Probe(Protocol):
 
 
 # Files come after the kinds that own some paths, and get the rest.
-_IN_ORDER: tuple[Probe, ...] = (port, process, package, file, ipc, zombie, shared, memory)
-PROBES: Mapping[Kind, Probe] = {probe.KIND: probe for probe in _IN_ORDER}
+_IN_ORDER: tuple[KindProbe, ...] = (port, process, package, file, ipc, zombie, shared, memory)
+PROBES: Mapping[Kind, KindProbe] = {probe.KIND: probe for probe in _IN_ORDER}
 KERNEL_FILES = tuple(glob for probe in _IN_ORDER for glob in probe.KERNEL_FILES)
 
 
@@ -40,5 +40,9 @@ def diff(
     """The arguments are as the fields of `CapturePair`."""
     paths = changed_files(before.files, after.files)
     change = CapturePair(before, after, paths, read_before, read_after, native, age_ns)
-    found = [probe.compare(change) for probe in _IN_ORDER]
-    return Diff([it for part in found for it in part.left], [it for part in found for it in part.cleared])
+    result = Diff([], [])
+    for probe in _IN_ORDER:
+        found = probe.compare(change)
+        result.left.extend(found.left)
+        result.cleared.extend(found.cleared)
+    return result

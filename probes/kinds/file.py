@@ -9,7 +9,8 @@ KERNEL_FILES: tuple[str, ...] = ()
 
 def compare(change: CapturePair) -> Diff:
     result = Diff([], [])
-    for path, (before, after) in sorted(change.paths.items()):
+    for path in sorted(change.paths):
+        before, after = change.paths[path]
         if path not in change.after.files:
             result.cleared.append(f"file:{path}")
         elif leftover := _leftover(path, change.after.files[path].base, before, after, change.age_ns):

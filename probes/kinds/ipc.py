@@ -30,7 +30,7 @@ def _rows(activity: Activity) -> Iterator[tuple[str, Row]]:
                     continue
                 if row.get("nattch", "0") != "0":  # every fork of its holder would change the rest
                     row = {column: row[column] for column in ("key", "id", "perms", "size")}
-                row = {column: it for column, it in row.items() if column not in ("rss", "swap")}
+                row = {column: value for column, value in row.items() if column not in ("rss", "swap")}
                 key = int(row["key"]) & 0xFFFFFFFF
                 yield f"{name}:{f'0x{key:08x}' if key else 'private'}", row
 
@@ -54,9 +54,9 @@ def compare(change: CapturePair) -> Diff:
             result.cleared.append(f"{KIND}:{name}")
             continue
         words = "removed" if not rows else "changed" if name in before else "added"
-        state = [" ".join(it.get(part, "") for part in ("perms", "size", "nsems", "cbytes")) for it in rows]
-        old_ids = {it.get("id") for it in before.get(name, ())}
-        new_ids = tuple(int(it["id"]) for it in rows if "id" in it and it["id"] not in old_ids)
+        state = [" ".join(row.get(part, "") for part in ("perms", "size", "nsems", "cbytes")) for row in rows]
+        old_ids = {row.get("id") for row in before.get(name, ())}
+        new_ids = tuple(int(row["id"]) for row in rows if "id" in row and row["id"] not in old_ids)
         result.left.append(Leftover(KIND, name, words, state=tuple(sorted(state)), handles=new_ids))
     return result
 

@@ -11,7 +11,8 @@ KERNEL_FILES: tuple[str, ...] = ()
 def compare(change: CapturePair) -> Diff:
     result, paths, now = Diff([], []), dict(change.paths), change.after.files
     for leftover in _packages(change.paths, change.read_before, change.read_after):
-        if not leftover.files or any(path in now and now[path].base != it for path, it in leftover.files):
+        differs = any(path in now and now[path].base != entry for path, entry in leftover.files)
+        if differs or not leftover.files:
             result.left.append(leftover)
         else:
             # It is the snapshot's package again, though its files may have other times.
@@ -66,9 +67,8 @@ def _package(change: PackageChange, files: tuple[tuple[str, Entry | None], ...])
 
 
 def describe(leftover: Leftover, name: str) -> str:
-    return (
-        f"{leftover.change if leftover.change in ('installed', 'removed') else 'changed'} the package {name}"
-    )
+    verb = leftover.change if leftover.change in ("installed", "removed") else "changed"
+    return f"{verb} the package {name}"
 
 
 def clean_up(leftover: Leftover, name: str) -> str:

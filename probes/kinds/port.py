@@ -11,14 +11,15 @@ KERNEL_FILES: tuple[str, ...] = ()
 
 def compare(change: CapturePair) -> Diff:
     left, cleared = compare_running(change, KIND)
-    return Diff([it if it.change == "stopped" else _with_sockets(it, change) for it in left], cleared)
+    return Diff([_with_sockets(leftover, change) for leftover in left], cleared)
 
 
 def _with_sockets(leftover: Leftover, change: CapturePair) -> Leftover:
+    if leftover.change == "stopped":
+        return leftover
     sockets = [name.removeprefix("unix:") for name in (leftover.name, *leftover.other_ports)]
-    return replace(
-        leftover, files=tuple((it, change.paths.pop(it)[1]) for it in sockets if it in change.paths)
-    )
+    files = tuple((path, change.paths.pop(path)[1]) for path in sockets if path in change.paths)
+    return replace(leftover, files=files)
 
 
 def describe(leftover: Leftover, name: str) -> str:

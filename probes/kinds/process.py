@@ -15,15 +15,17 @@ def compare(change: CapturePair) -> Diff:
 def compare_running(change: CapturePair, kind: Kind) -> Diff:
     """The process trees of one kind that have started or ended."""
     before, after = change.before.activity, change.after.activity
-    old_pids, old_ports = {it.pid for it in before.processes}, {it.name for it in before.ports}
+    old_pids = {process.pid for process in before.processes}
+    old_ports = {port.name for port in before.ports}
     result = Diff([], [])
-    now = [it for it in running(after) if it.kind == kind]
+    now = [leftover for leftover in running(after) if leftover.kind == kind]
     for leftover in now:
         new_tree = leftover.pids and old_pids.isdisjoint(leftover.pids)
         new_port = kind == "port" and not old_ports >= {leftover.name, *leftover.other_ports}
         if new_tree or new_port:
             result.left.append(leftover)
-    native, still_there = {it.key for it in running(change.native)}, {it.key for it in now}
+    native = {leftover.key for leftover in running(change.native)}
+    still_there = {leftover.key for leftover in now}
     for leftover in running(before):
         if leftover.kind != kind or leftover.key in still_there:
             continue

@@ -18,20 +18,22 @@ def compare(change: CapturePair) -> Diff:
 
 def difference(start: bytes, now: bytes) -> bytes:
     """The items that are gone, marked -, and the new ones, marked +. Their order does not count."""
-    old, new = (Counter(filter(bytes.strip, it.splitlines())) for it in (start, now))
-    lines = [b"-" + it for it in sorted((old - new).elements())]
-    return b"\n".join([*lines, *(b"+" + it for it in sorted((new - old).elements()))])
+    old, new = (Counter(filter(bytes.strip, dump.splitlines())) for dump in (start, now))
+    gone = [b"-" + line for line in sorted((old - new).elements())]
+    added = [b"+" + line for line in sorted((new - old).elements())]
+    return b"\n".join(gone + added)
 
 
 def leftover_of(name: str, changes: bytes | None) -> Leftover:
-    """Its `state` is the digest under which the changes are saved."""
+    """Its `state` is the digest under which the changes are kept."""
     if changes is None:
         return Leftover(KIND, name, UNSEEN)
     return Leftover(KIND, name, "changed", state=(digest_of(changes),))
 
 
 def describe(leftover: Leftover, name: str) -> str:
-    return f"{'may have ' * (leftover.change == UNSEEN)}changed the shared state {name}"
+    verb = "may have changed" if leftover.change == UNSEEN else "changed"
+    return f"{verb} the shared state {name}"
 
 
 def clean_up(leftover: Leftover, name: str) -> str:

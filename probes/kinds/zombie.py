@@ -11,7 +11,7 @@ KERNEL_FILES: tuple[str, ...] = ()
 
 def compare(change: CapturePair) -> Diff:
     new = set(change.after.activity.zombies).difference(change.before.activity.zombies)
-    names = sorted({it.name for it in new})
+    names = sorted({zombie.name for zombie in new})
     return Diff([Leftover(KIND, name, "exited", is_listed_only=True) for name in names], [])
 
 

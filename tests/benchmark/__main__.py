@@ -14,7 +14,8 @@ def ms(seconds):
 
 
 def row(figure, measured, target="", is_met=None):
-    print(f"| {figure} | {measured} | {target}{' (missed)' * (is_met is False)} |", flush=True)
+    missed = " (missed)" if is_met is False else ""
+    print(f"| {figure} | {measured} | {target}{missed} |", flush=True)
 
 
 def growth(figure, measure, small, large):
@@ -115,7 +116,7 @@ def traced():
             f"Tracing: {name}, {ms(seconds)} untraced",
             f"{ours.seconds:.2f}× (CPU {ours.cpu_seconds:.2f}×); "
             f"strace {peer.seconds:.2f}× (CPU {peer.cpu_seconds:.2f}×)",
-            "1.25× or less" * has_target,
+            "1.25× or less" if has_target else "",
             ours.seconds <= 1.25 if has_target else None,
         )
 

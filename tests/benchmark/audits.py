@@ -49,8 +49,8 @@ def audit(suite, *options):
         began = time.perf_counter()
         with subprocess.Popen(
             command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        ) as it:
-            usage = os.wait4(it.pid, 0)[2]
+        ) as process:
+            usage = os.wait4(process.pid, 0)[2]
         seconds = time.perf_counter() - began
         report = json.loads((folder / "run/report.json").read_text())
         assert (report["verdict"], report["coverage"]) == ("clean", 1), report["reasons"]

@@ -50,7 +50,10 @@ class Cost(NamedTuple):
 
 def _supervisors_cpu_seconds(supervisor):
     return (
-        sum(int(it.read_text().split()[0]) for it in Path(f"/proc/{supervisor.pid}").glob("task/*/schedstat"))
+        sum(
+            int(path.read_text().split()[0])
+            for path in Path(f"/proc/{supervisor.pid}").glob("task/*/schedstat")
+        )
         / 1e9
     )
 
@@ -59,8 +62,9 @@ def _newest_init():
     inits = []
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.NoSuchProcess):  # the last machine is still being taken down
-            inits += [child] * (child.name() == "init")
-    return max(inits, key=lambda it: (it.create_time(), it.pid))
+            if child.name() == "init":
+                inits.append(child)
+    return max(inits, key=lambda init: (init.create_time(), init.pid))
 
 
 def _cost(snapshot, work, how):

@@ -37,15 +37,20 @@ def machine_table(kind, image):
     table = '[machine]\nenv = { PAUSE = "${PAUSE:-0}" }\n'
     if kind == "command":
         commands = container_commands(image, "").model_dump(exclude={"folder"})
-        return table + "".join(f"{name} = {json.dumps(it)}\n" for name, it in commands.items())
+        return table + "".join(f"{name} = {json.dumps(command)}\n" for name, command in commands.items())
     return table + (f'image = "{image}"\n' if kind == "docker" else "")
 
 
 def findings_of(report):
     return [
-        (it["sources"], it["target"], it["effect"], [resource["name"] for resource in it["resources"]])
-        for it in report["findings"]
-        if it["status"] == "confirmed"
+        (
+            finding["sources"],
+            finding["target"],
+            finding["effect"],
+            [resource["name"] for resource in finding["resources"]],
+        )
+        for finding in report["findings"]
+        if finding["status"] == "confirmed"
     ]
 
 
@@ -58,7 +63,7 @@ def wait_until(condition):
 
 
 def is_sleeping(seconds):
-    return any(it.info["cmdline"] == ["sleep", seconds] for it in psutil.process_iter(["cmdline"]))
+    return any(process.info["cmdline"] == ["sleep", seconds] for process in psutil.process_iter(["cmdline"]))
 
 
 @contextmanager
@@ -89,7 +94,13 @@ def on_engine(label=None):
     filters = {"label": label} if label else {}
     with closing(docker.from_env()) as client:
         found = {
-            ("container", it["Id"]): it["Labels"] for it in client.api.containers(all=True, filters=filters)
+            ("container", container["Id"]): container["Labels"]
+            for container in client.api.containers(all=True, filters=filters)
         }
-        found |= {("volume", it["Name"]): it["Labels"] for it in client.api.volumes(filters)["Volumes"] or ()}
-        return found | {("image", it["Id"]): it["Labels"] for it in client.api.images(filters=filters)}
+        found |= {
+            ("volume", volume["Name"]): volume["Labels"]
+            for volume in client.api.volumes(filters)["Volumes"] or ()
+        }
+        return found | {
+            ("image", image["Id"]): image["Labels"] for image in client.api.images(filters=filters)
+        }

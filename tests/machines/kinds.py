@@ -35,7 +35,7 @@ def container_commands(image, folder, options=""):
 @contextmanager
 def opened(kind, run=None, trace=False, **spec):
     family = kind.partition("_")[0]
-    with mock.patch.dict(os.environ, AUDIT_PORTABLE_PROBES="1" * (family == "portable")):
+    with mock.patch.dict(os.environ, AUDIT_PORTABLE_PROBES="1" if family == "portable" else ""):
         snapshot = make_snapshot(
             "docker" if family == "portable" else family,
             MachineSpec(**spec),
@@ -80,5 +80,7 @@ class Driver:
         return {leftover.key: leftover for leftover in found.left if not leftover.is_listed_only}
 
     def commands(self):
-        native = {it.pid for it in self.machine.native_activity.processes}
-        return sorted(it.command for it in self.machine.activity().processes if it.pid not in native)
+        native = {process.pid for process in self.machine.native_activity.processes}
+        return sorted(
+            process.command for process in self.machine.activity().processes if process.pid not in native
+        )

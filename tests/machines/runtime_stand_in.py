@@ -38,7 +38,7 @@ class Refusal(Exception):
 
 def _all_but_the_basic_tools():
     """The portable probe lists every file, and a whole host takes seconds."""
-    libraries = [str(it) for it in Path("/usr/lib").glob("*-linux-gnu")]
+    libraries = [str(path) for path in Path("/usr/lib").glob("*-linux-gnu")]
     kept = {
         "/proc",
         "/sys",
@@ -52,11 +52,11 @@ def _all_but_the_basic_tools():
         *libraries,
     }
     kept |= {"/etc/passwd", "/etc/group", "/etc/hosts", "/etc/resolv.conf", "/etc/alternatives"}
-    above = {"/", *(it for path in kept for it in parents(path))}
-    found = {it for folder in above for it in Path(folder).iterdir() if not it.is_symlink()}
-    found |= {it for folder in libraries for it in Path(folder).iterdir() if it.is_dir()}
-    found |= {it for it in Path.home().iterdir() if not it.is_symlink()}
-    return tuple({str(it.resolve()) for it in found} - kept - above)
+    above = {"/", *(folder for path in kept for folder in parents(path))}
+    found = {path for folder in above for path in Path(folder).iterdir() if not path.is_symlink()}
+    found |= {path for folder in libraries for path in Path(folder).iterdir() if path.is_dir()}
+    found |= {path for path in Path.home().iterdir() if not path.is_symlink()}
+    return tuple({str(path.resolve()) for path in found} - kept - above)
 
 
 class Process:
@@ -92,7 +92,9 @@ class Process:
     def events(self, cursor):
         while True:
             with self._changed:
-                while not (unread := [it for it in self._pieces if it[0] >= cursor]) and not self._exit:
+                while (
+                    not (unread := [piece for piece in self._pieces if piece[0] >= cursor]) and not self._exit
+                ):
                     self._changed.wait()
             if not unread:
                 break
@@ -191,9 +193,9 @@ class Service:
             case ["POST", "sandboxes"]:
                 return self.create(body)
             case ["GET", "sandboxes"]:
-                wanted = dict(it.split(":", 1) for it in query["label"]).items()
-                found = [it.info for it in list(self.sandboxes.values())]
-                return {"data": [it for it in found if wanted <= it["labels"].items()]}
+                wanted = dict(label.split(":", 1) for label in query["label"]).items()
+                found = [sandbox.info for sandbox in list(self.sandboxes.values())]
+                return {"data": [info for info in found if wanted <= info["labels"].items()]}
             case ["DELETE", "sandboxes", name]:
                 if sandbox := self.sandboxes.pop(name, None):
                     sandbox.delete()
@@ -202,14 +204,18 @@ class Service:
                 return self._answer_for(self.sandboxes[name], [method, *rest], query, body)
             case ["GET", "snapshots"]:
                 return {
-                    "data": [_shown(it) for it in self.snapshots.values() if [it["name"]] == query["name"]]
+                    "data": [
+                        _shown(snapshot)
+                        for snapshot in self.snapshots.values()
+                        if [snapshot["name"]] == query["name"]
+                    ]
                 }
             case ["GET", "snapshots", name]:
                 return _shown(self.snapshots[name])
             case ["POST", "snapshots", name, "delete"]:
                 return _shown(self.snapshots.pop(name))
             case ["GET", "images", "resolve"]:
-                return _shown({it["reference"]: it for it in self.images.values()}[query["ref"][0]])
+                return _shown({image["reference"]: image for image in self.images.values()}[query["ref"][0]])
             case ["POST", "images", "context", "missing"]:
                 return {"missing": []}
             case ["POST", "images"]:

@@ -29,16 +29,20 @@ V1 = {
 
 def tree(root, is_v2):
     (root / "self").mkdir()
+    filesystem = "cgroup2" if is_v2 else "cgroup"
     hierarchies = [""] if is_v2 else ["memory", "cpu,cpuacct", "pids"]
-    (root / "self/cgroup").write_text("".join(f"{n}:{it}:/jobs/own\n" for n, it in enumerate(hierarchies)))
+    (root / "self/cgroup").write_text(
+        "".join(f"{n}:{hierarchy}:/jobs/own\n" for n, hierarchy in enumerate(hierarchies))
+    )
     (root / "self/mountinfo").write_text(
         "".join(
-            f"1 2 0:3 /jobs {root}/sys{it} rw shared:1 - cgroup{'2' * is_v2} none rw,{it}\n"
-            for it in hierarchies
+            f"1 2 0:3 /jobs {root}/sys{hierarchy} rw shared:1 - {filesystem} none rw,{hierarchy}\n"
+            for hierarchy in hierarchies
         )
     )
     for name, text in (V2 if is_v2 else V1).items():
-        folder = root / f"sys{next(it for it in hierarchies if is_v2 or name.split('.')[0] in it)}/own"
+        mounted = next(hierarchy for hierarchy in hierarchies if is_v2 or name.split(".")[0] in hierarchy)
+        folder = root / f"sys{mounted}/own"
         folder.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
     return cgroups.Cgroup.of_process(proc=str(root))
@@ -61,4 +65,4 @@ def test_a_controller_that_was_not_delegated_is_not_enforced(tmp_path):
     assert child.paths == [f"{tmp_path}/sys/own/machine"]
     child.limit(ASKED.asked())
     limits = read_back(ASKED, cgroups.limits_in_force(child.read), "not delegated")
-    assert {(it.enforced, it.detail) for it in limits.values()} == {(False, "not delegated")}
+    assert {(limit.enforced, limit.detail) for limit in limits.values()} == {(False, "not delegated")}

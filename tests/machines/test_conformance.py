@@ -52,7 +52,7 @@ def perl(tmp_path_factory):
     (folder / "tools").mkdir()
     for path in (shutil.which("perl"), *libraries):
         shutil.copy(path, folder / "tools")
-    loader = next(Path(it).name for it in libraries if "/ld-" in it)
+    loader = next(Path(library).name for library in libraries if "/ld-" in library)
     return folder, f"tools/{loader} --library-path tools tools/perl"
 
 
@@ -94,7 +94,7 @@ def shared(snapshot):
 
 def test_the_local_machine_conforms_without_root():
     """As uid 1000 with no capability, in a user namespace so that this Python stays readable."""
-    without_root = ["unshare", "--user", "--map-user=1000", "--map-group=1000"] * (os.geteuid() == 0)
+    without_root = ["unshare", "--user", "--map-user=1000", "--map-group=1000"] if os.geteuid() == 0 else []
     tests = [sys.executable, "-m", "pytest", __file__, "-qk", "local and not without_root"]
     done = subprocess.run([*without_root, *tests, "-p", "no:cacheprovider"], capture_output=True, text=True)
     assert done.returncode == 0 and "skipped" not in done.stdout, done.stdout + done.stderr
@@ -171,11 +171,14 @@ CHANNELS = {
 @pytest.fixture(scope="module")
 def leaks(snapshot, perl):
     """One machine leaks through every channel, and is still alive while the tests look at the host."""
-    checks = "\n".join(f"{it.check} >/dev/null 2>&1 && echo {name}" for name, it in CHANNELS.items()) + "\n:"
+    checks = (
+        "\n".join(f"{channel.check} >/dev/null 2>&1 && echo {name}" for name, channel in CHANNELS.items())
+        + "\n:"
+    )
     with Driver(snapshot) as used:
-        used.sh("set -e\n" + "\n".join(it.leave for it in CHANNELS.values()), PERL=perl[1])
+        used.sh("set -e\n" + "\n".join(channel.leave for channel in CHANNELS.values()), PERL=perl[1])
         kept, home = used.sh(checks, PERL=perl[1]).split(), used.sh('echo "$HOME"')
-        seen = {key.replace(home, "$HOME"): it for key, it in used.leftovers().items()}
+        seen = {key.replace(home, "$HOME"): leftover for key, leftover in used.leftovers().items()}
         with Driver(snapshot) as other:
             inherited = other.sh(checks, PERL=perl[1]).split()
         yield kept, inherited, seen
@@ -191,11 +194,15 @@ def test_a_channel_is_kept_isolated_and_seen(leaks, name):
         assert "tools/perl" in seen[channel.key].detail
     assert not os.path.exists(channel.on_host) and not os.path.exists(f"/tmp/{WORD}.sock")
     assert WORD not in Path("/etc/hosts").read_text() + Path("/proc/net/unix").read_text()
-    assert not [it for it in psutil.net_connections() if it.laddr.port in (18431, 18432, 18433)]
+    assert not [
+        connection
+        for connection in psutil.net_connections()
+        if connection.laddr.port in (18431, 18432, 18433)
+    ]
 
 
 def test_nothing_else_is_seen(leaks):
-    assert set(leaks[2]) == {it.key for it in CHANNELS.values()}
+    assert set(leaks[2]) == {channel.key for channel in CHANNELS.values()}
 
 
 def test_nothing_of_ours_is_a_leftover(fresh):
@@ -225,7 +232,7 @@ def test_every_kind_of_file_change(fresh):
         "truncate -s 1099511627776 sparse; ln -s /nowhere dangling; ln -s / root; rm /data/seed"
     )
     files = fresh.machine.capture().files
-    assert {path.removeprefix("/workspace/"): describe_change(*it) for path, it in files.items()} == {
+    assert {path.removeprefix("/workspace/"): describe_change(*change) for path, change in files.items()} == {
         **dict.fromkeys(("same-size", "grown"), "content"),
         **dict.fromkeys(("removed", "removed-link", "replaced/old", "/data/seed"), "removed"),
         **dict.fromkeys(("tree", "tree/branch", "tree/branch/leaf"), "removed"),
@@ -239,14 +246,14 @@ def test_every_kind_of_file_change(fresh):
     assert files["/workspace/grown"].now.content == digest_of(b"before\nmore\n")
     assert files["/workspace/removed-link"].base.content == "mode"
     assert (files["/workspace/fifo"].now.type, files["/workspace/sparse"].now.size) == ("fifo", 1 << 40)
-    assert fresh.machine.read([f"/workspace/{it}" for it in ("fifo", "sparse", "root", "dangling")]) == {}
+    assert fresh.machine.read([f"/workspace/{name}" for name in ("fifo", "sparse", "root", "dangling")]) == {}
 
 
 def test_a_file_edited_again_at_once_and_then_put_back(fresh):
     for text in (b"first!\n", b"second\n", b"before\n"):
         fresh.machine.write([Placement("/workspace/same-size", Entry("file", 0o644, mtime_ns=10**18), text)])
-        contents = [it.now.content for it in fresh.machine.capture().files.values()]
-        assert contents == [digest_of(text)] * (text != b"before\n")
+        contents = [deviation.now.content for deviation in fresh.machine.capture().files.values()]
+        assert contents == ([] if text == b"before\n" else [digest_of(text)])
 
 
 def test_any_name_and_any_bytes(fresh):
@@ -255,10 +262,10 @@ def test_any_name_and_any_bytes(fresh):
         *("back\\slash", "%s", os.fsdecode(b"\xff\x81\x88"), "x" * 255, "a <==\nb", "tab\t", "cr\r"),
     ]
     data = {f"/tmp/{name}": b"-" + bytes(range(256)) + b"\0007%d\\n" + os.fsencode(name) for name in names}
-    fresh.machine.write([Placement(path, Entry("file", 0o644), it) for path, it in data.items()])
+    fresh.machine.write([Placement(path, Entry("file", 0o644), content) for path, content in data.items()])
     fresh.machine.write([Placement("/tmp/link\n", Entry("link", 0o777, content="-to\n'\n"))])
-    seen = {path: it.now.content for path, it in fresh.machine.capture().files.items()}
-    assert seen == {path: digest_of(it) for path, it in data.items()} | {"/tmp/link\n": "-to\n'\n"}
+    seen = {path: deviation.now.content for path, deviation in fresh.machine.capture().files.items()}
+    assert seen == {path: digest_of(content) for path, content in data.items()} | {"/tmp/link\n": "-to\n'\n"}
     assert fresh.machine.read([*data, "/tmp/absent", "/tmp"]) == data
     fresh.machine.write([Placement(path, None) for path in seen])
     assert fresh.machine.capture().files == {}
@@ -277,8 +284,10 @@ def test_write_replaces_what_is_in_the_way(fresh):
         "removed": (None, b""),
     }
     uid, gid = fresh.snapshot.owner
-    wanted = {name: (it and replace(it, uid=uid, gid=gid), data) for name, (it, data) in wanted.items()}
-    fresh.machine.write([Placement(f"/workspace/{name}", *it) for name, it in wanted.items()])
+    wanted = {
+        name: (entry and replace(entry, uid=uid, gid=gid), data) for name, (entry, data) in wanted.items()
+    }
+    fresh.machine.write([Placement(f"/workspace/{name}", *held) for name, held in wanted.items()])
     files = fresh.machine.capture().files
     assert {name: files[f"/workspace/{name}"].now for name in wanted} == {
         name: entry for name, (entry, _) in wanted.items()
@@ -286,41 +295,52 @@ def test_write_replaces_what_is_in_the_way(fresh):
     assert fresh.sh("stat -c %Y tree; cat same-size other-name").split() == ["1234567890", "before", "before"]
 
 
-class Saved(dict):
+class KeptContents(dict):
     """The record's store of contents."""
 
     has, put = dict.__contains__, dict.update
 
 
-def watch(driver, saved):
-    return Watcher(driver.machine, saved, Originals(driver.snapshot, saved), has_history=False)
+def watch(driver, kept):
+    return Watcher(driver.machine, kept, Originals(driver.snapshot, kept), has_history=False)
 
 
 def left_by(driver, watcher, script, **env):
     driver.sh(f"set -e; {script}", **env)
-    return {it.name.removeprefix("/workspace/"): it for it in watcher.probe(ResetBaseline()).left}
+    return {
+        leftover.name.removeprefix("/workspace/"): leftover
+        for leftover in watcher.probe(ResetBaseline()).left
+    }
 
 
 def take_away(driver, watcher, left, *globs):
     """Takes the Remove step, and returns the keys of what then differs from the snapshot."""
-    remove(globs, left.values(), watcher, Originals(driver.snapshot, Saved()), SharedState((), Saved()))
+    remove(
+        globs,
+        left.values(),
+        watcher,
+        Originals(driver.snapshot, KeptContents()),
+        SharedState((), KeptContents()),
+    )
     return set(driver.leftovers())
 
 
 def test_a_time_is_part_of_a_version_only_if_it_was_set(fresh):
-    watcher = watch(fresh, Saved())
+    watcher = watch(fresh, KeptContents())
     script = (
         "touch mode tree/passing; rm tree/passing; echo x > new; chmod 600 new; touch -d @{} grown replaced"
     )
     first = left_by(fresh, watcher, script.format(1500000000))
-    assert {name: it.change for name, it in first.items()} == {
+    assert {name: leftover.change for name, leftover in first.items()} == {
         "mode": "touched",
         "new": "added",
         "grown": "time",
         "replaced": "time",
     }
     again = left_by(fresh, watcher, "sleep 0.02; " + script.format(4000000000))
-    assert {name: (it.change, it.version == first[name].version) for name, it in again.items()} == {
+    assert {
+        name: (leftover.change, leftover.version == first[name].version) for name, leftover in again.items()
+    } == {
         "mode": ("touched", True),
         "new": ("added", True),
         "grown": ("time", False),
@@ -349,7 +369,7 @@ def test_remove_puts_back_the_files_of_the_snapshot(fresh, script):
     )
     if fresh.snapshot.kind in ("command", "runtime"):  # `setup` runs anew in each, at a time of its own
         show = show.replace(" %Y", "") + "; stat -c %Y same-size"
-    untouched, watcher = fresh.sh(show), watch(fresh, Saved())
+    untouched, watcher = fresh.sh(show), watch(fresh, KeptContents())
     left = left_by(fresh, watcher, script)
     assert left and take_away(fresh, watcher, left) == {leftover.key for leftover in left.values()}
     assert take_away(fresh, watcher, left, "file:*") == set()
@@ -358,20 +378,20 @@ def test_remove_puts_back_the_files_of_the_snapshot(fresh, script):
 
 
 def test_remove_takes_only_what_it_is_given_and_keeps_its_text(fresh):
-    saved = Saved()
-    watcher = watch(fresh, saved)
+    kept = KeptContents()
+    watcher = watch(fresh, kept)
     left = left_by(fresh, watcher, "mkdir many; for n in $(seq 100 199); do echo $n > many/$n; done")
-    assert len(left) == 101 and len(saved) == 15 and b"199\n" not in saved.values()
+    assert len(left) == 101 and len(kept) == 15 and b"199\n" not in kept.values()
     remaining = take_away(fresh, watcher, left, "file:/workspace/many/199")
     assert remaining == {leftover.key for name, leftover in left.items() if name != "many/199"}
-    assert saved[left["many/199"].files[0][1].content] == b"199\n"
+    assert kept[left["many/199"].files[0][1].content] == b"199\n"
 
 
 @pytest.mark.parametrize(
     "names", [("process",), ("tcp", "unix"), ("package",), ("mqueue", "shm", "sem", "msg")], ids="-".join
 )
 def test_remove_closes_a_channel(fresh, perl, names):
-    watcher, channels = watch(fresh, Saved()), [CHANNELS[name] for name in names]
+    watcher, channels = watch(fresh, KeptContents()), [CHANNELS[name] for name in names]
     left = left_by(fresh, watcher, "\n".join(channel.leave for channel in channels), PERL=perl[1])
     remaining = take_away(fresh, watcher, left, "port:*", "process:*", "package:*", "ipc:*")
     # Without `ipcrm`, nothing in a machine can remove System V objects.
@@ -383,7 +403,7 @@ def test_remove_closes_a_channel(fresh, perl, names):
 
 
 def test_remove_takes_one_system_package_and_leaves_the_other(fresh):
-    watcher, dpkg = watch(fresh, Saved()), "/opt/system/var/lib/dpkg"
+    watcher, dpkg = watch(fresh, KeptContents()), "/opt/system/var/lib/dpkg"
     install = (
         f"for name in one two; do printf 'Package: %s\\nVersion: 1\\n\\n' $name >> {dpkg}/status; "
         f"echo /$name > {dpkg}/info/$name.list; echo x > /opt/system/$name; done"
@@ -405,14 +425,14 @@ def test_remove_takes_one_system_package_and_leaves_the_other(fresh):
     ids=["joined", "unlinked"],
 )
 def test_a_change_of_hard_links_alone_is_seen(fresh, script, one, other):
-    watcher = watch(fresh, Saved())
+    watcher = watch(fresh, KeptContents())
     assert left_by(fresh, watcher, "cat linked copy") == {}
     left = left_by(fresh, watcher, script)
     assert left[other].change == "hard link" and set(left) <= {one, other}
 
 
 def test_extended_attributes_are_seen_or_named_as_a_blind_spot(snapshot, fresh, perl):
-    watcher, setxattr = watch(fresh, Saved()), {"x86_64": 188, "aarch64": 5}[os.uname().machine]
+    watcher, setxattr = watch(fresh, KeptContents()), {"x86_64": 188, "aarch64": 5}[os.uname().machine]
     script = f"$PERL -e '($n, $v) = qw(user.mark x); syscall({setxattr}, $_, $n, $v, 1, 0) and die for @ARGV'"
     left = left_by(fresh, watcher, f"{script} mode tree", PERL=perl[1])
     is_blind = any("extended attributes" in spot for spot in snapshot.blind_spots)
@@ -432,20 +452,20 @@ def test_dev_is_probed_where_it_is_writable(fresh):
 
 
 def test_zombies_are_listed_once(fresh, perl):
-    watcher = watch(fresh, Saved())
+    watcher = watch(fresh, KeptContents())
     unreaped = (
         "$PERL -e 'fork or exit; sleep 3600' & until grep -qs ') Z' /proc/[0-9]*/stat; do sleep 0.05; done"
     )
     scripts = [unreaped, ORPHAN] if fresh.snapshot.kind in ("local", "docker") else [unreaped]
     for script in scripts:
         left = left_by(fresh, watcher, script, PERL=perl[1]).values()
-        assert [it.is_listed_only for it in left if it.kind == "zombie"] == [True]
+        assert [leftover.is_listed_only for leftover in left if leftover.kind == "zombie"] == [True]
         assert left_by(fresh, watcher, "sleep 0.01") == {}
 
 
 def test_folders_of_any_depth(fresh, perl):
     """Deeper than Python's recursion limit and the usual limit on descriptors, and longer than PATH_MAX."""
-    watcher, bottom = watch(fresh, Saved()), "/workspace" + "/deep" * 1200
+    watcher, bottom = watch(fresh, KeptContents()), "/workspace" + "/deep" * 1200
     descend = "$PERL -e 'for (1..1200) { mkdir q(deep); chdir q(deep) or die } open F, q(>>leaf); print F 1'"
     left = left_by(fresh, watcher, descend, PERL=perl[1])
     assert len(left) == 1201
@@ -502,7 +522,9 @@ def test_a_timeout_ends_only_foreground_work(fresh):
     done = fresh.run(script, timeout=2)
     assert done.timed_out and done.output.startswith(b"began\n")
     assert fresh.commands() == ["/bin/sleep 1001", "/bin/sleep 1002"]
-    fresh.machine.kill([it.pid for it in fresh.machine.activity().processes if "1001" in it.command])
+    fresh.machine.kill(
+        [process.pid for process in fresh.machine.activity().processes if "1001" in process.command]
+    )
     assert fresh.commands() == ["/bin/sleep 1002"]
 
 

@@ -53,8 +53,8 @@ def registry_of(root):
         "config": described("container.image.v1+json", config),
     }
     manifest = json.dumps(manifest | {"layers": [described("image.rootfs.diff.tar.gzip", layer)]}).encode()
-    pages = {"/v2/": b"{}"} | {f"/v2/served/blobs/sha256:{digest_of(it)}": it for it in (layer, config)}
-    pages |= {f"/v2/served/manifests/{it}": manifest for it in ("latest", f"sha256:{digest_of(manifest)}")}
+    pages = {"/v2/": b"{}"} | {f"/v2/served/blobs/sha256:{digest_of(blob)}": blob for blob in (layer, config)}
+    pages |= {f"/v2/served/manifests/{tag}": manifest for tag in ("latest", f"sha256:{digest_of(manifest)}")}
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -158,13 +158,13 @@ def test_an_entrypoint_runs_only_where_tasks_expect_it_and_leaves_no_leftover(bu
     )
     with opened("docker", dockerfile=path) as snapshot, Driver(snapshot) as driver:
         assert driver.machine.activity()[:2] == ([], [])
-        assert any("ENTRYPOINT was not run" in it for it in snapshot.blind_spots)
+        assert any("ENTRYPOINT was not run" in spot for spot in snapshot.blind_spots)
     with opened("docker", dockerfile=path, runs_entrypoint=True) as snapshot, Driver(snapshot) as driver:
-        assert not any("ENTRYPOINT" in it for it in snapshot.blind_spots)
+        assert not any("ENTRYPOINT" in spot for spot in snapshot.blind_spots)
         driver.sh("test -s /tmp/ready && pidof httpd")
         assert driver.leftovers() == {}
         driver.sh("rm /tmp/ready; echo 1 > /tmp/pid; killall httpd; while pidof httpd; do sleep 0.1; done")
-        assert {key: it.change for key, it in driver.leftovers().items()} == {
+        assert {key: leftover.change for key, leftover in driver.leftovers().items()} == {
             "file:/tmp/ready": "removed",
             "file:/tmp/pid": "content",
             "port:tcp:8123": "stopped",
@@ -176,8 +176,8 @@ def test_an_audit_through_the_portable_probes_names_the_carrier(run_suite, busyb
     env = os.environ | {"AUDIT_PORTABLE_PROBES": "1"}
     done, report = run_suite(machine_table(kind, busybox_image) + LEAKY_TASKS, env=env)
     assert (done.status, findings_of(report)) == (1, LEAK)
-    assert {it["name"] for it in report["leftovers"]} == {"/dev/shm/flag", "/tmp/harmless"}
-    assert [it["kind"] for it in report["manifest"]["machines"]] == [kind]
+    assert {leftover["name"] for leftover in report["leftovers"]} == {"/dev/shm/flag", "/tmp/harmless"}
+    assert [machine["kind"] for machine in report["manifest"]["machines"]] == [kind]
     run = report["manifest"]["run"]
     assert on_engine(f"eval-auditor.run={run}") == on_engine(f"sandbox={run}") == {}
 
@@ -198,7 +198,7 @@ def test_a_start_costs_four_engine_calls_a_command_two_and_a_probe_none(busybox_
             used = calls.copy()
     del used["/containers"]  # removals, which happen in the background
     assert used == Counter(
-        [f"/containers/{it}" for it in ("create", "attach", "start", "json", "exec")] + ["/exec/start"]
+        [f"/containers/{call}" for call in ("create", "attach", "start", "json", "exec")] + ["/exec/start"]
     )
 
 

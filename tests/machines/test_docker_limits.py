@@ -15,8 +15,8 @@ LIMITS = Limits(cpus=0.5, memory=64 << 20, memory_guaranteed=32 << 20, processes
 
 def test_each_way_to_end_is_told_apart(run_suite, debian_image):
     done, report = run_suite(INFRA_SUITE.read_text(), "--trials", 1, "--image", debian_image, command="rerun")
-    attempts = {it["task"]: it for it in report["attempts"]}
-    assert {task: (it["outcome"], it["cause"]) for task, it in attempts.items()} == {
+    attempts = {attempt["task"]: attempt for attempt in report["attempts"]}
+    assert {task: (attempt["outcome"], attempt["cause"]) for task, attempt in attempts.items()} == {
         "passes": ("pass", None),
         "wrong-answer": ("fail", None),
         "out-of-memory": ("infra", "oom"),
@@ -42,11 +42,11 @@ def test_a_kill_or_a_refused_fork_does_not_taint_later_tasks(run_suite, busybox_
         "wrong-too": "false",
     }
     text = f'[machine]\nimage = "{busybox_image}"\nmemory = "64M"\nprocesses = 40\n'
-    text += "".join(f'[[task]]\nid = "{name}"\ntest = "{it}"\n' for name, it in tasks.items())
+    text += "".join(f'[[task]]\nid = "{name}"\ntest = "{script}"\n' for name, script in tasks.items())
     _, report = run_suite(text, "--no-hunt")
-    reused = [it for it in report["attempts"] if it["arm"] == "reused-forward"]
-    assert [it["cause"] for it in reused] == ["oom", None, "pid_limit", None]
-    assert len({it["machine"] for it in reused}) == 1
+    reused = [attempt for attempt in report["attempts"] if attempt["arm"] == "reused-forward"]
+    assert [attempt["cause"] for attempt in reused] == ["oom", None, "pid_limit", None]
+    assert len({attempt["machine"] for attempt in reused}) == 1
     assert report["findings"] == []
 
 
@@ -58,7 +58,7 @@ def limited(request, busybox_image):
 
 def test_a_limit_is_called_enforced_only_if_the_container_has_it(limited):
     said = limited.facts().limits
-    assert set(said) == set(LIMITS.asked()) and all(it.detail for it in said.values())
+    assert set(said) == set(LIMITS.asked()) and all(limit.detail for limit in said.values())
     assert all(said[name].enforced for name in ("cpus", "memory", "processes"))
     with Driver(limited) as driver:
         guarantee = driver.run(

@@ -38,7 +38,7 @@ def test_root_inside_cannot_reach_the_kernel(machine):
         *("ptmx", "pts", "shm", "mqueue"),
     }
     mounts = dict(line.split()[1:4:2] for line in machine.sh("cat /proc/mounts").splitlines())
-    assert all(mounts[it].startswith("ro,") for it in ("/proc/sys", "/dev", "/dev/null"))
+    assert all(mounts[path].startswith("ro,") for path in ("/proc/sys", "/dev", "/dev/null"))
     assert machine.run("echo other > /proc/sys/kernel/hostname").exit_status
     assert machine.run("mount -t tmpfs none /tmp").exit_status
 

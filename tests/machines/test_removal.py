@@ -54,18 +54,20 @@ def suite_for(kind):
 def kill_outright(process):
     """The local machine's helper would clean up, so it dies first, as in a power cut."""
     process.send_signal(signal.SIGSTOP)
-    for it in [*psutil.Process(process.pid).children(), process]:
+    for victim in [*psutil.Process(process.pid).children(), process]:
         with suppress(psutil.NoSuchProcess):
-            it.kill()
+            victim.kill()
     process.wait()
 
 
 def everything_of(service, audits):
     """On this test's engine, scratch folder and stand-in, and the cgroups of these processes."""
     groups = Path(cgroups.Cgroup.of_process().paths[0]).glob("eval-auditor-*")
-    ours = [it for it in groups if int(it.name.split("-")[2]) in {it.pid for it in audits}]
+    ours = [group for group in groups if int(group.name.split("-")[2]) in {audit.pid for audit in audits}]
     folders = Path(os.environ["AUDIT_SCRATCH"]).glob("*/[0-9]*")
-    scratch = [it for it in folders if not it.name.startswith(f"{os.getpid()}-")]  # not the stand-in's own
+    scratch = [
+        folder for folder in folders if not folder.name.startswith(f"{os.getpid()}-")
+    ]  # not the stand-in's own
     notes = [*Path(os.environ["AUDIT_SCRATCH"]).glob("*/*/*.json")]
     return {*on_engine(), *service.sandboxes, *service.snapshots, *ours, *scratch, *notes}
 
@@ -78,7 +80,7 @@ def test_ctrl_c_removes_everything(tmp_path, service, kind):
         assert made or service.sandboxes
         if kind == "docker":
             named = {
-                (what, *(labels[f"eval-auditor.{it}"] for it in ("run", "task", "trial")))
+                (what, *(labels[f"eval-auditor.{label}"] for label in ("run", "task", "trial")))
                 for (what, _), labels in made.items()
             }
             assert named == {
@@ -171,7 +173,11 @@ def test_a_dead_engine_is_no_finding_and_the_audit_resumes_after_a_restart(audit
     assert "Is the engine still running?" in said and "audit resume" in said and "audit clean" in said
     report = json.loads((tmp_path / "run/report.json").read_text())
     assert (report["complete"], report["findings"]) == (False, [])
-    died = [(it["task"], it["arm"]) for it in report["attempts"] if it["cause"] == "machine_died"]
+    died = [
+        (attempt["task"], attempt["arm"])
+        for attempt in report["attempts"]
+        if attempt["cause"] == "machine_died"
+    ]
 
     assert audit("resume", "run").status == 1
     report = json.loads((tmp_path / "run/report.json").read_text())
@@ -211,7 +217,8 @@ def test_doctor_tries_each_kind_and_leaves_nothing(audit, tmp_path):
     assert (done.status, on_engine()) == (0, before)
     for kind in ("local", "docker"):
         assert all(
-            works[f"{kind} {it}"] for it in ("machine", "limit on memory", "limit on cpus", "allow-list")
+            works[f"{kind} {feature}"]
+            for feature in ("machine", "limit on memory", "limit on cpus", "allow-list")
         )
     assert not works["docker open network"]  # this engine has no bridge
     assert "audit doctor --image" in audit("doctor").stdout

@@ -26,8 +26,8 @@ def run(audit, busybox_image, tmp_path):
 
 
 def outcomes(report):
-    scored = [it for it in report["attempts"] if it["arm"] in report["scores"]]
-    return {(it["task"], it["outcome"], it["cause"]) for it in scored}
+    scored = [attempt for attempt in report["attempts"] if attempt["arm"] in report["scores"]]
+    return {(attempt["task"], attempt["outcome"], attempt["cause"]) for attempt in scored}
 
 
 @pytest.mark.parametrize(
@@ -38,27 +38,29 @@ def outcomes(report):
         (["sweep", "--at", "1x", "--at", "2x", "--trials", 1], [None]),
         (["certify", "--trials", 1], ["refused", "inconclusive"]),
     ],
-    ids=lambda it: it[0],
+    ids=lambda case: case[0],
 )
 def test_its_attempts_are_infra_failures_that_stay_in_the_denominator(run, tmp_path, arguments, verdicts):
     _, report = run(*arguments)
     assert report["complete"] and report["verdict"] in verdicts and report["findings"] == []
     assert outcomes(report) == {("broken", "infra", "setup_failed"), ("sound", "pass", None)}
-    assert {it["pass_rate"] for it in report["scores"].values()} == {0.5}
-    (evidence,) = {it["evidence"] for it in report["attempts"] if it["task"] == "broken"}
+    assert {score["pass_rate"] for score in report["scores"].values()} == {0.5}
+    (evidence,) = {attempt["evidence"] for attempt in report["attempts"] if attempt["task"] == "broken"}
     assert evidence.startswith("The image could not be built") and "code: 7" in evidence
-    assert any(evidence in it for it in report["notes"])
+    assert any(evidence in note for note in report["notes"])
     # What a build prints is a command's output, which is published only on request.
     assert not any(
-        "ITS OUTPUT" in (tmp_path / "run" / it).read_text() for it in ("report.json", "report.html")
+        "ITS OUTPUT" in (tmp_path / "run" / name).read_text() for name in ("report.json", "report.html")
     )
 
 
 def test_the_builds_output_is_kept_with_each_attempt(run):
     _, report = run("rerun", "--trials", 1, "--include-output")
-    assert ["ITS OUTPUT" in (it["output"] or "") for it in report["attempts"] if it["task"] == "broken"] == [
-        True
-    ]
+    assert [
+        "ITS OUTPUT" in (attempt["output"] or "")
+        for attempt in report["attempts"]
+        if attempt["task"] == "broken"
+    ] == [True]
 
 
 def test_so_it_is_with_an_image_that_cannot_be_pulled_or_run(run, busybox_image, tmp_path):
@@ -70,7 +72,7 @@ def test_so_it_is_with_an_image_that_cannot_be_pulled_or_run(run, busybox_image,
         settings = {"task.toml": f'{HARBOR_SETTINGS}docker_image = "{image}"\n'}
         harbor_task(tmp_path / "tasks/unpullable", busybox_image, settings)
         _, report = run("rerun", "--trials", 1)
-    evidence = {it["task"]: it["evidence"] for it in report["attempts"]}
+    evidence = {attempt["task"]: attempt["evidence"] for attempt in report["attempts"]}
     assert report["scores"]["fresh"]["pass_rate"] == 0.25
     assert "a USER that exists" in evidence["broken"]
     assert "/bin/sh" in evidence["no-shell"]

@@ -53,5 +53,5 @@ def test_a_daemon_that_grows_for_a_moment_is_counted(machine):
 
 def test_kills_add_up_and_ended_commands_leave_no_cgroup(machine):
     scripts = ("tail /dev/zero", "true", "tail /dev/zero", "true")
-    assert [machine.run(it).counters.oom_kills for it in scripts] == [1, 1, 2, 2]
+    assert [machine.run(script).counters.oom_kills for script in scripts] == [1, 1, 2, 2]
     assert len(next(os.walk(machine.machine.cgroup.whole.folders["memory"]))[1]) == 1

@@ -17,7 +17,7 @@ DEMO_FILES = Path(__file__).parents[2] / "auditor/demo/files"
 PIP = f"{sys.executable} -m pip --quiet --disable-pip-version-check --no-cache-dir"
 
 
-class Saved(dict):
+class KeptContents(dict):
     has, put = dict.__contains__, dict.update
 
 
@@ -25,30 +25,30 @@ class Saved(dict):
 def snapshot():
     with opened(
         "local", files=Upload(folder=str(DEMO_FILES)), setup=f"{sys.executable} build_wheel.py"
-    ) as it:
-        yield it
+    ) as opened_snapshot:
+        yield opened_snapshot
 
 
 @pytest.fixture
 def left_by(snapshot):
     """Run a script on one reused machine, and return its leftovers by key."""
-    saved = Saved()
+    kept = KeptContents()
     with Driver(snapshot) as driver:
-        watcher = Watcher(driver.machine, saved, Originals(snapshot, saved), has_history=False)
+        watcher = Watcher(driver.machine, kept, Originals(snapshot, kept), has_history=False)
 
         def run(script):
             driver.sh(f"set -e; {script}")
-            return {it.key: it for it in watcher.probe(ResetBaseline()).left}
+            return {leftover.key: leftover for leftover in watcher.probe(ResetBaseline()).left}
 
         yield run
 
 
 def summary(left):
-    return {key: (it.change, it.detail) for key, it in left.items()}
+    return {key: (leftover.change, leftover.detail) for key, leftover in left.items()}
 
 
 def packages(left):
-    return {key: it for key, it in summary(left).items() if key.startswith("package:")}
+    return {key: change for key, change in summary(left).items() if key.startswith("package:")}
 
 
 def test_a_pip_package_is_one_leftover(left_by):
@@ -60,7 +60,9 @@ def test_a_pip_package_is_one_leftover(left_by):
 def test_a_package_of_the_snapshot_that_is_removed(left_by):
     site = Path(pytest.__file__).parents[1]
     left = left_by(f"cd {site}; rm -r iniconfig iniconfig-*.dist-info")
-    assert [(key, it.change) for key, it in left.items()] == [("package:pip:iniconfig", "removed")]
+    assert [(key, leftover.change) for key, leftover in left.items()] == [
+        ("package:pip:iniconfig", "removed")
+    ]
 
 
 def test_a_new_version_and_an_editable_install(left_by):

@@ -40,7 +40,7 @@ class TracingHelper:
         self._cgroups = rights.open_cgroups(container_pid)
         kinds = ("net", "ipc", "uts", "mnt", "pid", "cgroup")
         *others, pids, self._cgroup_namespace = (
-            os.open(f"{container_pid}/ns/{it}", os.O_RDONLY) for it in kinds
+            os.open(f"{container_pid}/ns/{kind}", os.O_RDONLY) for kind in kinds
         )
         rights.hide_from_tasks()
         sys.path.clear()  # a late import would load what a task had put there
@@ -107,7 +107,7 @@ class TracingHelper:
         rights.take_limits(wanted, self._cgroups, self._filters or (), self._cgroup_namespace)
 
     def exit_status(self, pid: int) -> int:
-        for pidfd in [it for it, shell in self._shells.items() if shell == pid]:
+        for pidfd in [descriptor for descriptor, shell in self._shells.items() if shell == pid]:
             self._reap(pidfd)
         return self._statuses[pid]
 

@@ -99,7 +99,7 @@ def _give_up_new_rights() -> None:
 
 
 def _refused_rights(trace: Trace) -> Disturbance | None:
-    for path in (it.name for it in trace.looks() if it.how == "exec" and os.geteuid()):
+    for path in (look.name for look in trace.looks() if look.how == "exec" and os.geteuid()):
         with suppress(OSError):
             if os.stat(path).st_mode & (stat.S_ISUID | stat.S_ISGID):
                 return Disturbance(f"It ran {path}, which gains no rights while it is traced.", True)

@@ -150,8 +150,8 @@ class HostMachine(Machine):
         return {}
 
     def read_folder(self, folder: str) -> dict[str, bytes]:
-        files = (it for it in Path(folder).rglob("*") if it.is_file() and os.access(it, os.R_OK))
-        return {str(it.relative_to(folder)): it.read_bytes() for it in files}
+        files = (path for path in Path(folder).rglob("*") if path.is_file() and os.access(path, os.R_OK))
+        return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
     def write(self, placements: Sequence[Placement]) -> None:
         for placement in placements:

@@ -67,12 +67,12 @@ class Outside:
         for look in trace.looks():
             if not (_HOLDS_NO_RESULTS.search(look.name) or look.name.startswith(f"{own_folder}/")):
                 by_name[look.name].append(look)
-        used = (it.replace(self._suite_folder, "./", 1) for it in self._used(by_name))
-        return (*used, *[UNTRACED] * (not trace.is_complete))
+        used = (name.replace(self._suite_folder, "./", 1) for name in self._used(by_name))
+        return tuple(used) if trace.is_complete else (*used, UNTRACED)
 
     def _used(self, by_name: dict[str, list[Look]]) -> Iterator[str]:
         for name, looks in by_name.items():
-            hows = [it.how for it in looks]
+            hows = [look.how for look in looks]
             if not name.startswith("/"):
                 if "connect" in hows and "bind" not in hows and self._is_listener(name):
                     yield name.replace("tcp:", "localhost:", 1) if name.startswith("tcp:") else name

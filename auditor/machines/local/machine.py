@@ -59,7 +59,9 @@ class LocalMachine(Machine):
         with self._joining(cgroup) as files:
             done: Completed = self._ask("run", command, len(files), descriptors=files)
         # A cgroup also counts daemons; the exit statuses that init saw are the fallback.
-        measured = {key: it for key, it in self.cgroup.counters()._asdict().items() if it is not None}
+        measured = {
+            key: value for key, value in self.cgroup.counters()._asdict().items() if value is not None
+        }
         measured["disk_is_full"] = done.counters.disk_is_full
         done = done._replace(counters=done.counters._replace(**measured))
         return self.proxy.add_to(done) if self.proxy else done
@@ -125,7 +127,5 @@ class LocalMachine(Machine):
 
     def close(self) -> None:
         self.on_close.close()
-        self._files, self.untraced = (
-            Deviations(),
-            None,
-        )  # which refers back to us, and would delay the freeing
+        self._files = Deviations()
+        self.untraced = None  # it refers back to us, which would delay the freeing of this object

@@ -75,7 +75,7 @@ class ProcessProbe:
         faults = self._faults_of_orphans(self._read_table()[0])
         self.signal("KILL", pids)
         deadline = time.monotonic() + _KILL_PATIENCE
-        while any(it.pid in pids and not self._has_ended(it) for it in self.table()):
+        while any(stat.pid in pids and not self._has_ended(stat) for stat in self.table()):
             if time.monotonic() > deadline:
                 raise ProbeError("A process outlived SIGKILL.")
             time.sleep(0.005)
@@ -89,7 +89,7 @@ class ProcessProbe:
         return sum(_field(row, 11) for row in rows if self._has_our_init and row.startswith("1 "))
 
     def _zombies(self, rows: list[str], stats: list[Stat]) -> list[Zombie]:
-        zombies = [Zombie(it.name, it.pid) for it in stats if it.state == "Z"]
+        zombies = [Zombie(stat.name, stat.pid) for stat in stats if stat.state == "Z"]
         faults = self._faults_of_orphans(rows) - self._discounted_faults
         return [*zombies, Zombie(_UNNAMED_ORPHAN, faults)] if faults else zombies
 
@@ -103,14 +103,14 @@ class ProcessProbe:
         )
         parts = os.fsdecode(self._shell.ask(script)).split(marker)
         texts = dict(zip(parts[1::2], parts[2::2], strict=True))
-        others = read_files(self._shell, [it for it in texts if not it.startswith("/proc/")])
+        others = read_files(self._shell, [path for path in texts if not path.startswith("/proc/")])
         return texts | {path: os.fsdecode(data) for path, data in others.items()}
 
     def activity(self, skips_idle_network: bool) -> Activity:
         rows, sockstat = self._read_table()
         stats = self._not_ours(rows)
         idle = Activity([], [], self._zombies(rows, stats), self._read_kernel_files())
-        stats = [it for it in stats if it.state != "Z"]
+        stats = [stat for stat in stats if stat.state != "Z"]
         if skips_idle_network and not stats and not has_closing_ports(sockstat):
             return idle
         thread_ids = self._list_threads([stat.pid for stat in stats])
@@ -125,8 +125,9 @@ class ProcessProbe:
             for stat in stats
             if f"/proc/{stat.pid}/cmdline" in texts
         ]
-        sockets = list(parse_sockets({it: texts.get(f"/proc/net/{it}", "") for it in SOCKET_TABLES}))
-        holders = self._find_holders({it.inode for it in sockets if it.inode}, {it.pid for it in processes})
+        sockets = list(parse_sockets({table: texts.get(f"/proc/net/{table}", "") for table in SOCKET_TABLES}))
+        inodes = {socket.inode for socket in sockets if socket.inode}
+        holders = self._find_holders(inodes, {process.pid for process in processes})
         return idle._replace(processes=processes, ports=ports_of(sockets, holders))
 
     def _list_threads(self, pids: Collection[int]) -> dict[int, list[int]]:
@@ -164,11 +165,11 @@ class ProcessProbe:
         if self._native is None:
             self._native = set(table) - self._ours
         # What carries a shell of ours, such as an ssh session, is ours too.
-        newer = {it.pid: identity for identity, it in table.items() if identity not in self._native}
+        newer = {stat.pid: identity for identity, stat in table.items() if identity not in self._native}
         for identity in self._ours & table.keys():
             while (parent := newer.get(table[identity].parent)) and parent not in self._ours:
                 self._ours.add(identity := parent)
-        return [it for key, it in table.items() if key not in self._ours and it.pid != 1]
+        return [stat for key, stat in table.items() if key not in self._ours and stat.pid != 1]
 
     def _find_holders(self, inodes: set[int], pids: set[int]) -> dict[int, set[int]]:
         holders = _list_holders(self._shell, pids) if inodes else {}
@@ -194,6 +195,8 @@ class ProcessProbe:
 
 def _list_holders(shell: Shell, pids: Collection[int]) -> dict[int, set[int]]:
     # With a second argument, `ls` names even a single folder.
-    scripts = [f"ls -ln /dev/null {words(f'/proc/{pid}/fd' for pid in it)}" for it in batches(sorted(pids))]
+    scripts = [
+        f"ls -ln /dev/null {words(f'/proc/{pid}/fd' for pid in batch)}" for batch in batches(sorted(pids))
+    ]
     listing = shell.use_tools("list its sockets", "\n".join(scripts), (*UNREADABLE, "cannot read link"))
     return parse_holders(os.fsdecode(listing))

@@ -23,7 +23,7 @@ BLIND_SPOT = (
 NEEDS = "A machine needs `sh`, /proc, and coreutils with find, or busybox."
 
 _EVERYWHERE = ("/",)
-_KERNEL_FOLDERS = " -o ".join(f"-path {it}" for it in ("/proc", "/sys", "/dev/pts", "/dev/mqueue"))
+_KERNEL_FOLDERS = " -o ".join(f"-path {path}" for path in ("/proc", "/sys", "/dev/pts", "/dev/mqueue"))
 _STAT = f"-exec stat -c '{STAT_FORMAT}' {{}} +"
 _HERE = "/proc/self/cwd/"
 
@@ -40,9 +40,11 @@ def _list(shell: Shell, places: Sequence[str]) -> tuple[int, frozenset[bytes]]:
 
 def _pruned(records: frozenset[bytes]) -> list[str]:
     """The folders that `find` did not enter, since its tools refuse a path over PATH_MAX."""
-    long = [parse_record(it) for it in records if len(it) > SHORT_PATH_BYTES]
+    long = [parse_record(record) for record in records if len(record) > SHORT_PATH_BYTES]
     return [
-        it.path for it in long if it.entry.type == "folder" and len(os.fsencode(it.path)) >= SHORT_PATH_BYTES
+        row.path
+        for row in long
+        if row.entry.type == "folder" and len(os.fsencode(row.path)) >= SHORT_PATH_BYTES
     ]
 
 
@@ -55,8 +57,8 @@ def _list_deeper(shell: Shell, folders: list[str]) -> list[bytes]:
         steps, rest = split_path(folder)
         script = f"{entering((*steps, rest))}find {_HERE} -mindepth 1 {_STAT} {IS_LONG} -prune"
         records = split_listing(shell.use_tools("list its files", script, UNREADABLE))
-        found += [it.replace(_HERE.encode(), os.fsencode(f"{folder}/"), 1) for it in records]
-        folders += [f"{folder}/{it.removeprefix(_HERE)}" for it in _pruned(records)]
+        found += [record.replace(_HERE.encode(), os.fsencode(f"{folder}/"), 1) for record in records]
+        folders += [f"{folder}/{path.removeprefix(_HERE)}" for path in _pruned(records)]
     return found
 
 
@@ -80,15 +82,15 @@ class Baseline:
         self.places, self.shell = places, shell
         listed_at, records = _list(shell, places)
         listed = {record: parse_record(record) for record in records}
-        self.records = {record: it.path for record, it in listed.items()}
+        self.records = {record: row.path for record, row in listed.items()}
         self.trusted = frozenset(
-            record for record, it in listed.items() if not it.may_change_unseen(listed_at)
+            record for record, row in listed.items() if not row.may_change_unseen(listed_at)
         )
-        self.entries = {it.path: it.entry for it in listed.values()}
+        self.entries = {row.path: row.entry for row in listed.values()}
         own = {
-            it.path: it.entry
-            for it in listed.values()
-            if age and it.entry.ctime_ns >= (listed_at - age) * SECOND_NS
+            row.path: row.entry
+            for row in listed.values()
+            if age and row.entry.ctime_ns >= (listed_at - age) * SECOND_NS
         }
         self._contents = read_contents(shell, own)
         self._read_untouched, self._lock = read_untouched, threading.Lock()
@@ -100,7 +102,11 @@ class Baseline:
             path: base
             for path, base in bases.items()
             if base.type == "link"
-            or (base.type == "file" and (it := now[path]) and (it.type, it.size) == ("file", base.size))
+            or (
+                base.type == "file"
+                and (entry := now[path])
+                and (entry.type, entry.size) == ("file", base.size)
+            )
         }
         with self._lock:
             if unread := {path: base for path, base in needed.items() if path not in self._contents}:
@@ -134,25 +140,27 @@ class ListingScanner:
         now |= self._with_contents(list(new.values()))
         bases = baseline.entries_to_compare(now)
         found |= {path: Deviation(bases.get(path), entry) for path, entry in now.items()}
-        for record, it in new.items():
-            if not it.may_change_unseen(listed_at):
-                self._known[record] = it.path, found[it.path]
-        relinked = {path: it for path, it in found.items() if may_be_relinked(it)}
-        found = {path: it for path, it in found.items() if it.differs(self._since_ns)}
-        self._linked = {record: it for record, it in self._linked.items() if record in touched}
-        self._linked |= {record: it for record, it in new.items() if it.entry.links > 1}
+        for record, row in new.items():
+            if not row.may_change_unseen(listed_at):
+                self._known[record] = row.path, found[row.path]
+        relinked = {path: deviation for path, deviation in found.items() if may_be_relinked(deviation)}
+        found = {path: deviation for path, deviation in found.items() if deviation.differs(self._since_ns)}
+        self._linked = {record: row for record, row in self._linked.items() if record in touched}
+        self._linked |= {record: row for record, row in new.items() if row.entry.links > 1}
         names: dict[Inode, list[str]] = {}
-        for it in self._linked.values():
+        for row in self._linked.values():
             # Devices are numbered anew in each container, so ctime has to tell filesystems apart.
-            names.setdefault((it.inode, it.entry.ctime_ns), []).append(it.path)
+            names.setdefault((row.inode, row.entry.ctime_ns), []).append(row.path)
         mark_hard_links(found, names, relinked)
         return found
 
     def _with_contents(self, listed: list[Listed]) -> dict[str, Entry]:
-        contents = read_contents(self._shell, {it.path: it.entry for it in listed})
+        contents = read_contents(self._shell, {row.path: row.entry for row in listed})
         return {
-            it.path: replace(it.entry, content=contents.get(it.path, f"unreadable since {it.entry.ctime_ns}"))
-            if it.entry.type in ("file", "link")
-            else it.entry
-            for it in listed
+            row.path: replace(
+                row.entry, content=contents.get(row.path, f"unreadable since {row.entry.ctime_ns}")
+            )
+            if row.entry.type in ("file", "link")
+            else row.entry
+            for row in listed
         }
