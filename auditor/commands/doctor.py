@@ -60,7 +60,7 @@ def _try_kind(kind: str, spec: MachineSpec) -> Iterator[HostFact]:
     ):
         try:
             with closing(make_snapshot(kind, spec.model_copy(update={"network": network}), site)) as snapshot:
-                gaps = [it for it in snapshot.blind_spots if it not in known]
+                gaps = [spot for spot in snapshot.blind_spots if spot not in known]
         except AuditError as error:
             gaps = [str(error)]
         yield HostFact(f"{kind} {subject}", not gaps, " ".join(gaps) or success)

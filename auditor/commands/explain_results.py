@@ -32,22 +32,24 @@ def explain_results(path: Path, task: str | None, selection: Selection) -> list[
 
 def _sections(results: Results, path: Path, task: str | None, selection: Selection) -> list[Section]:
     if task is None:
-        worst = min(results.trials, key=lambda it: 0 if it.failure else it.reward or 0)
+        worst = min(results.trials, key=lambda trial: 0 if trial.failure else trial.reward or 0)
         command = explain_command(str(path), worst.task, arm=selection.arm)
         closing = f"For one task's trials and their logs: {command}"
         return [*overview(results), Section("Next", [closing])]
-    names = list(dict.fromkeys(it.task for it in results.trials))
-    chosen = [task] if task in names else [it for it in names if it.rpartition("/")[2] == task]
+    names = list(dict.fromkeys(trial.task for trial in results.trials))
+    chosen = [task] if task in names else [name for name in names if name.rpartition("/")[2] == task]
     if len(chosen) != 1:
-        near = chosen or difflib.get_close_matches(task, names, n=1) or [it for it in names if task in it]
+        near = (
+            chosen or difflib.get_close_matches(task, names, n=1) or [name for name in names if task in name]
+        )
         hint = (
             f"Did you mean {near[0]!r}?" if near else f"`audit explain {path}` lists those that lost points."
         )
         raise InputError(f"{path} has no task {task!r}. {hint}")
-    trials = [it for it in results.trials if it.task == chosen[0]]
+    trials = [trial for trial in results.trials if trial.task == chosen[0]]
     sections = [
-        Section(f"{it.task}, {it.name or f'trial {number}'}", list(_story(it, results)))
-        for number, it in enumerate(trials, 1)
+        Section(f"{trial.task}, {trial.name or f'trial {number}'}", list(_trial_lines(trial, results)))
+        for number, trial in enumerate(trials, 1)
     ]
     return sections + _leads(results, chosen[0])
 
@@ -55,40 +57,35 @@ def _sections(results: Results, path: Path, task: str | None, selection: Selecti
 def overview(results: Results) -> list[Section]:
     lines = [
         (
-            f"{endings.label(it)}: {plural(it.trials, 'trial')}, {points(it.points)} points. "
-            f"{listed(it.tasks, 6)}"
+            f"{endings.label(loss)}: {plural(loss.trials, 'trial')}, {points(loss.points)} points. "
+            f"{listed(loss.tasks, 6)}"
         )
-        for it in losses(results.trials)
+        for loss in losses(results.trials)
     ]
     return [Section("Where the points went", lines or ["Every planned trial passed."]), *_leads(results)]
 
 
 def _leads(results: Results, task: str | None = None) -> list[Section]:
-    found = [it for it in leads(results) if task in (None, *it.tasks)]
-    lines = [line for it in found for line in (it.summary, f"  To test it: {it.command}")]
-    return [Section("Leads, which prove nothing by themselves", lines)] * bool(lines)
+    found = [lead for lead in leads(results) if task in (None, *lead.tasks)]
+    lines = [line for lead in found for line in (lead.summary, f"  To test it: {lead.command}")]
+    return [Section("Leads, which prove nothing by themselves", lines)] if lines else []
 
 
-def _story(trial: ReportedTrial, results: Results) -> Iterator[str]:
+def _trial_lines(trial: ReportedTrial, results: Results) -> Iterator[str]:
     diagnosis, mask = trial.diagnosis, Masker().text
     if trial.loss is None:
         yield "It passed."
         return
-    evidence = (
-        trial.failure.evidence
-        if trial.failure
-        else diagnosis.evidence
-        if diagnosis
-        else "no more was recorded"
-    ).rstrip(".")
+    known = trial.failure or diagnosis
+    evidence = known.evidence.rstrip(".") if known else "no more was recorded"
     if trial.failure:
         yield f"An infra failure, which counts as 0. {endings.LABELS[trial.loss]}: {evidence}."
     else:
-        doubt = " The harness took it for a wrong answer." * trial.is_suspected
+        doubt = " The harness took it for a wrong answer." if trial.is_suspected else ""
         yield f"Reward {trial.reward:g}. {endings.LABELS[trial.loss]}: {evidence}.{doubt}"
     if trial.retries:
         last = trial.last_reward
         yield f"It was retried, and then {'failed again' if last is None else f'got {last:g}'}."
-    yield from (f"  | {mask(it)}" for it in (diagnosis.lines if diagnosis else ()))
+    yield from (f"  | {mask(line)}" for line in (diagnosis.lines if diagnosis else ()))
     yield f"Log: {(diagnosis and diagnosis.log) or trial.source or results.path}"
     yield f"Next: {endings.REMEDIES[trial.loss]}"

@@ -31,7 +31,7 @@ _SHELL = "if [ -t 0 ] && command -v bash >/dev/null; then exec bash --norc; else
 
 
 class _Unrecorded:
-    """A replay reads a run's saved contents and leaves the run as it is."""
+    """A replay reads the texts that a run has kept, and leaves the run as it is."""
 
     def __init__(self, record: Record, tell: Callable[[str], None]) -> None:
         self._record, self._tell = record, tell
@@ -82,7 +82,7 @@ class Reproduction(NamedTuple):
             (lone,) = self._run(Lane(self.lane.machine, self.lane.steps[-1:]))
             is_after = self.finding.sources and self.finding.timing == "after"
             ran = "After its sources:" if is_after else f"{condition(self.finding).capitalize()}:"
-            tell(ran if self.finding.proof == "replayed" else "Beside restored leftovers:")
+            tell(ran)
             exposed = self._run(self.lane)[-1]
             if self.flip.shows_in(exposed.reward) and not self.flip.shows_in(lone.reward):
                 return True
@@ -99,7 +99,7 @@ class Reproduction(NamedTuple):
         command = command_for(self.ready.snapshot, task, phase)
         self._run(
             replace(self.lane, steps=self.lane.steps[:-1]),
-            lambda it: attach(it.open_shell(command, terminal)),
+            lambda machine: attach(machine.open_shell(command, terminal)),
         )
 
 

@@ -47,13 +47,15 @@ def fresh_lanes(suite: Suite, trials: int, arm: str = "fresh", first_machine: in
 
 def run_fresh(run: OpenRun, lanes: list[Lane] | None = None) -> None:
     lanes = lanes or fresh_lanes(run.suite, run.options.trials or DEFAULT_TRIALS)
-    run.record.facts.planned = [(it.task, it.arm, it.trial) for lane in lanes for it in lane.runs]
+    run.record.facts.planned = [(step.task, step.arm, step.trial) for lane in lanes for step in lane.runs]
     found = examine_harbor(run, most_tasks=1)
     run.executor.announce("Running", len(lanes))
     run.executor.expect(lanes)
     run.executor.each(run.executor.run, lanes)
-    unenforced = {name for it in run.snapshots for name, limit in it.limits.items() if not limit.enforced}
-    notes = [f"These limits were not enforced: {', '.join(sorted(unenforced))}."] * bool(unenforced)
+    limits = [item for snapshot in run.snapshots for item in snapshot.limits.items()]
+    notes = []
+    if unenforced := {name for name, limit in limits if not limit.enforced}:
+        notes.append(f"These limits were not enforced: {', '.join(sorted(unenforced))}.")
     if found.between_jobs:
         used = ", ".join(found.between_jobs)
         notes.append(
@@ -91,9 +93,8 @@ def repeat_of(
         tasks = [task_named(name, report.tasks) for name in tasks]
         options = Options.model_validate(record.facts.options.as_stored() | overrides)
         if "agent" in overrides:
-            suite = suite.model_copy(
-                update={"tasks": tuple(it.model_copy(update={"recordings": ()}) for it in suite.tasks)}
-            )
+            unrecorded = tuple(task.model_copy(update={"recordings": ()}) for task in suite.tasks)
+            suite = suite.model_copy(update={"tasks": unrecorded})
         if report.kind not in ("rerun", "sweep") and "trials" not in overrides:
             options = options.model_copy(update={"trials": max(options.trials or 1, DEFAULT_TRIALS)})
         drift = []
@@ -120,5 +121,9 @@ def repeat_of(
 
 def _trials(report: Report, arm: str) -> list[tuple[str, float, Cause | None]]:
     each = report.scores[arm].trials // len(report.tasks)
-    ran = {(it.task, it.trial): (it.task, it.reward, it.cause) for it in report.attempts if it.arm == arm}
+    ran = {
+        (attempt.task, attempt.trial): (attempt.task, attempt.reward, attempt.cause)
+        for attempt in report.attempts
+        if attempt.arm == arm
+    }
     return [ran.get((task, trial), (task, 0, "missing")) for task in report.tasks for trial in range(each)]

@@ -93,6 +93,6 @@ def _remove_what_it_left(record: Record) -> None:
     if record.facts.has_manifest:
         kinds = {machine.kind for machine in record.facts.manifest.machines}
     else:  # it was killed while it prepared its machines
-        kinds = {kind_of(options.machine, it) for it in record.facts.suite.machines}
+        kinds = {kind_of(options.machine, spec) for spec in record.facts.suite.machines}
     for kind in sorted(kinds):
         orphans.remove_those_of(record.facts.run, kind)

@@ -27,7 +27,7 @@ def runnable(suite: Suite, options: Options, command: str) -> tuple[Suite, Optio
         reasons = [f"\n  {task}: {reason}" for task, reason in obstacles.items()][:_MOST_REASONS_SHOWN]
         raise InputError(f"{suite.path}: no task can be run.{''.join(reasons)}")
     if obstacles:
-        suite = suite.with_tasks(it for it in suite.tasks if it.id not in obstacles)
+        suite = suite.with_tasks(task for task in suite.tasks if task.id not in obstacles)
         suite = suite.model_copy(update={"not_audited": suite.not_audited | obstacles})
     return suite, options
 
@@ -42,28 +42,28 @@ def with_agent(suite: Suite, options: Options, is_scored: bool = False) -> tuple
         if options.agent not in ("oracle", name):
             raise InputError("Harbor's arguments name an agent too. Leave out --agent, or theirs.")
         options = options.model_copy(update={"agent": name, "model": options.model or suite.harbor.model})
-    if options.agent.startswith(REPLAY) and any(it.recordings for it in suite.tasks):
+    if options.agent.startswith(REPLAY) and any(task.recordings for task in suite.tasks):
         return suite, options  # as in a run that is repeated from its record
     path = Path(options.agent.removeprefix(REPLAY))
     if options.agent.startswith(REPLAY):
         found = _matched(read_recordings(path), suite, path)
         trials = options.trials or max(map(len, found.values()))
     elif suite.tasks[0].swebench and path.suffix.lower() in (".json", ".jsonl") and " " not in path.name:
-        found, trials = read_predictions(path, [it.id for it in suite.tasks]), options.trials or 1
+        found, trials = read_predictions(path, [task.id for task in suite.tasks]), options.trials or 1
     else:
         return suite, options
-    tasks = (it.model_copy(update={"recordings": tuple(found.get(it.id, ()))}) for it in suite.tasks)
+    tasks = (task.model_copy(update={"recordings": tuple(found.get(task.id, ()))}) for task in suite.tasks)
     named = {"agent": f"{REPLAY}{path.resolve().name}", "trials": trials if is_scored else options.trials}
     return suite.model_copy(update={"tasks": tuple(tasks)}), options.model_copy(update=named)
 
 
 def _matched(recorded: dict[str, list[Recording]], suite: Suite, path: Path) -> dict[str, list[Recording]]:
     """A name may have its organisation before it on one side only."""
-    short = {name.rpartition("/")[2]: it for name, it in recorded.items()}
+    short = {name.rpartition("/")[2]: recordings for name, recordings in recorded.items()}
     found = {
-        it.id: own
-        for it in suite.tasks
-        if (own := recorded.get(it.id) or short.get(it.id.rpartition("/")[2]))
+        task.id: own
+        for task in suite.tasks
+        if (own := recorded.get(task.id) or short.get(task.id.rpartition("/")[2]))
     }
     if not found:
         raise InputError(
@@ -75,23 +75,20 @@ def _matched(recorded: dict[str, list[Recording]], suite: Suite, path: Path) -> 
 
 def _one_recording_each(suite: Suite) -> Suite:
     """Several would make a task look flaky. A whole one that passed shows most, so it comes first."""
-    best = (
-        sorted(it.recordings, key=lambda one: (bool(one.unplayed), -(one.reward or 0)))[:1]
-        for it in suite.tasks
-    )
-    tasks = (
-        it.model_copy(update={"recordings": tuple(own)}) for it, own in zip(suite.tasks, best, strict=True)
-    )
+    tasks = []
+    for task in suite.tasks:
+        ranked = sorted(task.recordings, key=lambda one: (bool(one.unplayed), -(one.reward or 0)))
+        tasks.append(task.model_copy(update={"recordings": tuple(ranked[:1])}))
     return suite.model_copy(update={"tasks": tuple(tasks)})
 
 
 def obstacles_of(suite: Suite, options: Options, command: str) -> dict[str, str]:
     """Why each task that cannot be run cannot, in sentences."""
     no_harbor = _why_no_harbor(options) if suite.harbor else None
-    is_replay = any(one.name for it in suite.tasks for one in it.recordings) and options.agent.startswith(
-        REPLAY
-    )
-    found = {it.id: "No trial of it was recorded." for it in suite.tasks if is_replay and not it.recordings}
+    has_recorded_trials = any(recording.name for task in suite.tasks for recording in task.recordings)
+    found = {}
+    if has_recorded_trials and options.agent.startswith(REPLAY):
+        found = {task.id: "No trial of it was recorded." for task in suite.tasks if not task.recordings}
     for task in suite.tasks if suite.is_dataset else ():
         if task.harbor_folder and no_harbor:
             found[task.id] = f"{task.why_harbor} {no_harbor}".strip()
@@ -119,10 +116,12 @@ def _why_no_harbor(options: Options) -> str | None:
 
 def _why_unset(suite: Suite, task: Task, options: Options, command: str) -> str | None:
     spec = suite.machines[task.machine]
-    if spec.harbor and any(it.startswith("--env-file") for it in spec.harbor.arguments):
+    if spec.harbor and any(word.startswith("--env-file") for word in spec.harbor.arguments):
         return None
-    is_solved = command == "certify" or options.agent == "oracle"
-    return why_unset(spec.env, task.env, task.test.env, *[task.solution.env] * is_solved)
+    envs = [spec.env, task.env, task.test.env]
+    if command == "certify" or options.agent == "oracle":
+        envs.append(task.solution.env)
+    return why_unset(*envs)
 
 
 def _suited(options: Options, suite: Suite, command: str) -> Options:

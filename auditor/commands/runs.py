@@ -14,7 +14,7 @@ from pathlib import Path
 from auditor.agents.agent import Agent
 from auditor.commands.folders import new_run_folder, run_folders_near
 from auditor.commands.runnable import runnable
-from auditor.commands.surroundings import Difference, describe_accepted, recording_surroundings
+from auditor.commands.surroundings import HostDifference, describe_accepted, recording_surroundings
 from auditor.errors import AuditError, InputError
 from auditor.execution.executor import Executor, Progress, RunLane, Silent
 from auditor.machines.snapshot import Site, Snapshot
@@ -56,7 +56,7 @@ class OpenRun:
         return [ready.snapshot for ready in self.ready_snapshots]
 
     def drift(self) -> list[str]:
-        return list(dict.fromkeys(it for snapshot in self.snapshots for it in snapshot.drift()))
+        return list(dict.fromkeys(change for snapshot in self.snapshots for change in snapshot.drift()))
 
     def note_drift(self) -> None:
         self.record.facts.add_drift(self.drift())
@@ -84,7 +84,7 @@ def open_ready_snapshots(
         open_snapshots(options.machine, suite.machines, site) as snapshots,
         closing(runners),
     ):
-        if progress and (limits := [it.reset_timeout for it in suite.machines if it.reset]):
+        if progress and (limits := [spec.reset_timeout for spec in suite.machines if spec.reset]):
             progress.phase(f"Trying the suite's reset, for at most {max(limits):g} s", None)
         shared.try_commands()
         yield [make_ready(snapshot, tasks, agent, contents, shared) for snapshot in snapshots]
@@ -189,7 +189,11 @@ def start_run(
 
 
 def carry_out(
-    record: Record, masker: Masker, progress: Progress | None, work: Work, accepted: Sequence[Difference] = ()
+    record: Record,
+    masker: Masker,
+    progress: Progress | None,
+    work: Work,
+    accepted: Sequence[HostDifference] = (),
 ) -> Report:
     """`accepted` is what has changed around the host commands of a run that is resumed."""
     suite, options = recorded_suite(record), record.facts.options
@@ -224,7 +228,7 @@ def carry_out(
         return publish(record)
 
 
-def _note_accepted(record: Record, accepted: Sequence[Difference]) -> None:
+def _note_accepted(record: Record, accepted: Sequence[HostDifference]) -> None:
     record.facts.add_notes(describe_accepted(accepted))
     # Whatever the user says of it, an edited script may have mended a leak half way through.
     scripts = [difference.name for difference in accepted if difference.is_script]
@@ -282,15 +286,15 @@ def _sole_writer(folder: Path) -> Iterator[None]:
 def _pin(run: OpenRun) -> None:
     record, manifest = run.record, make_manifest(run)
     if not record.facts.has_manifest:
-        blind_spots = [it for snapshot in run.snapshots for it in snapshot.blind_spots]
+        blind_spots = [spot for snapshot in run.snapshots for spot in snapshot.blind_spots]
         if record.facts.command in _TRACED_COMMANDS:
             blind_spots += [
-                f"What tasks look at was not seen: {it.why_untraced}."
-                for it in run.snapshots
-                if not it.can_trace
+                f"What tasks look at was not seen: {snapshot.why_untraced}."
+                for snapshot in run.snapshots
+                if not snapshot.can_trace
             ]
         record.facts.blind_spots = list(dict.fromkeys(blind_spots))
-        notes = [*run.suite.notes, *(it for snapshot in run.snapshots for it in snapshot.notes)]
+        notes = [*run.suite.notes, *(note for snapshot in run.snapshots for note in snapshot.notes)]
         record.facts.notes = list(dict.fromkeys([*notes, *record.facts.notes]))
         record.facts.manifest = manifest
         write_manifest(record.folder, manifest)
@@ -343,20 +347,20 @@ def make_manifest(run: OpenRun) -> Manifest:
         tasks=[
             TaskFacts(
                 id=task.id,
-                checksum=it,
+                checksum=digest,
                 timeouts={
                     "setup": task.setup.timeout,
                     "agent": task.solution.timeout,
                     "test": task.test.timeout,
                 },
             )
-            for task, it in zip(suite.tasks, checksums, strict=True)
+            for task, digest in zip(suite.tasks, checksums, strict=True)
         ],
         not_audited=suite.not_audited,
         excluded=suite.excluded,
         waivers={task.id: task.waivers for task in suite.tasks if task.waivers},
         agent_timeouts=options.timeouts,
         harness="harbor" if suite.harbor else spec.harness and spec.harness.kind,
-        concurrency=max(it.concurrency for it in suite.machines),
-        shared=[it.name for it in spec.shared_with_state],
+        concurrency=max(machine.concurrency for machine in suite.machines),
+        shared=[shared.name for shared in spec.shared_with_state],
     )

@@ -39,7 +39,7 @@ _SESSION_VARIABLE = re.compile(
 )
 
 
-class Difference(NamedTuple):
+class HostDifference(NamedTuple):
     name: str
     """What --accept takes."""
     sentence: str
@@ -144,16 +144,18 @@ def recording_surroundings(record: Record, suite: Suite, options: Options) -> It
             record.facts.surroundings = start
 
 
-def differences(record: Record, suite: Suite, options: Options) -> list[Difference]:
+def differences(record: Record, suite: Suite, options: Options) -> list[HostDifference]:
     """`suite` and `options` are what is about to run."""
     if not host_scripts(suite, options):
         return []
     then = record.facts.surroundings
     if then is None:
-        return [Difference(_UNRECORDED, "The run did not record what its commands on this host were given.")]
+        return [
+            HostDifference(_UNRECORDED, "The run did not record what its commands on this host were given.")
+        ]
     present = _Present(suite, options, then.salt)
     found = [
-        Difference(name, f"The {name} is not the one that the run had.")
+        HostDifference(name, f"The {name} is not the one that the run had.")
         for name in _changed(then.identity, present.identity())
     ]
     variables = present.variables()
@@ -162,19 +164,19 @@ def differences(record: Record, suite: Suite, options: Options) -> list[Differen
             how = "was set, and now is not"
         else:
             how = "has another value" if name in then.variables else "was not set, and now is"
-        found.append(Difference(name, f"The variable {name} {how}."))
+        found.append(HostDifference(name, f"The variable {name} {how}."))
     files = present.files(list(then.files))
     for path in _changed(then.files, files):
         if path not in then.written:
             how = "has changed" if path in then.files else "is new"
             sentence = f"The file {path} {how if os.path.lexists(path) else 'is gone'}."
-            found.append(Difference(present.short_name(path), sentence, present.is_named_script(path)))
+            found.append(HostDifference(present.short_name(path), sentence, present.is_named_script(path)))
     return found
 
 
 def refuse_differences(
     record: Record, suite: Suite, options: Options, accepted: Sequence[str]
-) -> list[Difference]:
+) -> list[HostDifference]:
     """Returns those that the user has accepted, by name or by a glob."""
     found = differences(record, suite, options)
     refused = [
@@ -208,7 +210,7 @@ def refuse_differences(
     raise InputError("\n".join(lines))
 
 
-def describe_accepted(accepted: Sequence[Difference]) -> list[str]:
+def describe_accepted(accepted: Sequence[HostDifference]) -> list[str]:
     """Sentences for a report."""
     if not accepted:
         return []

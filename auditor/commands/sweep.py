@@ -28,7 +28,7 @@ def limits_at(level: str, own: Limits) -> Limits:
                 raise InputError(
                     f"The suite sets no limit for {level} to multiply. Set one, or use --at 1G --at 4G."
                 )
-            changes |= {name: max(round(it * float(number)), 1) for name, it in scaled.items()}
+            changes |= {name: max(round(limit * float(number)), 1) for name, limit in scaled.items()}
             if own.cpus:  # Docker refuses more CPUs than there are
                 changes["cpus"] = min(own.cpus * float(number), max(os.cpu_count() or 1, own.cpus))
         elif number and float(number) and unit in ("cpu", "cpus"):

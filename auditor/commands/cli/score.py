@@ -15,7 +15,7 @@ def _columns(
     from auditor.scoring.readers.columns import ROLES
 
     pairs = tuple(
-        (role.strip().lower(), name.strip()) for role, _, name in (it.partition("=") for it in given)
+        (role.strip().lower(), name.strip()) for role, _, name in (pair.partition("=") for pair in given)
     )
     if not all(role in ROLES and name for role, name in pairs):
         raise click.BadParameter(f"write ROLE=NAME, where ROLE is one of {', '.join(ROLES)}.")

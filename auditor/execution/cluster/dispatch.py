@@ -64,7 +64,11 @@ class Dispatcher:
             return _give_up(lane, recorder)
         with self.reserved_worker(lane.machine) as worker:
             result = self._follow(lane, worker, recorder)
-            failed = [it for it in result.attempts if it.cause == "machine_died" and not it.machine]
+            failed = [
+                attempt
+                for attempt in result.attempts
+                if attempt.cause == "machine_died" and not attempt.machine
+            ]
             self._failed_starts[worker.node] = self._failed_starts[worker.node] + 1 if failed else 0
             if failed and self._failed_starts[worker.node] >= MOST_FAILED_STARTS:
                 reason = f"Its machines no longer start. {failed[0].evidence}"
@@ -111,7 +115,7 @@ class Dispatcher:
         """Bring into the record the few texts that the worker has kept for `audit explain`."""
         digests = [entry.content for entry in small_files(leftovers).values()]
         if lacking := [digest for digest in digests if not self._contents.has(digest)]:
-            self._contents.put(worker.call("saved", lacking))
+            self._contents.put(worker.call("kept_texts", lacking))
 
     def _fetch_texts_of_removed(self, lane: Lane, result: LaneResult, worker: ReservedWorker) -> None:
         with suppress(WorkerLost):  # The lane has ended, so its results stand.

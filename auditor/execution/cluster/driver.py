@@ -36,7 +36,11 @@ class Driver:
         self._nodes.serve(suite, options, site)
         self._snapshots = snapshots = spread_snapshots(suite, options.machine, self._nodes, earlier_pins)
         made = list(ThreadPoolExecutor(_room(snapshots)).map(SpreadSnapshot.prepare, snapshots))
-        usable = [it for it, first in zip(snapshots, made, strict=True) if isinstance(first, Description)]
+        usable = [
+            snapshot
+            for snapshot, first in zip(snapshots, made, strict=True)
+            if isinstance(first, Description)
+        ]
         return made, _room(usable)
 
     def reserve(self, number: int) -> tuple[str, str]:
@@ -59,7 +63,7 @@ class Driver:
         for worker in self._nodes.workers():
             if number in worker.snapshots:
                 with suppress(WorkerLost):
-                    found += [f"Node {worker.name}: {it}" for it in worker.call("drift", number)]
+                    found += [f"Node {worker.name}: {change}" for change in worker.call("drift", number)]
         return found
 
     def notes(self) -> list[str]:
@@ -70,8 +74,11 @@ class Driver:
 
 
 def _room(snapshots: list[SpreadSnapshot]) -> int:
-    unlike = {(it.needs, frozenset(it.base.refused)): it for it in snapshots}.values()
-    return min(max((sum(it.base.room(it.needs).values()) for it in unlike), default=1), MOST_AT_ONCE)
+    unlike = {(snapshot.needs, frozenset(snapshot.base.refused)): snapshot for snapshot in snapshots}.values()
+    return min(
+        max((sum(snapshot.base.room(snapshot.needs).values()) for snapshot in unlike), default=1),
+        MOST_AT_ONCE,
+    )
 
 
 def main() -> None:

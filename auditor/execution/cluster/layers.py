@@ -1,7 +1,7 @@
 """Run a machine's `setup` on one node, and give every node the files that it made.
 
 Run on each node, it could install other versions or write other ids there. Results would then depend on
-the node, and a leftover saved on one would not fit another.
+the node.
 """
 
 import itertools
@@ -42,11 +42,13 @@ def with_layer(spec: MachineSpec, layer: Iterable[bytes], folder: Path) -> Machi
 def pieces(snapshot: Snapshot, machine: Machine) -> Iterator[bytes]:
     """All that differs on this machine. Its own tar keeps owners, hard links and files of any size."""
     changes = sorted(machine.capture().files.items())
-    paths = [os.fsencode(f".{path}\n") for path, it in changes if it.now and it.now.type != "socket"]
+    paths = [
+        os.fsencode(f".{path}\n") for path, change in changes if change.now and change.now.type != "socket"
+    ]
     removed = [
         os.fsencode(f"{path}\0")
-        for path, it in changes
-        if it.base and (it.now is None or it.now.type != it.base.type)
+        for path, change in changes
+        if change.base and (change.now is None or change.now.type != change.base.type)
     ]
     # The archive always holds the folder that it is unpacked from, since tar refuses to make an empty one.
     lists = {"paths": [*paths, f".{_FOLDER}\n".encode()], "removed": removed}
@@ -62,7 +64,9 @@ def pieces(snapshot: Snapshot, machine: Machine) -> Iterator[bytes]:
 
 
 def _files(lists: Mapping[str, list[bytes]]) -> list[Placement]:
-    return [Placement(f"{_FOLDER}/{name}", Entry("file", 0o644), b"".join(it)) for name, it in lists.items()]
+    return [
+        Placement(f"{_FOLDER}/{name}", Entry("file", 0o644), b"".join(lines)) for name, lines in lists.items()
+    ]
 
 
 def _run(snapshot: Snapshot, machine: Machine, script: str) -> None:

@@ -47,14 +47,15 @@ class Needs(NamedTuple):
         return cls(max(limits.cpus or 1, _LEAST_CPUS), limits.memory or limits.memory_guaranteed or 0)
 
     def times_in(self, resources: Mapping[str, float]) -> int:
-        return int(min(resources.get(name, 0) / it + 1e-9 for name, it in self.bundle.items()))
+        return int(min(resources.get(name, 0) / amount + 1e-9 for name, amount in self.bundle.items()))
 
     @property
     def bundle(self) -> dict[str, float]:
         return {"CPU": self.cpus} | ({"memory": self.memory} if self.memory else {})
 
     def __str__(self) -> str:
-        return f"{self.cpus:g} CPU(s)" + f" and {self.memory / (1 << 30):.3g} GiB" * bool(self.memory)
+        memory = f" and {self.memory / (1 << 30):.3g} GiB" if self.memory else ""
+        return f"{self.cpus:g} CPU(s){memory}"
 
 
 class Unfit(Exception):
@@ -126,16 +127,17 @@ class Nodes:
         self._joining = options.machine, agent, site, values, self.shipper.ship(suite.tasks)
 
     def workers(self) -> list[RemoteWorker]:
-        return [it for it in list(self._workers.values()) if not it.is_lost]
+        return [worker for worker in list(self._workers.values()) if not worker.is_lost]
 
     def room(self, needs: Needs, refused: Mapping[str, str]) -> dict[str, int]:
         """How many such machines each usable node holds. Raises if none holds any."""
         alive, reasons = self._alive(), {**self._unfit, **refused}
-        room = {node: needs.times_in(it) for node, it in alive.items() if node not in reasons}
+        room = {node: needs.times_in(resources) for node, resources in alive.items() if node not in reasons}
         if any(room.values()):
             return {node: count for node, count in room.items() if count}
         told = [f"Node {short(node)}: {why}" for node, why in reasons.items() if node in alive]
-        lacking = [f"No{' other' * bool(told)} node has {needs} to reserve for a machine."] * bool(room)
+        no_node = "No other node" if told else "No node"
+        lacking = [f"{no_node} has {needs} to reserve for a machine."] if room else []
         opening = f"No node of the cluster at {self._address} can run the tasks."
         raise ClusterError("\n".join([opening, *told[:_MOST_REASONS_TOLD], *lacking]))
 
@@ -175,7 +177,7 @@ class Nodes:
         self.notes[f"Node {short(node)} was left out. {reason.splitlines()[0]}"] = None
 
     def close(self) -> None:
-        if closings := [it.actor.close.remote() for it in self.workers()]:
+        if closings := [worker.actor.close.remote() for worker in self.workers()]:
             ray.wait(closings, num_returns=len(closings), timeout=_SECONDS_TO_CLOSE)
 
     def _start(self, node: str) -> RemoteWorker:
@@ -189,9 +191,9 @@ class Nodes:
     def _alive(self) -> dict[str, dict[str, float]]:
         """The resources of each node. The head comes last, since it has other work."""
         with self._asking_ray():
-            alive = [it for it in ray.nodes() if it["Alive"]]  # type: ignore[no-untyped-call]
-        alive.sort(key=lambda it: "node:__internal_head__" in it["Resources"])
-        return {it["NodeID"]: it["Resources"] for it in alive}
+            alive = [node for node in ray.nodes() if node["Alive"]]  # type: ignore[no-untyped-call]
+        alive.sort(key=lambda node: "node:__internal_head__" in node["Resources"])
+        return {node["NodeID"]: node["Resources"] for node in alive}
 
     @contextmanager
     def _asking_ray(self) -> Iterator[None]:

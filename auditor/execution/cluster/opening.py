@@ -116,6 +116,6 @@ def open_cluster(
         )
         firsts, room = connection.request("prepare", suite, options, site, earlier)
         dispatcher.record_notes()
-        ready_snapshots = [stand_in(number, it) for number, it in enumerate(firsts)]
-        require_one([it.snapshot for it in ready_snapshots])
+        ready_snapshots = [stand_in(number, first) for number, first in enumerate(firsts)]
+        require_one([ready.snapshot for ready in ready_snapshots])
         yield Cluster(ready_snapshots, run_lane, room)

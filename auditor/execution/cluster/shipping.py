@@ -44,12 +44,12 @@ def filled_values(suite: Suite) -> dict[str, str]:
 def _relocated(part: Any, place_of: Callable[[Upload], str], values: Mapping[str, str]) -> Any:
     """The same part of a suite, with each folder at its new place and each `env` filled."""
     if isinstance(part, tuple):
-        return tuple(_relocated(it, place_of, values) for it in part)
+        return tuple(_relocated(item, place_of, values) for item in part)
     if not isinstance(part, Frozen):
         return part
     changes = {name: _relocated(value, place_of, values) for name, value in part}
     if "env" in changes:
-        changes["env"] = {name: values.get(it, it) for name, it in changes["env"].items()}
+        changes["env"] = {name: values.get(value, value) for name, value in changes["env"].items()}
     if isinstance(part, Upload):
         changes["folder"] = place_of(part)
     elif isinstance(part, Mount) and part.source:
@@ -96,7 +96,7 @@ def _pack(files: Upload) -> Chunks:
                 for relative, _ in walk(files):
                     archive.add(os.path.join(files.folder, relative), relative, recursive=False)
             packed.seek(0)
-            return [ray.put(it) for it in iter(partial(packed.read, CHUNK), b"")]
+            return [ray.put(chunk) for chunk in iter(partial(packed.read, CHUNK), b"")]
     except OSError as error:
         if error.filename:
             raise InputError(
@@ -125,7 +125,7 @@ class Receiver:
     def _unpack(self, chunks: Chunks) -> str:
         folder = tempfile.mkdtemp(dir=self._folder)
         with tempfile.TemporaryFile(dir=self._folder) as packed:
-            packed.writelines(ray.get(it) for it in chunks)
+            packed.writelines(ray.get(chunk) for chunk in chunks)
             packed.seek(0)
             with tarfile.open(fileobj=packed) as archive:
                 # The driver made the archive, and links and modes must arrive as they are.

@@ -91,10 +91,12 @@ class Base:
                 nodes = list(self.room(needs))
             else:
                 nodes = [stack.enter_context(closing(self._nodes.reserve(needs, self.refused))).node]
-            found = {node: it for node, it in zip(nodes, threads.map(ask, nodes), strict=True) if it}
+            found = {
+                node: answer for node, answer in zip(nodes, threads.map(ask, nodes), strict=True) if answer
+            }
 
         def support(candidate: Description) -> tuple[bool, int]:
-            alike = sum(not _difference(it, candidate) for it in found.values())
+            alike = sum(not _difference(other, candidate) for other in found.values())
             return candidate.facts.pinned_to == self._earlier_pin, alike
 
         if found:
@@ -220,7 +222,7 @@ class SpreadSnapshot:
             with suppress(ProbeError):
                 pieces, self._notes = worker.call("set_up", self._nodes.shipper.ship(self._spec))
                 try:  # An object is lost with the process that put it, so the driver puts its own.
-                    self._layer = [ray.put(ray.get(it)) for it in pieces]
+                    self._layer = [ray.put(ray.get(piece)) for piece in pieces]
                 except RayError as error:
                     raise WorkerLost from error
                 with suppress(MachineError):

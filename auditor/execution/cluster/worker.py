@@ -157,7 +157,7 @@ class Worker:
         spec = self._receive(shipment)
         with tempfile.TemporaryDirectory(dir=self._scratch.name) as folder:
             if layer is not None:
-                spec = layers.with_layer(spec, (ray.get(it) for it in layer), Path(folder))
+                spec = layers.with_layer(spec, (ray.get(chunk) for chunk in layer), Path(folder))
             snapshot = self._make(spec)
         self._ready[number] = make_ready(snapshot, self._tasks, self._agent, self._contents)
         return _describe(snapshot)
@@ -181,8 +181,8 @@ class Worker:
             raise value
         return event, value
 
-    def saved(self, digests: Iterable[str]) -> dict[str, bytes]:
-        return {it: data for it in digests if (data := self._contents.get(it)) is not None}
+    def kept_texts(self, digests: Iterable[str]) -> dict[str, bytes]:
+        return {digest: data for digest in digests if (data := self._contents.get(digest)) is not None}
 
     def originals(self, number: int, paths: Collection[str]) -> dict[str, bytes]:
         return self._ready[number].originals.read(paths)
@@ -197,10 +197,10 @@ class Worker:
         return images.is_present(image)
 
     def save_image(self, image: str) -> Chunks:
-        return [ray.put(it) for it in images.save(image, CHUNK)]
+        return [ray.put(chunk) for chunk in images.save(image, CHUNK)]
 
     def load_image(self, image: str, chunks: Chunks) -> None:
-        images.load(image, (ray.get(it) for it in chunks))
+        images.load(image, (ray.get(chunk) for chunk in chunks))
 
     def close(self) -> None:
         """What is still being made is left to the clean-up process."""
