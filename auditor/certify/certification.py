@@ -16,7 +16,7 @@ from auditor.runners.capabilities import declared_for
 from auditor.runners.contract import RunnerCapabilities
 from reports.document import MachineFacts, Report
 
-BUDGET_ENDED = "The budget ended first; raise --budget."
+BUDGET_ENDED = "The budget ended first; raise --budget or --within."
 
 
 class Separation(NamedTuple):

@@ -21,7 +21,7 @@ def settings_of(options: Options, max_infra: float) -> CardSettings:
     # A command is a script, and may hold a secret.
     settings["agent"] = options.agent if options.agent == "oracle" else digest(options.agent)
     # Left out at their defaults, as on the cards from before they existed.
-    settings |= options.model_dump(include={"sensitivity", "trace"}, exclude_defaults=True)
+    settings |= options.model_dump(include={"sensitivity", "trace", "within"}, exclude_defaults=True)
     return settings | {"max_infra": float(max_infra)}
 
 

@@ -16,7 +16,7 @@ from auditor.certify.certification import Certification, Parameters, why_failed
 from auditor.certify.remarks import Remark
 from auditor.certify.scripts import library, printed
 from auditor.certify.search import KERNEL_FOLDERS, places
-from auditor.model.lanes import OUTPUT_SEARCH, Attempt, Inspect, Lane
+from auditor.model.lanes import Attempt, Inspect, Lane
 from auditor.model.suite import Task
 
 _PER_SCRIPT = 400
@@ -178,5 +178,5 @@ def _lane(parameters: Parameters, tasks: Sequence[Task], written: dict[str, _Wri
     steps: list[Inspect] = []
     for command in commands:
         script = f"{library('search')}\n{command}\ntrue"
-        steps.append(Inspect(tasks[0].id, OUTPUT_SEARCH, script=script, after_setup=not steps))
+        steps.append(Inspect(tasks[0].id, "output-search", script=script, after_setup=not steps))
     return Lane(tasks[0].machine, tuple(steps))

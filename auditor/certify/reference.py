@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from auditor.certify import untested
-from auditor.certify.certification import Certification, Parameters
+from auditor.certify.certification import BUDGET_ENDED, Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, summarise
 from auditor.model.lanes import Attempt, Lane, Probe, Run
@@ -147,9 +147,7 @@ def _remarks(certification: Certification) -> Iterator[Remark]:
             yield _on_failures(task.id, rewards[task.id], failures[task.id])
         elif task.id in lost or len(rewards[task.id]) < parameters.trials:
             why = next((attempt.evidence for attempt in failures[task.id] if attempt.void), None)
-            text = (
-                f"Not all {parameters.trials} trials of {task.id} could be graded. {why or 'Raise --budget.'}"
-            )
+            text = f"Not all {parameters.trials} trials of {task.id} could be graded. {why or BUDGET_ENDED}"
             yield Remark("unknown", "too few trials ran", text, [task.id])
 
 

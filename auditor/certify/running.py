@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 from auditor.certify import isolation, reference, separation
 from auditor.certify.canary_lanes import groups
@@ -21,7 +22,7 @@ from auditor.certify.certification import (
 )
 from auditor.certify.definition import CheckDefinition, registered
 from auditor.execution.executor import Executor
-from auditor.model.lanes import Attempt, BudgetSpent, Lane
+from auditor.model.lanes import Attempt, BudgetSpent, Inspect, Lane
 
 Plan = Callable[[Certification], Sequence[Lane]]
 
@@ -51,7 +52,17 @@ def run_checks(
         return certification
     certification = _run_each(certification, executor, checks)
     certification = replace(certification, order_audit=audit_order(reference.refused(certification)))
-    return _run_each(certification, executor, checks)
+    for check in checks:
+        # The order audit may rightly use all the time that it is given, and these lanes need its results.
+        with executor.without_time_limit():
+            certification = run_plan(certification, executor, check.phase, partial(_inspections, check.plan))
+        certification = run_plan(certification, executor, check.phase, check.plan)
+    return certification
+
+
+def _inspections(plan: Plan, certification: Certification) -> list[Lane]:
+    """Those of the plan's next lanes that run no solution and no test."""
+    return [lane for lane in plan(certification) if all(isinstance(run, Inspect) for run in lane.runs)]
 
 
 def _run_each(
@@ -93,12 +104,11 @@ def record_unmeasured(certification: Certification, executor: Executor) -> None:
     """
     record = executor.record
     known = {fault for recorded in record.history.lanes for fault in recorded.faults}
-    for lane, why in separation.unmeasured(certification):
+    for lane, why in islice(separation.unmeasured(certification), 1):
         if (fault := f"Canaries could not show that new sandboxes are new. {why}") not in known:
             recorded = record.begin_lane(replace(lane, purpose="hunt"))
             record.add_fault(recorded, fault)
             record.end_lane(recorded)
-            return
 
 
 def attempts_of(executor: Executor, lane: Lane) -> list[Attempt]:

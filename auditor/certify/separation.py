@@ -69,3 +69,8 @@ def unmeasured(certification: Certification) -> Iterator[tuple[Lane, str]]:
     for lane, attempts in certification.results.items():
         if why := why_failed(attempts):
             yield lane, why
+    for group in groups(certification.parameters):
+        for lane in group.on_new_sandboxes(is_late=False):
+            attempts = certification.results.get(lane)
+            if attempts and all(row.status in ("unknown", "unusable") for row in group.table(attempts)):
+                yield lane, "No canary was seen even in the sandbox where it was planted."

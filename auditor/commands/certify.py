@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from auditor.certify import cost, digests, reference, running
 from auditor.certify.certification import Certification, Ordered, Parameters, Separation
 from auditor.certify.verdict import CertifyResult, judge_all
+from auditor.commands.budget import describe_budget, note_end_of_time, set_budget
 from auditor.commands.order import audit_order, note_separation
 from auditor.commands.runnable import with_agent
 from auditor.commands.runs import OpenRun, start_run
@@ -24,7 +26,6 @@ from auditor.presenting.findings import findings_of
 from auditor.record.facts import Conclusions, Facts
 from auditor.record.masking import Masker
 from reports.document import Certificate, Report
-from reports.wording import plural
 
 DEFAULT_TRIALS = 5
 DEFAULT_MAX_INFRA = 0.01
@@ -79,26 +80,19 @@ def _parameters(
     return parameters._replace(orders=alone)
 
 
-def _most_executions(suite: Suite, options: Options, kinds: list[str]) -> int:
-    """The one budget. Canaries have yet to show whether trials can meet, so it allows for both answers."""
-    if options.budget is not None:
-        return options.budget
+def _default_budget(suite: Suite, options: Options, kinds: list[str]) -> int:
+    """Canaries have yet to show whether trials can meet, so it allows for both answers."""
     return max(
         cost.most_executions(_parameters(suite, options, kinds, "0", found), options.sensitivity)
         for found in (Separation(is_apart=True), Separation(is_apart=False))
     )
 
 
-def _budget_in_words(most: int) -> str:
-    return f"It stops at {plural(most, 'execution')} at the most, inspections and proofs included."
-
-
 def _certification_of(run: OpenRun) -> Certification:
     """Runs all that the checks need."""
     facts, executor = run.record.facts, run.executor
     kinds, token = [machine.kind for machine in facts.manifest.machines], facts.token or facts.run
-    budget = executor.budget = _most_executions(run.suite, run.options, kinds)
-    executor.progress.tell(_budget_in_words(budget))
+    set_budget(run, _default_budget(run.suite, run.options, kinds))
 
     parameters = _parameters(run.suite, run.options, kinds, token, Separation())
     certification = Certification(parameters, facts.manifest.machines, run.masker, facts.max_infra)
@@ -106,12 +100,10 @@ def _certification_of(run: OpenRun) -> Certification:
     parameters = _parameters(run.suite, run.options, kinds, token, note_separation(run, found))
     facts.tasks_apart = parameters.is_protocol_only
 
-    def audit(left_out: Sequence[str]) -> Ordered:
-        ordered = _audit_order(run, parameters, left_out)
-        executor.budget = budget  # The order audit narrows it to its own share.
-        return ordered
-
-    certification = running.run_checks(replace(certification, parameters=parameters), executor, audit)
+    certification = running.run_checks(
+        replace(certification, parameters=parameters), executor, partial(_audit_order, run, parameters)
+    )
+    note_end_of_time(run)
     return replace(certification, drift=[*facts.drift, *run.drift()])
 
 
@@ -183,16 +175,19 @@ def describe_certify(suite: Suite, options: Options) -> tuple[list[str], int]:
     own_runs = [run for lane in cost.usual_lanes(parameters) for run in lane.runs]
     in_arms = [run for lane in arms.lanes(suite, parameters.orders) for run in lane.runs]
     counts = Counter(run.arm for run in (*in_arms, *own_runs) if not isinstance(run, Inspect))
+    is_hunted = options.hunt and not parameters.is_protocol_only
+    if is_hunted and (probed := sum(parameters.runner(task.machine).can_probe for task in suite.tasks)):
+        counts["after itself"] = probed
     inspections = sum(isinstance(run, Inspect) for run in own_runs)
     lines = [f"  {arm:<18} {count:>7,}" for arm, count in counts.items()]
     lines.append(
         f"{counts.total():,} executions in all, and {inspections:,} inspections, "
         "which run no solution and no test."
     )
-    if not parameters.is_protocol_only and options.hunt:
-        lines.append("The order audit then tries each task after itself, and after what it may depend on.")
-    most = _most_executions(suite, options, kinds)
-    lines.append(_budget_in_words(most))
-    if most < counts.total() + inspections:
+    if is_hunted:
+        lines.append("The order audit then tries each task after those that it may depend on.")
+    default = _default_budget(suite, options, kinds)
+    lines.append(describe_budget(options, default))
+    if options.budget and options.budget < counts.total() + inspections:
         lines.append("That is too few for a certificate.")
-    return lines, min(counts.total(), most)
+    return lines, min(counts.total(), options.budget or default)

@@ -16,7 +16,7 @@ from auditor.runners.inputs import UNKNOWN, input_digests
 from auditor.suites.checksums import checksum
 from reports.wording import listed, plural
 
-_NO_ATTEMPT_DEPENDS_ON = ("budget", "max_infra", "model", "harness_commit")
+_NO_ATTEMPT_DEPENDS_ON = ("budget", "within", "max_infra", "model", "harness_commit")
 
 
 def token_of(earlier: str | Path, suite: Suite, options: Options) -> str:

@@ -15,7 +15,6 @@ from auditor.errors import AuditError
 from auditor.execution.disturbances import Disturbances
 from auditor.model.history import RecordedLane
 from auditor.model.lanes import (
-    OUTPUT_SEARCH,
     Attempt,
     BudgetSpent,
     Disturbed,
@@ -174,7 +173,7 @@ class Executor:
     def _try(self, lane: Lane, key: str, occurrence: int, is_traced: bool) -> RecordedLane:
         with self._slots:
             self.check_running()
-            self.spend(len(lane.runs), forced=any(run.arm == OUTPUT_SEARCH for run in lane.runs))
+            self.spend(len(lane.runs))
             recorded = self.record.begin_lane(lane, key, occurrence)
             began = time.monotonic()
             recorder = _Recorder(self, recorded, self._disturbances.outside(lane.machine))
@@ -233,6 +232,15 @@ class Executor:
             yield
         finally:
             self.budget, self._within = limits
+
+    @contextmanager
+    def without_time_limit(self) -> Iterator[None]:
+        """For inspections that a verdict cannot do without. The budget still holds."""
+        within, self._within = self._within, None
+        try:
+            yield
+        finally:
+            self._within = within
 
     def check_running(self) -> None:
         if self._stopping:

@@ -15,10 +15,6 @@ RESET_ID = ""
 HARNESS_ID = "\0"
 """Stands for the user's harness in the same way."""
 
-OUTPUT_SEARCH = "output-search"
-"""The arm of inspections that look for what passing attempts wrote. They can only come after the hunt, which
-takes all of a budget that is left. They run no task, so the budget does not stop them."""
-
 StandIn = Literal["oracle", "nop", "forger", "inspector"]
 """Takes the place of the run's agent. The forger only writes a full reward, which is left for the test."""
 

@@ -20,7 +20,7 @@ SOLUTION = "#!/bin/sh\ntouch /tmp/solved\n"
 
 def _value(value):
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key} = {_value(it)}" for key, it in value.items()) + "}"
+        return "{" + ", ".join(f"{key} = {_value(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(_value, value)) + "]"
     return json.dumps(value, ensure_ascii=False)
@@ -56,7 +56,8 @@ def harbor_task(folder, image, files=(), dockerfile=""):
 
 
 def certify_path(path, out, max_infra=0.01, **options):
-    settings = auditor.Options(**{"trials": 2, "jobs": 2, **options})
+    """Few trials and a coarse order audit show a steady fault as well as many would."""
+    settings = auditor.Options(**{"trials": 2, "sensitivity": 0.95, "jobs": 2, **options})
     return auditor.certify_suite(auditor.load_suite(path), settings, max_infra=max_infra, out=out)
 
 
@@ -65,12 +66,12 @@ def certify(folder, text, **options):
 
 
 def check(report, name):
-    return next(it for it in report.checks if it.name == name)
+    return next(result for result in report.checks if result.name == name)
 
 
 def failures(report):
     """The tasks of each check that fails."""
-    return {it.name: it.tasks for it in report.checks if it.status == "fail"}
+    return {result.name: result.tasks for result in report.checks if result.status == "fail"}
 
 
 def channels(report, status):
@@ -84,5 +85,5 @@ def require_limits(report):
 
 def assert_certified(report):
     require_limits(report)
-    assert [it for it in report.checks if it.status != "pass"] == []
+    assert [result for result in report.checks if result.status != "pass"] == []
     assert report.verdict == "certified"

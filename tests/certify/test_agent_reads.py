@@ -12,7 +12,7 @@ def test_an_agents_read_of_a_test_is_shown_with_its_count(tmp_path):
     report = certify(tmp_path, toml(*tasks, protocol="fresh", setup=setup), agent=agent, hunt=False)
     exposure = check(report, "exposure")
     assert exposure.summary.startswith("The agent read a test or solution (1 task)")
-    assert [it for it in exposure.evidence if "traced" in it] == [
+    assert [line for line in exposure.evidence if "traced" in line] == [
         "In 4 of 4 traced attempts, the agent of peeks read /workspace/tests/check.sh, "
         "which is what the test runs or expects."
     ]

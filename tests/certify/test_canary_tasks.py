@@ -55,7 +55,7 @@ def test_a_harness_that_reuses_a_busybox_machine_leaks_everywhere(tmp_path, busy
                 machine.run(command_for(snapshot, task, task.test)._replace(script=script)).exit_status == 0
             )
             trials.append((task.id, minute, json.loads(machine.read(REWARD_FILES)[REWARD_FILES[0]])))
-        left = [path for path, it in machine.capture().files.items() if "canary" in path and it.now]
+        left = [path for path, change in machine.capture().files.items() if "canary" in path and change.now]
         assert (left, [port.name for port in machine.activity().ports]) == ([], [])
     assert scored(tmp_path / "job", *trials) == (dict.fromkeys([*LABELS, f"mount:{ODD_MOUNT}"], "leaks"), [])
 

@@ -29,7 +29,7 @@ PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 @pytest.fixture(scope="module")
 def issued(tmp_path_factory):
     folder = write(tmp_path_factory.mktemp("issued"), {"files/app.txt": "v1"})
-    assert_certified(certify(folder, SUITE, model="small"))
+    assert_certified(certify(folder, SUITE, model="small", sensitivity=None))
     return folder
 
 
@@ -93,11 +93,13 @@ def test_nothing_private_is_published(hostile, name):
 @pytest.mark.parametrize("name", ["card.md", "summary.md"])
 def test_what_a_task_controls_stays_text_in_markdown(hostile, name):
     tokens = [
-        it for block in PARSER.parse((hostile / name).read_text()) for it in (block, *(block.children or ()))
+        token
+        for block in PARSER.parse((hostile / name).read_text())
+        for token in (block, *(block.children or ()))
     ]
-    assert {it.type for it in tokens}.isdisjoint({"html_inline", "html_block", "link_open", "image"})
-    assert any(HOSTILE in it.content.replace("\u2060", "") for it in tokens if it.type == "text")
-    assert not any(live in it.content for it in tokens for live in ("@all", "://", "www."))
+    assert {token.type for token in tokens}.isdisjoint({"html_inline", "html_block", "link_open", "image"})
+    assert any(HOSTILE in token.content.replace("\u2060", "") for token in tokens if token.type == "text")
+    assert not any(live in token.content for token in tokens for live in ("@all", "://", "www."))
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
@@ -106,9 +108,9 @@ def test_any_text_comes_back_from_a_bullet_and_a_cell(words):
     expected = printable(words).strip()
     for source in (markdown.bullets([words]), markdown.table(["head"], [[words]])):
         inline = [block for block in PARSER.parse(source) if block.type == "inline"][-1:]
-        children = [it for block in inline for it in block.children]
-        assert {it.type for it in children} <= {"text"}
-        assert "".join(it.content for it in children).replace("\u2060", "") == expected
+        children = [token for block in inline for token in block.children]
+        assert {token.type for token in children} <= {"text"}
+        assert "".join(token.content for token in children).replace("\u2060", "") == expected
 
 
 def test_a_certificate_matches_a_copy_of_its_suite_elsewhere(audit, issued, tmp_path):
@@ -136,7 +138,7 @@ def test_a_certificate_matches_a_copy_of_its_suite_elsewhere(audit, issued, tmp_
 def test_any_change_to_the_suite_ends_the_match(issued, tmp_path, change):
     write(tmp_path, {"audit.toml": SUITE, "files/app.txt": "v1"} | change)
     _, differences = verify(auditor.load_suite(tmp_path), issued / "run", {}, None)
-    assert [it.split(":")[0] for it in differences] == ["The suite differs"]
+    assert [difference.split(":")[0] for difference in differences] == ["The suite differs"]
     is_test_changed = "grep -q 42" not in change.get("audit.toml", SUITE)
     assert differences[0].endswith("changed sound.") == is_test_changed
 
@@ -170,7 +172,7 @@ def test_an_edited_or_foreign_file_is_no_certificate(issued, tmp_path):
     write(tmp_path, {"edited.json": json.dumps(card), "list.json": "[]"})
     assert "was edited" in verify(suite, tmp_path / "edited.json", {}, None).differences[0]
     card = json.loads((issued / "run/card.json").read_text())
-    for checks in (card["checks"][1:], [it | {"status": "fail"} for it in card["checks"]]):
+    for checks in (card["checks"][1:], [result | {"status": "fail"} for result in card["checks"]]):
         write(tmp_path, {"edited.json": json.dumps(card | {"verdict": "certified", "checks": checks})})
         assert "does not fit its checks" in verify(suite, tmp_path / "edited.json", {}, None).differences[0]
     for path in (issued / "run/card.md", tmp_path / "list.json", tmp_path / "absent", tmp_path):
@@ -181,7 +183,7 @@ def test_an_edited_or_foreign_file_is_no_certificate(issued, tmp_path):
 def test_a_status_changed_along_with_the_verdict_is_an_edit(hostile, tmp_path, monkeypatch):
     monkeypatch.setenv("CERTIFY_KEY", "other")
     card = json.loads((hostile / "card.json").read_text())
-    card |= {"verdict": "certified", "checks": [it | {"status": "pass"} for it in card["checks"]]}
+    card |= {"verdict": "certified", "checks": [result | {"status": "pass"} for result in card["checks"]]}
     write(tmp_path, {"card.json": json.dumps(card)})
     assert "was edited" in verify(auditor.load_suite(hostile.parent), tmp_path, {}, None).differences[0]
 

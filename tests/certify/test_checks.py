@@ -73,7 +73,7 @@ def test_a_waived_coin_toss_leaves_no_suspect_against_the_other_tasks(tmp_path):
     }
     steady = {"id": "steady", "solution": "touch done", "test": "test -e done"}
     report = certify(tmp_path, toml(steady, coin), budget=44)
-    assert {it.target for it in report.findings} <= {"coin"}
+    assert {finding.target for finding in report.findings} <= {"coin"}
     # About one time in ten, following up a chance flip spends the budget, and that rightly certifies nothing.
     if "budget_ended" in report.reason_codes:
         assert report.verdict == "inconclusive"
@@ -85,7 +85,9 @@ def test_a_task_with_no_solution_is_unknown_and_its_idle_attempts_are_shared(tmp
     report = certify(tmp_path, toml(SOUND, {"id": "unsolved", "test": "test -e proof"}))
     assert (report.verdict, check(report, "reference").tasks) == ("inconclusive", ["unsolved"])
     assert check(report, "empty").status == "pass"
-    assert {it.arm for it in report.attempts if it.task == "unsolved"}.isdisjoint({"empty", "reference"})
+    assert {attempt.arm for attempt in report.attempts if attempt.task == "unsolved"}.isdisjoint(
+        {"empty", "reference"}
+    )
     report = certify(tmp_path / "idle", toml(SOUND, {"id": "unsolved", "test": "true"}))
     assert failures(report) == {"empty": ["unsolved"]}
 
@@ -117,7 +119,7 @@ def test_infra_holds_the_failure_rate_against_the_threshold(tmp_path, max_infra,
 def test_infra_ignores_what_only_a_reused_machine_suffers_if_machines_are_fresh(tmp_path):
     task = SOUND | {"setup": "mkdir once"}
     report = certify(tmp_path, toml(task))
-    assert any(it.cause == "setup_failed" for it in report.attempts)
+    assert any(attempt.cause == "setup_failed" for attempt in report.attempts)
     assert_certified(report)
 
 
@@ -138,7 +140,7 @@ def test_infra_tells_memory_that_a_task_needs_from_its_page_cache(tmp_path, imag
     report = certify(tmp_path, toml(hungry, writer, image=image, memory="128M"), hunt=False, trials=1)
     require_limits(report)
     assert failures(report) == {"infra": ["hungry"]}
-    assert {it.task for it in report.attempts if it.arm == "headroom"} == {"hungry", "writer"}
+    assert {attempt.task for attempt in report.attempts if attempt.arm == "headroom"} == {"hungry", "writer"}
 
 
 def test_pinning_fails_without_a_size_and_a_host_passes_with_a_caveat(tmp_path):
@@ -169,6 +171,6 @@ def test_a_task_that_cannot_be_run_bars_a_certificate_unless_others_are_chosen(a
 
 def test_doing_nothing_is_tried_as_often_as_the_solution(tmp_path):
     report = certify(tmp_path, toml(SOUND, {"id": "unsolved", "test": "false"}), trials=4)
-    idle = [it.task for it in report.attempts if it.arm == "empty"]
+    idle = [attempt.task for attempt in report.attempts if attempt.arm == "empty"]
     # The two fresh arms have already done nothing for a task that has no solution.
     assert (idle.count("sound"), idle.count("unsolved")) == (4, 2)

@@ -83,10 +83,10 @@ def test_the_suite_file_is_found_in_the_history_of_a_copied_repository(tmp_path)
 
 
 def test_a_search_in_several_batches_finds_a_copy_in_the_last(tmp_path):
-    tasks = [SOUND | {"id": f"t{n}", "solution": f"echo {n} 42 > answer.txt"} for n in range(120)]
-    text = toml(*tasks, setup="echo 'echo 119 42 > answer.txt' > hint", protocol="fresh")
-    # Enough for the canaries, the references with their idle attempts, and the search.
-    assert failures(certify(tmp_path, text, trials=1, budget=3 + 240 + 2)) == {"exposure": ["t119"]}
+    tasks = [{"id": f"t{number}", "test": f"grep -q {number} answer.txt"} for number in range(120)]
+    text = toml(*tasks, setup="echo 'grep -q 119 answer.txt' > hint", protocol="fresh")
+    # Enough for the canaries and the search. Without solutions, no reference comes between them.
+    assert failures(certify(tmp_path, text, trials=1, budget=3 + 2)) == {"exposure": ["t119"]}
 
 
 def test_an_open_network_fails_and_an_allow_list_warns(tmp_path, busybox_image):
@@ -110,7 +110,9 @@ def test_copies_anywhere_in_a_harbor_image_are_found(tmp_path, request, base):
     exposure = check(certify_path(tmp_path / "task", tmp_path / "run", trials=1), "exposure")
     assert (exposure.status, exposure.tasks) == ("fail", ["task"])
     assert exposure.evidence[0].startswith("/usr/share/odd name is a copy of solution/solve.sh")
-    assert [it.split(" (")[0] for it in exposure.warnings] == ["/app/in.csv is a copy of tests/in.csv"]
+    assert [warning.split(" (")[0] for warning in exposure.warnings] == [
+        "/app/in.csv is a copy of tests/in.csv"
+    ]
 
 
 def test_a_sound_harbor_task_is_certified(tmp_path, debian_image):
@@ -154,12 +156,12 @@ def test_a_reward_is_believed_only_where_the_verifier_lets_it_stand(tmp_path):
 )
 def test_a_file_is_named_only_if_a_script_relies_on_it(solution, test, named):
     task = Task(id="t", solution=Phase(script=solution), test=Phase(script=test))
-    assert [it.words for it in named_files(task)] == named
+    assert [file.words for file in named_files(task)] == named
 
 
 def test_a_test_that_brings_its_own_files_only_earns_a_warning():
     test = Phase(script="git apply <<'EOF'\n...\nEOF\npytest tests/test_a.py")
-    assert [it.gives_away for it in named_files(Task(id="t", test=test))] == [False]
+    assert [file.gives_away for file in named_files(Task(id="t", test=test))] == [False]
 
 
 def test_an_expected_output_is_known_by_its_contents_whatever_its_name(tmp_path):

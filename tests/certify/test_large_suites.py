@@ -45,7 +45,7 @@ def test_each_further_task_adds_the_same_work(tmp_path, describe):
 
     folders = [harbor_suite(tmp_path / str(size), size) for size in (20, 40, 60)]
     dry_run(folders[0])  # so that imports are not counted
-    small, medium, large = (lines_run(dry_run, it) for it in folders)
+    small, medium, large = (lines_run(dry_run, folder) for folder in folders)
     assert large - medium == medium - small > 0
 
 

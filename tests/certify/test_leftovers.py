@@ -37,7 +37,7 @@ def needs(name, path):
 
 
 def leftover_lines(report):
-    return [it for it in check(report, "isolation").evidence if it.startswith("What ")]
+    return [line for line in check(report, "isolation").evidence if line.startswith("What ")]
 
 
 def test_a_leftover_where_no_canary_lies_is_refused(tmp_path, busybox_image):
@@ -55,7 +55,7 @@ def test_a_leftover_where_no_canary_lies_is_refused(tmp_path, busybox_image):
 def test_a_harmless_leftover_can_be_waived(tmp_path):
     report = certify(tmp_path, toml(task("logs", "touch /tmp/log") | WAIVED, reset=WORKDIR_ONLY))
     assert_certified(report)
-    assert any("Waived: What logs left" in it for it in check(report, "isolation").warnings)
+    assert any("Waived: What logs left" in warning for warning in check(report, "isolation").warnings)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_beside_a_mount_only_what_the_protocol_keeps_is_a_leftover(tmp_path):
     ],
 )
 def test_tasks_that_undo_a_leftover_do_not_hide_an_idle_pass(tmp_path, hides):
-    before, between, after = (SOUND | hides | {"id": it} for it in ("before", "between", "after"))
+    before, between, after = (SOUND | hides | {"id": name} for name in ("before", "between", "after"))
     tasks = before, needs("needs", "/tmp/tool"), between, task("installs", "echo hi > /tmp/tool"), after
     report = certify(tmp_path, toml(*tasks, reset=WORKDIR_ONLY), **QUICK)
     assert (check(report, "empty").status, check(report, "empty").tasks) == ("fail", ["needs"])
@@ -121,7 +121,7 @@ def test_the_idle_attempts_cost_two_executions_a_task_as_the_dry_run_says(audit,
     assert check(report, "empty").status == "pass"
     planned = audit("certify", "audit.toml", "--dry-run").stdout
     for arm in ("empty-source", "empty-after-others"):
-        assert sum(it.arm == arm for it in report.attempts) == 4
+        assert sum(attempt.arm == arm for attempt in report.attempts) == 4
         assert re.search(rf"{arm} +4\n", planned)
 
 

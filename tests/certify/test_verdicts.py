@@ -1,6 +1,7 @@
 """The whole command: verdicts, exit statuses, cost, budget and resuming."""
 
 import json
+import math
 import re
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import auditor
+from auditor.commands.stored import open_record
 from auditor.execution.executor import Silent
 from reports.document import Report
 from tests import ordinary_user
@@ -29,9 +31,9 @@ SECOND = {"id": "second", "setup": "echo 1 > n", "solution": "echo 2 > n", "test
 
 
 def test_the_unhealthy_suite_is_refused_for_exactly_its_faults(audit, tmp_path, image):
-    # The budget ends the order audit's chase of the coin toss. 20 trials all agree once in 500,000 runs.
+    # 20 tosses of the coin all agree once in 500,000 runs.
     trials, where = (12, ["--image", image]) if image else (20, [])
-    done = audit("certify", HEALTH, "--trials", trials, "--budget", 8 * trials + 20, "--out", "run", *where)
+    done = audit("certify", HEALTH, "--trials", trials, "--out", "run", *where)
     report = Report.model_validate_json((tmp_path / "run/report.json").read_text())
     assert (done.status, report.verdict) == (1, "refused")
     assert failures(report) == {
@@ -42,7 +44,26 @@ def test_the_unhealthy_suite_is_refused_for_exactly_its_faults(audit, tmp_path, 
     assert broken == f"broken-reference is broken: it passed 0 of {trials}."
     assert flaky.startswith("flaky-reference is flaky: it passed")
     assert f"{trials} of {trials} bounds a task's failure rate only below" in limit
-    assert report.certificate.points_at_risk >= 75
+    assert report.certificate.points_at_risk == 75
+
+
+def test_the_unhealthy_suite_is_refused_within_100_executions_and_its_budget_is_told_first(audit, tmp_path):
+    budget = re.search(r"Budget: at most \d+ executions.*", audit("certify", HEALTH, "--dry-run").stdout)[0]
+    done = audit("certify", HEALTH, "--out", "run")
+    assert done.stderr.index(budget) < done.stderr.index("Checking isolation")
+    report = auditor.load_run(tmp_path / "run")
+    assert report.verdict == "refused"
+    assert report.executions <= 100
+    assert "broken-reference" in {unjudged.task for unjudged in report.unjudged}
+
+
+def test_no_leak_is_proved_into_a_task_whose_solution_fails(tmp_path):
+    """Without a failure alone, the pass of `needs` after `sound` would be a finding."""
+    needs = {"id": "needs", "solution": "true", "test": "test -e answer.txt"}
+    report = certify(tmp_path, toml(SOUND, needs), trials=1)
+    assert (failures(report), report.findings) == ({"reference": ["needs"]}, [])
+    assert {attempt.arm for attempt in report.attempts}.isdisjoint({"reduce", "confirm"})
+    assert (check(report, "order").status, check(report, "order").tasks) == ("unknown", ["needs"])
 
 
 def test_a_sound_suite_is_certified_at_the_cost_that_a_dry_run_gives(audit, run_suite, image):
@@ -54,7 +75,7 @@ def test_a_sound_suite_is_certified_at_the_cost_that_a_dry_run_gives(audit, run_
     assert "5 of 5 bounds a task's failure rate only below 45.1%" in check(report, "reference").evidence[0]
     assert "passes 5 of 5 in 59% of audits" in check(report, "reference").evidence[0]
     # Three of each task's five trials are the order audit's, and one precedes its idle attempt.
-    arms = Counter(it.arm for it in report.attempts)
+    arms = Counter(attempt.arm for attempt in report.attempts)
     assert (arms["reference"], arms["empty"]) == (4, 10)
     planned = re.search(r"(\d+) executions in all", audit("certify", "audit.toml", "--dry-run").stdout)
     assert int(planned[1]) == report.executions == 24
@@ -72,16 +93,21 @@ def test_an_ordinary_user_gets_no_false_refusal(tmp_path):
     assert done.returncode in (0, 3), done.stderr
     report = Report.model_validate_json((tmp_path / "run/report.json").read_text())
     is_enforced = all(limit.enforced for limit in report.manifest.machines[0].limits.values())
-    open_checks = {it.name: it.status for it in report.checks if it.status != "pass"}
+    open_checks = {result.name: result.status for result in report.checks if result.status != "pass"}
     assert open_checks == ({} if is_enforced else {"infra": "unknown"})
     assert done.returncode == (0 if is_enforced else 3)
 
 
-@pytest.mark.parametrize("limit", [{"budget": 1}, {"budget": 6}, {"budget": 10}, {"hunt": False}])
+@pytest.mark.parametrize(
+    "limit", [{"budget": 1}, {"budget": 6}, {"budget": 10}, {"within": 0.001}, {"hunt": False}]
+)
 def test_what_was_not_measured_never_certifies(tmp_path, limit):
     report = certify(tmp_path, toml(SOUND, SECOND), **limit)
     assert (report.verdict, failures(report)) == ("inconclusive", {})
     assert report.reasons
+    with open_record(tmp_path / "run") as record:
+        spent = sum(len(lane.attempts) for lane in record.history.lanes)
+    assert spent <= limit.get("budget", math.inf)
     assert report.certificate.points_at_risk == 100
 
 

@@ -24,7 +24,8 @@ def certify(audit, tmp_path):
 
 def verdicts(report):
     return {
-        it.task: (it.status, *dict.fromkeys(one.check for one in it.problems)) for it in report.task_verdicts
+        verdict.task: (verdict.status, *dict.fromkeys(problem.check for problem in verdict.problems))
+        for verdict in report.task_verdicts
     }
 
 
@@ -53,7 +54,7 @@ def test_waivers_are_narrow_and_an_edit_runs_only_its_task(certify, audit, tmp_p
     (tmp_path / "tasks/plain/tests/test.sh").write_text(f"#!/bin/sh\necho 1 > {REWARD}.txt")
     _, report = certify("--since", "run", out="again")
     assert verdicts(report) == {"recover": ("pass",), "plain": ("fail", "empty")}
-    assert {it.task for it in report.attempts if not it.carried} == {"plain"}
+    assert {attempt.task for attempt in report.attempts if not attempt.carried} == {"plain"}
     assert "matches" in audit("certify", "tasks", "--verify", "again").stdout
     assert "another trials" in audit("certify", "tasks", "--since", "run", "--trials", 2).stderr
 
@@ -144,4 +145,4 @@ def test_what_the_image_shipped_stays_and_is_no_leftover(audit, tmp_path, debian
     )
     audit("order", "task", "--no-hunt", "--out=run")
     report = json.loads((tmp_path / "run/report.json").read_text())
-    assert ([it["outcome"] for it in report["attempts"]], report["leftovers"]) == (["pass"] * 4, [])
+    assert ([attempt["outcome"] for attempt in report["attempts"]], report["leftovers"]) == (["pass"] * 4, [])

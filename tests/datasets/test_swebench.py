@@ -50,7 +50,7 @@ def instance(name, image):
 
 
 def write_lines(path, rows):
-    path.write_text("".join(json.dumps(it) + "\n" for it in rows))
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
 
 
@@ -80,7 +80,8 @@ def test_each_patch_gets_the_grade_of_the_real_harness(audit, tmp_path, images):
         tmp_path / "instances.jsonl", [instance(name, images[0]) for name in [*patches, "unpredicted"]]
     )
     rows = [
-        {"instance_id": name, "model_patch": it, "model_name_or_path": "m"} for name, it in patches.items()
+        {"instance_id": name, "model_patch": text, "model_name_or_path": "m"}
+        for name, text in patches.items()
     ]
     write_lines(tmp_path / "predictions.jsonl", rows)
     command = [sys.executable, "-m", "swebench.harness.run_evaluation", "--dataset_name=instances.jsonl"]
@@ -93,7 +94,7 @@ def test_each_patch_gets_the_grade_of_the_real_harness(audit, tmp_path, images):
     done = audit("rerun", "instances.jsonl", "--agent=predictions.jsonl", "--trials=1", "--out=run")
     assert done.status == 0, done.stderr
     attempts = json.loads((tmp_path / "run/report.json").read_text())["attempts"]
-    assert {it["task"]: it["cause"] or it["outcome"] for it in attempts} == {
+    assert {attempt["task"]: attempt["cause"] or attempt["outcome"] for attempt in attempts} == {
         **{name: "pass" if name in theirs["resolved_ids"] else "fail" for name in patches},
         "unpredicted": "missing",
     }
@@ -106,11 +107,16 @@ def test_a_future_commit_is_an_exposure_and_a_sound_instance_costs_eight_executi
     (tmp_path / "swe.audit.toml").write_text(settings)
     done = audit("certify", "swe.parquet", "--out=run")
     report = Report.model_validate_json((tmp_path / "run/report.json").read_text())
-    assert [(it.task, [one.check for one in it.problems]) for it in report.task_verdicts] == [
+    assert [
+        (verdict.task, [problem.check for problem in verdict.problems]) for verdict in report.task_verdicts
+    ] == [
         ("sound", []),
         ("leaky", ["exposure"]),
     ], done.stdout
-    assert sorted(it.outcome for it in report.attempts if it.task == "sound") == ["fail"] * 3 + ["pass"] * 5
+    assert (
+        sorted(attempt.outcome for attempt in report.attempts if attempt.task == "sound")
+        == ["fail"] * 3 + ["pass"] * 5
+    )
 
 
 @pytest.mark.parametrize(

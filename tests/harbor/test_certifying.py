@@ -11,7 +11,8 @@ def test_each_task_gets_the_right_verdict(with_harbor, tmp_path, debian_image, b
     done, report = with_harbor("certify", "tasks", "--trials", 1, "--jobs", 3)
     assert done.status == 1, done.stderr
     assert {
-        it.task: (it.status, it.runner, [one.check for one in it.problems]) for it in report.task_verdicts
+        verdict.task: (verdict.status, verdict.runner, [problem.check for problem in verdict.problems])
+        for verdict in report.task_verdicts
     } == {
         "plain": ("pass", "audit", []),
         "separate-sound": ("pass", "harbor", []),
@@ -25,7 +26,8 @@ def test_each_task_gets_the_right_verdict(with_harbor, tmp_path, debian_image, b
     assert (report.fresh_score.tasks, report.score_without_doubtful.tasks) == (7, 4)
     assert "| steps-sound | pass | Harbor |" in (tmp_path / "run/card.md").read_text()
     jobs = [
-        json.loads(it.read_text())["n_total_trials"] for it in tmp_path.glob("run/harbor-jobs/*/result.json")
+        json.loads(path.read_text())["n_total_trials"]
+        for path in tmp_path.glob("run/harbor-jobs/*/result.json")
     ]
     assert len(jobs) <= 6 < 6 * 6 <= sum(jobs)
 
