@@ -91,9 +91,7 @@ def test_every_kind_of_page_runs_its_script_and_fits_a_phone(show, sample):
 def test_the_first_screen_holds_each_leak(show):
     page = show(samples.contaminated())
     assert "binds-8000 fails only" in (text := find(page, ".fixes").text) and "needs-package passes" in text
-    assert (
-        page.execute_script("return document.querySelector('.fixes').getBoundingClientRect().bottom") < 800
-    )
+    assert page.execute_script("return document.querySelector('.fixes').getBoundingClientRect().bottom") < 800
 
 
 def test_a_printed_page_holds_every_row_whatever_the_filter(show):
