@@ -52,7 +52,7 @@ class Entry:
     is_unlinked: bool = False
     """It is as the snapshot has it, but no longer shares its file with other names."""
 
-    def __reduce__(self) -> tuple[type["Entry"], tuple[object, ...]]:
+    def __reduce__(self) -> tuple[object, tuple[object, ...]]:
         """Every capture crosses from one process to another, and a dataclass's own way is much slower."""
         return Entry, _values_of_entry(self)
 

@@ -71,6 +71,6 @@ def unmeasured(certification: Certification) -> Iterator[tuple[Lane, str]]:
             yield lane, why
     for group in groups(certification.parameters):
         for lane in group.on_new_sandboxes(is_late=False):
-            attempts = certification.results.get(lane)
-            if attempts and all(row.status in ("unknown", "unusable") for row in group.table(attempts)):
+            searches = certification.results.get(lane)
+            if searches and all(row.status in ("unknown", "unusable") for row in group.table(searches)):
                 yield lane, "No canary was seen even in the sandbox where it was planted."

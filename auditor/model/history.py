@@ -73,7 +73,7 @@ class OrderPlan:
 
     @property
     def is_apart(self) -> bool:
-        return all(self.machines[it].is_apart for it in self.machine_of.values())
+        return all(self.machines[machine].is_apart for machine in self.machine_of.values())
 
     @property
     def aim(self) -> float:

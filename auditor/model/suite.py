@@ -167,7 +167,7 @@ class MachineSpec(Frozen):
 
     @property
     def shared_with_state(self) -> list[Shared]:
-        return [it for it in self.shared if it.reset]
+        return [block for block in self.shared if block.reset]
 
     @property
     def outlives_machines(self) -> bool:
@@ -264,7 +264,7 @@ class Suite(Frozen):
 
     @property
     def harbor(self) -> Harbor | None:
-        return next((it.harbor for it in self.machines if it.harbor), None)
+        return next((spec.harbor for spec in self.machines if spec.harbor), None)
 
     def with_tasks(self, tasks: Iterable[Task]) -> Self:
         """And with only the machines that they use."""
@@ -272,7 +272,7 @@ class Suite(Frozen):
         used = {old: new for new, old in enumerate(dict.fromkeys(task.machine for task in tasks))}
         renumbered = tuple(task.model_copy(update={"machine": used[task.machine]}) for task in tasks)
         return self.model_copy(
-            update={"tasks": renumbered, "machines": tuple(self.machines[it] for it in used)}
+            update={"tasks": renumbered, "machines": tuple(self.machines[number] for number in used)}
         )
 
     def tasks_on(self, machine: int) -> list[Task]:

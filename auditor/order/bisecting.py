@@ -34,7 +34,7 @@ def one_source(trials: Trials, target: Target, order: After, favoured: Collectio
         return None
     weights = _weights(trials, target, order, favoured)
     ranked = sorted(weights.keys() - refuted, key=lambda task: (-weights[task], order.tasks.index(task)))
-    chosen, rest = set(), sum(weights[task] for task in ranked) / 2
+    chosen, rest = set[str](), sum(weights[task] for task in ranked) / 2
     for task in ranked:
         if rest > weights[task] / 2 or not chosen:
             chosen.add(task)

@@ -15,7 +15,7 @@ _PID_MARK = "audit-entrypoint-"
 _QUIET, _PATIENCE, _STEP = 2.0, 30.0, 0.05
 _DOCKERS_SECONDS, _DOCKERS_RETRIES = 30.0, 3
 
-Scan = Callable[[], dict[str, Deviation]]
+Scan = Callable[[], Mapping[str, Deviation]]
 
 
 class Entrypoint:
@@ -87,7 +87,7 @@ def _from_now_on(scan: Scan) -> Scan:
 
     def later() -> dict[str, Deviation]:
         found = scan()
-        found = found | {
+        found = dict(found) | {
             path: Deviation(deviation.now, found[path].now if path in found else deviation.base)
             for path, deviation in first.items()
         }

@@ -24,7 +24,7 @@ from harbor.trial.trial import Trial
 _TESTED_WITH = "0.26"
 _PLAN_FILE = Path(os.environ["AUDIT_HARBOR_PLAN"])
 _PLAN = json.loads(_PLAN_FILE.read_text())
-_TRIALS = {it["name"]: it for it in _PLAN["trials"]}
+_TRIALS = {trial["name"]: trial for trial in _PLAN["trials"]}
 _SECONDS_TO_INSPECT = 600
 
 
@@ -76,8 +76,10 @@ def _set_up(config: Any, plan: dict[str, Any]) -> None:
     environment.env |= plan["env"]
     environment.extra_allowed_hosts += plan["hosts"]
     if plan["mounts"]:
-        others = [it for it in environment.mounts or () if it["target"] not in plan["mounts"]]
-        ours = [{"type": "bind", "source": it, "target": target} for target, it in plan["mounts"].items()]
+        others = [mount for mount in environment.mounts or () if mount["target"] not in plan["mounts"]]
+        ours = [
+            {"type": "bind", "source": source, "target": target} for target, source in plan["mounts"].items()
+        ]
         environment.mounts = others + ours
     if (limits := plan["limits"]) is not None:
         environment.override_cpus, environment.override_memory_mb = limits["cpus"], limits["memory_mb"]

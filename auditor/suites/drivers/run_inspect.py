@@ -112,8 +112,8 @@ def _wrap(listing: int | None) -> None:
             )
         # We read each epoch's own score, and a reducer such as pass_at_2 refuses to run with fewer epochs.
         task.epochs_reducer = None
-        by_id = {str(it.id).strip(): it for it in task.dataset}
-        samples, dataset = [by_id[it] for it in distinct if it in by_id], task.dataset
+        by_id = {str(sample.id).strip(): sample for sample in task.dataset}
+        samples, dataset = [by_id[name] for name in distinct if name in by_id], task.dataset
         task.dataset = _private("dataset", "MemoryDataset")(samples, dataset.name, dataset.location)
         return found
 

@@ -30,15 +30,15 @@ def _write_result(test: str, has_passed: bool) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(args: list[str]) -> None:
-    args += dict.fromkeys(f"./{it.partition('::')[0]}" for it in _WANTED)
+    args += dict.fromkeys(f"./{test.partition('::')[0]}" for test in _WANTED)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_finish(session: Any) -> None:
     """This comes after every plug-in that shuffles or sorts the tests."""
     by_id = {id_of(item): item for item in reversed(session.items)}
-    session.items[:] = [by_id[it] for it in _WANTED if it in by_id]
-    for test in (it for it in _WANTED if it not in by_id):
+    session.items[:] = [by_id[test] for test in _WANTED if test in by_id]
+    for test in (wanted for wanted in _WANTED if wanted not in by_id):
         _write_result(test, is_in_skipped_file(test, session))
 
 

@@ -32,9 +32,13 @@ def _add(found: dict[str, object], name: str, value: Any, depth: int, seen: set[
     if kind in _SCALARS or id(value) in seen or issubclass(kind, (ModuleType, FunctionType)):
         return
     seen.add(id(value))
-    for container in (it for it in _CONTAINERS if issubclass(kind, it)):
+    for container in (known for known in _CONTAINERS if issubclass(kind, known)):
         items = dict.values(value) if container is dict else container.__iter__(value)
-        found[name] = (id(value), container.__len__(value), [_mark(it) for it in islice(items, _MOST_ITEMS)])
+        found[name] = (
+            id(value),
+            container.__len__(value),
+            [_mark(item) for item in islice(items, _MOST_ITEMS)],
+        )
     if depth:
         with suppress(AttributeError, TypeError):
             is_class = issubclass(kind, type)
@@ -46,14 +50,14 @@ def _add(found: dict[str, object], name: str, value: Any, depth: int, seen: set[
 def snapshot() -> list[dict[str, object]]:
     """By name: the project's state, the process's, and other modules' globals."""
     project: dict[str, object] = {}
-    process: dict[str, object] = {f"${name}": it for name, it in os.environ.items()}
+    process: dict[str, object] = {f"${name}": value for name, value in os.environ.items()}
     process.pop("$PYTEST_CURRENT_TEST", None)
     process["sys.path"], process["the working folder"] = list(sys.path), None
     with suppress(OSError):
         process["the working folder"] = os.getcwd()
     others: dict[str, object] = {}
     seen: set[int] = set()
-    for name, module in sorted(sys.modules.items(), key=lambda it: it[0]):
+    for name, module in sorted(sys.modules.items(), key=lambda entry: entry[0]):
         if name.startswith(_OURS) or type(module) is not ModuleType:
             continue
         others[f"sys.modules[{name!r}]"] = id(module)
@@ -73,14 +77,14 @@ def changes(before: list[dict[str, object]], after: list[dict[str, object]]) -> 
     found: list[str] = []
     for old, new, counts_gains in zip(before, after, (True, True, False)):  # noqa: B905 - Python 3.7
         names = {**old, **new} if counts_gains else old
-        found += [it for it in names if _differs(old.get(it, _ABSENT), new.get(it, _ABSENT))]
+        found += [name for name in names if _differs(old.get(name, _ABSENT), new.get(name, _ABSENT))]
     changed = set(found)
 
     def is_part_of_another(name: str) -> bool:
         owner = name.rpartition(".")[0]
         return owner in changed or f"sys.modules[{owner!r}]" in changed
 
-    kept = (it for it in found if not (it.startswith(_CHANGED_BY_PYTEST) or is_part_of_another(it)))
+    kept = (name for name in found if not (name.startswith(_CHANGED_BY_PYTEST) or is_part_of_another(name)))
     return list(islice(kept, _MOST_CHANGES))
 
 

@@ -25,8 +25,10 @@ def _editable_folders(original: str) -> list[str]:
     for name, module in list(sys.modules.items()):
         if name.startswith("__editable__"):  # setuptools' finder, which maps packages to their folders
             folders += map(os.path.dirname, getattr(module, "MAPPING", {}).values())
-    inside = [os.path.relpath(os.path.realpath(it), original) for it in folders if os.path.isabs(it)]
-    copies = [os.path.normpath(os.path.join(_START, it)) for it in inside if not it.startswith("..")]
+    inside = [
+        os.path.relpath(os.path.realpath(folder), original) for folder in folders if os.path.isabs(folder)
+    ]
+    copies = [os.path.normpath(os.path.join(_START, path)) for path in inside if not path.startswith("..")]
     return [folder for folder in copies if os.path.isdir(folder)]
 
 
@@ -75,11 +77,13 @@ def pytest_collection_modifyitems(config: Any, items: list[Any]) -> None:
 
 
 def _skipped(session: Any) -> list[str]:
-    return [os.path.relpath(os.path.join(str(session.config.rootdir), it), _START) for it in _skipped_files]
+    return [
+        os.path.relpath(os.path.join(str(session.config.rootdir), path), _START) for path in _skipped_files
+    ]
 
 
 def is_in_skipped_file(test: str, session: Any) -> bool:
-    return any(test.startswith((f"{it}::", f"{it}/")) for it in _skipped(session))
+    return any(test.startswith((f"{path}::", f"{path}/")) for path in _skipped(session))
 
 
 def pytest_sessionfinish(session: Any) -> None:
