@@ -2,18 +2,21 @@
 
 import ast
 from pathlib import Path
-from typing import get_args
 
 import pytest
 
 import auditor
-from auditor.runners.capabilities import RunnerKind
 
 SOURCE = Path(auditor.__file__).parent
-KINDS = {*get_args(RunnerKind), "local", "docker", "runtime", "host"}
+KINDS = {"pytest", "command", "inspect", "harbor", "local", "docker", "runtime", "host"}
 TELLING_FIELDS = {"harbor", "harbor_folder", "why_harbor", "is_host", "kinds"}
 BACK_ENDS = ("auditor.machines", "auditor.runners")
-OPEN_TO_ALL = {"auditor.machines.traits", "auditor.runners.capabilities", "auditor.runners.grading"}
+OPEN_TO_ALL = {
+    "auditor.machines.traits",
+    "auditor.runners.capabilities",
+    "auditor.runners.contract",
+    "auditor.runners.grading",
+}
 
 
 def questions(source):
@@ -23,9 +26,8 @@ def questions(source):
 
 def is_question(node):
     match node:
-        case ast.ImportFrom(module=module, names=names):
-            is_closed = module.startswith(BACK_ENDS) and module not in OPEN_TO_ALL
-            return is_closed or any(alias.name == "runner_kind" for alias in names)
+        case ast.ImportFrom(module=module):
+            return module.startswith(BACK_ENDS) and module not in OPEN_TO_ALL
         case ast.Attribute(attr="harness", value=owner):
             return not ast.unparse(owner).endswith(("capabilities", "machine"))
         case ast.Attribute(attr=field):
@@ -51,7 +53,7 @@ def test_no_module_asks(package):
         "facts.kind == 'docker'",
         "kind in ('local', 'command')",
         "from auditor.machines.choice import kind_of",
-        "from auditor.runners.capabilities import runner_kind",
+        "from auditor.runners.registry import runner_of",
     ],
 )
 def test_each_way_of_asking_is_seen(source):

@@ -84,7 +84,7 @@ def test_one_unexplained_flip_outweighs_any_number_of_passes():
 def test_a_flip_is_noise_only_once_the_target_shows_it_often_alone(failures, verdict):
     made, add = history(SEES_NOTHING)
     add("source=1 target=0")
-    add("target=0", failures)
+    add("target=0 target=0", failures)
     assert check(made).verdict == verdict
 
 
