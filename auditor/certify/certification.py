@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from auditor.machines.traits import MachineTraits, traits_of
+from auditor.machines.traits import MachineTraits
 from auditor.model.history import RecordedLane
 from auditor.model.lanes import Attempt, Lane, NewMachine, Reset, Run, Step
 from auditor.model.suite import Suite, Task
@@ -33,8 +33,7 @@ class Parameters(NamedTuple):
     """What is settled before any check runs."""
 
     suite: Suite
-    kinds: Sequence[str]
-    """Of each machine."""
+    machines: Sequence[MachineTraits]
     agent: str
     trials: int
     orders: Orders
@@ -45,7 +44,7 @@ class Parameters(NamedTuple):
         return declared_for(self.suite.machines[machine])
 
     def traits(self, machine: int) -> MachineTraits:
-        return traits_of(self.kinds[machine])
+        return self.machines[machine]
 
     @property
     def is_opaque(self) -> bool:

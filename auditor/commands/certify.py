@@ -17,6 +17,7 @@ from auditor.commands.since import carry_over, note_inputs, token_of
 from auditor.errors import InputError
 from auditor.execution.executor import Progress
 from auditor.machines.choice import kind_of
+from auditor.machines.traits import traits_of
 from auditor.model.lanes import Inspect
 from auditor.model.options import Options
 from auditor.model.suite import Suite
@@ -72,7 +73,7 @@ def _parameters(
     suite: Suite, options: Options, kinds: list[str], token: str, found: Separation
 ) -> Parameters:
     orders, trials = arms.Orders(1, options.shuffle, options.seed), options.trials or DEFAULT_TRIALS
-    parameters = Parameters(suite, kinds, options.agent, trials, orders, token, found)
+    parameters = Parameters(suite, list(map(traits_of, kinds)), options.agent, trials, orders, token, found)
     if not parameters.is_protocol_only:
         return parameters
     # The references are then all that the order audit needs.

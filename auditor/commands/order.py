@@ -18,6 +18,7 @@ from auditor.commands.runs import OpenRun, start_run
 from auditor.errors import InputError, MachineError, ProbeError
 from auditor.execution.executor import Progress
 from auditor.machines.choice import kind_of
+from auditor.machines.traits import traits_of
 from auditor.model.history import OrderPlan
 from auditor.model.lanes import Lane
 from auditor.model.options import Options
@@ -115,8 +116,8 @@ class _CanaryCost(NamedTuple):
 
 
 def _canaries(suite: Suite, options: Options) -> _CanaryCost:
-    kinds = [kind_of(options.machine, spec) for spec in suite.machines]
-    parameters = Parameters(suite, kinds, options.agent, 1, arms.Orders(), "0")
+    traits = [traits_of(kind_of(options.machine, spec)) for spec in suite.machines]
+    parameters = Parameters(suite, traits, options.agent, 1, arms.Orders(), "0")
     early: list[Lane] = []
     late: list[Lane] = []
     for group in groups(parameters):
@@ -128,7 +129,7 @@ def _canaries(suite: Suite, options: Options) -> _CanaryCost:
 
 
 def has_own_sandboxes(run: OpenRun) -> bool:
-    return any(snapshot.kind == "command" for snapshot in run.snapshots)
+    return any(traits_of(snapshot.kind).is_users_own for snapshot in run.snapshots)
 
 
 def _search_for_canaries(run: OpenRun, is_late: bool) -> None:
@@ -140,8 +141,8 @@ def _search_for_canaries(run: OpenRun, is_late: bool) -> None:
 
 
 def _for_canaries(run: OpenRun) -> Certification:
-    kinds = [snapshot.kind for snapshot in run.snapshots]
-    parameters = Parameters(run.suite, kinds, run.options.agent, 1, arms.Orders(), run.record.facts.run)
+    traits = [traits_of(snapshot.kind) for snapshot in run.snapshots]
+    parameters = Parameters(run.suite, traits, run.options.agent, 1, arms.Orders(), run.record.facts.run)
     return Certification(parameters, run.record.facts.manifest.machines, run.masker, max_infra=0)
 
 

@@ -34,7 +34,7 @@ def _follow(target: Target, table: Table, scripts: str, jobs: int) -> Next:
         if proof.carriers is None:
             _settle(proof, [proof.on_new_machine] if proof.survives_fresh is None else [])
             return proof, carriers_of(proof, table.reach(target.id))
-        _settle(proof, proof.after_strangers)
+        _try_strangers(proof)
     own = [proof for proof in table.proofs if proof.suspect.target == target.id]
     for proof in own:
         if _is_pending(proof, plan):
@@ -85,6 +85,15 @@ def _rounds(proof: Proof, level: float, jobs: int) -> list[Lane]:
             if len(proof.trials(side)) <= number:
                 lanes.append(_lane(proof, side, proof.number))
     return lanes
+
+
+def _try_strangers(proof: Proof) -> None:
+    """One order at a time, until it is plain that most of them do not flip the target."""
+    orders = proof.after_strangers
+    for order in orders:
+        if sum(proof.also_flips(other) is False for other in orders) > len(orders) / 2:
+            return
+        _settle(proof, [order])
 
 
 def _settle(proof: Proof, treatments: Sequence[Treatment]) -> None:

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import cycle, islice
 
 from auditor.model.history import Carrier, Suspect
 from auditor.order import betting
@@ -145,19 +145,22 @@ class Proof:
         """The same number of runs, of tasks that were not accused. Empty where leftovers tell as much."""
         exposed = self.exposed
         is_seen = any(not key.startswith("memory:") for key in self.carrier_keys)
-        if isinstance(exposed, During) or not exposed.tasks:
+        if isinstance(exposed, During) or not exposed.tasks or (is_seen and len(exposed.tasks) == 1):
             return []
-        if self.suspect.is_least and (is_seen or len(exposed.tasks) > 1):
-            return []
-        capabilities, times = self.evidence.capabilities, len(exposed.tasks)
-        may_repeat = capabilities.is_black_box or not exposed.by_harness
-        if times > 1 and not may_repeat:
-            return []
-        # Where nearly all tasks are sources, the last of them stand in for strangers.
-        others = [task for task in self.evidence.by_task if may_repeat or task != self.suspect.target]
-        strangers = [task for task in others if task not in exposed.tasks] + list(exposed.tasks[1:])
-        chosen = islice(dict.fromkeys(strangers), _STRANGERS)
-        return [replace(exposed, tasks=(task,) * times, requires=None) for task in chosen]
+        runs, target = len(exposed.tasks), self.suspect.target
+        # pytest runs no test twice in a list.
+        may_repeat = self.evidence.capabilities.is_black_box or not exposed.by_harness
+        strangers = [task for task in self.evidence.by_task if task not in (*exposed.tasks, target)]
+        orders = []
+        for number in range(_STRANGERS):
+            # Where strangers are few, the sources fill up the order. Each order lacks another of those.
+            lacking = exposed.tasks[number % runs]
+            tasks = [task for task in dict.fromkeys([*strangers, *exposed.tasks]) if task != lacking]
+            if may_repeat and len(tasks) < _STRANGERS and target not in exposed.tasks:
+                tasks.append(target)
+            if len(tasks) >= (1 if may_repeat else runs):
+                orders.append(tuple(islice(cycle(tasks), number, number + runs)))
+        return [replace(exposed, tasks=tasks, requires=None) for tasks in dict.fromkeys(orders)]
 
     @cached_property
     def after_any(self) -> int | None:

@@ -5,6 +5,7 @@ import pytest
 from auditor.certify import separation
 from auditor.certify.canary_lanes import groups
 from auditor.certify.certification import Certification, Parameters, Separation, missing_attempt
+from auditor.machines.traits import traits_of
 from auditor.model.lanes import Attempt
 from auditor.model.suite import Harbor, MachineSpec, Phase, Suite, Task
 from auditor.order.arms import Orders
@@ -19,7 +20,7 @@ def look(*seen, outcome="pass"):
 
 def with_canaries(kind, spec, attempts):
     suite = Suite(name="s", path="s", protocol="fresh", machines=(spec,), tasks=(Task(id="a", test=Phase()),))
-    parameters = Parameters(suite, [kind], "oracle", 1, Orders(), "0")
+    parameters = Parameters(suite, [traits_of(kind)], "oracle", 1, Orders(), "0")
     (group,) = groups(parameters)
     lane = group.by_protocol()
     missing = [missing_attempt(run) for run in lane.runs[len(attempts) :]]
