@@ -188,9 +188,9 @@ def _plan(
             is_traced=is_traced,
             is_apart=found.is_apart if spec.harbor else orders.is_protocol_only,
             reused_channels=found.within_a_job,
-            tasks=suite.tasks,
+            tasks=suite.tasks_on(machine),
         )
-        for spec, targets in zip(suite.machines, mounts, strict=True)
+        for machine, (spec, targets) in enumerate(zip(suite.machines, mounts, strict=True))
     ]
     agent = options.agent
     return plan_for(suite, orders, options, machines, agent_kind(suite, agent), is_paid(suite, agent))

@@ -2,8 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Mapping, Sequence, Set
 
 from auditor.model.lanes import Lane, Wait
 from auditor.order.evidence import Evidence
@@ -30,7 +29,7 @@ def pack(rows: Sequence[Row], evidence: Evidence, rng: random.Random) -> list[La
         trials = [trial for trial in trials if not _is_overlapping_pair(trial[1])]
     waiting = {target for target, _ in trials}
     shared = [row for row in rows if row.target not in waiting]
-    orders = [*_in_company(shared), *_in_orders(rows, rng), *_back_to_back(rows, list(evidence.by_task))]
+    orders = [*_in_company(shared), *_in_orders(rows, rng), *_back_to_back(rows, rng)]
     trials += [(order[-1], After(tuple(order[:-1]), False, *how)) for order, how in orders]
     # The first attempt of a lane is alone, so a task that opens one needs no further lane for that.
     opening = {how.tasks[0] for _, how in trials if isinstance(how, After) and not how.by_harness}
@@ -101,26 +100,23 @@ def _in_orders(rows: Sequence[Row], rng: random.Random) -> Iterator[PlannedOrder
             later.add(target)
 
 
-def _back_to_back(rows: Sequence[Row], tasks: list[str]) -> Iterator[PlannedOrder]:
-    wanted = {
-        (source, row.target)
-        for row in rows
-        if isinstance(row.request, BackToBack)
-        for source in row.request.tasks
-    }
-    for order in orders_with_every_neighbour(tasks) if wanted else ():
-        # Only the tasks of the pairs that are still wanted stay, which leaves those pairs side by side.
-        needed = {task for pair in pairwise(order) if pair in wanted for task in pair}
-        if needed:
-            yield [task for task in order if task in needed], ("none", True)
+def _back_to_back(rows: Sequence[Row], rng: random.Random) -> Iterator[PlannedOrder]:
+    wanted = {row.target: row.request.tasks for row in rows if isinstance(row.request, BackToBack)}
+    return ((order, ("none", True)) for order in orders_with_neighbours(wanted, rng))
 
 
-def orders_with_every_neighbour(tasks: Sequence[str]) -> Iterator[list[str]]:
-    """Orders in which each task comes straight after each other one: Williams's balanced Latin square."""
-    size = len(tasks) + len(tasks) % 2
-    zigzag = [(step + 1) // 2 * (1 if step % 2 else -1) for step in range(size)]
-    for start in range(size // 2):
-        places = [(start + step) % size for step in zigzag]
-        order = [tasks[place] for place in places if place < len(tasks)]
-        yield order
-        yield order[::-1]
+def orders_with_neighbours(wanted: Mapping[str, Set[str]], rng: random.Random) -> Iterator[list[str]]:
+    """Orders in which each task comes straight after each that is wanted for it. None holds a task twice."""
+    lacking = {task: rng.sample(sorted(sources), len(sources)) for task, sources in wanted.items()}
+    while targets := [task for task in lacking if lacking[task]]:
+        # An order is built from its end, in chains that go back for as long as a wanted task is still free.
+        backwards: dict[str, None] = {}
+        for task in sorted(targets, key=lambda task: -len(lacking[task])):
+            while task not in backwards or task == next(reversed(backwards)):
+                free = (source for source in lacking.get(task, ()) if source not in backwards)
+                if (source := next(free, None)) is None:
+                    break
+                lacking[task].remove(source)
+                backwards |= {task: None, source: None}
+                task = source
+        yield list(reversed(backwards))

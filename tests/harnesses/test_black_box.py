@@ -1,12 +1,14 @@
 """A harness that runs lists of tasks, in a machine."""
 
 import json
+import random
 from itertools import pairwise, permutations
 
 import pytest
 
 import auditor
-from auditor.order.packing import orders_with_every_neighbour
+from auditor.order import scheduler
+from auditor.order.packing import orders_with_neighbours
 from reports.answers import run_answer
 from tests.harnesses.suites import MANUAL, found, shell_harness
 from tests.pages import blocks_of, run_blocks
@@ -17,10 +19,10 @@ IN_MEMORY = ["memory:the harness"]
 @pytest.mark.parametrize("size", range(2, 12))
 def test_the_orders_put_each_task_straight_after_each_other(size):
     tasks = list(map(str, range(size)))
-    rows = list(orders_with_every_neighbour(tasks))
-    assert all(sorted(row) == sorted(tasks) for row in rows)
+    rows = list(orders_with_neighbours({task: set(tasks) - {task} for task in tasks}, random.Random(0)))
+    assert all(len(set(row)) == len(row) for row in rows)
     assert {pair for row in rows for pair in pairwise(row)} == set(permutations(tasks, 2))
-    assert len(rows) <= size + 1
+    assert sum(map(len, rows)) <= size * (size + 2)
 
 
 def test_the_manuals_example_is_found_replayed_and_explained(tmp_path, audit):
@@ -76,7 +78,7 @@ def test_a_task_is_tried_after_itself(order):
 
 
 def test_the_report_says_that_some_pairs_never_ran_back_to_back(order, monkeypatch):
-    monkeypatch.setattr("auditor.order.scheduler.SECONDS_FOR_EXTRAS", 0)
+    monkeypatch.setattr(scheduler, "SECONDS_FOR_EXTRAS", 0)
     report = order(shell_harness({f"task-{number}": "true" for number in range(12)}), quick=True)
     assert report.verdict == "clean" and report.hunt.extras_run < report.hunt.extras
     assert f"of the {report.hunt.extras} extras ran" in run_answer(report).sentence
