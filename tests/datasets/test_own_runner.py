@@ -72,7 +72,7 @@ def test_a_task_is_run_again_when_a_variable_passed_to_it_has_changed(
     assert certify("--trials=1")[1].verdict == "certified"
     monkeypatch.setenv("AUDIT_TEST_KEY", "expired-swordfish")
     _, report = certify("--trials=1", "--since=run", out="again")
-    assert verdicts(report) == {"needs-a-key": ("fail", "reference", "order"), "plain": ("pass",)}
+    assert verdicts(report) == {"needs-a-key": ("fail", "reference"), "plain": ("pass",)}
     assert {attempt.task for attempt in report.attempts if not attempt.carried} == {"needs-a-key"}
     _, report = certify("--trials=1", "--since=again", out="unchanged")
     assert (report.verdict, report.executions) == ("refused", 0)

@@ -57,6 +57,6 @@ def ask_redis(proxy_port, port):
     """A script for bash in a machine. It sends its arguments through the allow-list."""
     return (
         f"exec 3<>/dev/tcp/127.0.0.1/{proxy_port}; printf 'CONNECT localhost:{port} "
-        f"HTTP/1.1\\r\\n\\r\\n' >&3\n"
+        f"HTTP/1.0\\r\\n\\r\\n' >&3\n"
         'read <&3; read <&3; echo "$*" >&3; read -r answer <&3; echo "$answer"'
     )

@@ -118,7 +118,9 @@ class ProcessProbe:
         for pid, ids in thread_ids.items():
             paths.append(f"/proc/{pid}/cmdline")
             paths += [f"/proc/{pid}/task/{thread_id}/{file}" for thread_id in ids for file in THREAD_FILES]
-        texts = {path: os.fsdecode(data) for path, data in read_files(self._shell, paths).items()}
+        # This is how BusyBox reports a file that it may open but not read, such as another user's `syscall`.
+        files = read_files(self._shell, paths, (*UNREADABLE, "Input/output error"))
+        texts = {path: os.fsdecode(data) for path, data in files.items()}
         start_ticks = dict(map(_identity, rows))
         processes = [
             self._describe(stat, start_ticks[stat.pid], thread_ids[stat.pid], texts)

@@ -3,7 +3,7 @@
 import os
 import random
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from shlex import quote
 
 from auditor.machines.portable.long_paths import ask_by_folder
@@ -11,11 +11,15 @@ from auditor.machines.portable.shell import UNREADABLE, Shell, batches, new_mark
 from probes.files import LARGE_FILE, Entry
 
 
-def read_files(shell: Shell, paths: Collection[str]) -> dict[str, bytes]:
-    return ask_by_folder(paths, lambda opening, names: _read_files(shell, opening, names))
+def read_files(
+    shell: Shell, paths: Collection[str], tolerated: Sequence[str] = UNREADABLE
+) -> dict[str, bytes]:
+    return ask_by_folder(paths, lambda opening, names: _read_files(shell, opening, names, tolerated))
 
 
-def _read_files(shell: Shell, opening: str, paths: Collection[str]) -> dict[str, bytes]:
+def _read_files(
+    shell: Shell, opening: str, paths: Collection[str], tolerated: Sequence[str]
+) -> dict[str, bytes]:
     """Read many files with one `head`.
 
     `head` prints each file's name before its contents. A random spelling of the root makes that heading one
@@ -29,7 +33,7 @@ def _read_files(shell: Shell, opening: str, paths: Collection[str]) -> dict[str,
             f'if [ -f "$path" ]; then set -- "$@" "{root}$path"; fi; done; '
             f'head -c {LARGE_FILE + 1} "$@" {root}/dev/null'
         )
-        output = shell.use_tools("read files", script, UNREADABLE)
+        output = shell.use_tools("read files", script, tolerated)
         names = b"|".join(re.escape(os.fsencode(path)) for path in batch)
         for part in (b"\n" + output).split(b"\n==> " + root.encode())[1:]:
             if (heading := re.match(b"(%b) <==\n" % names, part)) and len(part) - heading.end() <= LARGE_FILE:
