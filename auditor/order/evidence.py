@@ -166,6 +166,7 @@ class Evidence:
     def __init__(self, machine: int, tasks: Iterable[str], capabilities: Capabilities) -> None:
         self.machine, self.capabilities = machine, capabilities
         self.by_task: dict[str, list[Observation]] = {task: [] for task in tasks}
+        self._alone: dict[str, list[Observation]] = defaultdict(list)
         self.after_removal: dict[str, list[Observation]] = defaultdict(list)
         """By task: the attempts before which we took leftovers away. They name carriers, and nothing else."""
         self.trials: dict[int, list[Observation]] = defaultdict(list)
@@ -187,6 +188,8 @@ class Evidence:
                 self.after_removal[seen.task].append(seen)
                 continue
             self.by_task[seen.task].append(seen)
+            if seen.is_alone:
+                self._alone[seen.task].append(seen)
             for whose, trace in ((seen.task, seen.attempt.trace), (RESET_ID, seen.attempt.reset_trace)):
                 if trace:
                     self.traces[whose].add(trace, self._known_looks)
@@ -261,8 +264,8 @@ class Evidence:
         mounts = set(self.capabilities.mounts)
         return any(not mounts.isdisjoint((path, *parents(path))) for path, _ in leftover.files)
 
-    def alone(self, task: str) -> list[Observation]:
-        return [seen for seen in self.by_task[task] if seen.is_alone]
+    def alone(self, task: str) -> Sequence[Observation]:
+        return self._alone[task]
 
     def under(self, task: str, treatment: Treatment) -> list[Observation]:
         """The task's attempts that had this treatment, whatever they were run for."""

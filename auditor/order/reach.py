@@ -40,6 +40,7 @@ class Reach:
         self._read: dict[str, frozenset[Version]] = {}
         self._sources: dict[frozenset[Version], list[Source]] = {}
         self._spoilers: dict[Source, set[str]] = {}
+        self._recipes: dict[Observation, tuple[str, ...]] = {}
 
     def read_by(self, task: str) -> frozenset[Version]:
         """The leftovers that it reads, stats, runs, binds, locks or connects to."""
@@ -78,7 +79,7 @@ class Reach:
             for version in versions:
                 for maker in version.makers:
                     keys[maker.task].add(version.key)
-                    if maker.is_alone:
+                    if self._needed_no_other(maker, version):
                         left_alone[maker.task].add(version)
             found: dict[object, Source] = {}
             for task in sorted(left_alone, key=self._places.__getitem__):
@@ -90,6 +91,13 @@ class Reach:
                 source.keys |= keys[task]
             self._sources[versions] = list(found.values())
         return self._sources[versions]
+
+    def _needed_no_other(self, maker: Observation, version: Version) -> bool:
+        """A task that leaves something only now and then may happen to do so only in company."""
+        if maker.is_alone:
+            return True
+        is_news = all(version.key not in seen.left for seen in self.evidence.alone(maker.task))
+        return is_news and self.recipe(maker) == (maker.task,)
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -192,17 +200,20 @@ class Reach:
     def _changed_in_passing(self) -> dict[str, set[str]]:
         found: dict[str, set[str]] = defaultdict(set)
         common: set[str] | None = None
+        folders = set()
         for task in self.evidence.by_task:
             looks = self.evidence.traces[task].looks
             asked = {look.name for look in looks if look.how == "lookup"}
             common = asked if common is None else common & asked
             for path in (look.name for look in looks if look.how in CHANGES_ITS_FOLDER):
                 if path.startswith("/") and not path.startswith(("/dev/", "/tmp/.audit-")):
+                    folders.add(dirname(path))
                     found[dirname(path)].add(task)
                     if task not in self.changers.get(f"file:{path}", ()):
                         found[path].add(task)
         # A folder that every task looks up, such as the working folder, says nothing of any one task.
-        return {path: tasks for path, tasks in found.items() if path not in (common or ())}
+        ignored = folders & (common or set())
+        return {path: tasks for path, tasks in found.items() if path not in ignored}
 
     def reaching(self, target: str) -> set[str]:
         """Every task that has a way to change this traced target's result."""
@@ -220,6 +231,11 @@ class Reach:
 
     def recipe(self, maker: Observation) -> tuple[str, ...]:
         """The tasks of an attempt's lane that it took to leave what it left, and then its own."""
+        if maker not in self._recipes:
+            self._recipes[maker] = self._work_out_recipe(maker)
+        return self._recipes[maker]
+
+    def _work_out_recipe(self, maker: Observation) -> tuple[str, ...]:
         alone = {frozenset(seen.left) for seen in self.evidence.alone(maker.task) if seen.attempt.probed}
         if len(alone) > 1 and len(maker.left) <= max(map(len, alone)):
             return (maker.task,)  # it draws its names at random, and left no more than it does alone

@@ -174,6 +174,12 @@ class Scheduler:
         lanes = (recorded for recorded in self._history.lanes if recorded.lane.is_evidence)
         return [lane for lane in lanes if lane.faults or any(attempt.void for attempt in lane.attempts)]
 
+    def _machine_breakers(self) -> set[str]:
+        """The tasks after which a machine, a probe or the reset keeps failing. Each failure may take long."""
+        sound = ([attempt for attempt in lane.attempts if not attempt.void] for lane in self._failed_lanes())
+        failures = Counter(attempts[-1].task for attempts in sound if attempts)
+        return {task for task, count in failures.items() if count >= PATIENCE}
+
     def _next_lanes(self, table: Table) -> list[Lane]:
         failed = self._failed_lanes()
         if sum(recorded.lane.purpose == "hunt" for recorded in failed) >= PATIENCE:
@@ -261,7 +267,10 @@ class Scheduler:
         executor, lanes = self._executor, []
         in_round = max(_LEAST_ROUND, 2 * len(self._plan.machine_of), 2 * executor.jobs)
         in_budget = executor.executions_left(KEPT_FOR_PROOFS if is_optional else 0)
-        planned = self._lanes_for(rows)
+        breakers = self._machine_breakers()
+        planned = [
+            lane for lane in self._lanes_for(rows) if breakers.isdisjoint(run.task for run in lane.runs)
+        ]
         for lane in planned:
             if len(lane.runs) <= in_budget and in_round > 0:
                 lanes.append(lane)

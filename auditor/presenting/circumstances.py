@@ -13,12 +13,23 @@ _MOST_NAMED = 4
 def circumstances(recorded: RecordedLane) -> dict[int, str]:
     """By attempt's id. An arm's own name says what ran before, so its attempts get none."""
     if recorded.lane.purpose == "restored":
-        return {attempt.id: RESTORED for attempt in recorded.attempts}
+        return dict(_of_restored(recorded))
     if recorded.lane.purpose not in ("hunt", "reduce", "confirm"):
         return {}
     return {
         attempt.id: text for attempt, text in zip(recorded.attempts, _of_runs(recorded.lane), strict=False)
     }
+
+
+def _of_restored(recorded: RecordedLane) -> Iterator[tuple[int, str]]:
+    """Such a lane also ran each source whose leftovers could not be saved, and its steps omit those runs."""
+    planned = [run.task for run in recorded.lane.runs]
+    for attempt in reversed(recorded.attempts):
+        if planned and attempt.task == planned[-1]:
+            planned.pop()
+            yield attempt.id, RESTORED
+        else:
+            yield attempt.id, "for its leftovers"
 
 
 def _of_runs(lane: Lane) -> Iterator[str]:

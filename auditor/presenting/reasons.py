@@ -38,7 +38,9 @@ def _step_to_more_runs(conclusion: Conclusion) -> str:
 def _fault(reason: Reason) -> str:
     first, *others = reason.details
     more = f" (and {len(others)} more)" if others else ""
-    return f"A machine, a probe or the reset failed{more}. {first} Mend that, and start a new run."
+    return (
+        f"A machine, a probe or the reset failed{more}. {first.rstrip('.')}. Mend that, and start a new run."
+    )
 
 
 def _unjudged(reason: Reason, conclusion: Conclusion) -> str:

@@ -128,6 +128,9 @@ def _format_1_key(runs: Sequence[Sequence[object]], purpose: str) -> str:
 _RESTED_ON_RESTORED = (
     "An earlier version made this audit partly with restored leftovers, which no longer count as evidence."
 )
+_FORMAT_2_BLIND_SPOT = (
+    "The attempts that an earlier version made do not show locks, or web hosts on ports 80 and 443."
+)
 _FORMAT_1_BLIND_SPOTS = (
     "Leftovers that cancel each other out can hide a leak, since the hunt tries them together.",
     "Timestamps, extended attributes, System V IPC and the memory of a running server are not probed: "
@@ -150,6 +153,7 @@ def _from_2_to_3(db: sqlite3.Connection) -> None:
         plan.setdefault("allowance", max(600, len(plan["arms"]) + 6 * len(plan["machine_of"])))
         for capabilities in plan["machines"]:
             capabilities.pop("spare_listeners", None)
+        facts["blind_spots"] = [*facts.get("blind_spots", ()), _FORMAT_2_BLIND_SPOT]
     proofs, conclusions = facts.pop("proofs", {}), facts.get("conclusions")
     if conclusions is not None and facts["command"] == "certify" and "checks" not in conclusions:
         del facts["conclusions"]  # only its order audit had finished
@@ -171,7 +175,9 @@ def _mark_restored_lanes(db: sqlite3.Connection) -> bool:
         lane = json.loads(zlib.decompress(packed))
         steps = [step for step in lane["steps"] if step["step"] != "Hold"]
         if steps != lane["steps"]:
-            lane |= {"steps": steps, "purpose": "restored"}
+            # A Hold of nothing, on a machine that is still new, left the lane a real run.
+            is_real = lane["steps"][1:] == steps and not any(map(lane["steps"][0].get, ("apply", "rerun")))
+            lane |= {"steps": steps} if is_real else {"steps": steps, "purpose": "restored"}
             db.execute("update lanes set data = ? where id = ?", (_packed(lane), number))
         has_restored = has_restored or lane.get("purpose") == "restored"
     return has_restored

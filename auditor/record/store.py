@@ -301,6 +301,7 @@ class Record:
         assert self._masker
         data = {name: getattr(attempt, name) for name in encoding.PROBED_FIELDS}
         data["notes"] = list(map(self._masker.output, attempt.notes))
+        data["waiting_jobs"] = [self._masker.name("process", job) for job in attempt.waiting_jobs]
         with self._writing() as db:
             data["left"] = list(map(self._number, attempt.left))
             row = (attempt.id, json.dumps(data), attempt.reset_trace and attempt.reset_trace.to_bytes())

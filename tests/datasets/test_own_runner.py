@@ -116,7 +116,7 @@ def test_what_is_wrong_with_a_task_is_told_from_what_only_looks_so(
         "offline": ("unknown", "reference", "empty", "infra"),
         "several": ("pass",),
         "needs-a-key": ("unknown", "reference"),
-        "entrypoint-ends": ("fail", "reference", "infra", "order", "empty", "exposure"),
+        "entrypoint-ends": ("fail", "reference", "infra", "empty", "exposure"),
     }, done.stdout
     assert "The tests of offline never ran: the verifier's output shows a failed download" in done.stdout
 

@@ -131,7 +131,7 @@ def test_every_printed_command_runs_as_printed(folder, open_file):
 def test_a_proof_says_what_ran_before_each_attempt(folder, open_file):
     page = open_file(folder / "order/report.html")
     cell = page.locator(".matrix tr", has_text="victim").locator("td button").last
-    expect(cell).to_have_text(re.compile(r"alone (\d+) of \1with others 0 of \d+new machine (\d+) of \2"))
+    expect(cell).to_have_text(re.compile(r"alone (\d+) of \1with others 0 of \d+$"))
     cell.click()
     titles = set(page.locator("dialog h3").all_text_contents())
     assert {"✓ pass · confirm, alone", f"✕ fail · confirm, after leaves {MARKUP}"} <= titles

@@ -61,7 +61,7 @@ def test_an_agent_reaches_its_api_and_nothing_else(run_suite, audit, tmp_path, a
     assert '"successes_per_million_tokens": 500' in audit("score", "run", "--json").stdout
 
 
-def test_a_leak_of_some_attempts_is_proved_from_saved_leftovers(run_suite):
+def test_a_leak_of_some_attempts_is_proved_by_real_runs(run_suite):
     # With 32 attempts at the source, the chance that none leaks is one in four billion.
     agent = 'grep -q build "$AUDIT_PROMPT" && [ $(od -An -N1 -tu1 /dev/urandom) -lt 128 ] && touch /tmp/lock'
     done, report = run_suite(
@@ -70,6 +70,6 @@ def test_a_leak_of_some_attempts_is_proved_from_saved_leftovers(run_suite):
         *("--agent", agent, "--trials", 8),
     )
     (finding,) = report["findings"]
-    assert (done.status, finding["proof"], finding["sources"]) == (1, "saved", ["source"])
+    assert (done.status, finding["proof"], finding["sources"]) == (1, "replayed", ["source"])
     assert [it["name"] for it in finding["resources"]] == ["/tmp/lock"]
     assert report["reused_minus_fresh"]["difference"] <= 0

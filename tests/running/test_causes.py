@@ -110,4 +110,4 @@ def test_too_many_files_fail_the_probe_and_the_audit_goes_on(run_suite):
         *("--budget", 2, "--jobs", 1),
     )
     assert endings(report, "reused-forward") == {"hostile": "pass", "next": "pass"}
-    assert done.status == 3 and "more than 250,000 paths changed" in report["reasons"][0]
+    assert done.status == 3 and "more than 250,000 paths changed" in " ".join(report["reasons"])

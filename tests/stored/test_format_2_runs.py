@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from auditor.suites.folders import RECORD_FILE
-from tests.stored.test_formats import only_fields_of
+from tests.stored.test_formats import assert_whole
 from tests.stored.test_released_runs import LEAK, released_digest, unpack
 
 RESTORED, INTERRUPTED, CERTIFIED = (
@@ -52,7 +52,9 @@ def test_a_run_with_restored_attempts_opens_whole(audit, tmp_path):
     assert done.status == 0
     assert "No evidence: an earlier version made 6 attempts with restored leftovers" in done.stdout
     old, new = read(RESTORED / "report.json"), read(tmp_path / "finished/report.json")
-    assert old == only_fields_of(old, new)
+    # Both rested in part on the restored attempts.
+    assert new["sensitivity"] > old.pop("sensitivity") and len(new["contacts"]) == len(old.pop("contacts"))
+    assert_whole(old, new)
     assert findings_of(new) == [LEAK]
 
 
@@ -89,7 +91,7 @@ def test_the_card_is_written_again_from_its_record(audit, tmp_path):
     unpack(CERTIFIED / "record.sql", tmp_path)
     assert audit("report", "run").status == 0
     old = read(CERTIFIED / "card.json")
-    assert old == only_fields_of(old, read(tmp_path / "run/card.json"))
+    assert_whole(old, read(tmp_path / "run/card.json"))
 
 
 def test_the_card_verifies_on_its_own_image(audit, tmp_path, image_id):

@@ -32,10 +32,19 @@ def only_fields_of(old, new):
     return pytest.approx(new) if isinstance(new, float) else new
 
 
+def assert_whole(old, new):
+    """The table is derived from the history, so its counts and its limits are those of today's table."""
+    derived = {"hunt", "blind_spots"} if old["blind_spots"] != new["blind_spots"] else set()
+    assert all(new[name] for name in derived if old.get(name))
+    assert not derived or any("an earlier version" in spot for spot in new["blind_spots"])
+    kept = {name: value for name, value in old.items() if name not in derived}
+    assert kept == only_fields_of(kept, new)
+
+
 def test_its_report_keeps_every_field(stored, audit, tmp_path):
     assert audit("report", "run").status == 0
     old, new = (json.loads((it / "report.json").read_text()) for it in (stored, tmp_path / "run"))
-    assert old == only_fields_of(old, new)
+    assert_whole(old, new)
 
 
 def test_its_saved_leftovers_and_proofs_still_serve(stored, audit, busybox_image):
