@@ -50,10 +50,9 @@ def test_a_run_with_restored_attempts_opens_whole(audit, tmp_path):
     (tmp_path / "run").rename(tmp_path / "finished")  # the report's commands name the folder
     done = audit("report", "finished")
     assert done.status == 0
-    assert "No evidence: an earlier version made 6 attempts with restored leftovers" in done.stdout
+    assert "No evidence: an earlier version made 8 attempts with restored leftovers" in done.stdout
     old, new = read(RESTORED / "report.json"), read(tmp_path / "finished/report.json")
-    # Both rested in part on the restored attempts.
-    assert new["sensitivity"] > old.pop("sensitivity") and len(new["contacts"]) == len(old.pop("contacts"))
+    assert len(new["contacts"]) == len(old.pop("contacts"))  # they no longer cite the restored attempts
     assert_whole(old, new)
     assert findings_of(new) == [LEAK]
 

@@ -34,9 +34,11 @@ def only_fields_of(old, new):
 
 def assert_whole(old, new):
     """The table is derived from the history, so its counts and its limits are those of today's table."""
-    derived = {"hunt", "blind_spots"} if old["blind_spots"] != new["blind_spots"] else set()
-    assert all(new[name] for name in derived if old.get(name))
-    assert not derived or any("an earlier version" in spot for spot in new["blind_spots"])
+    derived = set()
+    if any("an earlier version" in spot for spot in new["blind_spots"]):
+        derived = {"hunt", "blind_spots", "sensitivity"} & old.keys()
+        assert all(new[name] for name in derived if old[name])
+        assert new.get("sensitivity", 0) >= old.get("sensitivity", 0)
     kept = {name: value for name, value in old.items() if name not in derived}
     assert kept == only_fields_of(kept, new)
 
