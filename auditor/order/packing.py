@@ -101,8 +101,13 @@ def _in_orders(rows: Sequence[Row], rng: random.Random) -> Iterator[PlannedOrder
 
 
 def _back_to_back(rows: Sequence[Row], rng: random.Random) -> Iterator[PlannedOrder]:
-    wanted = {row.target: row.request.tasks for row in rows if isinstance(row.request, BackToBack)}
-    return ((order, ("none", True)) for order in orders_with_neighbours(wanted, rng))
+    for by_harness in (False, True):
+        wanted = {
+            row.target: row.request.tasks
+            for row in rows
+            if isinstance(row.request, BackToBack) and row.request.by_harness == by_harness
+        }
+        yield from ((order, ("none", by_harness)) for order in orders_with_neighbours(wanted, rng))
 
 
 def orders_with_neighbours(wanted: Mapping[str, Set[str]], rng: random.Random) -> Iterator[list[str]]:

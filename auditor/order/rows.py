@@ -44,9 +44,10 @@ class InOrders:
 
 @dataclass(frozen=True)
 class BackToBack:
-    """Each of these tasks runs straight before the target, in a list of the harness."""
+    """Each of these tasks runs straight before the target, in a longer order."""
 
     tasks: frozenset[str]
+    by_harness: bool
 
 
 Request = Alone | After | During | InCompany | InOrders | BackToBack
@@ -155,11 +156,12 @@ class RowMaker:
         request = InOrders(frozenset(lacking), by_harness)
         return Row(target.id, request, depth, self._status(depth, tries, bound, least), tries, bound, samples)
 
-    def back_to_back(self, tasks: set[str]) -> Row:
-        lists = (seen for seen in self._target.seen if seen.lane.by_harness and not seen.lane.offsets)
-        lacking = tasks - {seen.order.tasks[seen.position - 1] for seen in lists if seen.position}
+    def back_to_back(self, tasks: set[str], by_harness: bool) -> Row:
+        alike = (seen for seen in self._target.seen if seen.lane.by_harness == by_harness and seen.position)
+        lacking = tasks - {seen.order.tasks[seen.position - 1] for seen in alike if not seen.lane.offsets}
         status: Status = "extra" if lacking else "settled"
-        return Row(self._target.id, BackToBack(frozenset(lacking)), "extra", status, int(not lacking), 0)
+        request = BackToBack(frozenset(lacking), by_harness)
+        return Row(self._target.id, request, "extra", status, int(not lacking), 0)
 
     def overlapping(self, other: str, offsets: Sequence[float], least: int) -> Row:
         """`offsets` are tried in turn."""

@@ -19,13 +19,15 @@ from auditor.order.evidence import Index
 from auditor.order.following import next_for
 from auditor.order.packing import pack
 from auditor.order.proofs import Proof
-from auditor.order.rows import MARGIN, PATIENCE, BackToBack, Row
+from auditor.order.rows import MARGIN, PATIENCE, BackToBack, InOrders, Row
 from auditor.order.sensitivity import tries_for
 from auditor.order.suspects import MOST_NAMED
 from auditor.order.table import KEPT_FOR_PROOFS, Table
-from auditor.order.treatments import After, Alone
+from auditor.order.treatments import After, Alone, During
 
 SECONDS_FOR_EXTRAS = 60
+_WITH_REPEATS_FOR_EACH_TASK, _LEAST_WITH_REPEATS = 8, 80
+"""Up to so many executions in all, tries that only make the sensitivity finer run however long they take."""
 _LEAST_ROUND = 60
 """The executions of one round. Between rounds the table is made anew, and any flip is followed up."""
 
@@ -198,11 +200,40 @@ class Scheduler:
         if failed:  # the verdict cannot be clean, so there is nothing to make surer
             return []
         coarse = [row for row in rows if row.status == "coarse" and not table.findings]
-        # The sensitivity is that of the least tried row, so a budget that ends has gone to those.
+        blind = [row for row in coarse if _is_blind(row, table)]
+        return (
+            self._all_back_to_back(table)
+            or self._refine(blind, None)
+            or self._refine(coarse, self._most_for_repeats(coarse, table))
+            or self._extras(table, rows)
+        )
+
+    def _all_back_to_back(self, table: Table) -> list[Lane]:
+        """These orders do all that shuffles do, so they take the place of those if the budget holds them."""
+        rows = [
+            row for row in table.extras[0] if row.status == "extra" and isinstance(row.request, BackToBack)
+        ]
+        pairs = sum(len(row.request.tasks) for row in rows if isinstance(row.request, BackToBack))
+        if table.findings or pairs > self._executor.executions_left(KEPT_FOR_PROOFS):
+            return []
+        return self._pack(rows, is_optional=True) if self._is_affordable(rows) else []
+
+    def _refine(self, coarse: list[Row], most: int | None) -> list[Lane]:
+        """The sensitivity is that of the least tried row, so a budget that ends has gone to those."""
         for tries in sorted({row.tries for row in coarse}):
-            if lanes := self._pack([row for row in coarse if row.tries <= tries + 1], is_optional=True):
+            if lanes := self._pack([row for row in coarse if row.tries <= tries + 1], True, most):
                 return lanes
-        return self._extras(table, rows)
+        return []
+
+    def _most_for_repeats(self, coarse: list[Row], table: Table) -> int | None:
+        """Every sign has had a try by now. Where signs are many and tasks slow, further tries are extras."""
+        if self._plan.sensitivity or self._is_affordable(coarse):
+            return None
+        spent = sum(len(target.seen) for target in table.targets)
+        return max(_WITH_REPEATS_FOR_EACH_TASK * len(table.targets), _LEAST_WITH_REPEATS) - spent
+
+    def _is_affordable(self, rows: list[Row], executions_beyond: int = 0) -> bool:
+        return self._plan.has_given_budget or self._seconds_for(rows, executions_beyond) <= SECONDS_FOR_EXTRAS
 
     def _after_a_change(self, table: Table) -> Iterator[Row]:
         """A result that has changed once is tried until it changes back, or has plainly stayed."""
@@ -224,8 +255,7 @@ class Scheduler:
         if table.findings:
             rest = [row for row in rest if _is_blind_single(row, table)]
         for group, beyond in ((in_lists, 0), (rest, left_out)):
-            is_wanted = self._plan.has_given_budget or self._seconds_for(group, beyond) <= SECONDS_FOR_EXTRAS
-            if is_wanted and (lanes := self._pack(group, is_optional=True)):
+            if self._is_affordable(group, beyond) and (lanes := self._pack(group, is_optional=True)):
                 return lanes
         return []
 
@@ -262,11 +292,12 @@ class Scheduler:
         machines = self._index.machines
         return [lane for machine, own in by_machine.items() for lane in pack(own, machines[machine], rng)]
 
-    def _pack(self, rows: list[Row], is_optional: bool = False) -> list[Lane]:
+    def _pack(self, rows: list[Row], is_optional: bool = False, most: int | None = None) -> list[Lane]:
         """One round's lanes. Optional ones leave a part of the budget for proofs."""
         executor, lanes = self._executor, []
         in_round = max(_LEAST_ROUND, 2 * len(self._plan.machine_of), 2 * executor.jobs)
         in_budget = executor.executions_left(KEPT_FOR_PROOFS if is_optional else 0)
+        in_budget = in_budget if most is None else min(in_budget, most)
         breakers = self._machine_breakers()
         planned = [
             lane for lane in self._lanes_for(rows) if breakers.isdisjoint(run.task for run in lane.runs)
@@ -280,7 +311,11 @@ class Scheduler:
         return lanes
 
 
+def _is_blind(row: Row, table: Table) -> bool:
+    """Whether no trace shows what its target meets."""
+    is_in_a_list = isinstance(row.request, After | InOrders) and row.request.by_harness
+    return is_in_a_list or isinstance(row.request, During) or not table.target(row.target).traced
+
+
 def _is_blind_single(row: Row, table: Table) -> bool:
-    if not isinstance(row.request, After) or len(row.request.tasks) > 1:
-        return False
-    return row.request.by_harness or not table.target(row.target).traced
+    return isinstance(row.request, After) and len(row.request.tasks) <= 1 and _is_blind(row, table)

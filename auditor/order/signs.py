@@ -40,7 +40,7 @@ class Signs:
             or not proof.suspect.sources
             or (len(proof.suspect.sources) == 1 and proof.suspect.sources[0] in source.tasks)
             or (len(proof.suspect.sources) == 1 and any(map(proof.is_carrier, source.keys)))
-            for proof in self._target.findings
+            for proof in self._target.causes
             if not proof.suspect.offsets
         )
 
@@ -89,7 +89,7 @@ class Signs:
     def _others(self, tasks: set[str]) -> set[str]:
         """Without itself, and without the tasks that are known to flip it."""
         found = tasks - {self._id}
-        for proof in (proof for proof in self._target.findings if not proof.suspect.offsets):
+        for proof in (proof for proof in self._target.causes if not proof.suspect.offsets):
             if proof.after_any or not proof.suspect.sources:
                 return set()
             found -= set(proof.suspect.sources)
@@ -102,8 +102,8 @@ class Signs:
     def basic_rows(self, is_crowded: bool) -> Iterator[Row]:
         """Those that are never left out. For a crowded target, orders stand in for those that are."""
         target, rows, everyone = self._target, self.rows, set(self._evidence.by_task)
-        depth: Depth = "once" if target.findings else "fine"
-        least = 1 if target.findings else LEAST_ORDERS
+        depth: Depth = "once" if target.causes else "fine"
+        least = 1 if target.causes else LEAST_ORDERS
         if self._capabilities.harness and (tasks := self._others(everyone)):
             yield rows.in_orders(tasks, depth, least, by_harness=True)
         if self._is_probed and not target.traced:
@@ -121,7 +121,7 @@ class Signs:
         if own and target.traced:
             yield self.rows.in_turn(self._after((self._id,)), "once", own.keys)
             yield self.rows.in_company(own, [self._id], set(), "once")
-        elif not (plan.is_quick or target.findings or (target.is_flaky and target.traced)):
+        elif not (plan.is_quick or target.causes or (target.is_flaky and target.traced)):
             # A second attempt shows what no probe sees. It is no sign, so it may be spared where it is dear.
             again = self._after((self._id,)) if self._is_probed else After((self._id,), by_harness=True)
             yield self.rows.in_turn(again, "extra" if plan.is_paid else "once")
@@ -162,7 +162,7 @@ class Signs:
 
     def _untold(self, orders: Iterable[Tasks]) -> Iterator[After]:
         """Each once, and none of which a finding already says what it does."""
-        findings = [proof for proof in self._target.findings if not proof.suspect.offsets]
+        findings = [proof for proof in self._target.causes if not proof.suspect.offsets]
         had = set()
         for tasks in orders:
             is_told = any(proof.after_any or set(proof.suspect.sources) <= set(tasks) for proof in findings)
@@ -180,8 +180,8 @@ class Signs:
         )
         if any(map(self._accumulates, tasks)):
             yield tuple(islice(cycle(tasks), max(len(tasks), _TRIALS_IN_A_ROW)))
-        elif len(tasks) > 2:
-            yield tuple(tasks)
+        elif len(unlike := [task for task in tasks if task in self._foreign or task in self._listed]) > 2:
+            yield tuple(unlike)  # tasks that leave just the same add nothing to the first of them
 
     def _accumulates(self, task: str) -> bool:
         """Whether a second run of it may leave more than the first did, of what the target reads."""
@@ -259,7 +259,7 @@ class Signs:
         if not traced:  # a task that seems to leave nothing may leave what no probe sees
             leaving = {task for source in sources for task in source.tasks}
             yield from ((task,) for task in self._evidence.by_task if task not in leaving)
-        if self._target.findings:
+        if self._target.causes:
             return
         adders = [task for task in tasks if any(reach.builds_on(task, left) for left in self._left_by(task))]
         if adders:
@@ -270,12 +270,14 @@ class Signs:
     def _left_by(self, task: str) -> Iterator[set[str]]:
         return (set(seen.left) for seen in self._evidence.alone(task) if seen.left)
 
-    def extra_rows(self) -> Iterator[Row]:
-        """Those of a harness's lists, and more attempts of a source that varies."""
+    def extra_rows(self, is_crowded: bool) -> Iterator[Row]:
+        """Pairs back to back where orders stand in, and more attempts of a source that varies."""
         target, capabilities = self._target, self._capabilities
         others = self._others(set(self._evidence.by_task)) if capabilities.harness else set()
         if others and not target.is_flaky:
-            yield self.rows.back_to_back(others)
+            yield self.rows.back_to_back(others, by_harness=True)
+        if is_crowded and target.traced and not target.is_flaky and self._foreign:
+            yield self.rows.back_to_back(set(self._foreign), by_harness=False)
         amounts = {len(seen.left) for seen in self._evidence.alone(self._id) if seen.attempt.probed}
         if self._is_probed and (self._plan.agent == "sampled" or len(amounts) > 1):
             yield self.rows.more_alone(PATIENCE * tries_for(self._plan.aim))

@@ -120,7 +120,12 @@ def _several_sources(trials: Trials, order: After) -> tuple[After, bool]:
     def flips(tasks: Sequence[str]) -> bool:
         return trials.flips(replace(order, tasks=tuple(tasks)))
 
+    def runs_of(some: Sequence[str]) -> list[str]:
+        return [task for task in tasks if task in some]
+
     tasks = halve(order.tasks, flips)
+    if len(tasks) > MOST_NAMED >= len(distinct := list(dict.fromkeys(tasks))):
+        tasks = runs_of(shrink(distinct, lambda some: flips(runs_of(some)), MOST_NAMED))
     if len(tasks) > MOST_NAMED and _is_by_count(trials, replace(order, tasks=tuple(tasks))):
         counts = range(len(tasks) // 2 + 1, len(tasks))
         count = counts.start + bisect_left(counts, True, key=lambda count: flips(tasks[-count:]))

@@ -6,7 +6,7 @@ The targets with the fewest then keep theirs. The others are called crowded, and
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import islice, takewhile
+from itertools import groupby, islice, takewhile
 from statistics import median
 
 from auditor.order.collisions import Collisions
@@ -140,8 +140,8 @@ class Table:
         """The rows that no sign asks for, and how many executions those would take that the budget lacks."""
         if self._plan.is_quick and not any(machine.harness for machine in self._plan.machines):
             return [], 0
-        *_, allowance = self._allotment
-        rows = [row for signs in self._exposed.values() for row in signs.extra_rows()]
+        singles, _, allowance = self._allotment
+        rows = [row for task, signs in self._exposed.items() for row in signs.extra_rows(task not in singles)]
         # Short orders first, and for all targets. Longer ones are added only if they all fit.
         left_out, orders = 0, list[tuple[Signs, After]]()
         for is_single in (True, False):
@@ -180,15 +180,19 @@ def _within(orders: Iterator[After], allowance: int) -> list[After]:
 
 
 def _cheapest(costs: dict[str, int], allowance: int, otherwise: int) -> tuple[set[str], int]:
-    """The targets whose costs fit, and what is then left. If not all do, `otherwise` is set aside first."""
+    """The targets whose costs fit, and what is then left. If not all do, `otherwise` is set aside first.
+
+    Targets of one cost are taken all or none, since to try a few of many alike is dear and settles little.
+    """
     if sum(costs.values()) > allowance:
         allowance -= otherwise
     chosen = set()
-    for task in sorted(costs, key=costs.__getitem__):
-        if costs[task] > max(allowance, 0):
+    for cost, group in groupby(sorted(costs, key=costs.__getitem__), key=costs.__getitem__):
+        tasks = list(group)
+        if cost * len(tasks) > max(allowance, 0):
             break
-        allowance -= costs[task]
-        chosen.add(task)
+        allowance -= cost * len(tasks)
+        chosen.update(tasks)
     return chosen, allowance
 
 

@@ -75,6 +75,12 @@ class Target:
         return None
 
     @cached_property
+    def causes(self) -> list[Proof]:
+        """Its findings, and those of other targets that account for one of its flips."""
+        accounts = (self.cause_of(seen) for seen in self.seen if self._broad and self.flip_in(seen))
+        return list({proof.number: proof for proof in (*self.findings, *filter(None, accounts))}.values())
+
+    @cached_property
     def unexplained(self) -> list[Observation]:
         """Its attempts that were not alone, and whose results nothing accounts for."""
         attempts = (seen for seen in self.seen if not seen.is_alone and not self.cause_of(seen))

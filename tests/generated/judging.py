@@ -85,15 +85,16 @@ def _objection(finding, truth):
         return f"names {_named(finding.sources)}, but its sequence is {_named(sequence)}"
     objection = f"does not happen after {_named(sequence or finding.sources)}"
     for order in filter(flips, [sequence] if sequence else permutations(finding.sources)):
-        enough = next(filter(flips, _with_one_left_out(order)), None)
+        enough = next(filter(flips, _with_one_left_out(order, finding.is_least)), None)
         if enough is None:
             return None
         objection = f"is blamed on {_named(order)}, but happens after {_named(enough)}"
     return objection
 
 
-def _with_one_left_out(order):
-    """Without one run of a source, and without all of its runs."""
+def _with_one_left_out(order, is_least):
+    """Without all runs of a source and, if the finding claims that each run is needed, without one."""
     for position, source in enumerate(order):
-        yield [*order[:position], *order[position + 1 :]]
+        if is_least:
+            yield [*order[:position], *order[position + 1 :]]
         yield [it for it in order if it != source]

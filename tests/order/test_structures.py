@@ -313,6 +313,31 @@ def test_a_collision_is_proved_against_the_same_tasks_in_turn(traced):
     )
 
 
+def appenders(count):
+    def appender(number):
+        def act(state, rng):
+            state["file:/log"] = f"{state.get('file:/log', '')} {number}"
+
+        return Simulated(f"task-{number}", act=act)
+
+    return list(map(appender, range(count)))
+
+
+def test_a_crowded_target_is_still_tried_straight_after_each_source():
+    target = Simulated("target", test=lambda state, rng: not state.get("file:/log", "").endswith(" 7"))
+    target.act = lambda state, rng: state.update({"file:/log": f"{state.get('file:/log', '')} end"})
+    conclusion, _ = simulate([*appenders(19), target], traced=True)
+    assert [(proof.suspect.sources, proof.suspect.target) for proof in conclusion.findings] == [
+        (("task-7",), "target")
+    ]
+
+
+def test_slow_tasks_that_all_read_each_other_take_eight_executions_each():
+    conclusion, executions = simulate(appenders(20), traced=True, seconds=30)
+    assert (conclusion.verdict, len(conclusion.table.crowded)) == ("clean", 20)
+    assert executions <= 8 * 20
+
+
 def test_tasks_that_all_read_each_other_are_clean_within_the_default_budget():
     def reads_all(state, rng):
         return all(state.get(f"file:/site/{n}", "x") == "x" for n in range(60))
