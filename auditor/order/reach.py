@@ -2,18 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from posixpath import dirname
 
 from auditor.model.lanes import RESET_ID
 from auditor.order.evidence import Evidence, Observation, Version
 from probes.kinds.shared import UNSEEN
+from probes.leftovers import Leftover
 from probes.tracing.contacts import CHANGES_ITS_FOLDER, SMALLEST_ROOM
 
 _BLOCK = 4096
 """The least space that a file with any content takes."""
 _SOURCES_IN_A_LANE = 10
+_SHOW_NO_CONTENT = ("list", "lookup", "mode", "write", "replace")
 _TRACED_KINDS = ("file", "package", "port", "process")
 """No trace shows who uses a leftover of another kind, so every task is taken to."""
 
@@ -38,7 +40,7 @@ class Reach:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence = evidence
         self._read: dict[str, frozenset[Version]] = {}
-        self._sources: dict[frozenset[Version], list[Source]] = {}
+        self._sources: dict[tuple[frozenset[Version], ...], list[Source]] = {}
         self._spoilers: dict[Source, set[str]] = {}
         self._recipes: dict[Observation, tuple[str, ...]] = {}
 
@@ -71,9 +73,21 @@ class Reach:
             if version.leftover.kind not in _TRACED_KINDS or version.leftover.change == "stopped"
         )
 
-    def sources(self, versions: frozenset[Version]) -> list[Source]:
+    def unopened_by(self, task: str) -> frozenset[Version]:
+        """The plain files that it only asks about or writes to, so that it never sees what they hold."""
+        looks = (look for look in self.evidence.traces[task].looks if look.how not in _SHOW_NO_CONTENT)
+        return frozenset(
+            version
+            for version in self.read_by(task).difference(self.evidence.contacts(looks))
+            if version.leftover.kind == "file"
+            and all(entry and entry.type == "file" for _, entry in version.leftover.files)
+        )
+
+    def sources(
+        self, versions: frozenset[Version], unopened: frozenset[Version] = frozenset()
+    ) -> list[Source]:
         """The tasks that leave any of these by themselves. Those that leave the same are one source."""
-        if versions not in self._sources:
+        if (versions, unopened) not in self._sources:
             left_alone: dict[str, set[Version]] = defaultdict(set)
             keys: dict[str, set[str]] = defaultdict(set)
             for version in versions:
@@ -84,13 +98,14 @@ class Reach:
             found: dict[object, Source] = {}
             for task in sorted(left_alone, key=self._places.__getitem__):
                 own = frozenset(left_alone[task])
+                as_seen = frozenset(_without_content(left) if left in unopened else left for left in own)
                 # Two servers with one command line may answer differently, as may state that has no dump.
                 is_opaque = any(left.leftover.pids or left.leftover.change == UNSEEN for left in own)
-                source = found.setdefault((own, task if is_opaque else None), Source([], own))
+                source = found.setdefault((as_seen, task if is_opaque else None), Source([], own))
                 source.tasks.append(task)
                 source.keys |= keys[task]
-            self._sources[versions] = list(found.values())
-        return self._sources[versions]
+            self._sources[versions, unopened] = list(found.values())
+        return self._sources[versions, unopened]
 
     def _needed_no_other(self, maker: Observation, version: Version) -> bool:
         """A task that leaves something only now and then may happen to do so only in company."""
@@ -250,6 +265,11 @@ class Reach:
         if not self.evidence.traced_attempts(task) or earlier.task in self.evidence.waits:
             return True
         return not self.read_by(task).isdisjoint(earlier.left.values())
+
+
+def _without_content(version: Version) -> Leftover:
+    files = tuple((path, entry and replace(entry, content="")) for path, entry in version.leftover.files)
+    return replace(version.leftover, files=files)
 
 
 def makers_of(versions: Iterable[Version]) -> set[str]:

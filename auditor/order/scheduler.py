@@ -8,6 +8,7 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from statistics import median
 from typing import Protocol
 
@@ -59,6 +60,7 @@ class Scheduler:
         self._executor, self._writer, self._tell = executor, writer, tell
         self._history, self._index = writer.history, Index(writer.history)
         self._plan, self._phase = self._index.plan, ""
+        self._with_repeats = max(_WITH_REPEATS_FOR_EACH_TASK * len(suite.tasks), _LEAST_WITH_REPEATS)
         self._scripts = {
             task.id: "\n".join((task.setup.script, task.solution.script, task.test.script, ""))
             for task in suite.tasks
@@ -230,10 +232,18 @@ class Scheduler:
         if self._plan.sensitivity or self._is_affordable(coarse):
             return None
         spent = sum(len(target.seen) for target in table.targets)
-        return max(_WITH_REPEATS_FOR_EACH_TASK * len(table.targets), _LEAST_WITH_REPEATS) - spent
+        return self._with_repeats - spent
 
     def _is_affordable(self, rows: list[Row], executions_beyond: int = 0) -> bool:
-        return self._plan.has_given_budget or self._seconds_for(rows, executions_beyond) <= SECONDS_FOR_EXTRAS
+        if self._plan.has_given_budget:
+            return True
+        # What ran beyond the executions that are always allowed has used some of the minute.
+        lanes = [recorded for recorded in self._history.lanes if recorded.lane.purpose in ("arm", "hunt")]
+        executions = accumulate(len(recorded.attempts) for recorded in lanes)
+        used = sum(
+            lane.seconds for lane, count in zip(lanes, executions, strict=True) if count > self._with_repeats
+        )
+        return used + self._seconds_for(rows, executions_beyond) <= SECONDS_FOR_EXTRAS
 
     def _after_a_change(self, table: Table) -> Iterator[Row]:
         """A result that has changed once is tried until it changes back, or has plainly stayed."""

@@ -54,7 +54,8 @@ class Signs:
 
     @cached_property
     def _sources(self) -> list[Source]:
-        return self._unexplained(self._reach.sources(self._read))
+        unopened = self._reach.unopened_by(self._id) if self._target.traced else frozenset()
+        return self._unexplained(self._reach.sources(self._read, unopened))
 
     @cached_property
     def _foreign(self) -> dict[str, Source]:
@@ -149,16 +150,20 @@ class Signs:
             tasks = source.other_than(self._id) or source.tasks
             yield rows.in_company(source, tasks, reach.spoilers(source), "once")
         # A harness starts the next task at once, while a process may still be busy or hold a lock.
-        at_once = [(source.other_than(self._id) or source.tasks)[0] for source in self._running]
-        at_once += [task for task in self._foreign if task in self._evidence.waits and target.traced]
-        for task in dict.fromkeys(at_once):
-            yield rows.in_turn(After((task,)), "once")
+        for source in self._running:
+            yield rows.in_turn(After(((source.other_than(self._id) or source.tasks)[0],)), "once")
 
     def combinations(self) -> Iterator[After]:
         """The orders of several other tasks that can do together what none of them does alone."""
         recipes = (tasks for tasks in self._recipes() if self._id not in tasks)
         pairs = self._pairs(self._foreign) if self._target.traced else ()
-        return self._untold(chain(self._pile(), recipes, pairs))
+        piles = (tasks for tasks in self._pile() if not self._is_shown_by_the_arms(tasks))
+        return self._untold(chain(piles, recipes, pairs))
+
+    def _is_shown_by_the_arms(self, pile: Tasks) -> bool:
+        """Where many tasks add to one pile and the target is one of them, each needing its own run would
+        cost n². The two plain orders give each at least half of the pile, and two of them all of it."""
+        return len(pile) > _TRIALS_IN_A_ROW and not self._plan.is_quick and self._accumulates(self._id)
 
     def _untold(self, orders: Iterable[Tasks]) -> Iterator[After]:
         """Each once, and none of which a finding already says what it does."""
@@ -271,13 +276,15 @@ class Signs:
         return (set(seen.left) for seen in self._evidence.alone(task) if seen.left)
 
     def extra_rows(self, is_crowded: bool) -> Iterator[Row]:
-        """Pairs back to back where orders stand in, and more attempts of a source that varies."""
+        """Pairs back to back where orders stand in, whole piles, and more attempts of a varying source."""
         target, capabilities = self._target, self._capabilities
         others = self._others(set(self._evidence.by_task)) if capabilities.harness else set()
         if others and not target.is_flaky:
             yield self.rows.back_to_back(others, by_harness=True)
         if is_crowded and target.traced and not target.is_flaky and self._foreign:
             yield self.rows.back_to_back(set(self._foreign), by_harness=False)
+        for order in self._untold(filter(self._is_shown_by_the_arms, self._pile())):
+            yield self.rows.in_turn(order, "extra")
         amounts = {len(seen.left) for seen in self._evidence.alone(self._id) if seen.attempt.probed}
         if self._is_probed and (self._plan.agent == "sampled" or len(amounts) > 1):
             yield self.rows.more_alone(PATIENCE * tries_for(self._plan.aim))
