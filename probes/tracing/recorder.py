@@ -303,7 +303,7 @@ class Recorder:
         source = self._resolve(
             stopped, self._spelled(stopped), bool(stopped.argument("f") & _AT_SYMLINK_FOLLOW)
         )
-        self._note(source, "lookup")
+        self._note(source, "read")  # what it holds can now be read under another name
         self._note(self._second_path(stopped), "create")
         self._expect_change_if_on_a_way(stopped, source)
 

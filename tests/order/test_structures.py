@@ -352,3 +352,26 @@ def test_one_chance_failure_alone_does_not_hide_a_leak_that_both_orders_show(see
     target = Simulated("target", test=lambda state, rng: "unseen:time" not in state and rng.random() > 0.1)
     conclusion, _ = simulate([Simulated("source", {"unseen:time": "x"}), target], seed, traced=True)
     assert confirmed(conclusion) == {finding("target", "false_fail", ["source"], [])}
+
+
+def test_once_any_task_is_known_to_break_the_next_no_further_pair_is_tried():
+    tasks = [
+        Simulated(
+            f"task-{number}", {"file:/build": str(number)}, test=lambda state, rng: "file:/build" not in state
+        )
+        for number in range(14)
+    ]
+    conclusion, executions = simulate(tasks, traced=True)
+    assert {proof.after_any for proof in conclusion.findings} == {1}
+    assert executions <= 160
+
+
+def test_tasks_that_only_ask_about_one_file_take_its_versions_for_the_same():
+    def writer(number):
+        return Simulated(
+            f"task-{number}", {"file:/log": str(number)}, test=lambda state, rng: "file:/log" in state or True
+        )
+
+    conclusion, executions = simulate(list(map(writer, range(10))), traced=True, seconds=30)
+    assert (conclusion.verdict, conclusion.table.crowded) == ("clean", [])
+    assert executions <= 8 * 10
