@@ -11,7 +11,8 @@ await_command() {
     sleep "$1" &
     local timer=$!
     while kill -0 $job && kill -0 $timer; do wait -n; done 2>/dev/null
-    kill $timer 2>/dev/null
+    # A timer that has not become `sleep` yet is still this shell, and any other signal would run its EXIT trap.
+    { kill -KILL $timer && wait $timer; } 2>/dev/null
     [ "$2" = leave ] || ! kill -0 $job 2>/dev/null || { kill -INT -- -$job; sleep 1; kill -KILL -- -$job; } 2>/dev/null
     rm "$own/command"
 }
