@@ -251,7 +251,12 @@ class Signs:
             return self._untold(self._extra_orders())
         # An earlier task of a list can protect the target, as by filling a cache before it is spoilt.
         others = self._reach.in_suite_order(self._others(set(self._evidence.by_task)))
-        return (After((task,), by_harness=True) for task in others)
+        orders: list[Tasks] = [(task,) for task in others]
+        if not (self._target.causes or self._target.fails_under):
+            # No shuffle holds a task twice, so none shows what its earlier trial does together with another.
+            orders += [pair for task in others for pair in ((self._id, task), (task, self._id))]
+            orders.append((self._id, self._id))
+        return (After(tasks, by_harness=True) for tasks in orders)
 
     def _extra_orders(self) -> Iterator[Tasks]:
         traced, reach = self._target.traced, self._reach

@@ -92,7 +92,7 @@ def test_what_an_invocation_wrote_before_it_timed_out_is_remembered(order):
     assert "outside_state" in report.reason_codes and "./model" in report.reasons[0]
 
 
-@pytest.mark.parametrize("command", [["resume", "run", "--accept=HELD"], ["clean"]])
+@pytest.mark.parametrize("command", [["resume", "run", "--accept=HELD", "--accept=DOCKER_HOST"], ["clean"]])
 def test_the_temporary_folder_of_a_killed_run_is_removed_and_no_other(tmp_path, monkeypatch, command):
     env = interrupt(tmp_path, {"waits": "hold"}, "kill")
     (left,) = (tmp_path / "tmp").glob("audit-*")
