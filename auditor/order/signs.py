@@ -191,6 +191,10 @@ class Signs:
     def _accumulates(self, task: str) -> bool:
         """Whether a second run of it may leave more than the first did, of what the target reads."""
         attempts = self._evidence.by_task[task]
+        if self._target.traced and any(
+            shared.leftover.pids for shared in self._read & self._reach.read_by(task)
+        ):
+            return True  # what it adds may lie in a daemon's memory, where no probe sees it
         left = [{version for version in seen.left.values() if version in self._read} for seen in attempts]
         keys = {version.key for versions in left for version in versions}
         # Under --quick it has not followed itself, so only its trace can tell.
@@ -225,7 +229,7 @@ class Signs:
             live = {version for version in source.versions if version.leftover.pids}
             candidates = self._evidence.by_task if live else reach.spoilers(source)
             for second in reach.in_suite_order(candidates):
-                if second in (first, self._id):
+                if second == self._id:
                     continue
                 if not live.isdisjoint(reach.read_by(second)) or (
                     second in reach.spoilers(source) and self._leaves_a_part(source, second)

@@ -34,7 +34,7 @@ def truth(tmp_path_factory):
 
 
 def report(verdict, *findings):
-    usual = {"status": "confirmed", "effect": "false_fail", "target": "reads"}
+    usual = {"status": "confirmed", "effect": "false_fail", "target": "reads", "is_least": True}
     return SimpleNamespace(
         verdict=verdict, executions=0, findings=[SimpleNamespace(**usual | it) for it in findings]
     )

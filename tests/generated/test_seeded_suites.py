@@ -32,6 +32,7 @@ def test_no_false_accusation_and_no_false_clean(seed, leaks, tmp_path):
         pytest.param(79, "signs", True, id="a file that a later name cancels"),
         pytest.param(115, "signs", True, id="two stamps in the wrong order"),
         pytest.param(278, "flaky", True, id="a recent stamp, and a flaky target"),
+        pytest.param(206, "flaky", True, id="a source that counts in its own daemon, and a flaky target"),
         pytest.param(224, "flaky", False, id="a stale socket, and a flaky task"),
         pytest.param(71, "black-box", True, id="two variables in a harness"),
         pytest.param(137, "black-box", True, id="a task's own earlier trial, with another task"),
