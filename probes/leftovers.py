@@ -137,6 +137,20 @@ class Diff(NamedTuple):
 Changes = dict[str, tuple[Entry | None, Entry | None]]
 
 
+class MachineTimes(NamedTuple):
+    """What tells a file's time that a write gave it from one that a task set."""
+
+    age_ns: int = 0
+    """How long the machine has run."""
+    snapshot_ns: int = 0
+    """When its snapshot was ready."""
+
+    def is_from_a_write(self, entry: Entry) -> bool:
+        # A task that unpacks what the setup made gives files times from just before the machine's start.
+        is_older_than_snapshot = (entry.mtime_ns or self.snapshot_ns) < self.snapshot_ns < entry.ctime_ns
+        return entry.has_clock_time(self.age_ns) and not is_older_than_snapshot
+
+
 class CapturePair(NamedTuple):
     """Two captures of one machine."""
 
@@ -148,8 +162,7 @@ class CapturePair(NamedTuple):
     read_after: Read
     native: Activity
     """What was there before any task: ending that is a leftover, not a clean-up."""
-    age_ns: int
-    """How long the machine has run."""
+    times: MachineTimes
 
 
 def changed_files(before: Mapping[str, Deviation], after: Mapping[str, Deviation]) -> Changes:

@@ -337,7 +337,7 @@ class Record:
         assert self._masker
         if leftover.id not in self._numbers:
             detail = self._masker.name("process", leftover.detail) if leftover.detail else ""
-            ports = [self._masker.name("port", port) for port in leftover.other_ports]
+            ports = tuple(self._masker.name("port", port) for port in leftover.other_ports)
             shown = Shown(self._masker.name(leftover.kind, leftover.name), detail, ports)
             self._note_secrets([leftover.name, leftover.detail])
             row = (json.dumps(encode(leftover)), json.dumps(shown))

@@ -17,7 +17,7 @@ from auditor.machines.contract import Command, Machine
 from auditor.machines.snapshot import Snapshot
 from probes.files import LARGE_FILE, Deviation, Entry, digest_of, parents
 from probes.kinds import diff
-from probes.leftovers import Capture, Diff, Leftover, changed_files
+from probes.leftovers import Capture, Diff, Leftover, MachineTimes, changed_files
 from probes.packages import is_metadata
 
 _MOST_TEXTS, _LARGEST_TEXT = 15, 256 << 10
@@ -39,6 +39,7 @@ class Originals:
 
     def __init__(self, snapshot: Snapshot, contents: Contents) -> None:
         self._snapshot, self._contents = snapshot, contents
+        self.ready_ns = time.time_ns()
         self._digests: dict[str, str] = {}
         self._lock = threading.Lock()
         self._existing: dict[tuple[str, ...], list[str]] = {}
@@ -118,7 +119,7 @@ class Watcher:
         old_pids = {process.pid for process in self.last.activity.processes}
         self._touched = set(changed_files(self.last.files, capture.files))
         tables = Capture({}, self.last.activity), Capture({}, capture.activity)
-        left = diff(*tables, no_contents, no_contents, self.native).left
+        left = diff(*tables, no_contents, no_contents, self.native, MachineTimes()).left
         self._touched |= {leftover.key for leftover in left if not leftover.pids}
         new_pids = {process.pid for process in capture.activity.processes} - old_pids
         self._touched |= set(map(str, new_pids))
@@ -132,7 +133,7 @@ class Watcher:
             lambda path: self._read(path, before.files, after.files),
             lambda path: self._read(path, after.files, before.files),
             self.native,
-            time.time_ns() - self.started_ns,
+            MachineTimes(time.time_ns() - self.started_ns, self._originals.ready_ns),
         )
         self.last, touched, self._touched = after, self._touched, None
         if touched is not None:

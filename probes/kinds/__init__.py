@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from probes.kinds import file, ipc, memory, package, port, process, shared, zombie
-from probes.leftovers import Activity, Capture, CapturePair, Diff, Kind, Leftover, changed_files
+from probes.leftovers import Activity, Capture, CapturePair, Diff, Kind, Leftover, MachineTimes, changed_files
 from probes.packages import Read
 
 
@@ -35,11 +35,16 @@ KERNEL_FILES = tuple(glob for probe in _IN_ORDER for glob in probe.KERNEL_FILES)
 
 
 def diff(
-    before: Capture, after: Capture, read_before: Read, read_after: Read, native: Activity, age_ns: int = 0
+    before: Capture,
+    after: Capture,
+    read_before: Read,
+    read_after: Read,
+    native: Activity,
+    times: MachineTimes,
 ) -> Diff:
     """The arguments are as the fields of `CapturePair`."""
     paths = changed_files(before.files, after.files)
-    change = CapturePair(before, after, paths, read_before, read_after, native, age_ns)
+    change = CapturePair(before, after, paths, read_before, read_after, native, times)
     result = Diff([], [])
     for probe in _IN_ORDER:
         found = probe.compare(change)

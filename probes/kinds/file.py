@@ -1,7 +1,7 @@
 """Paths that differ from the snapshot, and that belong to no package or socket."""
 
 from probes.files import Entry, describe_change
-from probes.leftovers import TOUCHED, CapturePair, Diff, Kind, Leftover
+from probes.leftovers import TOUCHED, CapturePair, Diff, Kind, Leftover, MachineTimes
 
 KIND: Kind = "file"
 KERNEL_FILES: tuple[str, ...] = ()
@@ -13,16 +13,16 @@ def compare(change: CapturePair) -> Diff:
         before, after = change.paths[path]
         if path not in change.after.files:
             result.cleared.append(f"file:{path}")
-        elif leftover := _leftover(path, change.after.files[path].base, before, after, change.age_ns):
+        elif leftover := _leftover(path, change.after.files[path].base, before, after, change.times):
             result.left.append(leftover)
     return result
 
 
 def _leftover(
-    path: str, base: Entry | None, before: Entry | None, after: Entry | None, age_ns: int
+    path: str, base: Entry | None, before: Entry | None, after: Entry | None, times: MachineTimes
 ) -> Leftover | None:
     has_new_time = after is not None and after.is_timed and not (base and base.has_time_of(after))
-    has_clock_time = has_new_time and after is not None and after.has_clock_time(age_ns)
+    has_clock_time = has_new_time and after is not None and times.is_from_a_write(after)
     set_time = after.mtime_ns if after and has_new_time and not has_clock_time else None
     if before == after and after and after.type == "folder" and set_time is None:
         return None  # only its children changed

@@ -9,7 +9,7 @@ from auditor.machines.contract import Command
 from auditor.machines.snapshot import Site
 from auditor.model.suite import MachineSpec, SandboxCommands
 from probes.kinds import diff
-from probes.leftovers import Capture
+from probes.leftovers import Capture, MachineTimes
 
 KINDS = (
     "local",
@@ -76,7 +76,9 @@ class Driver:
         def read_now(path):
             return self.machine.read([path]).get(path, b"")
 
-        found = diff(Capture({}, native), self.machine.capture(), lambda _: b"", read_now, native)
+        found = diff(
+            Capture({}, native), self.machine.capture(), lambda _: b"", read_now, native, MachineTimes()
+        )
         return {leftover.key: leftover for leftover in found.left if not leftover.is_listed_only}
 
     def commands(self):

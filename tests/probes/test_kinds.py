@@ -10,16 +10,17 @@ from probes import leftovers
 from probes.canonical import as_data, identity
 from probes.files import SECOND_NS, Deviation, Entry
 from probes.kinds import PROBES, diff
-from probes.leftovers import Activity, Capture, Leftover
+from probes.leftovers import Activity, Capture, Leftover, MachineTimes
 from probes.packages import Stanza
 
 NOW = 1000 * SECOND_NS
 OLD = Entry("file", 0o644, size=1, content="old", mtime_ns=5, ctime_ns=5)
 TOUCHED = replace(OLD, mtime_ns=NOW, ctime_ns=NOW)
+TIMES = MachineTimes(age_ns=60 * SECOND_NS, snapshot_ns=NOW - 60 * SECOND_NS)
 
 
 def compare(before, after, read_before=lambda _: b"", read_after=lambda _: b""):
-    return diff(before, after, read_before, read_after, Activity(), age_ns=60 * SECOND_NS)
+    return diff(before, after, read_before, read_after, Activity(), TIMES)
 
 
 def file(now):
@@ -35,7 +36,7 @@ def test_the_registry_and_the_reports_know_the_same_kinds():
 
 
 @pytest.mark.parametrize(
-    ("seconds", "change"), [(0, "touched"), (-59, "touched"), (-70, "time"), (1, "time")]
+    ("seconds", "change"), [(0, "touched"), (-59, "touched"), (-61, "time"), (-70, "time"), (1, "time")]
 )
 def test_a_time_outside_the_life_of_the_machine_was_set(seconds, change):
     (left,) = compare(Capture({}), file(replace(TOUCHED, mtime_ns=NOW + seconds * SECOND_NS))).left
