@@ -3,6 +3,7 @@
 import os
 import platform
 import sys
+from functools import partial
 from statistics import median
 
 from tests.benchmark import audits, peers, probing, tracing, unpacking
@@ -86,6 +87,8 @@ def probes():
 
 def lane():
     growth("tasks' probes on one machine", probing.in_a_reused_lane, 200, 2000)
+    on_docker = partial(probing.in_a_reused_lane, kind="docker", image=BUSYBOX_IMAGE)
+    growth("tasks' probes on one container", on_docker, 50, 500)
 
 
 def scale():

@@ -1,4 +1,4 @@
-"""Seconds to probe a local machine after a task that changed ten files."""
+"""Seconds to probe a machine after a task that changed ten files."""
 
 import time
 from contextlib import closing
@@ -40,10 +40,10 @@ def _probe_seconds(snapshot, leftover_files=0):
         return median(samples)
 
 
-def in_a_reused_lane(tasks):
+def in_a_reused_lane(tasks, kind="local", **spec):
     """All the probing of one machine on which so many tasks each leave ten files."""
     with (
-        opened("local", trace=True) as snapshot,
+        opened(kind, trace=True, **spec) as snapshot,
         TemporaryDirectory() as folder,
         closing(Record(Path(folder), Masker(), create=True)) as record,
         Driver(snapshot) as driver,
