@@ -18,6 +18,7 @@ class Leak(NamedTuple):
     fails_anyway: float = 0
     is_left: float = 1
     agent: str = "oracle"
+    budget: int | None = None
 
     @property
     def size(self):
@@ -31,10 +32,12 @@ LEAKS = {
     "Bites 50% of the time": Leak(bites=0.5),
     "Always bites; its target fails 10% anyway": Leak(fails_anyway=0.1),
     "Bites 70%; its target fails 10% anyway": Leak(bites=0.7, fails_anyway=0.1),
+    "The same, with `--budget 1500`": Leak(bites=0.7, fails_anyway=0.1, budget=1500),
     "Always bites; its target fails 50% anyway": Leak(fails_anyway=0.5),
     "Its source leaves it 70% of the time": Leak(is_left=0.7),
     "Its source leaves it 50% of the time": Leak(is_left=0.5),
     "A sampled agent leaves it 30% of the time": Leak(is_left=0.3, agent="sampled"),
+    "The same, with `--budget 600`": Leak(is_left=0.3, agent="sampled", budget=600),
 }
 
 
@@ -67,7 +70,8 @@ def leaking_suite(seed, leak, size):
 def tally(leak, audits, traced, size=24):
     counts = Counter()
     for seed in range(audits):
-        conclusion, _ = simulate(leaking_suite(seed, leak, size), seed, agent=leak.agent, traced=traced)
+        tasks = leaking_suite(seed, leak, size)
+        conclusion, _ = simulate(tasks, seed, agent=leak.agent, traced=traced, budget=leak.budget)
         found = {it[:3] for it in confirmed(conclusion)}
         right = {("target", "false_fail", frozenset(["source"]))}
         counts.update(
