@@ -12,6 +12,8 @@ import pytest
 
 import auditor
 from reports.document import Report
+from tests.engine import DEBIAN_IMAGE, engine, load_images, why_unavailable
+from tests.needs import require
 
 COMMIT = "git add . && git -c user.name=t -c user.email=t@example.org commit -qm change"
 BUGGY, FIXED = "def add(a, b): return a - b", "def add(a, b): return a + b"
@@ -55,17 +57,25 @@ def write_lines(path, rows):
 
 
 @pytest.fixture(scope="module")
-def images(debian_image):
+def own_engine():
+    """SWE-bench's harness ends by inspecting every container, and crashes if another test removes one."""
+    require(not why_unavailable(), why_unavailable())
+    with engine() as address, pytest.MonkeyPatch.context() as environment:
+        load_images(address, (DEBIAN_IMAGE,))
+        environment.setenv("DOCKER_HOST", address)
+        yield
+
+
+@pytest.fixture(scope="module")
+def images(own_engine):
     """One with only the past, and one that still holds the commit with the fix."""
     past = f"git init -q . && echo '{BUGGY}' > sums.py && {COMMIT}"
     future = f"{past} && echo '{FIXED}' > sums.py && {COMMIT} && git reset -q --hard HEAD~"
     with closing(docker.from_env()) as client:
         for name, script in (("audit-test-past", past), ("audit-test-future", future)):
-            recipe = f"FROM {debian_image}\nWORKDIR /testbed\nRUN {script}\n"
+            recipe = f"FROM {DEBIAN_IMAGE}\nWORKDIR /testbed\nRUN {script}\n"
             client.images.build(fileobj=io.BytesIO(recipe.encode()), tag=name, network_mode="none", rm=True)
-        yield "audit-test-past", "audit-test-future"
-        for name in ("audit-test-past", "audit-test-future"):
-            client.images.remove(name, force=True)
+    return "audit-test-past", "audit-test-future"
 
 
 def test_each_patch_gets_the_grade_of_the_real_harness(audit, tmp_path, images):
