@@ -29,7 +29,8 @@ Cause = Literal[
 ]
 Ending = Literal[Cause, "wrong_answer", "agent_timeout", "agent_crashed", "agent_killed", "agent_limit"]
 """Why a trial did not pass."""
-Effect = Literal["false_pass", "false_fail"]
+Effect = Literal["false_pass", "false_fail", "dirty_start"]
+"""`dirty_start`: the state that a harness reports after its reset differs, whatever the reward."""
 Kind = OwnText
 """The probe that saw a leftover, such as `file`, `port`, `process` or `package`. A new probe adds a kind."""
 Verdict = Literal["clean", "contaminated", "inconclusive", "certified", "refused"]
@@ -107,12 +108,16 @@ class Finding(Model):
     """Where it hardly matters which tasks ran first: how many it takes. The sources are then an example."""
     also_left_by: list[str] = []
     """Other tasks that leave the same carrier."""
+    at_import: bool = False
+    """The source is a test file, and importing it is enough."""
     summary: str
     """The finding as one sentence."""
     remedy: str
     """That of its whole cause. For a suspected finding, what would prove it."""
     replay: ShellCommand
     """A shell command that reproduces it."""
+    plain_command: ShellCommand = ""
+    """Under pytest: a command that shows it without the auditor, when run in the project's root."""
 
 
 class LeakCause(Model):
@@ -319,9 +324,9 @@ class Manifest(Model):
     waivers: dict[str, dict[OwnText, str]] = {}
     """By task, then by check: the suite's reason."""
     agent_timeouts: Literal["grade", "fail"] = "grade"
-    harness: Literal["command", "pytest", "inspect", "harbor"] | None = None
-    """What ran lists of tasks in one invocation. Under `pytest`, our runner also ran each test by itself.
-    Under `harbor`, it ran the tasks whose machine is of another kind."""
+    harness: Literal["command", "python", "pytest", "inspect", "harbor"] | None = None
+    """What ran lists of tasks in one invocation. Under `harbor`, our own runner ran the tasks whose machine
+    is of another kind."""
     concurrency: int = 1
     shared: list[str] = []
     """The names of the shared state that was reset for each lane."""
@@ -504,6 +509,8 @@ class Report(Model):
     """The share of the hunt's exposures that were tested."""
     hunt: Hunt | None = None
     tasks: list[str] = []
+    targets: list[str] = []
+    """With --target: the only tasks that the verdict is about."""
     scores: dict[OwnText, Score] = {}
     """By arm."""
     fresh_score: Score | None = None

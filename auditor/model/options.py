@@ -29,6 +29,8 @@ class Options(Frozen):
     sensitivity: float | None = Field(None, gt=0, lt=1)
     """The aim of an order audit. Giving one multiplies the default budget."""
     quick: bool = False
+    targets: tuple[str, ...] = ()
+    """The tasks of `--target`. An order audit then looks only for their sources."""
     trace: bool = True
     budget: int | None = Field(None, ge=1)
     """Of `order` and `certify`. A score needs every planned attempt, so `rerun` and `sweep` have none."""

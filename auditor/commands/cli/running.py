@@ -14,6 +14,13 @@ from auditor.commands.cli import options
     "--reverse", is_flag=True, expose_value=False, help="Run forward and reversed. This is the default."
 )
 @options.quick
+@click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="ID",
+    help="Start from this known victim, and look only for its sources. Repeatable.",
+)
 @options.search
 @options.run
 def order(out: str | None, dry_run: bool, **given: Any) -> None:
@@ -29,7 +36,7 @@ def order(out: str | None, dry_run: bool, **given: Any) -> None:
     Example:
       audit order audit.toml --reverse
       audit order audit.toml --quick --within 10m
-      audit order --pytest tests/test_db.py
+      audit order --pytest tests/unit tests/db -- -m "not slow"
     """
     import auditor
     from auditor.commands.cli.display import echo_lines, run_and_show
