@@ -45,6 +45,7 @@ def _traits(finding: Finding, carriers: set[str], patterns: set[str]) -> list[ob
         traits.append("any task")
     # Memory has a remedy of its own, which would not end a leak that is carried elsewhere.
     is_in_memory = bool(finding.resources)
+    traits += [resource.key for resource in finding.resources if resource.is_variable]
     return [(is_in_memory, trait) for trait in traits]
 
 

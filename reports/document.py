@@ -57,6 +57,11 @@ class Resource(Model):
     def key(self) -> str:
         return f"{self.kind}:{self.name}"
 
+    @property
+    def is_variable(self) -> bool:
+        """Where no variable is known, a carrier in memory has the name of the whole harness."""
+        return self.kind == "memory" and self.name not in ("the harness", "pytest", "Inspect", "Harbor")
+
 
 class LeftoverRow(Resource):
     change: OwnText

@@ -3,6 +3,7 @@
 Only the clause about one leftover, such as `left a listener on tcp:8000`, comes from that leftover's probe.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -33,6 +34,8 @@ class Setting(NamedTuple):
     """Its protocol already has a new machine for every attempt."""
     reused_channels: Sequence[str] = ()
     """Where canaries got from one of Harbor's trials to the next."""
+    harness: str | None = None
+    """As in the manifest."""
 
 
 def folder_carrier(name: str, files: int, are_files_new: bool, is_folder_new: bool) -> ShownCarrier:
@@ -61,13 +64,16 @@ def summary(
     flips_alone = alone.passes if finding.effect == "false_pass" else alone.trials - alone.passes
     if flips_alone and verb in ("passes", "fails"):
         verb += " more often"
-    elif finding.is_least and not finding.after_any:
+    elif finding.is_least and not finding.after_any and finding.effect != "dirty_start":
         verb += " only"
     opening = f"{target} {verb} {_relation(finding)}"
     if finding.timing == "during":
         return f"{opening}. {_meeting_place(carriers)}"
     sentences = [f"{opening}, {_how_it_is_carried(finding, carriers, reused_channels)}."]
-    if likely := listed([_likely_name(resource) for resource in finding.likely_carriers]):
+    if finding.effect == "dirty_start":
+        sentences.append(_reward_after_dirty_start(finding))
+    unproved = [resource for resource in finding.likely_carriers if resource not in finding.resources]
+    if likely := listed(list(map(_likely_name, unproved))):
         sentences.append(
             f"{'It is likely' if carriers else 'Traces point to'} {likely}, which is not proved."
         )
@@ -78,7 +84,16 @@ def summary(
     return " ".join(sentences)
 
 
+def _reward_after_dirty_start(finding: Finding) -> str:
+    after, alone = finding.after_sources.mean_reward, finding.alone.mean_reward
+    if math.isclose(after, alone):
+        return "Its reward does not show that."
+    return f"Its mean reward is then {after:.2g}, and alone {alone:.2g}."
+
+
 def _verb(finding: Finding) -> str:
+    if finding.effect == "dirty_start":
+        return "starts from another state"
     is_pass = finding.effect == "false_pass"
     low, high = sorted((finding.after_sources, finding.alone), key=lambda count: count.mean_reward)
     has_partial_rewards = not high.passes or low.mean_reward * low.trials > low.passes
@@ -95,6 +110,8 @@ def _relation(finding: Finding) -> str:
         names.append(f"{name} ({runs} times)" if runs > 1 else name)
     if finding.timing == "during":
         return f"while {listed(names)} {'runs' if len(names) == 1 else 'run'}"
+    if finding.at_import:
+        return f"after importing {listed(names)}"
     if finding.after_any:
         return f"after {_any_tasks(finding.after_any)}, such as {listed(names, _MOST_EXAMPLES)}"
     if not finding.is_least:
@@ -145,6 +162,11 @@ def cause_summary(findings: list[Finding]) -> str:
         _carrier_name(resource) for finding in findings for resource in finding.resources
     )
     through = f"through {listed(carriers, _MOST_EXAMPLES)}" if carriers else _UNSEEN
+    if first.at_import:
+        return f"Importing {listed(first.sources)} changes the result of {targets}, {through}."
+    if counts and first.effect == "dirty_start":
+        shape = f"After {_any_tasks(min(counts))}, the next starts from another state"
+        return f"{shape}, {through}. That is proved for {targets}."
     if counts:
         breaks = all(finding.effect == "false_fail" for finding in findings)
         if min(counts) == 1:
@@ -156,12 +178,15 @@ def cause_summary(findings: list[Finding]) -> str:
         return f"{shape}, {through}. That is proved for {targets}."
     sources = dict.fromkeys(source for finding in findings for source in finding.sources)
     timing = "at the same time" if first.timing == "during" else "first"
-    return f"Running {listed(sources, _MOST_EXAMPLES)} {timing} changes the result of {targets}, {through}."
+    changed = "start" if all(finding.effect == "dirty_start" for finding in findings) else "result"
+    return (
+        f"Running {listed(sources, _MOST_EXAMPLES)} {timing} changes the {changed} of {targets}, {through}."
+    )
 
 
 def _carrier_name(resource: Resource) -> str:
     if resource.kind == "memory":
-        return f"the memory of {resource.name}"
+        return resource.name if resource.is_variable else f"the memory of {resource.name}"
     return carrier_key(resource)
 
 
@@ -180,6 +205,10 @@ def remedy(findings: list[Finding], carriers: list[ShownCarrier], setting: Setti
         places = _all_of(carrier.name for carrier in carriers) or "files and ports"
         otherwise = "" if survivors else ", give each a machine of its own"
         return f"Give each task its own {places}{otherwise}, or run them one at a time."
+    if setting.harness == "pytest":
+        return _remedy_for_tests(findings, carriers)
+    if setting.harness == "python":
+        return _remedy_for_reset(findings, carriers)
     if carriers and carriers[0].kind == "memory":
         return _remedy_for_memory(findings, carriers[0].name)
     clean_up = _all_of(carrier.clean_up for carrier in carriers)
@@ -194,6 +223,38 @@ def remedy(findings: list[Finding], carriers: list[ShownCarrier], setting: Setti
         return "Use a new machine for every attempt. To look for the carrier, replay with --shell."
     otherwise = f"make the reset {clean_up}" if setting.has_reset else f"{clean_up} between tasks"
     return f"Use a new machine for every attempt, or {otherwise}."
+
+
+def _undoing(findings: list[Finding], carriers: list[ShownCarrier]) -> str:
+    """Empty where nothing shows what is to be undone."""
+    variables = {
+        resource.name for finding in findings for resource in finding.resources if resource.is_variable
+    }
+    return _all_of(
+        carrier.clean_up for carrier in carriers if carrier.kind != "memory" or carrier.name in variables
+    )
+
+
+def _remedy_for_tests(findings: list[Finding], carriers: list[ShownCarrier]) -> str:
+    sources = _all_of(source for finding in findings for source in finding.sources)
+    undoing, advice = _undoing(findings, carriers), []
+    if needy := _all_of(finding.target for finding in findings if finding.effect == "false_pass"):
+        advice.append(f"Give {needy} a fixture that sets up what {sources} now leaves for it.")
+    if files := _all_of(file for finding in findings if finding.at_import for file in finding.sources):
+        advice.append(f"Move what {files} does as it is imported into a fixture that undoes it.")
+    if any(finding.effect == "false_fail" and not finding.at_import for finding in findings):
+        in_fixture = f"Add an autouse fixture to conftest.py, and have it {undoing} after each test."
+        advice.append(in_fixture if undoing else f"Make {sources} undo what it changes, as with monkeypatch.")
+    return " ".join(advice)
+
+
+def _remedy_for_reset(findings: list[Finding], carriers: list[ShownCarrier]) -> str:
+    """An episode may change whatever it likes. The fault is the reset's, which lets that through."""
+    if undoing := _undoing(findings, carriers):
+        return f"Make `reset` {undoing}, so that each task starts as the first does."
+    return (
+        "Make `reset` build anew all that an episode can change. `audit explain` shows how the state differs."
+    )
 
 
 def _remedy_for_memory(findings: list[Finding], harness: str) -> str:

@@ -13,7 +13,8 @@ _RUNNERS = {
     "command": "Your harness ran the tasks",
     "harbor": "Harbor ran the tasks",
     "inspect": "Inspect ran the samples",
-    "pytest": "pytest ran the tests, each in a process of its own and all in one,",
+    "python": "Your harness ran the tasks",
+    "pytest": "pytest ran the tests, each alone and all in one process,",
 }
 
 SENSITIVITY_MEANS = "A leak that changes a task's chance of passing this much is caught 95% of the time."
@@ -207,6 +208,8 @@ def scope(report: Report) -> str:
         (manifest.harness, manifest.concurrency, manifest.shared) if manifest else (None, 1, [])
     )
     runner = _RUNNERS[harness]
+    if report.targets:
+        runner = f"This covers only leaks into {listed(report.targets, 3)}. {runner}"
     if harness == "harbor":
         kinds = [kind for kind in kinds if kind != "harbor"]
         if kinds:

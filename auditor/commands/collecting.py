@@ -12,12 +12,12 @@ from auditor.errors import InputError
 from auditor.model.suite import Suite
 from auditor.suites import loading
 from auditor.suites.inspect_task import read_inspect
-from auditor.suites.pytest_tests import Collection
+from auditor.suites.pytest_tests import Collection, read_pytest
 from auditor.suites.tracking import Track, untracked
 
 
 def load_suite(
-    path: str | Path,
+    path: str | Path | Sequence[str | Path],
     *,
     pytest: bool = False,
     image: str | None = None,
@@ -27,20 +27,24 @@ def load_suite(
     harness: Literal["inspect", "harbor"] | None = None,
     harness_arguments: Sequence[str] = (),
 ) -> Suite:
-    """Read a suite in any format, or with `pytest` make one of the tests at `path`.
+    """Read a suite in any format, or with `pytest` make one of the tests at one path or several.
 
     `image` replaces the suite's own. `tasks` are ids or globs, and keep the suite's order.
     `machine` is the kind on which pytest collects; give the same to the run.
     `track` is given each long list of tasks that is read, with a label, so that it can show progress.
-    With `harness`, that tool runs the tasks at `path`, and is given `harness_arguments`.
+    With `harness`, that tool runs the tasks at `path`, and is given `harness_arguments`. So is pytest.
     """
+    paths = [str(path)] if isinstance(path, str | Path) else list(map(str, path))
+    if len(paths) != 1 and not (pytest and paths):
+        raise InputError(f"{len(paths)} paths were given. Name one suite, or with `pytest` one path or more.")
+    if pytest:
+        suite = read_pytest(paths, harness_arguments, image, partial(_collect, machine))
+        return loading.narrow(suite, image, tasks)
     list_tasks = partial(_list_tasks, machine, image)
     if harness == "inspect":
-        return loading.narrow(read_inspect(str(path), harness_arguments, list_tasks), image, tasks)
-    collector = partial(_collect, machine) if pytest else None
+        return loading.narrow(read_inspect(paths[0], harness_arguments, list_tasks), image, tasks)
     return loading.load_suite(
-        path,
-        collector=collector,
+        paths[0],
         list_tasks=list_tasks,
         image=image,
         tasks=tasks,
@@ -53,6 +57,7 @@ def _list_tasks(kind: str | None, image: str | None, suite: Suite, command: str)
     from auditor.machines.choice import make_snapshot
     from auditor.machines.contract import Command
     from auditor.machines.snapshot import Site
+    from auditor.machines.uploads import upload
     from probes.files import Entry, Placement
 
     (spec,) = loading.narrow(suite, image, ()).machines
@@ -63,6 +68,9 @@ def _list_tasks(kind: str | None, image: str | None, suite: Suite, command: str)
     ):
         folder = machine.invocation_folder
         machine.write([Placement(folder, Entry("folder", 0o777))])
+        if spec.harness.upload:
+            machine.write([Placement(spec.harness.upload.target, Entry("folder", 0o777))])
+            upload(machine, spec.harness.upload, snapshot.workdir, snapshot.owner)
         script = f"exec >{shlex.quote(folder)}/ids; {command}"
         done = machine.run(Command(script, snapshot.env, snapshot.workdir, spec.harness.timeout))
         listed = machine.read_folder(folder).get("ids", b"")

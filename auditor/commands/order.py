@@ -32,6 +32,7 @@ from auditor.presenting.findings import confirmed
 from auditor.presenting.likely_carriers import likely_carriers
 from auditor.record.facts import Conclusions
 from auditor.runners.capabilities import agent_kind, capabilities_of, is_paid
+from auditor.suites.loading import select_tasks
 from probes.files import digest_of
 from reports.document import Report
 from reports.wording import listed, plural
@@ -48,19 +49,22 @@ def order(
     progress: Progress | None = None,
 ) -> Report:
     """Audit a suite for order dependence, write the run folder, and return its report."""
-    return start_run("order", suite, _checked(options or Options()), out, progress, run_order)
+    return start_run("order", suite, _checked(suite, options or Options()), out, progress, run_order)
 
 
-def _checked(options: Options) -> Options:
+def _checked(suite: Suite, options: Options) -> Options:
     if options.quick and (options.shuffle or not options.hunt):
         raise InputError(
             "--quick runs no orders, and only the hunt can judge it. Drop --shuffle and --no-hunt."
         )
-    return options
+    targets = tuple(task.id for task in select_tasks(suite, options.targets)) if options.targets else ()
+    return options.model_copy(update={"targets": targets}) if targets else options
 
 
 def orders_of(options: Options) -> arms.Orders:
-    return arms.Orders(options.trials or 1, options.shuffle, options.seed, options.quick)
+    return arms.Orders(
+        options.trials or 1, options.shuffle, options.seed, options.quick, targets=options.targets
+    )
 
 
 def _notes(suite: Suite, options: Options) -> list[str]:
@@ -198,7 +202,7 @@ def _plan(
 
 def _plan_in_advance(suite: Suite, options: Options) -> OrderPlan:
     """As far as it can be known before a machine has started."""
-    orders = orders_of(_checked(options))
+    orders = orders_of(_checked(suite, options))
     return _plan(_as_ordered(suite, orders), orders, options, Separation(), [() for _ in suite.machines])
 
 
@@ -228,12 +232,18 @@ def audit_order(
         summary = run.masker.published(confirmed(proof, record, likely).summary)
         run.executor.progress.tell(f"Confirmed: {summary}")
 
+    def warn(target: str, sources: Sequence[str]) -> None:
+        line = f"Suspect, not yet proved: {listed(sources, 3)}, before {target}."
+        run.executor.progress.tell(
+            run.masker.published(line if sources else f"The results of {target} differ.")
+        )
+
     try:
         # After a refusal canaries may be missing, and without them no attempt is known to be alone.
         if run.executor.has_refused:
             record.note_end_of_budget()
         elif not record.facts.used_channels:
-            Scheduler(suite, run.executor, record, tell).run(arms.lanes(suite, orders))
+            Scheduler(suite, run.executor, record, tell, warn).run(arms.lanes(suite, orders))
     finally:  # a change of the host counts even if the run is interrupted, and the host is then put back
         run.executor.budget = budget
         with suppress(MachineError):
@@ -273,7 +283,7 @@ def describe_order(suite: Suite, options: Options) -> tuple[list[str], int]:
     tasks, spec = len(suite.tasks), suite.machines[0]
     counts = Counter(arm for _, arm, _ in _plan_in_advance(suite, options).arms)
     if options.hunt and not options.quick:
-        counts["after itself"] = sum(not suite.machines[task.machine].is_black_box for task in suite.tasks)
+        counts["after itself"] = sum(not suite.machines[task.machine].runs_lists for task in suite.tasks)
     if options.hunt and spec.concurrency > 1 and not spec.harbor:
         counts["overlapping"] = ceil(tasks / spec.concurrency) * min(spec.concurrency, tasks)
     total = counts.total()
@@ -295,11 +305,13 @@ def _further_runs(suite: Suite, options: Options) -> Iterator[str]:
             "If a canary gets from one of Harbor's trials to the next, further jobs run the tasks in "
             "shuffled orders."
         )
+    if spec.can_fork:
+        yield "A task alone runs in a fork. Each is then forked again, after the tasks that change something."
     if spec.harness:
         yield "The harness then runs the tasks in shuffled orders, since its memory cannot be seen."
-    if not spec.is_black_box and options.trace:
+    if not spec.runs_lists and options.trace:
         yield "Each task then runs straight after each task whose leftovers it looks at."
-    elif not spec.is_black_box:
+    elif not spec.runs_lists:
         yield (
             "Untraced, each task then runs after each task that leaves something. Where those pairs do not "
             "fit, shuffled orders stand in."
@@ -308,6 +320,7 @@ def _further_runs(suite: Suite, options: Options) -> Iterator[str]:
 
 def describe_dry_run(suite: Suite, options: Options) -> list[str]:
     """All that `audit order --dry-run` prints."""
+    options = _checked(suite, options)
     budget = default_budget(suite, options)
     lines, _ = describe_order(suite, options)
     lines += [*_compare_with_quick(suite, options), describe_budget(options, budget)]
@@ -322,7 +335,7 @@ def _compare_with_quick(suite: Suite, options: Options) -> list[str]:
             _as_ordered(suite, orders_of(options)), orders_of(options)._replace(is_quick=is_quick)
         )
         total = sum(len(lane.runs) for lane in lanes)
-        if options.hunt and not (is_quick or suite.machines[0].is_black_box):
+        if options.hunt and not (is_quick or suite.machines[0].runs_lists):
             total += len(suite.tasks)  # each one runs after itself
         longest = max(len(lane.runs) for lane in lanes)
         lines.append(f"{name}: {total:,} executions to begin with, of which {longest:,} must run in a row.")

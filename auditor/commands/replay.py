@@ -84,7 +84,7 @@ class Reproduction(NamedTuple):
             ran = "After its sources:" if is_after else f"{condition(self.finding).capitalize()}:"
             tell(ran)
             exposed = self._run(self.lane)[-1]
-            if self.flip.shows_in(exposed.reward) and not self.flip.shows_in(lone.reward):
+            if self.flip.shows_in(exposed) and not self.flip.shows_in(lone):
                 return True
         return False
 

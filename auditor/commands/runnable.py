@@ -131,6 +131,8 @@ def _suited(options: Options, suite: Suite, command: str) -> Options:
         options = options.model_copy(update={"budget": None, "within": None})
     if spec.is_black_box and not spec.harbor and options.agent != "oracle":
         raise InputError(f"{suite.path}: its harness runs its own agent. Leave out --agent.")
+    if spec.harness and command in ("order", "certify") and options.agent not in ("oracle", "nop"):
+        raise InputError(f"{suite.path}: no agent can act between the tests of one run. Leave out --agent.")
     if spec.is_host and command == "sweep":
         raise InputError(
             f'{suite.path}: no limit can be set on the host. Run the harness with on = "machine".'

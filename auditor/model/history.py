@@ -3,6 +3,7 @@
 The verdict is a function of the history alone. See auditor/order/verdict.py.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
@@ -27,6 +28,10 @@ class Capabilities(NamedTuple):
     """What runs lists of its tasks in one invocation, in a word or two."""
     is_black_box: bool = False
     """Its tasks meet only in those lists."""
+    can_fork: bool = False
+    """Within a list, a task can run in a fork of the harness's process."""
+    test_files: tuple[str, ...] = ()
+    """Under pytest. A list may hold one in the place of a task, and then only imports it."""
     concurrency: int = 1
     overlaps_apart: bool = False
     """Tasks that overlap have a machine each."""
@@ -44,6 +49,15 @@ class Capabilities(NamedTuple):
     """Each attempt has a new machine and shares nothing, so none of its tasks is exposed to another."""
     reused_channels: tuple[str, ...] = ()
     """Where canaries got from one trial of a Harbor job to the next."""
+
+    @property
+    def may_repeat_in_a_list(self) -> bool:
+        """pytest runs no test twice."""
+        return self.is_black_box and not self.test_files
+
+    def files_of(self, tasks: Iterable[str]) -> tuple[str, ...]:
+        """The test files that a list of these tasks imports."""
+        return tuple(dict.fromkeys(task.partition("::")[0] for task in tasks)) if self.test_files else ()
 
 
 @dataclass(frozen=True)
@@ -70,6 +84,9 @@ class OrderPlan:
     """Tasks that are sources but no targets, since a certification has already refused them."""
     left_out_if_failing: tuple[str, ...] = ()
     """Tasks that join those as soon as one of their attempts alone has failed."""
+    targets: tuple[str, ...] = ()
+    """If the user named any: the only tasks into which leaks are looked for."""
+    has_known_causes: bool = False
 
     @property
     def is_apart(self) -> bool:
@@ -97,9 +114,13 @@ class Flip(NamedTuple):
 
     effect: Effect
     reward: float
+    state: str | None = None
+    """A dirty start is any state but this, whatever the reward."""
 
-    def shows_in(self, reward: float) -> bool:
-        return reward <= self.reward if self.effect == "false_fail" else reward >= self.reward
+    def shows_in(self, attempt: Attempt) -> bool:
+        if self.effect == "dirty_start":
+            return attempt.state not in (None, self.state)
+        return attempt.reward <= self.reward if self.effect == "false_fail" else attempt.reward >= self.reward
 
 
 @dataclass(frozen=True)

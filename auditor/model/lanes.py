@@ -35,6 +35,11 @@ class Run:
     stand_in: StandIn | None = None
     lists_outputs: bool = False
     """Where no probe sees what the solution writes, its attempt's `answer` is to list that."""
+    is_forked: bool = False
+    """It runs in a fork of the harness's process. So it meets what the earlier runs of its lane did that were
+    not forked, and no later run meets what it does."""
+    suspect: int | None = None
+    """For a forked run: the suspect that it is a trial of."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,15 @@ class Remove:
 Step = Run | Reset | Probe | NewMachine | Require | Remove
 
 
+class Forking(NamedTuple):
+    """What the real orders have shown that forks need to know."""
+
+    paths: tuple[str, ...] = ()
+    """Where tasks leave files. These are put back after each fork."""
+    seconds: float = 0
+    """After so long a fork is taken to hang."""
+
+
 @dataclass(frozen=True)
 class Lane:
     """Starts on a new machine with pristine mounts. The unit of parallel work and of resuming."""
@@ -89,13 +103,15 @@ class Lane:
     suspect: int | None = None
     """The suspect that it is a trial of."""
     by_harness: bool = False
-    """Its runs are one invocation of the user's harness, so it has no other steps."""
+    """Its runs are one invocation of the user's harness, so it has no other steps. But a Remove before forked
+    runs asks which variables must be put back for each to have its usual result."""
     offsets: tuple[float, ...] = ()
     """If its runs overlap: the second at which each starts. A NewMachine gives each a machine of its own."""
     busy_loops: int = 0
     """How many take a share of the CPU beside its one run."""
     concurrency: int = 1
     """What a harness is told to run at a time, where that is more than the lane has runs."""
+    forking: Forking = field(default=Forking(), compare=False)
     disturbed: frozenset[str] = frozenset()
     """The ids of all that tracing has disturbed on its machine. Only the executor sets this and the next,
     for one try, and neither is recorded."""
@@ -120,6 +136,14 @@ class Lane:
     @property
     def runs(self) -> list[Run]:
         return [step for step in self.steps if isinstance(step, Run)]
+
+    @property
+    def has_forks(self) -> bool:
+        return self.by_harness and any(run.is_forked for run in self.runs)
+
+    @property
+    def has_removal(self) -> bool:
+        return any(isinstance(step, Remove) for step in self.steps)
 
     @property
     def is_evidence(self) -> bool:
@@ -171,13 +195,26 @@ class Attempt:
     outside: list[str] = field(default_factory=list)
     """The listeners and files beyond its machine that it, or the invocation that it opens, used."""
     memory_changes: list[str] = field(default_factory=list)
-    """What it changed in pytest's process, the likeliest carriers first."""
+    """What it changed in a fork of the harness: paths, and then variables. After a Remove, the variables
+    that were put back for it."""
+    state: str | None = None
+    """The digest of the state that the harness reported between its reset and the task."""
+    is_forked: bool = False
+    differs_again: bool = False
+    """In a second fork, which met what the first left on the machine, it had another result."""
+    changed_paths: list[str] = field(default_factory=list)
+    """Those that differed from the snapshot at the end of the invocation that it opens."""
     untested: str = ""
     """If its verifier seems never to have run the tests: what shows that, as in `scoring.logs`."""
     ending: Ending | None = None
     ending_evidence: str = ""
     carried: bool = False
     """Taken from an earlier run."""
+
+    @property
+    def is_lost(self) -> bool:
+        """A fork that gives no result is no loss, since a real start takes its place."""
+        return self.void and not self.is_forked
 
 
 class LaneResult(NamedTuple):

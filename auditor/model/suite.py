@@ -15,7 +15,7 @@ DEFAULT_WORKDIR = "/workspace"
 CHECK_NAMES: tuple[CheckName, ...] = get_args(CheckName)
 WAIVER_NAMES: tuple[WaiverName, ...] = get_args(WaiverName)
 Network = Literal["none", "open", "allow"]
-HARNESS_NAMES = {"command": "the harness", "pytest": "pytest", "inspect": "Inspect"}
+HARNESS_NAMES = {"command": "the harness", "python": "the harness", "pytest": "pytest", "inspect": "Inspect"}
 
 
 class Frozen(BaseModel):
@@ -63,7 +63,7 @@ class SandboxCommands(Frozen):
 class Harness(Frozen):
     """The user's own runner. One start of it, with a list of tasks, is an invocation."""
 
-    kind: Literal["command", "pytest", "inspect"] = "command"
+    kind: Literal["command", "python", "pytest", "inspect"] = "command"
     run: str
     idle: str | None = None
     """As `run`, with an agent that does nothing."""
@@ -74,6 +74,17 @@ class Harness(Frozen):
     on: Literal["machine", "host"] = "machine"
     folder: str = ""
     """Where it runs, if on the host."""
+    arguments: tuple[str, ...] = ()
+    """The user's, for pytest."""
+    overrides: tuple[str, ...] = ()
+    """Ours, for pytest. They turn off the project's workers, retries, shuffles and coverage."""
+    test_files: tuple[str, ...] = ()
+    """All that pytest imports to collect the tests, whether or not it finds one there."""
+
+    @property
+    def is_in_process(self) -> bool:
+        """Code of ours runs inside it."""
+        return self.kind in ("python", "pytest")
 
 
 class Harbor(Frozen):
@@ -149,6 +160,16 @@ class MachineSpec(Frozen):
     def is_black_box(self) -> bool:
         """Only the user's harness can run its tasks. A test of pytest's can also be run by itself."""
         return self.harbor is not None or (self.harness is not None and self.harness.kind != "pytest")
+
+    @property
+    def runs_lists(self) -> bool:
+        return self.harbor is not None or self.harness is not None
+
+    @property
+    def can_fork(self) -> bool:
+        """Nothing is put back on the host, and shared state can be reset only between lanes."""
+        is_in_process = self.harness is not None and self.harness.is_in_process
+        return is_in_process and not (self.is_host or self.outlives_machines)
 
     @property
     def harness_name(self) -> str | None:

@@ -64,7 +64,7 @@ def _weights(trials: Trials, target: Target, order: After, favoured: Collection[
     runs, flips = Counter[str](), Counter[str]()
     for seen in attempts:
         runs.update(set(seen.before))
-        flips.update(set(seen.before) if trials.flip.shows_in(seen.reward) else ())
+        flips.update(set(seen.before) if trials.flip.shows_in(seen.attempt) else ())
     total, alone = Tally.of(trials.flip, attempts), trials.tally(Alone())
     fits = {}
     for task in dict.fromkeys(order.tasks):

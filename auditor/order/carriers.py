@@ -49,6 +49,8 @@ def carriers_of(proof: Proof, reach: Reach) -> list[Carrier]:
         return []
     trials = Trials(evidence, suspect.target, suspect.flip)
     trials.flipping = proof.exposed
+    if exposed.by_harness and (variables := _variables(trials, exposed)):
+        return [Carrier((Leftover("memory", name, "changed"),)) for name in variables]
     if exposed.by_harness:
         # Source and target get an invocation each. If the flip stops, the harness's memory carried it.
         exposed = replace(exposed, by_harness=False)
@@ -64,9 +66,20 @@ def carriers_of(proof: Proof, reach: Reach) -> list[Carrier]:
     if not trials.flips(control):
         return []
     seen = next(
-        seen for seen in evidence.under(suspect.target, control) if suspect.flip.shows_in(seen.reward)
+        seen for seen in evidence.under(suspect.target, control) if suspect.flip.shows_in(seen.attempt)
     )
     return _Search(trials, control, seen, reach).carriers()
+
+
+def _variables(trials: Trials, exposed: After) -> list[str]:
+    """Those that have to be put back after the sources, for the target to be as it is alone."""
+    evidence, put_back = trials.evidence, replace(exposed, removed=("memory:*",))
+    if not evidence.capabilities.can_fork or trials.target in evidence.unforkable:
+        return []
+    trials.at_least(put_back, 1)
+    attempt = evidence.under(trials.target, put_back)[0].attempt
+    is_mended = not trials.flip.shows_in(attempt)
+    return attempt.memory_changes if is_mended and len(attempt.memory_changes) <= MOST_CARRIERS else []
 
 
 def _meeting_places(proof: Proof) -> list[Carrier]:

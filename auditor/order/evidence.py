@@ -5,6 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
+import numpy as np
+from numpy.typing import NDArray
+
 from auditor.model.history import Capabilities, History, RecordedLane
 from auditor.model.lanes import RESET_ID, Attempt, Lane, NewMachine, Probe, Remove, Reset, Run, Wait
 from auditor.order.treatments import After, Alone, During, Loaded, Treatment
@@ -12,6 +15,9 @@ from probes.files import parents
 from probes.leftovers import Leftover
 from probes.tracing.contacts import LeftoverIndex
 from probes.tracing.looks import Look, Trace
+
+SCAN = "scan"
+"""The arm of a target's forks along an order. They only point to a source, and are evidence of nothing."""
 
 
 @dataclass(eq=False, slots=True)
@@ -39,7 +45,7 @@ class Version:
 
 @dataclass(eq=False)
 class Order:
-    """The attempts of one lane, in the order in which they ran."""
+    """The attempts of one lane, in the order in which they ran. Forked ones follow it, but are not in it."""
 
     observations: list["Observation"] = field(default_factory=list)
     tasks: list[str] = field(default_factory=list)
@@ -73,6 +79,10 @@ class Observation:
         return self.attempt.reward
 
     @property
+    def result(self) -> tuple[float, str | None]:
+        return self.attempt.reward, self.attempt.state
+
+    @property
     def lane(self) -> Lane:
         return self.recorded.lane
 
@@ -83,7 +93,7 @@ class Observation:
     @property
     def company(self) -> tuple[str, ...]:
         """The tasks that could have changed its result. A harness may load its whole list at once."""
-        if self.lane.is_serial:
+        if self.lane.is_serial or self.attempt.is_forked:
             return self.before
         return (*self.order.tasks[: self.position], *self.order.tasks[self.position + 1 :])
 
@@ -105,7 +115,7 @@ class Observation:
             del offsets[self.position]
             return During(self.company, tuple(offsets), self.is_fresh)
         if lane.by_harness:
-            return After(self.before or self.company, by_harness=True)
+            return After(self.before or self.company, by_harness=True, removed=self.removed)
         wait = lane.wait if self.position else "none"
         return After(self.before, self.is_fresh, wait, removed=self.removed)
 
@@ -165,7 +175,12 @@ class Traces:
 class Evidence:
     def __init__(self, machine: int, tasks: Iterable[str], capabilities: Capabilities) -> None:
         self.machine, self.capabilities = machine, capabilities
-        self.by_task: dict[str, list[Observation]] = {task: [] for task in tasks}
+        self.tasks = list(tasks)
+        self.task_array = np.array(self.tasks, dtype=object)
+        self._first_places: dict[Order, NDArray[np.float64]] = {}
+        self.by_task: dict[str, list[Observation]] = {
+            task: [] for task in (*self.tasks, *capabilities.test_files)
+        }
         self._alone: dict[str, list[Observation]] = defaultdict(list)
         self.after_removal: dict[str, list[Observation]] = defaultdict(list)
         """By task: the attempts before which we took leftovers away. They name carriers, and nothing else."""
@@ -176,6 +191,19 @@ class Evidence:
         self.traces: dict[str, Traces] = defaultdict(Traces)
         self.waits: dict[str, Wait] = {}
         """For each task that leaves processes: how long they take to settle."""
+        self.scans: dict[str, dict[tuple[str, ...], list[Observation]]] = defaultdict(dict)
+        """By task, and then by the order along which it was forked."""
+        self.unforkable: set[str] = set()
+        """The tasks whose fork gave no result, or another than a real start."""
+        self.replacements: dict[int, Attempt] = {}
+        """By the id of such a fork alone: the attempt of the real start."""
+        self.changes: dict[str, list[str]] = {}
+        """By task: the paths and variables that it changed, alone in a fork."""
+        self.changed_paths: dict[str, None] = {}
+        self.longest_seconds = 0.0
+        self.swept: set[str] = set()
+        """The tasks that were forked in the hunt, after those that change something."""
+        self._lost_forks: dict[str, list[Attempt]] = defaultdict(list)
         self._by_id: dict[str, Version] = {}
         self._index = LeftoverIndex()
         self._known_looks: dict[Look, Look] = {}
@@ -183,10 +211,12 @@ class Evidence:
     def add(self, recorded: RecordedLane) -> None:
         lane = recorded.lane
         order = self._follow_steps(recorded) if lane.is_serial else self._follow_together(recorded)
-        for seen in order.observations:
+        for seen in (*order.observations, *self._follow_forks(recorded, order)):
             if seen.removed is not None:
                 self.after_removal[seen.task].append(seen)
                 continue
+            if self.capabilities.can_fork and not seen.attempt.is_forked:
+                self._note_real_start(seen)
             self.by_task[seen.task].append(seen)
             if seen.is_alone:
                 self._alone[seen.task].append(seen)
@@ -207,9 +237,66 @@ class Evidence:
         if lane.offsets and len(attempts) < len(lane.runs):
             return order
         is_alone = len(lane.runs) == 1 and not (lane.busy_loops or lane.offsets)
-        for attempt in attempts:
-            _observe(order, attempt, recorded, is_alone).is_fresh = NewMachine() in lane.steps
+        is_fresh, removed = NewMachine() in lane.steps, _removed_in(lane)
+        for attempt in (attempt for attempt in attempts if not attempt.is_forked):
+            seen = _observe(order, attempt, recorded, is_alone)
+            seen.is_fresh, seen.removed = is_fresh, removed
         return order
+
+    def _follow_forks(self, recorded: RecordedLane, order: Order) -> Iterator[Observation]:
+        """Those that are evidence. The others are only noted."""
+        lane, position = recorded.lane, 0
+        if not lane.has_forks:
+            return
+        runs, removed = lane.runs, _removed_in(lane)
+        trunk = tuple(run.task for run in runs if not run.is_forked)
+        scans = defaultdict(list)
+        for run, attempt in zip(runs, recorded.attempts, strict=False):
+            if not run.is_forked:
+                position += 1
+                continue
+            seen = Observation(attempt, recorded, order, position, is_alone=not trunk, removed=removed)
+            if attempt.void:
+                self.unforkable.add(run.task)
+                self._lost_forks[run.task] += [] if trunk else [attempt]
+            elif run.arm == SCAN:
+                scans[run.task].append(seen)
+            else:
+                if run.suspect is not None:
+                    self.trials[run.suspect].append(seen)
+                elif lane.purpose == "arm":
+                    self.changes.setdefault(run.task, attempt.memory_changes)
+                elif trunk and lane.purpose == "hunt":
+                    self.swept.add(run.task)
+                yield seen
+        for task, forks in scans.items():
+            self.scans[task].setdefault(trunk, forks)
+
+    def _note_real_start(self, real: Observation) -> None:
+        """A fork is our apparatus. Where the first real start that does the same disagrees, the fork goes."""
+        task, attempt = real.task, real.attempt
+        if real.lane.purpose == "arm":
+            self.changed_paths.update(dict.fromkeys(attempt.changed_paths))
+            self.longest_seconds = max(
+                self.longest_seconds, attempt.usage.wall_seconds if attempt.usage else 0
+            )
+        alike = [
+            seen
+            for seen in self.by_task[task]
+            if (seen.position, seen.is_alone) == (real.position, real.is_alone) and seen.before == real.before
+        ]
+        if not all(seen.attempt.is_forked for seen in alike):
+            return
+        if real.is_alone:
+            self.replacements |= {lost.id: attempt for lost in self._lost_forks.pop(task, ())}
+        if any(seen.result == real.result for seen in alike):
+            return
+        for seen in alike:
+            self.by_task[task].remove(seen)
+            if seen.is_alone:
+                self._alone[task].remove(seen)
+                self.unforkable.add(task)
+                self.replacements[seen.attempt.id] = attempt
 
     def _follow_steps(self, recorded: RecordedLane) -> Order:
         order, attempts, steps = Order(), iter(recorded.attempts), recorded.lane.steps
@@ -267,6 +354,22 @@ class Evidence:
     def alone(self, task: str) -> Sequence[Observation]:
         return self._alone[task]
 
+    def first_places(self, order: Order) -> NDArray[np.float64]:
+        """For each of the machine's tasks, the position at which it first ran. Infinite if it did not."""
+        if order not in self._first_places:
+            runs = map(order.by_task.get, self.tasks)
+            self._first_places[order] = np.array([own[0].position if own else np.inf for own in runs])
+        return self._first_places[order]
+
+    def imported_for(self, seen: Observation) -> tuple[str, ...]:
+        """The other test files that pytest had imported when this attempt ran."""
+        if seen.is_alone or not seen.lane.by_harness:
+            return ()
+        files_of = self.capabilities.files_of
+        return tuple(
+            file for file in files_of(run.task for run in seen.lane.runs) if file not in files_of([seen.task])
+        )
+
     def under(self, task: str, treatment: Treatment) -> list[Observation]:
         """The task's attempts that had this treatment, whatever they were run for."""
         if not isinstance(treatment, After):
@@ -309,6 +412,10 @@ class Evidence:
             return {}
         found = self.contacts(seen.attempt.trace.looks())
         return {version: look for version, look in found.items() if version in met}
+
+
+def _removed_in(lane: Lane) -> tuple[str, ...] | None:
+    return next((step.globs for step in lane.steps if isinstance(step, Remove)), None)
 
 
 def _observe(order: Order, attempt: Attempt, recorded: RecordedLane, is_alone: bool) -> Observation:

@@ -1,11 +1,12 @@
 """Follow up the flips of one target: repeat, shrink, confirm, and name the carrier."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from auditor.model.history import Carrier, OrderPlan, Suspect
 from auditor.model.lanes import Lane, Purpose
-from auditor.order import betting
+from auditor.order import betting, scanning
 from auditor.order.carriers import carriers_of
+from auditor.order.forking import in_a_fork
 from auditor.order.proofs import Proof
 from auditor.order.sensitivity import tries_if_flaky
 from auditor.order.suspects import suspect_behind
@@ -17,7 +18,7 @@ from auditor.order.trials import MOST_TRIALS, Trials, Unanswered
 MOST_CAUSES = 4
 """For one target. It is also the number of leads that are followed before its flips are left open."""
 
-Next = Sequence[Lane] | Suspect | tuple[Proof, list[Carrier]] | None
+Next = list[Lane] | Suspect | tuple[Proof, list[Carrier]] | None
 """Lanes to run, a suspect to name, the carriers of a finding to record, or nothing more to do."""
 
 
@@ -25,7 +26,7 @@ def next_for(target: Target, table: Table, scripts: str, jobs: int) -> Next:
     try:
         return _follow(target, table, scripts, jobs)
     except Unanswered as unanswered:
-        return unanswered.lanes
+        return list(unanswered.lanes)
 
 
 def _follow(target: Target, table: Table, scripts: str, jobs: int) -> Next:
@@ -41,16 +42,30 @@ def _follow(target: Target, table: Table, scripts: str, jobs: int) -> Next:
             earlier = table.proofs[: proof.number]
             given_up = sum(not (other.is_confirmed or _is_pending(other, plan)) for other in earlier)
             return _rounds(proof, betting.level(given_up), jobs)
-    if len(target.findings) >= MOST_CAUSES or not (leads := table.leads(target)):
+    had = [proof.suspect for proof in own]
+    if has_enough_findings(target) or not (leads := table.leads(target)):
         return None
-    for lead in _distinct(leads)[:MOST_CAUSES]:
-        suspect = suspect_behind(lead, target, table.reach(target.id), scripts)
-        if suspect and all(suspect != proof.suspect for proof in own):
-            return suspect
+    if suspect := next((new for new in _suspects(leads, target, table, scripts) if new not in had), None):
+        return suspect
     if not target.fails_under:
         # The flip did not come again. If it also comes alone, it was the target's own noise.
         Trials(target.evidence, target.id, leads[0].flip).at_least(Alone(), MOST_TRIALS // 2)
     return None
+
+
+def has_enough_findings(target: Target) -> bool:
+    """Where even forks could not name a carrier, further sources would only join the same cause."""
+    whole_memory = {f"memory:{target.evidence.capabilities.harness}"}
+    is_unnamed = any(proof.carrier_keys <= whole_memory for proof in target.findings)
+    return len(target.findings) >= MOST_CAUSES or (is_unnamed and target.evidence.capabilities.can_fork)
+
+
+def _suspects(leads: list[Lead], target: Target, table: Table, scripts: str) -> Iterator[Suspect]:
+    for lead in _distinct(leads)[:MOST_CAUSES]:
+        if target.evidence.capabilities.can_fork:
+            yield from scanning.suspects_behind(lead, target, table.proofs)
+        if suspect := suspect_behind(lead, target, table.reach(target.id), scripts):
+            yield suspect
 
 
 def _distinct(leads: list[Lead]) -> list[Lead]:
@@ -100,7 +115,7 @@ def _settle(proof: Proof, treatments: Sequence[Treatment]) -> None:
     """Have each tried until the history shows whether it flips the target too."""
     evidence, target = proof.evidence, proof.suspect.target
     if lanes := [
-        _lane(proof, treatment, None)
+        in_a_fork(_lane(proof, treatment, None), evidence)
         for treatment in treatments
         if proof.also_flips(treatment) is None and len(evidence.under(target, treatment)) < MOST_TRIALS
     ]:

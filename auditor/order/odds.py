@@ -24,7 +24,7 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, flip: Flip, attempts: Iterable[Observation]) -> "Tally":
-        shown = [flip.shows_in(seen.reward) for seen in attempts]
+        shown = [flip.shows_in(seen.attempt) for seen in attempts]
         return cls(sum(shown), len(shown))
 
     def log_likelihood(self, rate: float) -> float:

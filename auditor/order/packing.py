@@ -4,9 +4,11 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 
-from auditor.model.lanes import Lane, Wait
+from auditor.model.lanes import Lane, Run, Wait
+from auditor.order.arms import alone_in_forks
 from auditor.order.evidence import Evidence
-from auditor.order.rows import BackToBack, InCompany, InOrders, Row
+from auditor.order.forking import changers_in
+from auditor.order.rows import AfterChangers, AfterItself, BackToBack, InCompany, InOrders, Row
 from auditor.order.treatments import After, Alone, During, Treatment, lane_for
 
 
@@ -30,14 +32,29 @@ def pack(rows: Sequence[Row], evidence: Evidence, rng: random.Random) -> list[La
     waiting = {target for target, _ in trials}
     shared = [row for row in rows if row.target not in waiting]
     orders = [*_in_company(shared), *_in_orders(rows, rng), *_back_to_back(rows, rng)]
+    if twice := [row.target for row in rows if row.request == AfterItself() for _ in range(2)]:
+        orders.append((twice, ("none", True)))
     trials += [(order[-1], After(tuple(order[:-1]), False, *how)) for order, how in orders]
     # The first attempt of a lane is alone, so a task that opens one needs no further lane for that.
     opening = {how.tasks[0] for _, how in trials if isinstance(how, After) and not how.by_harness}
-    trials += [(row.target, Alone()) for row in rows if row.request == Alone() and row.target not in opening]
-    return [
+    alone = dict.fromkeys(row.target for row in rows if row.request == Alone() and row.target not in opening)
+    forked = [task for task in alone if evidence.capabilities.can_fork and task not in evidence.unforkable]
+    trials += [(task, Alone()) for task in alone if not forked or task in evidence.unforkable]
+    lanes = [
         lane_for(evidence.machine, evidence.capabilities, target, treatment, "hunt")
         for target, treatment in dict.fromkeys(trials)
     ]
+    return [
+        *_sweep(rows, evidence),
+        *lanes,
+        *alone_in_forks(evidence.machine, [Run(task, "hunt") for task in forked], "hunt"),
+    ]
+
+
+def _sweep(rows: Sequence[Row], evidence: Evidence) -> Iterator[Lane]:
+    if forks := [Run(row.target, "hunt", is_forked=True) for row in rows if row.request == AfterChangers()]:
+        changers = [Run(task, "hunt") for task in changers_in(evidence)]
+        yield Lane(evidence.machine, (*changers, *forks), "hunt", by_harness=True)
 
 
 def _is_overlapping_pair(treatment: Treatment) -> bool:
@@ -88,7 +105,7 @@ def _in_orders(rows: Sequence[Row], rng: random.Random) -> Iterator[PlannedOrder
             if isinstance(row.request, InOrders) and row.request.by_harness == by_harness
         }
         sources = sorted(frozenset[str]().union(*wanted.values()) - wanted.keys())
-        sources, targets = rng.sample(sources, len(sources)), rng.sample(list(wanted), len(wanted))
+        sources, targets = _shuffled(sources, rng), _shuffled(list(wanted), rng)
         if not wanted:
             continue
         yield [*sources, *targets], ("none", by_harness)
@@ -98,6 +115,16 @@ def _in_orders(rows: Sequence[Row], rng: random.Random) -> Iterator[PlannedOrder
                 yield targets[::-1], ("none", by_harness)
                 break
             later.add(target)
+
+
+def _shuffled(tasks: list[str], rng: random.Random, depth: int = 1) -> list[str]:
+    """The tests of a file or a class stay together, since pytest ends the fixtures that they share as soon as
+    another test comes between them."""
+    groups: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for task in tasks:
+        groups[tuple(task.split("::")[:depth])].append(task)
+    order = rng.sample(list(groups.values()), len(groups))
+    return [task for group in order for task in (_shuffled(group, rng, depth + 1) if group[1:] else group)]
 
 
 def _back_to_back(rows: Sequence[Row], rng: random.Random) -> Iterator[PlannedOrder]:

@@ -12,6 +12,8 @@ _FOR_EACH_TASK, _LEAST = 6, 600
 """The default budget beyond the arms, which take four executions a task; and the least that it is in all."""
 _FOR_EACH_TASK_IF_PAID, _LEAST_IF_PAID = 2, 100
 _ARMS_FOR_EACH_TASK = 4
+_TIMES_WITH_FORKS = 3
+"""Such an audit spends many cheap executions to save starts: each scan runs a whole order."""
 
 
 def default_budget(tasks: int, in_arms: int, is_paid: bool, sensitivity: float | None) -> int:
@@ -29,8 +31,10 @@ def plan_for(
     agent: AgentKind,
     is_paid: bool,
 ) -> OrderPlan:
-    scored = tuple((run.task, run.arm, run.trial) for lane in arms.lanes(suite, orders) for run in lane.runs)
+    runs = (run for lane in arms.lanes(suite, orders) for run in lane.runs)
+    scored = tuple((run.task, run.arm, run.trial) for run in runs if run.arm not in arms.PROOF_ARMS)
     budget = default_budget(len(suite.tasks), len(scored), is_paid, options.sensitivity)
+    budget *= _TIMES_WITH_FORKS if any(machine.can_fork for machine in machines) else 1
     return OrderPlan(
         {task.id: task.machine for task in suite.tasks},
         tuple(machines),
@@ -44,4 +48,6 @@ def plan_for(
         has_given_budget=bool(options.budget or options.within),
         is_paid=is_paid,
         seed=orders.seed,
+        targets=orders.targets,
+        has_known_causes=options.known is not None,
     )

@@ -39,6 +39,11 @@ class Proof:
         return After(suspect.sources, suspect.fresh, suspect.wait, suspect.by_harness, suspect.requires)
 
     @property
+    def is_at_import(self) -> bool:
+        sources = self.suspect.sources
+        return bool(sources) and all(source in self.evidence.capabilities.test_files for source in sources)
+
+    @property
     def controls(self) -> list[Treatment]:
         """The target alone and, where the sources are said to be the least that flip it, without each."""
         exposed, capabilities = self.exposed, self.evidence.capabilities
@@ -77,7 +82,9 @@ class Proof:
         flip, rounds = self.suspect.flip, {}
         for control in self.controls:
             pairs = zip(self.trials(self.exposed), self.trials(control), strict=False)
-            flips = [(flip.shows_in(exposed.reward), flip.shows_in(other.reward)) for exposed, other in pairs]
+            flips = [
+                (flip.shows_in(exposed.attempt), flip.shows_in(other.attempt)) for exposed, other in pairs
+            ]
             if needed := betting.rounds_to_win(flips, level):
                 rounds[control] = needed
         return rounds
@@ -138,19 +145,29 @@ class Proof:
     def leavers(self) -> set[str]:
         """The tasks that leave one of its carriers by themselves."""
         versions = (version for version in self.evidence.versions if self.is_carrier(version.key))
-        return {maker.task for version in versions for maker in version.makers if maker.is_alone}
+        leavers = {maker.task for version in versions for maker in version.makers if maker.is_alone}
+        return leavers | self.changers
+
+    @cached_property
+    def changers(self) -> set[str]:
+        """The tasks that change one of its carriers alone in a fork, though maybe not as its sources do."""
+        names = {key.partition(":")[2] for key in self.carrier_keys}
+        return {task for task, changes in self.evidence.changes.items() if not names.isdisjoint(changes)}
 
     @property
     def after_strangers(self) -> list[After]:
         """The same number of runs, of tasks that were not accused. Empty where leftovers tell as much."""
         exposed = self.exposed
         is_seen = any(not key.startswith("memory:") for key in self.carrier_keys)
+        if self.evidence.capabilities.can_fork:
+            # Most tasks may change a variable, and only few of them to a value that does harm.
+            is_rare = 0 < len(self.changers) <= len(self.evidence.tasks) / 2
+            is_seen = is_rare or self.is_at_import or (is_seen and not self.changers)
         if isinstance(exposed, During) or not exposed.tasks or (is_seen and len(exposed.tasks) == 1):
             return []
         runs, target = len(exposed.tasks), self.suspect.target
-        # pytest runs no test twice in a list.
-        may_repeat = self.evidence.capabilities.is_black_box or not exposed.by_harness
-        strangers = [task for task in self.evidence.by_task if task not in (*exposed.tasks, target)]
+        may_repeat = self.evidence.capabilities.may_repeat_in_a_list or not exposed.by_harness
+        strangers = [task for task in self.evidence.tasks if task not in (*exposed.tasks, target)]
         orders = []
         for number in range(_STRANGERS):
             # Where strangers are few, the sources fill up the order. Each order lacks another of those.
@@ -168,8 +185,8 @@ class Proof:
         sources, evidence = self.suspect.sources, self.evidence
         if strangers := self.after_strangers:
             answers = [True, *map(self.also_flips, strangers)]
-        elif len(sources) == 1 and not self.suspect.offsets and len(evidence.by_task) > 1:
-            answers = [task in self.leavers for task in evidence.by_task]
+        elif len(sources) == 1 and not self.suspect.offsets and len(evidence.tasks) > 1:
+            answers = [task in self.leavers for task in evidence.tasks]
         else:
             return None
         is_most = answers.count(True) > max(len(answers) / 2, 1)
@@ -181,9 +198,12 @@ class Proof:
             return len(seen.lane.offsets) > 1
         if seen.is_alone or (seen.is_fresh and not self.survives_fresh):
             return False
-        # A source that comes later in a list acts on the target only through the harness's memory.
-        company = seen.company if self.suspect.by_harness or seen.lane.offsets else seen.before
-        if Counter(self.suspect.sources) <= Counter(company):
+        if self.is_at_import:
+            return set(self.suspect.sources) <= set(self.evidence.imported_for(seen))
+        # A harness that loads its whole list at once lets a later source act on the target too.
+        may_be_later = self.suspect.by_harness and not self.evidence.capabilities.can_fork
+        company = seen.company if may_be_later or seen.lane.offsets else seen.before
+        if Counter(self.suspect.sources) <= Counter(company) or not self.changers.isdisjoint(company):
             return True
         if self.after_any and len(company) >= self.after_any:
             return True

@@ -8,6 +8,7 @@ from posixpath import dirname
 
 from auditor.model.lanes import RESET_ID
 from auditor.order.evidence import Evidence, Observation, Version
+from auditor.order.forking import changers_in
 from probes.kinds.shared import UNSEEN
 from probes.leftovers import Leftover
 from probes.tracing.contacts import CHANGES_ITS_FOLDER, SMALLEST_ROOM
@@ -129,6 +130,10 @@ class Reach:
             for key in {key for seen in attempts for key in (*seen.left, *seen.attempt.cleared)}:
                 found[key].add(task)
         return found
+
+    @cached_property
+    def changers_to_sweep(self) -> dict[str, None]:
+        return dict.fromkeys(changers_in(self.evidence))
 
     @cached_property
     def clearers(self) -> dict[str, set[str]]:

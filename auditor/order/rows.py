@@ -1,9 +1,11 @@
 """A row of the table: one question about one target, and how far the history answers it."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal
+
+import numpy as np
 
 from auditor.model.history import OrderPlan
 from auditor.model.lanes import Wait
@@ -38,8 +40,19 @@ class InCompany:
 class InOrders:
     """Each of these tasks runs somewhere before the target."""
 
-    tasks: frozenset[str]
+    tasks: tuple[str, ...]
     by_harness: bool
+
+
+@dataclass(frozen=True)
+class AfterItself:
+    """The target runs twice in a row, in a list in which the other tasks do too."""
+
+
+@dataclass(frozen=True)
+class AfterChangers:
+    """The target runs in a fork, straight after the tasks that change something. In a real order, another
+    task may undo what they change."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +63,7 @@ class BackToBack:
     by_harness: bool
 
 
-Request = Alone | After | During | InCompany | InOrders | BackToBack
+Request = Alone | After | During | InCompany | InOrders | AfterItself | AfterChangers | BackToBack
 
 
 @dataclass(frozen=True)
@@ -131,34 +144,39 @@ class RowMaker:
 
     def in_orders(self, tasks: set[str], depth: Depth, least: int = 1, by_harness: bool = False) -> Row:
         """Each task counts by the real orders in which it ran before the target."""
-        target, counts = self._target, Counter[str]()
-        attempts = [seen for seen in self._attempts if seen.lane.by_harness == by_harness and seen.position]
-        earlier = {seen: tasks.intersection(seen.before) for seen in attempts if not seen.is_fresh}
-        for sources in earlier.values():
-            counts.update(sources)
-        tries = min(counts[task] for task in tasks)
+        target, evidence = self._target, self._evidence
+        real = (seen for seen in self._attempts if not (seen.is_fresh or seen.attempt.is_forked))
+        attempts = [seen for seen in real if seen.lane.by_harness == by_harness and seen.position]
+        # Every pair of tasks is counted in every order, which takes arrays in a suite of thousands.
+        is_wanted = np.fromiter(map(tasks.__contains__, evidence.tasks), bool)
+        names = evidence.task_array[is_wanted]
+        ran_before = np.zeros((len(attempts), len(names)), bool)
+        for row, seen in zip(ran_before, attempts, strict=True):
+            row[:] = evidence.first_places(seen.order)[is_wanted] < seen.position
+        counts = ran_before.sum(axis=0)
+        tries = int(counts.min())
         # A known cause may be at work in every order that holds some task. That cannot go on for ever.
         spoilt = sum(seen.lane.purpose == "hunt" and bool(target.cause_of(seen)) for seen in target.seen)
         least = 0 if spoilt >= PATIENCE else least
         samples = []
         if target.is_flaky:
-            by_task = {task: [seen for seen in earlier if task in earlier[seen]] for task in sorted(tasks)}
-            samples = list(by_task.values())
-            bounds = {
-                task: sensitivity.if_flaky([seen.reward for seen in sample], target.alone)
-                for task, sample in by_task.items()
-            }
-            bound = max(bounds.values())
-            lacking = {task for task in tasks if bounds[task] > self._plan.aim * MARGIN}
-            tries = min((counts[task] for task in lacking), default=tries)
+            samples = [list(compress(attempts, column)) for column in ran_before.T]
+            rewards = ([seen.reward for seen in sample] for sample in samples)
+            bounds = np.array([sensitivity.if_flaky(exposed, target.alone) for exposed in rewards])
+            bound, is_lacking = float(bounds.max()), bounds > self._plan.aim * MARGIN
+            tries = int(min(counts[is_lacking], default=tries))
         else:
-            bound, lacking = sensitivity.if_steady(tries), {task for task in tasks if counts[task] == tries}
-        request = InOrders(frozenset(lacking), by_harness)
+            bound, is_lacking = sensitivity.if_steady(tries), counts == tries
+        request = InOrders(tuple(names[is_lacking]), by_harness)
         return Row(target.id, request, depth, self._status(depth, tries, bound, least), tries, bound, samples)
+
+    def once(self, request: Request, is_tried: bool) -> Row:
+        return Row(self._target.id, request, "once", "settled" if is_tried else "untried", int(is_tried), 0)
 
     def back_to_back(self, tasks: set[str], by_harness: bool) -> Row:
         alike = (seen for seen in self._target.seen if seen.lane.by_harness == by_harness and seen.position)
-        lacking = tasks - {seen.order.tasks[seen.position - 1] for seen in alike if not seen.lane.offsets}
+        real = (seen for seen in alike if not (seen.lane.offsets or seen.attempt.is_forked))
+        lacking = tasks - {seen.order.tasks[seen.position - 1] for seen in real}
         status: Status = "extra" if lacking else "settled"
         request = BackToBack(frozenset(lacking), by_harness)
         return Row(self._target.id, request, "extra", status, int(not lacking), 0)

@@ -17,7 +17,8 @@ from auditor.model.lanes import BudgetSpent, Lane, LaneExecutor, Probe, Reset, R
 from auditor.model.suite import Suite
 from auditor.order import outside
 from auditor.order.evidence import Index
-from auditor.order.following import next_for
+from auditor.order.following import Next, next_for
+from auditor.order.forking import merged, with_what_forks_need
 from auditor.order.packing import pack
 from auditor.order.proofs import Proof
 from auditor.order.rows import MARGIN, PATIENCE, BackToBack, InOrders, Row
@@ -29,6 +30,10 @@ from auditor.order.treatments import After, Alone, During
 SECONDS_FOR_EXTRAS = 60
 _WITH_REPEATS_FOR_EACH_TASK, _LEAST_WITH_REPEATS = 8, 80
 """Up to so many executions in all, tries that only make the sensitivity finer run however long they take."""
+_LEAST_WITH_FORKS = 600
+"""With forks, optional tries end at the larger of these two. A minute is long beside a quick test suite."""
+_MOST_IN_ONE_START = 12
+"""The targets whose proofs share their starts. If any task would flip them, no further one is proved."""
 _LEAST_ROUND = 60
 """The executions of one round. Between rounds the table is made anew, and any flip is followed up."""
 
@@ -55,11 +60,14 @@ class Scheduler:
         executor: RecordingExecutor,
         writer: HistoryWriter,
         tell: Callable[[Proof], None] | None = None,
+        warn: Callable[[str, Sequence[str]], None] | None = None,
     ) -> None:
-        """`tell` hears of each finding as soon as its carriers are known."""
-        self._executor, self._writer, self._tell = executor, writer, tell
+        """`tell` hears of each finding as soon as its carriers are known. `warn` hears of the first target
+        whose results differ, and then of the first suspect's target and sources."""
+        self._executor, self._writer, self._tell, self._warn = executor, writer, tell, warn
         self._history, self._index = writer.history, Index(writer.history)
         self._plan, self._phase = self._index.plan, ""
+        self._has_forks = all(machine.can_fork for machine in self._plan.machines)
         self._with_repeats = max(_WITH_REPEATS_FOR_EACH_TASK * len(suite.tasks), _LEAST_WITH_REPEATS)
         self._scripts = {
             task.id: "\n".join((task.setup.script, task.solution.script, task.test.script, ""))
@@ -84,6 +92,7 @@ class Scheduler:
                 refused.append(lane)
 
         refused: list[Lane] = []
+        lanes = [with_what_forks_need(lane, self._index.machines[lane.machine]) for lane in lanes]
         if lanes:
             if phase != self._phase:
                 self._phase = phase
@@ -102,7 +111,11 @@ class Scheduler:
         execution, where a lane of its own would take two."""
         last = {lane.runs[0].task: lane for lane in arms if len(lane.runs) == 1 and lane.wait == "idle"}
         held_back = set(last.values())
-        self._run("Observing", [lane for lane in arms if lane not in held_back])
+        # Forks come after the real orders, which show what has to be put back between them.
+        self._run("Observing", [lane for lane in arms if not (lane.has_forks or lane in held_back)])
+        self._warn_of_a_difference()
+        self._phase = ""
+        self._run("Observing", [lane for lane in arms if lane.has_forks])
         attempts = (attempt for recorded in self._history.lanes for attempt in recorded.attempts)
         done = {(attempt.task, attempt.arm, attempt.trial) for attempt in attempts}
         table, lanes = Table(self._index), []
@@ -116,12 +129,23 @@ class Scheduler:
         self._phase = ""
         self._run("Observing", lanes)
 
+    def _warn_of_a_difference(self) -> None:
+        for task in self._plan.targets or self._plan.machine_of:
+            if self._warn and len({seen.reward for seen in self._index.of(task).by_task[task]}) > 1:
+                self._warn(task, ())
+                return
+
     def _is_due_after_itself(self, task: str, table: Table) -> bool:
         plan, target = self._plan, table.target(task)
         capabilities = target.evidence.capabilities
         if plan.is_quick or not plan.with_hunt or capabilities.is_black_box or capabilities.is_apart:
             return False
-        if target.is_flaky or task in table.left_out or target.leads():
+        if (
+            target.is_flaky
+            or task in table.left_out
+            or task not in (plan.targets or [task])
+            or target.leads()
+        ):
             return False
         return not target.evidence.under(task, After((task,), wait="idle"))
 
@@ -147,27 +171,59 @@ class Scheduler:
         lanes: list[Lane] = []
         followed, has_written, has_long_order = 0, False, False
         for task in list(due):
-            step = next_for(table.target(task), table, self._scripts[task], self._executor.jobs)
-            if isinstance(step, Suspect):
-                self._writer.add_suspect(step)
-                has_written = True
-            elif isinstance(step, tuple):
-                proof, carriers = step
-                self._writer.add_carriers(proof.number, carriers)
-                if self._tell:
-                    self._tell(replace(proof, carriers=self._history.carriers[proof.number]))
-                has_written = True
-            elif not (step := self._workable(step or ())):
+            step = self._step(table, task)
+            if not step:
                 due.remove(task)
                 continue
-            else:
+            if table.target(task).evidence.capabilities.can_fork:
+                return self._with_companions(table, task, step, due)
+            if isinstance(step, list):
                 lanes += step
                 has_long_order = any(len(lane.runs) > MOST_NAMED + 1 for lane in step)
+            else:
+                self._write(step)
+                has_written = True
             followed += 1
             # One cause may be behind many flips. So few are followed at once, and dear ones one at a time.
             if followed >= self._executor.jobs or has_long_order or has_written:
                 break
         return lanes, has_written
+
+    def _step(self, table: Table, task: str) -> Next:
+        step = next_for(table.target(task), table, self._scripts[task], self._executor.jobs)
+        return self._workable(step) if isinstance(step, list) else step
+
+    def _write(self, step: Suspect | tuple[Proof, list[Carrier]]) -> None:
+        if isinstance(step, Suspect):
+            if self._warn and not self._history.suspects:
+                self._warn(step.target, step.sources)
+            self._writer.add_suspect(step)
+            return
+        proof, carriers = step
+        self._writer.add_carriers(proof.number, carriers)
+        if self._tell:
+            self._tell(replace(proof, carriers=self._history.carriers[proof.number]))
+
+    def _with_companions(
+        self, table: Table, task: str, step: Next, due: list[str]
+    ) -> tuple[list[Lane], bool]:
+        """Once a target has a suspect, other targets of the same sources catch up, to share its starts."""
+        suspects = [proof.suspect for proof in table.proofs if proof.suspect.target == task]
+        sources, steps = set(suspects[-1].sources if suspects else ()), [step]
+        if isinstance(step, list) and table.target(task).findings:
+            sources |= {run.task for lane in step if len(lane.runs) == 2 for run in lane.runs[:1]}
+        for other in due[1:] if suspects and _needs_only(step, task, sources) else ():
+            if len(steps) == _MOST_IN_ONE_START:
+                break
+            if (own := self._step(table, other)) and _needs_only(own, other, sources):
+                steps.append(own)
+        if entries := [step for step in steps if step and not isinstance(step, list)]:
+            for entry in entries:
+                self._write(entry)
+            return [], True
+        lanes = [lane for step in steps if isinstance(step, list) for lane in step]
+        before_proofs = [lane for lane in lanes if lane.suspect is None]
+        return merged(before_proofs or lanes, table.target(task).evidence), False
 
     def _workable(self, lanes: Sequence[Lane]) -> list[Lane]:
         """Empty if a machine or a probe keeps failing in one of them."""
@@ -176,7 +232,7 @@ class Scheduler:
 
     def _failed_lanes(self) -> list[RecordedLane]:
         lanes = (recorded for recorded in self._history.lanes if recorded.lane.is_evidence)
-        return [lane for lane in lanes if lane.faults or any(attempt.void for attempt in lane.attempts)]
+        return [lane for lane in lanes if lane.faults or any(attempt.is_lost for attempt in lane.attempts)]
 
     def _machine_breakers(self) -> set[str]:
         """The tasks after which a machine, a probe or the reset keeps failing. Each failure may take long."""
@@ -201,7 +257,9 @@ class Scheduler:
                 return lanes
         if failed:  # the verdict cannot be clean, so there is nothing to make surer
             return []
-        coarse = [row for row in rows if row.status == "coarse" and not table.findings]
+        if self._has_forks:
+            return self._optional_with_forks(table, rows)
+        coarse = [row for row in rows if row.status == "coarse" and not self._is_decided(table)]
         blind = [row for row in coarse if _is_blind(row, table)]
         return (
             self._all_back_to_back(table)
@@ -210,13 +268,35 @@ class Scheduler:
             or self._extras(table, rows)
         )
 
-    def _all_back_to_back(self, table: Table) -> list[Lane]:
+    def _is_decided(self, table: Table) -> bool:
+        """Beside known causes, the question is whether there is any other."""
+        return bool(table.findings) and not self._plan.has_known_causes
+
+    def _optional_with_forks(self, table: Table, rows: list[Row]) -> list[Lane]:
+        """A finding does not end the shuffles: a test suite often has several causes."""
+        plan, most = self._plan, None
+        if not (plan.has_given_budget or plan.sensitivity):
+            observing = (lane for lane in self._history.lanes if lane.lane.purpose in ("arm", "hunt"))
+            most = max(self._with_repeats, _LEAST_WITH_FORKS) - sum(len(lane.attempts) for lane in observing)
+        is_plain = any(proof.after_any for proof in table.findings)
+        coarse = [row for row in rows if row.status == "coarse" and not is_plain]
+        in_orders = [row for row in coarse if isinstance(row.request, InOrders)]
+        return (
+            self._all_back_to_back(table, most)
+            or self._refine(in_orders, most)
+            or self._refine([] if self._is_decided(table) else coarse, most)
+            or self._extras(table, rows, most)
+        )
+
+    def _all_back_to_back(self, table: Table, most: int | None = None) -> list[Lane]:
         """These orders do all that shuffles do, so they take the place of those if the budget holds them."""
         rows = [
             row for row in table.extras[0] if row.status == "extra" and isinstance(row.request, BackToBack)
         ]
         pairs = sum(len(row.request.tasks) for row in rows if isinstance(row.request, BackToBack))
-        if table.findings or pairs > self._executor.executions_left(KEPT_FOR_PROOFS):
+        if self._is_decided(table) or pairs > min(
+            self._executor.executions_left(KEPT_FOR_PROOFS), pairs if most is None else most
+        ):
             return []
         return self._pack(rows, is_optional=True) if self._is_affordable(rows) else []
 
@@ -251,7 +331,7 @@ class Scheduler:
             if 0 < outside.attempts_since_only_change(target) < outside.STEADY_AFTER_A_CHANGE:
                 yield Row(target.id, Alone(), "fine", "untried", len(target.alone), 0)
 
-    def _extras(self, table: Table, rows: list[Row]) -> list[Lane]:
+    def _extras(self, table: Table, rows: list[Row], most: int | None = None) -> list[Lane]:
         """They run if they fit in a minute, or if the user gave a budget.
 
         After a finding they serve only to name a further cause, and so run only where no trace can.
@@ -262,10 +342,10 @@ class Scheduler:
         open_rows = [row for row in (*rows, *extras) if row.status == "extra"]
         in_lists = [row for row in open_rows if isinstance(row.request, BackToBack)]
         rest = [row for row in open_rows if not isinstance(row.request, BackToBack)]
-        if table.findings:
+        if self._is_decided(table):
             rest = [row for row in rest if _is_blind_single(row, table)]
         for group, beyond in ((in_lists, 0), (rest, left_out)):
-            if self._is_affordable(group, beyond) and (lanes := self._pack(group, is_optional=True)):
+            if self._is_affordable(group, beyond) and (lanes := self._pack(group, True, most)):
                 return lanes
         return []
 
@@ -319,6 +399,12 @@ class Scheduler:
         if planned and not lanes and not is_optional:
             self._writer.note_end_of_budget()
         return lanes
+
+
+def _needs_only(step: Next, target: str, sources: set[str]) -> bool:
+    if isinstance(step, list):
+        return all(run.task == target or run.task in sources for lane in step for run in lane.runs)
+    return not isinstance(step, Suspect) or set(step.sources) <= sources
 
 
 def _is_blind(row: Row, table: Table) -> bool:

@@ -11,7 +11,7 @@ from auditor.model.history import OrderPlan
 from auditor.model.lanes import RESET_ID
 from auditor.order.evidence import Observation, Version
 from auditor.order.reach import Reach, Source, makers_of
-from auditor.order.rows import PATIENCE, Depth, Row, RowMaker
+from auditor.order.rows import PATIENCE, AfterChangers, AfterItself, Depth, Row, RowMaker
 from auditor.order.sensitivity import tries_for
 from auditor.order.target import Target
 from auditor.order.treatments import After
@@ -54,6 +54,8 @@ class Signs:
 
     @cached_property
     def _sources(self) -> list[Source]:
+        if not self._is_probed:
+            return []
         unopened = self._reach.unopened_by(self._id) if self._target.traced else frozenset()
         return self._unexplained(self._reach.sources(self._read, unopened))
 
@@ -102,7 +104,7 @@ class Signs:
 
     def basic_rows(self, is_crowded: bool) -> Iterator[Row]:
         """Those that are never left out. For a crowded target, orders stand in for those that are."""
-        target, rows, everyone = self._target, self.rows, set(self._evidence.by_task)
+        target, rows, everyone = self._target, self.rows, set(self._evidence.tasks)
         depth: Depth = "once" if target.causes else "fine"
         least = 1 if target.causes else LEAST_ORDERS
         if self._capabilities.harness and (tasks := self._others(everyone)):
@@ -114,7 +116,20 @@ class Signs:
             yield rows.in_orders(tasks, depth, least)
         elif tasks := self._others(self._listed):
             yield rows.in_orders(tasks, "once")
-        yield from self._own_earlier_trial()
+        yield from self._with_forks() if self._capabilities.can_fork else self._own_earlier_trial()
+
+    def _with_forks(self) -> Iterator[Row]:
+        target, evidence, rows = self._target, self._evidence, self.rows
+        if target.is_flaky or self._plan.is_quick:
+            return
+        if self._reach.changers_to_sweep and self._id not in evidence.unforkable:
+            yield rows.once(
+                AfterChangers(), self._id in evidence.swept or self._id in self._reach.changers_to_sweep
+            )
+        if any(seen.attempt.differs_again for seen in target.seen):
+            yield rows.in_turn(After((self._id,)), "once")
+        if self._capabilities.may_repeat_in_a_list and not target.causes:
+            yield rows.once(AfterItself(), any(seen.latest(self._id) for seen in target.seen))
 
     def _own_earlier_trial(self) -> Iterator[Row]:
         target, plan = self._target, self._plan
@@ -254,9 +269,9 @@ class Signs:
         if self._is_probed:
             return self._untold(self._extra_orders())
         # An earlier task of a list can protect the target, as by filling a cache before it is spoilt.
-        others = self._reach.in_suite_order(self._others(set(self._evidence.by_task)))
+        others = self._reach.in_suite_order(self._others(set(self._evidence.tasks)))
         orders: list[Tasks] = [(task,) for task in others]
-        if not (self._target.causes or self._target.fails_under):
+        if self._capabilities.may_repeat_in_a_list and not (self._target.causes or self._target.fails_under):
             # No shuffle holds a task twice, so none shows what its earlier trial does together with another.
             orders += [pair for task in others for pair in ((self._id, task), (task, self._id))]
             orders.append((self._id, self._id))
@@ -287,7 +302,7 @@ class Signs:
     def extra_rows(self, is_crowded: bool) -> Iterator[Row]:
         """Pairs back to back where orders stand in, whole piles, and more attempts of a varying source."""
         target, capabilities = self._target, self._capabilities
-        others = self._others(set(self._evidence.by_task)) if capabilities.harness else set()
+        others = self._others(set(self._evidence.tasks)) if capabilities.harness else set()
         if others and not target.is_flaky:
             yield self.rows.back_to_back(others, by_harness=True)
         if is_crowded and target.traced and not target.is_flaky and self._foreign:

@@ -108,7 +108,7 @@ def _flipping_parts(trials: Trials, target: Target, order: After) -> list[After]
     that are much shorter count, since each new start has to repeat its flip.
     """
     longest = min(max(len(order.tasks) // 2, MOST_NAMED), len(order.tasks) - 1)
-    flipped = (seen.before for seen in target.unexplained if trials.flip.shows_in(seen.reward))
+    flipped = (seen.before for seen in target.unexplained if trials.flip.shows_in(seen.attempt))
     short = {tasks for tasks in flipped if 0 < len(tasks) <= longest and set(tasks) <= set(order.tasks)}
     parts = [replace(order, tasks=tasks) for tasks in sorted(short, key=lambda tasks: (len(tasks), tasks))]
     return [*filter(trials.seems_to_flip, parts), order]
@@ -140,8 +140,8 @@ def _several_sources(trials: Trials, order: After) -> tuple[After, bool]:
 
 
 def _is_by_count(trials: Trials, order: After) -> bool:
-    """Whether as many runs of just one task flip it too. pytest runs no test twice in a list."""
-    may_repeat = trials.evidence.capabilities.is_black_box or not order.by_harness
+    """Whether as many runs of just one task flip it too."""
+    may_repeat = trials.evidence.capabilities.may_repeat_in_a_list or not order.by_harness
     return may_repeat and trials.flips(replace(order, tasks=order.tasks[-1:] * len(order.tasks)))
 
 
@@ -149,8 +149,8 @@ def _with_requirement(trials: Trials, order: After) -> After:
     """A sampled agent leaves its leftover only sometimes, and trials without that would be wasted."""
     attempts = trials.evidence.under(trials.target, order)
     keys = {seen: {version.key for version in seen.met()} for seen in attempts}
-    flipped = [keys[seen] for seen in attempts if trials.flip.shows_in(seen.reward)]
-    others = [keys[seen] for seen in attempts if not trials.flip.shows_in(seen.reward)]
+    flipped = [keys[seen] for seen in attempts if trials.flip.shows_in(seen.attempt)]
+    others = [keys[seen] for seen in attempts if not trials.flip.shows_in(seen.attempt)]
     if len(flipped) < 2 or not others:
         return order
     return replace(order, requires=min(set.intersection(*flipped).difference(*others), default=None))

@@ -53,7 +53,8 @@ class Table:
 
     @cached_property
     def targets(self) -> list[Target]:
-        return [self.target(task) for task in self._plan.machine_of if task not in self.left_out]
+        tasks = self._plan.targets or self._plan.machine_of
+        return [self.target(task) for task in tasks if task not in self.left_out]
 
     def leads(self, target: Target) -> list[Lead]:
         if target.evidence.capabilities.is_apart or not target.is_flaky:
@@ -115,7 +116,7 @@ class Table:
 
     def _overlaps(self, evidence: Evidence) -> Iterator[Row]:
         """The whole suite comes first, for what no trace shows: too little memory or CPU to go round."""
-        capabilities, tasks = evidence.capabilities, list(evidence.by_task)
+        capabilities, tasks = evidence.capabilities, evidence.tasks
         size, collisions = min(capabilities.concurrency, len(tasks)), Collisions(evidence)
         for start in range(0, len(tasks) if size > 1 else 0, size):
             *others, last = tasks[min(start, len(tasks) - size) :][:size]
@@ -141,6 +142,9 @@ class Table:
         if self._plan.is_quick and not any(machine.harness for machine in self._plan.machines):
             return [], 0
         singles, _, allowance = self._allotment
+        pairs = len(self._exposed) * (len(self._plan.machine_of) - 1)
+        if pairs > self._plan.allowance and all(machine.can_fork for machine in self._plan.machines):
+            return [], 2 * pairs  # a sweep of forks stands in, and just to list them would take long
         rows = [row for task, signs in self._exposed.items() for row in signs.extra_rows(task not in singles)]
         # Short orders first, and for all targets. Longer ones are added only if they all fit.
         left_out, orders = 0, list[tuple[Signs, After]]()

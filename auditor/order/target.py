@@ -31,15 +31,26 @@ class Target:
         self.seen = list(evidence.by_task[task])
         self.alone = [seen.reward for seen in self.seen if seen.is_alone]
         self.is_flaky = len(set(self.alone)) > 1
+        states = {seen.attempt.state for seen in self.seen if seen.is_alone}
+        self.has_varying_state = len(states - {None}) > 1
+        self.state = states.pop() if len(states) == 1 else None
+        """What its harness reports as it begins alone, if that is always the same."""
         self.findings = [proof for proof in findings if proof.suspect.target == task]
         self.traced = evidence.traced_attempts(task)
         self.probed = sum(seen.attempt.probed for seen in self.seen)
+        if evidence.capabilities.can_fork:  # nothing is probed between the tasks of a list
+            self.probed = len(self.alone)
         self._broad = [proof for proof in findings if proof.evidence is evidence and proof.after_any]
 
     def flip_in(self, seen: Observation) -> Flip | None:
-        """The attempt flipped if its reward lies outside the range alone by more than that range is wide."""
+        """The attempt flipped if its reward lies outside the range alone by more than that range is wide.
+
+        A dirty start comes first: it is the cause, and it shows after fewer sources than a changed reward.
+        """
         if not self.alone:
             return None
+        if self.state and seen.attempt.state not in (None, self.state):
+            return Flip("dirty_start", 0.0, self.state)
         low, high = min(self.alone), max(self.alone)
         if seen.reward < low - (high - low):
             return Flip("false_fail", seen.reward if low == high else (seen.reward + low) / 2)
@@ -114,11 +125,11 @@ class Target:
             flip = Flip("false_pass", min(seen.reward for seen in sample if seen.reward >= middle))
         else:
             return []
-        alone = Tally(sum(map(flip.shows_in, self.alone)), len(self.alone))
+        alone = Tally.of(flip, (seen for seen in self.seen if seen.is_alone))
         # The more tasks there are, the more such groups differ by chance.
-        if odds(Tally.of(flip, sample), alone) < max(3, len(self.evidence.by_task) / 2):
+        if odds(Tally.of(flip, sample), alone) < max(3, len(self.evidence.tasks) / 2):
             return []
-        return [Lead(flip, seen) for seen in sample if flip.shows_in(seen.reward)]
+        return [Lead(flip, seen) for seen in sample if flip.shows_in(seen.attempt)]
 
 
 def _difficulty(lead: Lead) -> tuple[bool, bool, int, bool, int]:

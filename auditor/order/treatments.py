@@ -1,6 +1,6 @@
 """The treatments under which a target is tried, and the lane that brings each about."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from auditor.model.history import Capabilities
 from auditor.model.lanes import Lane, NewMachine, Probe, Purpose, Remove, Require, Reset, Run, Step, Wait
@@ -86,10 +86,17 @@ def lane_for(
             by_harness=capabilities.is_black_box,
             offsets=(*treatment.offsets, 0.0),
         )
+    if isinstance(treatment, Alone) and capabilities.can_fork and purpose == "confirm":
+        return Lane(machine, (last,), purpose, suspect=suspect, by_harness=True)  # as the other side starts
     if isinstance(treatment, Alone):
         return Lane(machine, (last, Reset(), Probe()), purpose, "idle", suspect)
     if treatment.by_harness:
-        return Lane(machine, (*sources, last), purpose, suspect=suspect, by_harness=True)
+        ending = (
+            (last,)
+            if treatment.removed is None
+            else (Remove(treatment.removed), replace(last, is_forked=True))
+        )
+        return Lane(machine, (*sources, *ending), purpose, suspect=suspect, by_harness=True)
     steps = [*_steps_before_target(treatment, sources), last]
     if purpose == "hunt":
         steps += [Reset(), Probe()]

@@ -11,7 +11,7 @@ from auditor.model.history import History, OrderPlan
 from auditor.order import outside
 from auditor.order.evidence import Index
 from auditor.order.proofs import Proof
-from auditor.order.rows import InOrders, Row
+from auditor.order.rows import AfterChangers, AfterItself, InOrders, Row
 from auditor.order.sensitivity import if_steady, tries_for, tries_if_flaky
 from auditor.order.table import Table
 from auditor.order.target import Lead, Target
@@ -120,7 +120,7 @@ def _mishaps(history: History, plan: OrderPlan) -> Iterator[Reason]:
     if history.drift:
         yield Reason("drift", details=history.drift)
     faults = [fault for lane in lanes for fault in lane.faults]
-    if faults := faults or [attempt.evidence or "" for attempt in attempts if attempt.void]:
+    if faults := faults or [attempt.evidence or "" for attempt in attempts if attempt.is_lost]:
         yield Reason("fault", details=list(dict.fromkeys(faults)))
     missing = set(plan.arms) - {(attempt.task, attempt.arm, attempt.trial) for attempt in attempts}
     if missing and not history.used_channels:
@@ -193,6 +193,8 @@ def _gaps(targets: Sequence[Target], table: Table, plan: OrderPlan) -> Iterator[
 
 def _is_in_list_or_overlap(row: Row) -> bool:
     request = row.request
+    if isinstance(request, AfterChangers | AfterItself):
+        return True
     return request.by_harness if isinstance(request, After | InOrders) else isinstance(request, During)
 
 

@@ -10,7 +10,7 @@ from auditor.model.history import RecordedLane
 from auditor.model.lanes import Attempt
 from auditor.order.arms import ALONE, FRESH_ARMS, REUSED_ARMS
 from auditor.order.evidence import presence
-from auditor.order.verdict import check
+from auditor.order.verdict import Conclusion, check
 from auditor.presenting import replays
 from auditor.presenting.circumstances import circumstances
 from auditor.presenting.conclusions import add_conclusion
@@ -105,6 +105,7 @@ def build_report(record: Record, include_output: bool | None = None) -> Report:
     places = _add_attempts(report, record, planned, carriers, bool(include_output))
     if conclusion:
         report.contacts = contacts_of(conclusion, record.shown, places)
+        _replace_failed_forks(planned, conclusion)
     if record.facts.options.agent.startswith(REPLAY):
         scored = filter(None, planned.values()) if report.kind == "rerun" else ()
         report.replays = replays.replays_of(record.facts.suite, scored)
@@ -118,6 +119,13 @@ def build_report(record: Record, include_output: bool | None = None) -> Report:
         report.earlier = earlier_of(earlier, arms["fresh"], manifest)
     report.machine_cost = cost_of(report, record.facts.options)
     return report
+
+
+def _replace_failed_forks(planned: dict[PlannedAttempt, Attempt | None], conclusion: Conclusion) -> None:
+    """Where a fork spoilt a task's attempt alone, the score has the real start that took its place."""
+    for place, attempt in planned.items():
+        if attempt and attempt.is_forked:
+            planned[place] = conclusion.table.index.of(attempt.task).replacements.get(attempt.id, attempt)
 
 
 def _verify_command(record: Record) -> str:

@@ -33,11 +33,12 @@ def _of_restored(recorded: RecordedLane) -> Iterator[tuple[int, str]]:
 
 
 def _of_runs(lane: Lane) -> Iterator[str]:
-    tasks = [run.task for run in lane.runs]
+    tasks = [run.task for run in lane.runs if not run.is_forked]
     position, removal, has_changed_machine = 0, "", False
     for step in lane.steps:
         if isinstance(step, Remove):
             removal = ", with leftovers taken away" if step.globs else ""
+            removal = ", with variables put back" if lane.by_harness else removal
         elif isinstance(step, NewMachine):
             has_changed_machine = True
         elif isinstance(step, Run):
@@ -56,4 +57,4 @@ def _of_runs(lane: Lane) -> Iterator[str]:
                 yield f"after {earlier}{removal}{where}"
             else:
                 yield ALONE
-            position += 1
+            position += not step.is_forked

@@ -39,13 +39,18 @@ def add_conclusion(report: Report, history: History, conclusion: Conclusion) -> 
     report.reasons = [in_words(reason, conclusion) for reason in conclusion.reasons]
     report.reason_codes = [reason.code for reason in conclusion.reasons]
     report.flaky, report.tasks_apart, report.quick = conclusion.flaky, plan.is_apart, plan.is_quick
+    report.targets = list(plan.targets)
     report.unjudged = [_unjudged(task, code, conclusion.table) for task, code in conclusion.unjudged.items()]
     report.hunt = hunt_of(conclusion.table)
     report.coverage = report.hunt.tested / report.hunt.exposures if report.hunt.exposures else 1.0
     report.notes += _notes(conclusion, plan)
     used = (plan.machines[machine] for machine in dict.fromkeys(plan.machine_of.values()))
     report.blind_spots += dict.fromkeys(spot for capabilities in used for spot in _blind_spots(capabilities))
-    if plan.agent != "harness":
+    if plan.targets and not all(machine.is_black_box for machine in plan.machines):
+        report.blind_spots.append(
+            "With --target each source runs alone once, which can miss a rare leftover."
+        )
+    if plan.agent != "harness" and not all(machine.is_black_box for machine in plan.machines):
         report.blind_spots += _missing_traces(conclusion.table)
 
 
@@ -82,6 +87,11 @@ def _blind_spots(traits: Capabilities) -> Iterator[str]:
     yield "A leak that changes a task's chance of passing by less than the sensitivity can pass unseen."
     if traits.harness:
         yield "In one invocation, a leak that needs several sources together is found only by chance."
+    if traits.can_fork:
+        yield (
+            "A task whose result is the same in every order ran alone only in a fork. Of the files that "
+            "earlier forks left, only those that a real order also left were put back."
+        )
     if not traits.is_black_box:
         yield from _LEFTOVER_BLIND_SPOTS
 
@@ -96,6 +106,11 @@ def _notes(conclusion: Conclusion, plan: OrderPlan) -> Iterator[str]:
         yield (
             f"Only some causes were proved for {listed(partly_explained, 3)}; more may remain. "
             "Mend these, and audit again."
+        )
+    if varying := [target.id for target in table.targets if target.has_varying_state]:
+        yield (
+            f"The state of {listed(varying, 3)} varies even alone, so only rewards could show a leak there. "
+            "Leave clocks and random values out of `state`, or seed them."
         )
     judged = (target for target in table.targets if target.id not in conclusion.unjudged)
     unpassed = [target for target in judged if passes_nowhere(target, plan)]

@@ -1,5 +1,6 @@
 """The findings of a report, each with the lane that reproduces it, and their causes."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from auditor.model.history import Capabilities, Carrier, Flip
 from auditor.model.lanes import Lane
+from auditor.model.suite import Harness
 from auditor.order.evidence import Evidence, Observation
 from auditor.order.proofs import Proof
 from auditor.order.table import Table
@@ -79,6 +81,7 @@ def _causes(findings: list[Finding], record: Record, conclusion: Conclusion) -> 
             has_reset=all(machine.has_reset for machine in machines),
             is_fresh=manifest.protocol == "fresh" and not manifest.harness,
             reused_channels=machines[0].reused_channels,
+            harness=manifest.harness,
         )
         carriers = [
             _shown(carrier, proof.evidence, record.shown)
@@ -148,12 +151,14 @@ def confirmed(proof: Proof, record: Record, likely: Sequence[Resource] = ()) -> 
         is_least=suspect.is_least,
         timing="during" if suspect.offsets else "after",
         resources=resources,
-        likely_carriers=list(likely),
+        likely_carriers=[resource for resource in resources if resource.is_variable] or list(likely),
         survives_fresh=bool(proof.survives_fresh),
         after_sources=_count(proof.trials(proof.exposed)),
         alone=_count(proof.trials(Alone())),
         after_any=proof.after_any,
         also_left_by=_also_left_by(proof),
+        at_import=proof.is_at_import,
+        plain_command=_plain_command(proof, record.facts.suite.machines[evidence.machine].harness),
         summary="",
         remedy="",
         replay="",  # It names the run folder, so it is filled in wherever that now lies.
@@ -162,6 +167,17 @@ def confirmed(proof: Proof, record: Record, likely: Sequence[Resource] = ()) -> 
         finding, carriers, suspect.wait != "none", evidence.capabilities.reused_channels
     )
     return finding
+
+
+def _plain_command(proof: Proof, harness: Harness | None) -> str:
+    if harness is None or harness.kind != "pytest":
+        return ""
+    suspect, pytest = proof.suspect, ["pytest", *harness.arguments, *harness.overrides]
+    if not suspect.by_harness:
+        starts = [shlex.join([*pytest, task]) for task in (*suspect.sources, suspect.target)]
+        return shlex.join(["sh", "-c", "; ".join(starts)])
+    only_imported = [f"--deselect={file}" for file in suspect.sources if proof.is_at_import]
+    return shlex.join([*pytest, *suspect.sources, suspect.target, *only_imported])
 
 
 def _suspected(lead: Lead, evidence: Evidence, step: str) -> Finding:
@@ -232,6 +248,8 @@ def _shown(carrier: Carrier, evidence: Evidence, shown: Mapping[str, Shown]) -> 
             new = [leftover.name for leftover in leftovers if leftover.change == "added"]
             are_files_new, is_folder_new = len(new) == len(leftovers), carrier.folder in new
             return folder_carrier(carrier.pattern or name, len(leftovers), are_files_new, is_folder_new)
+    if Resource(kind=first.kind, name=name).is_variable:
+        return ShownCarrier(first.kind, name, f"changed {name}", f"put {name} back")
     probe, name = PROBES[first.kind], carrier.pattern or name
     return ShownCarrier(first.kind, name, probe.describe(first, name), probe.clean_up(first, name))
 
@@ -256,4 +274,5 @@ def _also_left_by(proof: Proof) -> list[str]:
             at_its_place = proof.evidence.by_key.get(first.key, ())
             alike = [version for version in at_its_place if version.leftover.id == first.id]
         tasks |= {maker.task: None for version in alike for maker in version.makers if maker.is_alone}
+    tasks |= {task: None for task in proof.evidence.tasks if task in proof.changers}
     return [task for task in tasks if task not in proof.suspect.sources]

@@ -58,7 +58,7 @@ def _blind_orders(table: Table) -> Iterator[BlindOrders]:
     in_harness, untraced = [], []
     for target in table.targets:
         capabilities = target.evidence.capabilities
-        if capabilities.is_apart or len(target.evidence.by_task) < 2:
+        if capabilities.is_apart or len(target.evidence.tasks) < 2:
             continue
         if capabilities.harness:
             in_harness.append(target.evidence)
@@ -76,7 +76,7 @@ def _orders_for(machines: list[Evidence], unseen: Literal["harness_memory", "unt
     for evidence in dict.fromkeys(machines):
         orders = _whole_orders(evidence, by_harness=unseen == "harness_memory")
         counts.append(len(orders))
-        if len(orders) < factorial(len(evidence.by_task)):
+        if len(orders) < factorial(len(evidence.tasks)):
             incomplete_counts.append(len(orders))
     return BlindOrders(
         unseen=unseen,
@@ -88,12 +88,14 @@ def _orders_for(machines: list[Evidence], unseen: Literal["harness_memory", "unt
 
 def _whole_orders(evidence: Evidence, by_harness: bool) -> set[tuple[str, ...]]:
     """The different orders in which all the tasks ran one after another, on one machine."""
-    first_task = next(iter(evidence.by_task))
-    orders = set()
-    for seen in evidence.by_task[first_task]:
-        lane, order = seen.lane, seen.order
-        has_each_once = len(order.tasks) == len(order.by_task) == len(evidence.by_task)
-        is_in_turn = not (lane.offsets or order.observations[-1].is_fresh)
-        if has_each_once and is_in_turn and lane.by_harness == by_harness:
-            orders.add(tuple(order.tasks))
+    orders, files = set(), set(evidence.capabilities.test_files)
+    for seen in evidence.by_task[evidence.tasks[0]]:
+        lane, tasks = seen.lane, tuple(task for task in seen.order.tasks if task not in files)
+        has_each_once = len(tasks) == len(set(tasks)) == len(evidence.tasks)
+        if (
+            has_each_once
+            and lane.by_harness == by_harness
+            and not (lane.offsets or seen.order.observations[-1].is_fresh)
+        ):
+            orders.add(tasks)
     return orders

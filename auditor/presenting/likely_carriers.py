@@ -26,9 +26,15 @@ _HOLDS_NO_STATE = re.compile(
 
 def likely_carriers(proof: Proof, shown: Mapping[str, Shown], masker: Masker) -> list[Resource]:
     """What took part in most of the trials that flipped. Ports lead, since no probe sees memory."""
+    if any(
+        Resource(kind=left.kind, name=left.name).is_variable
+        for carrier in proof.carriers or ()
+        for left in carrier.leftovers
+    ):
+        return []
     if proof.carriers:
         return [*changed_in_memory(proof), *_set_up_by_each_start(proof, masker)]
-    flipped = [seen for seen in proof.trials(proof.exposed) if proof.suspect.flip.shows_in(seen.reward)]
+    flipped = [seen for seen in proof.trials(proof.exposed) if proof.suspect.flip.shows_in(seen.attempt)]
     counts: Counter[tuple[Kind, str]] = Counter()
     for seen in flipped:
         counts.update(list(dict.fromkeys([*_met(proof, seen, shown), *_used_by_both(seen, masker)])))
@@ -39,7 +45,7 @@ def likely_carriers(proof: Proof, shown: Mapping[str, Shown], masker: Masker) ->
 
 def changed_in_memory(proof: Proof) -> list[Resource]:
     """What the sources changed in every trial that flipped. A name in the target's output leads."""
-    flipped = [seen for seen in proof.trials(proof.exposed) if proof.suspect.flip.shows_in(seen.reward)]
+    flipped = [seen for seen in proof.trials(proof.exposed) if proof.suspect.flip.shows_in(seen.attempt)]
     if not flipped or not any(key.startswith("memory:") for key in proof.carrier_keys):
         return []
     changes = [

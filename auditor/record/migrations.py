@@ -154,6 +154,10 @@ def _from_2_to_3(db: sqlite3.Connection) -> None:
         for capabilities in plan["machines"]:
             capabilities.pop("spare_listeners", None)
         facts["blind_spots"] = [*facts.get("blind_spots", ()), _FORMAT_2_BLIND_SPOT]
+    if suite := facts.get("suite"):  # pytest's plug-ins have moved to another folder
+        facts["suite"] = json.loads(
+            json.dumps(suite).replace('/suites/pytest_plugin"', '/suites/in_process"')
+        )
     proofs, conclusions = facts.pop("proofs", {}), facts.get("conclusions")
     if conclusions is not None and facts["command"] == "certify" and "checks" not in conclusions:
         del facts["conclusions"]  # only its order audit had finished

@@ -278,6 +278,7 @@ class Record:
             refused_hosts=list(map(mask, attempt.refused_hosts)),
             outside=list(map(mask, attempt.outside)),
             memory_changes=list(map(mask, attempt.memory_changes)),
+            changed_paths=list(map(mask, attempt.changed_paths)),
             evidence=attempt.evidence and mask_output(attempt.evidence),
             ending_evidence=mask_output(attempt.ending_evidence),
         )

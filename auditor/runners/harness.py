@@ -1,12 +1,13 @@
-"""The runner of the user's own harness: a command, Inspect or pytest."""
+"""The runner of the user's own harness: a command, a Python class, Inspect or pytest."""
 
 from collections.abc import Sequence
 
 from auditor.machines.contract import Machine
 from auditor.machines.snapshot import Snapshot
-from auditor.model.lanes import HARNESS_ID, Attempt, Inspect, Lane, LaneResult, Run
+from auditor.model.lanes import Attempt, Inspect, Lane, LaneResult, Run
 from auditor.model.suite import MachineSpec
 from auditor.runners.contract import Afterwards, LaneListener, Runner, RunnerCapabilities, RunnerSettings
+from auditor.runners.in_process import InProcessInvoker
 from auditor.runners.invocation import Invoker
 from auditor.runners.ready import ReadySnapshot
 from auditor.runners.steps import StepsWalk
@@ -31,13 +32,15 @@ class HarnessRunner(Runner):
             can_change_agent=False,
             runs_lists=True,
             may_call_models=spec.harness.kind == "inspect",
-            can_idle=bool(spec.harness.idle),
+            can_idle=bool(spec.harness.idle) or spec.harness.kind == "python",
         )
 
     def run(
         self, ready: ReadySnapshot, lane: Lane, listener: LaneListener, afterwards: Afterwards | None = None
     ) -> LaneResult:
-        invoker = self._invokers.setdefault(ready.snapshot, Invoker(ready.snapshot))
+        harness = ready.snapshot.spec.harness
+        kind = InProcessInvoker if harness and harness.is_in_process else Invoker
+        invoker = self._invokers.setdefault(ready.snapshot, kind(ready.snapshot, ready.contents))
         return _HarnessWalk(ready, lane, listener, invoker).walk(afterwards)
 
 
@@ -47,7 +50,8 @@ class _HarnessWalk(StepsWalk):
         self._invoker, self._is_black_box = invoker, ready.snapshot.spec.is_black_box
 
     def _perform(self, machine: Machine, run: Run) -> Attempt:
-        if self._is_black_box and not isinstance(run, Inspect):
+        is_test_file = run.task not in self._ready.tasks
+        if (self._is_black_box or is_test_file) and not isinstance(run, Inspect):
             return self._invoke(machine, [run], 1)[0]
         return super()._perform(machine, run)
 
@@ -57,7 +61,8 @@ class _HarnessWalk(StepsWalk):
         return super()._perform_together(machine)
 
     def _invoke(self, machine: Machine, runs: Sequence[Run], concurrency: int) -> list[Attempt]:
-        attempts, self._counters = self._invoker.invoke(
-            machine, self._counters, runs, concurrency, self._lane.traces(HARNESS_ID)
-        )
+        attempts = []
+        for part in self._invoker.split(runs):
+            own, self._counters = self._invoker.invoke(machine, self._counters, self._lane, part, concurrency)
+            attempts += own
         return attempts

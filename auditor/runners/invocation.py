@@ -1,23 +1,25 @@
 """One invocation: the user's own harness runs a list of tasks, and its results become attempts."""
 
-import json
 import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
+from itertools import groupby
+from typing import NamedTuple
 
 from auditor.errors import AuditError, InputError
 from auditor.machines.contract import Command, Completed, Counters, Machine
 from auditor.machines.snapshot import Snapshot
 from auditor.machines.temporary import TemporaryFolder, no_room
 from auditor.machines.uploads import upload
-from auditor.model.lanes import HARNESS_ID, Attempt, Disturbed, Run
+from auditor.model.lanes import HARNESS_ID, Attempt, Disturbed, Lane, Run
 from auditor.runners.attempt import may_be_spoiled
 from auditor.runners.outside import used_outside
+from auditor.runners.watching import Contents
 from auditor.scoring.readers import read_all_in
 from auditor.scoring.results import NEVER_REPORTED, ReportedTrial, Selection
-from probes.files import Entry, Placement
+from probes.files import Entry, Placement, digest_of
 from probes.tracing.looks import join_phases
 from reports.document import Usage
 from reports.wording import listed, plural
@@ -27,80 +29,106 @@ _OUTPUT_KEPT_IN_A_LIST = 4000
 _OPEN_FOLDER = Entry("folder", 0o777)
 
 
+class Invocation(NamedTuple):
+    """One that has ended."""
+
+    runs: Sequence[Run]
+    done: Completed
+    files: Mapping[str, bytes]
+    """What it wrote into $AUDIT_RESULTS."""
+    changed_paths: list[str]
+
+
 class Invoker:
     """Starts the user's harness. One serves all the invocations on a snapshot."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, contents: Contents) -> None:
         assert snapshot.spec.harness is not None
-        self._snapshot, self._harness = snapshot, snapshot.spec.harness
+        self._snapshot, self._harness, self._contents = snapshot, snapshot.spec.harness, contents
         self._silent: int | None = 0
         """How many invocations gave no result at all. None once one has given any."""
 
+    def split(self, runs: Sequence[Run]) -> list[Sequence[Run]]:
+        """The invocations that these runs take. The idle agent has a command of its own."""
+        return [list(part) for _, part in groupby(runs, lambda run: run.stand_in == "nop")]
+
     def invoke(
-        self,
-        machine: Machine,
-        before: Counters,
-        runs: Sequence[Run],
-        concurrency: int = 1,
-        is_traced: bool = True,
+        self, machine: Machine, before: Counters, lane: Lane, runs: Sequence[Run], concurrency: int
     ) -> tuple[list[Attempt], Counters]:
         """In a list, a task with no result is void: nothing shows that it ran. Raises Disturbed."""
-        ids, began = [run.task for run in runs], time.time()
-        is_idle = runs[0].stand_in == "nop"
-        done, files = self._start(machine, ids, concurrency, is_idle, is_traced)
-        seconds = time.time() - began
-        trials, problem = self._results(files, ids)
-        if not problem and (lacking := [task for task in dict.fromkeys(ids) if task not in trials]):
-            problem = f"It gave no result for {listed(lacking, 3)}."
-        why = f"The harness {self._ending(done, len(ids))}. {problem}"
-        attempts = []
-        for run in runs:
-            attempt = Attempt(run.task, run.arm, run.trial, "infra", 0.0, "missing", why, machine.name)
-            if run.task in trials:
-                _take(attempt, trials[run.task].pop(0))
-            else:
-                attempt.void = len(runs) > 1
-            attempt.stand_in, attempt.began_at = run.stand_in, began
-            attempt.usage = Usage(wall_seconds=round(seconds / len(runs), 4))
-            attempts.append(attempt)
-        self._add_observations(attempts, done, before, files)
+        began = time.time()
+        invocation = self._start(machine, lane, runs, concurrency)
+        usage, done = Usage(wall_seconds=round((time.time() - began) / len(runs), 4)), invocation.done
+        attempts = [
+            Attempt(run.task, run.arm, run.trial, "infra", 0.0, "missing", machine=machine.name)
+            for run in runs
+        ]
+        for attempt, run in zip(attempts, runs, strict=True):
+            attempt.stand_in, attempt.is_forked = run.stand_in, run.is_forked
+            attempt.began_at, attempt.usage = began, usage
+        problem = self._take_results(attempts, invocation)
+        lacking = [attempt for attempt in attempts if attempt.cause == "missing" and not attempt.evidence]
+        if lacking and not problem:
+            problem = f"It gave no result for {listed(dict.fromkeys(lost.task for lost in lacking), 3)}."
+        why = f"The harness {self._ending(done, len(runs))}. {problem}"
+        for attempt in lacking:
+            attempt.evidence, attempt.void = why, len(runs) > 1 or attempt.is_forked
+        self._add_observations(attempts, invocation, before)
+        is_idle = any(run.stand_in == "nop" for run in runs)
         if done.disturbance and may_be_spoiled(attempts, done.disturbance, is_idle):
             raise Disturbed(HARNESS_ID, done.disturbance.why, attempts[0].outside)
-        self._give_up_if_silent(bool(trials), why, done)
+        self._give_up_if_silent(len(lacking) < len(attempts), why, done)
         return attempts, done.counters
 
-    def _start(
-        self, machine: Machine, ids: list[str], concurrency: int, is_idle: bool, is_traced: bool
-    ) -> tuple[Completed, dict[str, bytes]]:
+    def _inputs(self, lane: Lane, runs: Sequence[Run]) -> dict[str, str]:
+        """The texts of the files that it is given, by the variables that name them."""
+        return {"AUDIT_TASKS": "".join(f"{run.task}\n" for run in runs)}
+
+    def _is_traced(self, lane: Lane) -> bool:
+        # The host is never new, so it is always asked what the harness used. After a disturbance it
+        # changes its way of tracing by itself.
+        return self._snapshot.can_trace and (lane.traces(HARNESS_ID) or self._snapshot.spec.is_host)
+
+    def _changed_paths(self, machine: Machine, lane: Lane) -> list[str]:
+        return []
+
+    def _start(self, machine: Machine, lane: Lane, runs: Sequence[Run], concurrency: int) -> Invocation:
         snapshot, harness, folder = self._snapshot, self._harness, machine.invocation_folder
-        listing = "".join(f"{task}\n" for task in ids).encode()
         ours = [folder, harness.upload.target] if harness.upload else [folder]
-        machine.write(
-            [
-                *(Placement(path, _OPEN_FOLDER) for path in (*ours, f"{folder}/results")),
-                Placement(f"{folder}/tasks", Entry("file", 0o644), listing),
-            ]
-        )
-        if harness.upload:
-            upload(machine, harness.upload, snapshot.workdir, (0, 0))
+        placements = [Placement(path, _OPEN_FOLDER) for path in (*ours, f"{folder}/results")]
         env = snapshot.env | {
-            "AUDIT_TASKS": f"{folder}/tasks",
             "AUDIT_RESULTS": f"{folder}/results",
             "AUDIT_CONCURRENCY": str(concurrency),
             "AUDIT_INVOCATION": os.urandom(6).hex(),
         }
-        # The host is never new, so it is always asked what the harness used. After a disturbance it
-        # changes its way of tracing by itself.
-        is_traced |= snapshot.spec.is_host
-        # pytest's tests are traced one by one, where their looks can be told apart.
-        is_traced &= snapshot.can_trace and harness.kind != "pytest"
-        script = (harness.idle if is_idle else harness.run) or ""
+        for name, text in self._inputs(lane, runs).items():
+            env[name] = f"{folder}/{name.removeprefix('AUDIT_').lower()}"
+            placements.append(Placement(env[name], Entry("file", 0o644), text.encode()))
+        machine.write(placements)
+        if harness.upload:
+            upload(machine, harness.upload, snapshot.workdir, (0, 0))
+        script = harness.idle if harness.idle and runs[0].stand_in == "nop" else harness.run
         done = machine.run(
-            Command(script, env, snapshot.workdir, harness.timeout * len(ids), trace=is_traced)
+            Command(script, env, snapshot.workdir, harness.timeout * len(runs), trace=self._is_traced(lane))
         )
         files = machine.read_folder(f"{folder}/results")
         machine.write([Placement(path, None) for path in ours])
-        return done, files
+        return Invocation(runs, done, files, self._changed_paths(machine, lane))
+
+    def _take_results(self, attempts: list[Attempt], invocation: Invocation) -> str:
+        """Fills in those that have one, and says what is wrong with the rest."""
+        trials, problem = self._results(invocation.files, [attempt.task for attempt in attempts])
+        states = {}
+        for attempt in (attempt for attempt in attempts if attempt.task in trials):
+            trial = trials[attempt.task].pop(0)
+            take(attempt, trial)
+            if trial.state is not None:
+                state = trial.state.encode(errors="replace")
+                attempt.state = digest_of(state)
+                states[attempt.state] = state
+        if states:
+            self._contents.put(states)
+        return problem
 
     def _results(
         self, files: Mapping[str, bytes], ids: list[str]
@@ -114,7 +142,7 @@ class Invoker:
             except OSError as error:
                 raise no_room(f"The harness's results cannot be copied: {error.strerror}.") from error
             try:
-                reported = read_all_in(copy.path, Selection(scorer=self._harness.scorer))
+                reported = read_all_in(copy.path, Selection(scorer=self._harness.scorer, with_state=True))
             except InputError as error:
                 return {}, f"Its results cannot be read. {error}".replace(str(copy.path), "$AUDIT_RESULTS")
         trials: dict[str, list[ReportedTrial]] = defaultdict(list)
@@ -144,27 +172,24 @@ class Invoker:
                 f"Mend the harness, and start a new run. Its output ends:\n{output or '(nothing)'}"
             )
 
-    def _add_observations(
-        self, attempts: list[Attempt], done: Completed, before: Counters, files: Mapping[str, bytes]
-    ) -> None:
+    def _add_observations(self, attempts: list[Attempt], invocation: Invocation, before: Counters) -> None:
         """These are of the whole invocation, so they say much of a task only where it ran alone."""
+        done = invocation.done
         first, output = attempts[0], done.output.decode(errors="replace").rstrip()
         first.outside, first.refused_hosts = used_outside(self._snapshot.spec, done), list(done.refused_hosts)
-        changes: dict[str, list[str]] = {}
-        with suppress(ValueError):
-            changes = json.loads(files.get("memory-changes", b"{}")) if self._harness.kind == "pytest" else {}
+        first.changed_paths = invocation.changed_paths
         for attempt in attempts:
-            attempt.memory_changes = changes.get(attempt.task, [])
-            if output and (len(attempts) == 1 or attempt is attempts[-1] or attempt.outcome != "pass"):
+            is_unexplained = attempt.outcome != "pass" and not attempt.output
+            if output and (len(attempts) == 1 or attempt is attempts[-1] or is_unexplained):
                 kept = output if len(attempts) == 1 else output[-_OUTPUT_KEPT_IN_A_LIST:]
-                attempt.output = f"--- harness ---\n{kept}\n"
+                attempt.output = attempt.output or f"--- harness ---\n{kept}\n"
             if (kills := done.counters.oom_kills - before.oom_kills) > 0 and attempt.cause == "missing":
                 attempt.cause, attempt.evidence = "oom", f"The kernel killed {kills} process(es) for memory."
         if done.trace and len(attempts) == 1 and not self._snapshot.spec.is_host:
             first.trace = join_phases([("harness", done.trace)])
 
 
-def _take(attempt: Attempt, trial: ReportedTrial) -> None:
+def take(attempt: Attempt, trial: ReportedTrial) -> None:
     attempt.cause, attempt.evidence = trial.failure or (None, None)
     attempt.tokens, attempt.cost = None if trial.tokens is None else int(trial.tokens), trial.cost
     if not trial.failure:

@@ -112,7 +112,7 @@ class LaneWalk(ABC):
             self._result.attempts.append(attempt)
             self._listener.attempted(attempt)
         self._result.problems.extend(
-            dict.fromkeys(attempt.evidence or "" for attempt in attempts if attempt.void)
+            dict.fromkeys(attempt.evidence or "" for attempt in attempts if attempt.is_lost)
         )
 
     def _take(self, step: Step, following: Step | None) -> None:

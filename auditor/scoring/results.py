@@ -30,6 +30,8 @@ class Selection(NamedTuple):
     """For a table: pairs of a role and the path of the column that plays it."""
     planned: int | tuple[str, ...] | None = None
     """The tasks that were meant to run, or their number, in the place of what the source says."""
+    with_state: bool = False
+    """Whether to keep a table's `state` column."""
 
 
 @dataclass(slots=True)
@@ -54,6 +56,8 @@ class ReportedTrial:
     """The folder or the log that holds what its agent did."""
     retry_reward: float | None = None
     """The last try's reward, where the first was graded and the harness still tried again."""
+    state: str | None = None
+    """What the harness held between its reset and the task: text, or else JSON."""
 
     @property
     def last_reward(self) -> float | None:

@@ -1,12 +1,16 @@
 """A suite whose tasks only the user's own harness can run."""
 
+import os
+import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from auditor.errors import InputError
 from auditor.model.suite import Harness, MachineSpec, Phase, Suite, Task
+from auditor.suites.in_process_files import IN_PROCESS
 from auditor.suites.mistakes import refuse_duplicates, refuse_too_many
-from auditor.suites.toml_tables import SuiteFile
+from auditor.suites.project import is_shared_folder, project_files
+from auditor.suites.toml_tables import HarnessTable, SuiteFile
 
 ListTasks = Callable[[Suite, str], str]
 """Runs a command where the suite's harness runs, and returns what it printed."""
@@ -22,7 +26,15 @@ def harness_suite(
     table = parsed.harness
     assert table is not None
     _refuse_what_has_no_effect(path, parsed)
-    settings = table.model_dump(exclude={"tasks", "waive"})
+    settings, tasks = table.model_dump(exclude={"python", "tasks", "waive"}), table.tasks
+    if table.python:
+        settings |= _python_settings(path, table)
+        tasks, spec = f"{settings['run']} tasks", _with_its_code(path, table, spec)
+    if tasks is None or settings["run"] is None:
+        raise InputError(
+            f"{path}, [harness]: `{'run' if settings['run'] is None else 'tasks'}` is missing. "
+            "Give `run` and `tasks`, or a class as `python`."
+        )
     harness = Harness(**settings, folder=str(path.resolve().parent))
     suite = Suite(
         name=name,
@@ -32,8 +44,36 @@ def harness_suite(
         tasks=(),
         private_paths=(str(path.resolve()),),
     )
-    ids = list_tasks(suite, table.tasks).splitlines() if isinstance(table.tasks, str) else table.tasks
+    ids = list_tasks(suite, tasks).splitlines() if isinstance(tasks, str) else tasks
     return with_tasks(suite, ids, {str(check): reason for check, reason in table.waive.items()})
+
+
+def _python_settings(path: Path, table: HarnessTable) -> dict[str, object]:
+    assert table.python is not None
+    if key := min(table.model_fields_set & {"run", "tasks", "idle", "scorer"}, default=None):
+        raise InputError(f"{path}, [harness]: the class of `python` takes the place of `{key}`. Remove one.")
+    where, _, name = table.python.rpartition(":")
+    if not (where and name.isidentifier()):
+        raise InputError(
+            f'{path}, [harness]: python = "{table.python}" names no class. Write it as "shop.py:Shop".'
+        )
+    folder, upload = (IN_PROCESS.folder, None) if table.on == "host" else (IN_PROCESS.target, IN_PROCESS)
+    run = shlex.join(["python3", "-B", f"{folder}/audit_python.py", table.python])
+    return {"kind": "python", "run": run, "upload": upload}
+
+
+def _with_its_code(path: Path, table: HarnessTable, spec: MachineSpec) -> MachineSpec:
+    """Unless the suite says what to copy, a file beside it comes with the whole of their folder."""
+    folder, file = path.resolve().parent, (table.python or "").rpartition(":")[0]
+    if spec.files or table.on == "host" or os.path.isabs(file) or not os.path.isfile(folder / file):
+        return spec
+    if is_shared_folder(folder):
+        raise InputError(
+            f"{path} lies directly in {folder}, all of which would be copied into every machine. "
+            f"Move it and {file} into a folder of their own."
+        )
+    files = project_files(folder)
+    return spec.model_copy(update={"files": files.model_copy(update={"ignore": (*files.ignore, path.name)})})
 
 
 def with_tasks(suite: Suite, listed: Sequence[str], waivers: dict[str, str]) -> Suite:
@@ -59,6 +99,11 @@ def _refuse_what_has_no_effect(path: Path, parsed: SuiteFile) -> None:
     if parsed.machine.reset or parsed.protocol == "fresh":
         key = "`reset` under [machine]" if parsed.machine.reset else "`protocol`"
         raise InputError(f"{path}: a [harness] does its own work between tasks. Remove {key}.")
+    if parsed.harness.python and parsed.concurrency > 1:
+        raise InputError(
+            f"{path}: a `python` harness runs one task at a time. Remove `concurrency`, or give a `run` "
+            "command that overlaps tasks."
+        )
     given = parsed.machine.model_dump(exclude_unset=True, by_alias=True).keys() - {"env"}
     if given and parsed.harness.on == "host":
         raise InputError(

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from auditor.errors import InputError
-from auditor.model.suite import Suite
+from auditor.model.suite import Suite, Task
 from auditor.suites import swebench
 from auditor.suites.dataset_settings import DatasetSettings
 from auditor.suites.environment import refuse_unset
 from auditor.suites.harbor.finding import task_folders
 from auditor.suites.harness import ListTasks, refuse_to_list
-from auditor.suites.pytest_tests import Collector, read_pytest
 from auditor.suites.task_list import read_task_list
 from auditor.suites.text import read_values
 from auditor.suites.toml import read_tables, suite_of
@@ -26,16 +25,13 @@ _TASK_LISTS = (".json", ".jsonl", ".ndjson")
 def load_suite(
     path: str | Path,
     *,
-    collector: Collector | None = None,
     list_tasks: ListTasks = refuse_to_list,
     image: str | None = None,
     tasks: Sequence[str] = (),
     track: Track = untracked,
     harbor_arguments: Sequence[str] | None = None,
 ) -> Suite:
-    """With a `collector`, `path` names pytest's tests. With `harbor_arguments`, Harbor runs every task."""
-    if collector:
-        return narrow(read_pytest(str(path), image, collector), image, tasks)
+    """With `harbor_arguments`, Harbor runs every task."""
     if image and harbor_arguments is not None:
         raise InputError("Harbor runs each task on its own image. Leave out --image.")
     try:
@@ -51,7 +47,7 @@ def load_suite(
 
 def narrow(suite: Suite, image: str | None, tasks: Sequence[str]) -> Suite:
     """`image` replaces the suite's own; `tasks` are ids or globs, and keep the suite's order."""
-    suite = _select(suite, tasks) if tasks else suite
+    suite = suite.with_tasks(select_tasks(suite, tasks)) if tasks else suite
     if image and (suite.machines[0].is_host or suite.harbor):
         raise InputError(
             f"{suite.path}: its harness runs on this host, in no image of ours. Leave out --image."
@@ -129,7 +125,7 @@ class _Reader(NamedTuple):
         )
 
 
-def _select(suite: Suite, patterns: Sequence[str]) -> Suite:
+def select_tasks(suite: Suite, patterns: Sequence[str]) -> list[Task]:
     ids = [task.id for task in suite.tasks]
     known, chosen = set(ids), set[str]()
     for pattern in patterns:
@@ -146,4 +142,4 @@ def _select(suite: Suite, patterns: Sequence[str]) -> Suite:
             hint = f"Did you mean {near[0]!r}?" if near else "--dry-run lists the tasks."
             raise InputError(f"{suite.path}: no task matches {pattern!r}. {hint}")
         chosen.update(matching)
-    return suite.with_tasks(task for task in suite.tasks if task.id in chosen)
+    return [task for task in suite.tasks if task.id in chosen]

@@ -1,8 +1,9 @@
 """Make each test that pytest collects a task, on a copy of the project.
 
-A test runs in a process of its own, where all that it leaves can be probed, and in lists in one process.
+An order audit runs the tests in lists, as their owner does. A score runs each in a process of its own.
 """
 
+import os
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,19 +12,17 @@ from typing import NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from auditor.errors import InputError
-from auditor.model.suite import DEFAULT_WORKDIR, Harness, MachineSpec, Phase, Suite, Task, Upload
+from auditor.model.suite import DEFAULT_WORKDIR, Harness, MachineSpec, Phase, Suite, Task
 from auditor.suites.environment import literal
+from auditor.suites.in_process_files import IN_PROCESS
 from auditor.suites.project import find_root, is_shared_folder, project_files
 
-_PLUGIN = Upload(
-    folder=str(Path(__file__).with_name("pytest_plugin")),
-    target="/tmp/.audit-pytest",
-    ignore_names=("__init__.py", "__pycache__"),
-)
-_LISTING = f"{_PLUGIN.target}/listing.json"
+_LISTING = f"{IN_PROCESS.target}/listing.json"
 # pytest's cache goes with the plugin, or every test would seem to leave a version of it.
-_PYTEST = ("pytest", "-q", "-o", f"cache_dir={_PLUGIN.target}/cache", "-p", "audit_plugin")
+_PYTEST = ("pytest", "-q", "-o", f"cache_dir={IN_PROCESS.target}/cache", "-p", "audit_plugin")
 _NOTHING_COLLECTED, _NOT_FOUND = 5, 127
+_MOST_FOLDERS = 500
+"""A command line holds no more."""
 _SKIPS_NOTE = "A skipped or xfailed test counts as a pass."
 
 
@@ -41,47 +40,51 @@ Collector = Callable[[Suite, str], Collection]
 class _Listing(BaseModel):
     files: dict[str, str]
     """Each test's file, by the test's id, in pytest's order."""
+    test_files: list[str]
     skipped: list[str]
     import_folders: list[str]
+    overrides: list[str]
+    python: str
+    module_folders: list[str]
 
 
-def read_pytest(selection: str, image: str | None, collect: Collector) -> Suite:
-    """`selection` is what pytest would be given: a folder, a file or a node id."""
-    name, separator, node = selection.partition("::")
-    path = Path(name).resolve()
-    if not path.exists():
-        raise InputError(f"{name} does not exist. Give --pytest a test file or a folder of tests.")
-    root = find_root(path)
-    if is_shared_folder(root):
-        raise InputError(
-            f"{name} lies directly in {root}, all of which would be copied into every machine. "
-            "Move the project into a folder of its own."
-        )
-    # With no argument, pytest follows the project's `testpaths`.
-    arguments = [] if path == root else [f"./{path.relative_to(root)}{separator}{node}"]
+def read_pytest(
+    selections: Sequence[str], arguments: Sequence[str], image: str | None, collect: Collector
+) -> Suite:
+    """`selections` are folders, files or node ids. `arguments` are pytest's options."""
+    root, paths = _in_one_project(selections)
+    # With no path, pytest follows the project's `testpaths`.
+    chosen = [] if paths == ["./."] else paths
     listing_phase = _pytest(
-        ["-p", "no:randomly", "--collect-only", f"--audit-list={_LISTING}", *arguments],
+        [*arguments, "--collect-only", f"--audit-list={_LISTING}", *chosen],
         {"AUDIT_ORIGINAL_PROJECT": literal(str(root))},
     )
     machine = MachineSpec(image=image, files=project_files(root), env=_environment(root, ()))
     suite = Suite(
         name=root.name,
-        path=str(path),
+        path=str(root / os.path.commonpath(path.partition("::")[0] for path in paths)),
         protocol="reused",
         machines=(machine,),
         tasks=(Task(id="collect", test=listing_phase),),
         private_paths=(str(root),),
         notes=(_SKIPS_NOTE,),
     )
-    listing = _listing(collect(suite, _LISTING), selection, root, image)
-    in_one_process = _pytest(["-p", "audit_lists", "--maxfail=0", "--continue-on-collection-errors"], {})
-    harness = Harness(kind="pytest", run=in_one_process.script, upload=_PLUGIN)
+    listing = _listing(collect(suite, _LISTING), " ".join(selections), root, image)
+    harness = Harness(
+        kind="pytest",
+        run=_pytest([*arguments, "-p", "audit_lists", "--tb=short"], {}).script,
+        upload=IN_PROCESS,
+        arguments=tuple(arguments),
+        overrides=tuple(listing.overrides),
+        test_files=tuple(dict.fromkeys([*listing.test_files, *listing.files.values()])),
+    )
     env = _environment(root, listing.import_folders)
+    machine = machine.model_copy(update={"env": env, "harness": harness, "setup": _compiling(listing)})
     return suite.model_copy(
         update={
-            "machines": (machine.model_copy(update={"env": env, "harness": harness}),),
+            "machines": (machine,),
             "tasks": tuple(
-                Task(id=test, test=_pytest([f"--audit-only={test}", f"./{file}"], {}))
+                Task(id=test, test=_pytest([*arguments, f"--audit-only={test}", f"./{file}"], {}))
                 for test, file in listing.files.items()
             ),
             "not_audited": dict.fromkeys(
@@ -91,10 +94,38 @@ def read_pytest(selection: str, image: str | None, collect: Collector) -> Suite:
     )
 
 
+def _in_one_project(selections: Sequence[str]) -> tuple[Path, list[str]]:
+    """The project's root, and the selections as pytest takes them there."""
+    roots, paths = {}, []
+    for selection in selections:
+        name, separator, node = selection.partition("::")
+        path = Path(name).resolve()
+        if not path.exists():
+            raise InputError(f"{name} does not exist. Give --pytest a test file or a folder of tests.")
+        root = find_root(path)
+        if is_shared_folder(root):
+            raise InputError(
+                f"{name} lies directly in {root}, all of which would be copied into every machine. "
+                "Move the project into a folder of its own."
+            )
+        roots[root] = name
+        paths.append((path, separator + node))
+    root = min(roots, key=lambda folder: len(folder.parts))
+    if foreign := next((name for other, name in roots.items() if not other.is_relative_to(root)), None):
+        raise InputError(f"{roots[root]} and {foreign} lie in different projects. Audit each by itself.")
+    return root, [f"./{path.relative_to(root)}{node}" for path, node in paths]
+
+
+def _compiling(listing: _Listing) -> str:
+    """The snapshot's `setup`. It only saves time, so it may fail."""
+    program = Path(IN_PROCESS.folder, "audit_bytecode.py").read_text()
+    return f"{shlex.join([listing.python, '-c', program, *listing.module_folders[:_MOST_FOLDERS]])} || true"
+
+
 def _pytest(arguments: list[str], env: dict[str, str]) -> Phase:
     # PYTHONPATH is extended by the shell, so that an image's own is kept.
     prefix = 'PYTHONPATH="$AUDIT_IMPORT_PATH${PYTHONPATH:+:$PYTHONPATH}"'
-    return Phase(script=f"{prefix} {shlex.join([*_PYTEST, *arguments])}", env=env, upload=_PLUGIN)
+    return Phase(script=f"{prefix} {shlex.join([*_PYTEST, *arguments])}", env=env, upload=IN_PROCESS)
 
 
 def _environment(root: Path, editable_folders: Sequence[str]) -> dict[str, str]:
@@ -102,8 +133,13 @@ def _environment(root: Path, editable_folders: Sequence[str]) -> dict[str, str]:
     folders = list(editable_folders)
     if (root / "src").is_dir() and not (root / "src/__init__.py").exists():
         folders.append(f"{DEFAULT_WORKDIR}/src")
-    folders += [DEFAULT_WORKDIR, _PLUGIN.target]
-    return {"AUDIT_IMPORT_PATH": literal(":".join(dict.fromkeys(folders))), "PYTHONDONTWRITEBYTECODE": "1"}
+    folders += [DEFAULT_WORKDIR, IN_PROCESS.target]
+    return {
+        "AUDIT_IMPORT_PATH": literal(":".join(dict.fromkeys(folders))),
+        "PYTHONDONTWRITEBYTECODE": "1",
+        # No test meets another's `tmp_path`, so those go with the plugin too.
+        "PYTEST_DEBUG_TEMPROOT": IN_PROCESS.target,
+    }
 
 
 def _listing(done: Collection, selection: str, root: Path, image: str | None) -> _Listing:

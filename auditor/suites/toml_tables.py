@@ -113,9 +113,12 @@ class TaskTable(_StrictTable):
 
 
 class HarnessTable(_StrictTable):
-    run: FilledScript
+    python: Filled | None = None
+    """In the place of `run` and `tasks`: FILE:NAME or MODULE:NAME of a class, or of an object, with the
+    methods tasks(), reset(task), run(task, idle) and optionally state()."""
+    run: FilledScript | None = None
     """Runs the tasks that the file $AUDIT_TASKS lists, and writes their results into $AUDIT_RESULTS."""
-    tasks: Annotated[list[TaskId] | FilledScript, WrapValidator(_ids_or_command)]
+    tasks: Annotated[list[TaskId] | FilledScript, WrapValidator(_ids_or_command)] | None = None
     """Their ids, or a command that prints them, one a line."""
     on: Literal["machine", "host"] = "machine"
     """Where its commands run: in a machine's workdir, or on this host beside the suite file."""

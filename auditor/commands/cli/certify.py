@@ -99,10 +99,10 @@ def certify(
 def _choosing_words(given: dict[str, Any]) -> tuple[str, ...]:
     from auditor.presenting.building import public_path
 
-    path = public_path(Path(given["suite"] or given["pytest"] or "."))
+    tests = [f"--pytest={public_path(Path(path))}" for path in options.pytest_words(given)[0]]
     named = (f"--{name}={given[name]}" for name in ("image", "harness") if given[name])
     return (
-        f"--pytest={path}" if given["pytest"] else path,
+        *(tests or [public_path(Path(given["suite"] or "."))]),
         *named,
         *(f"--task={pattern}" for pattern in given["tasks"]),
     )

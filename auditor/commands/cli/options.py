@@ -3,6 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -68,7 +69,11 @@ suite = all_of(
         help="Run SUITE through this real tool, which gets ARGS.",
     ),
     click.option(
-        "--pytest", type=click.Path(), metavar="PATH", help="Instead of SUITE: each collected test is a task."
+        "--pytest",
+        type=click.Path(),
+        multiple=True,
+        metavar="PATH...",
+        help="Instead of SUITE: each test that pytest collects there is a task. pytest gets ARGS.",
     ),
     click.option(
         "--task",
@@ -165,24 +170,35 @@ search = all_of(
 )
 
 
+def pytest_words(given: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """The paths of --pytest, and ARGS. click takes a second path for SUITE, and any further ones for ARGS."""
+    if not given["pytest"]:
+        return [], list(given["harness_arguments"])
+    words = [*filter(None, [given["suite"]]), *given["harness_arguments"]]
+    paths = list(takewhile(lambda word: not word.startswith("-"), words))
+    if suite_file := next((path for path in paths if path.endswith(".toml")), None):
+        raise click.UsageError(f"Name either a SUITE, such as {suite_file}, or --pytest PATH.")
+    return [*given["pytest"], *paths], words[len(paths) :]
+
+
 def take_suite(given: dict[str, Any]) -> "Suite":
     """Takes its options out of `given`."""
     from auditor.commands.collecting import load_suite
 
-    path, pytest = given.pop("suite"), given.pop("pytest")
-    if (path is None) == (pytest is None):
+    pytest, arguments = pytest_words(given)
+    path, image, tasks, harness = (given.pop(name) for name in ("suite", "image", "tasks", "harness"))
+    del given["pytest"], given["harness_arguments"]
+    if not (path or pytest):
         raise click.UsageError("Name either a SUITE or --pytest PATH.")
-    image, tasks = given.pop("image"), given.pop("tasks")
-    harness, arguments = given.pop("harness"), given.pop("harness_arguments")
-    if arguments and not harness:
+    if arguments and not (harness or pytest):
         raise click.UsageError(
-            f"Got unexpected extra argument ({arguments[0]}). Only a --harness takes ARGS."
+            f"Got unexpected extra argument ({arguments[0]}). Only --pytest and --harness take ARGS."
         )
     if harness and pytest:
         raise click.UsageError("Give either --harness or --pytest.")
     return load_suite(
-        path or pytest,
-        pytest=path is None,
+        pytest or path,
+        pytest=bool(pytest),
         image=image,
         tasks=tasks,
         machine=given.get("machine"),

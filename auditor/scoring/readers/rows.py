@@ -1,5 +1,6 @@
 """Tables with one row per trial, whether they come as CSV, JSON Lines or JSON."""
 
+import json
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -21,7 +22,8 @@ _NOT_SETTINGS = {"tasks", "run", "runid", "date", "time", "timestamp", "starteda
 
 
 def long_arrays(selection: Selection) -> Slimmers:
-    return {"results": partial(slim_row, {selection.scorer or "", *(name for _, name in selection.columns)})}
+    chosen = {selection.scorer or "", *(name for _, name in selection.columns)}
+    return {"results": (lambda row: row) if selection.with_state else partial(slim_row, chosen)}
 
 
 def recognises(document: dict[str, Any]) -> bool:
@@ -85,9 +87,10 @@ def read(path: Path, format: str, rows: Iterable[tuple[str, Any]], selection: Se
                 raise ValueError(
                     'it is not an object. Write rows like {"task": "a", "trial": 0, "pass": true}'
                 )
-            row = flattened(row)
+            state, row = _state_in(row) if selection.with_state else None, flattened(row)
             columns = columns_of(tuple(row), selection)
             trial = trial_of(row, columns, is_ragged=bool(by_arm))
+            trial.state = state
             if unseen:
                 unseen -= set(map(cells.canonical, row))
             names = [str(row[name]).strip() for name in columns.arm if cells.word(row[name])]
@@ -120,6 +123,11 @@ def read(path: Path, format: str, rows: Iterable[tuple[str, Any]], selection: Se
             f"These keep their reward, as their error shows no infra failure: {listed(rewarded_errors, 5)}."
         )
     return results
+
+
+def _state_in(row: dict[str, Any]) -> str | None:
+    state = next((value for name, value in row.items() if cells.canonical(name) == "state"), None)
+    return state if state is None or isinstance(state, str) else json.dumps(state, sort_keys=True)
 
 
 def _add(trials: dict[tuple[str, str], ReportedTrial], trial: ReportedTrial, place: str) -> None:

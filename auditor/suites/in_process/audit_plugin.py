@@ -1,4 +1,4 @@
-"""List a project's tests, or run exactly one. Needs only Python 3.7 and pytest 5."""
+"""List a project's tests, or run exactly one. It also turns off what would hide a test's own result."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import glob
 import json
 import os
 import sys
+from collections.abc import Generator
 from typing import Any
 
 import pytest
@@ -13,6 +14,10 @@ import pytest
 _START = os.getcwd()
 _ORIGINAL = os.environ.get("AUDIT_ORIGINAL_PROJECT")
 _skipped_files: list[str] = []
+_test_files: list[str] = []
+_overrides: list[str] = []
+failures: dict[str, str] = {}
+"""By node id: how the first try of a test failed."""
 
 
 def _editable_folders(original: str) -> list[str]:
@@ -44,13 +49,37 @@ def pytest_addoption(parser: Any) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> None:
-    """One test needs no workers, and cannot reach the coverage that is asked of them all."""
-    options = early_config.known_args_namespace
-    if hasattr(options, "numprocesses"):
-        args += ["--numprocesses=0", "--dist=no"]
-    if hasattr(options, "cov_fail_under"):
-        options.cov_fail_under = 0
-        args.append("--cov-fail-under=0")
+    """Each override is an option of the plug-in itself, since `addopts` would not parse without that."""
+    options = vars(early_config.known_args_namespace)
+    if options.get("numprocesses") or options.get("dist", "no") != "no":
+        _overrides.extend(["--numprocesses=0", "--dist=no"])
+    if options.get("cov_source"):
+        early_config.known_args_namespace.no_cov = True
+        _overrides.append("--no-cov")
+    if options.get("reruns") or ("reruns" in options and early_config.getini("reruns")):
+        _overrides.append("--reruns=0")
+    if options.get("retries"):
+        _overrides.append("--retries=0")
+    if options.get("randomly_reorganize"):
+        _overrides.append("--randomly-dont-reorganize")
+    if options.get("random_order_enabled") or not str(options.get("random_order_bucket", "d")).startswith(
+        "d"
+    ):
+        _overrides.append("--random-order-bucket=none")
+    args += _overrides
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item: Any) -> Generator[None, Any, None]:
+    """This sees every try, before a plug-in or a marker that retries can take a failure back."""
+    report = (yield).get_result()
+    if report.failed:
+        failures.setdefault(item.nodeid, report.longreprtext)
+
+
+def pytest_runtest_logreport(report: Any) -> None:
+    if report.failed:  # a subtest, or a test that pytest-forked ran in another process
+        failures.setdefault(report.nodeid, report.longreprtext)
 
 
 def _file_of(node: Any) -> str:
@@ -61,6 +90,11 @@ def id_of(item: Any) -> str:
     """The node id, counted from the project's root even where pytest's rootdir is another folder."""
     _, separator, name = item.nodeid.partition("::")
     return f"{_file_of(item)}{separator}{name}"
+
+
+def pytest_collectstart(collector: Any) -> None:
+    if isinstance(collector, pytest.Module) and not _file_of(collector).endswith("__init__.py"):
+        _test_files.append(_file_of(collector))
 
 
 def pytest_collectreport(report: Any) -> None:
@@ -90,8 +124,28 @@ def pytest_sessionfinish(session: Any) -> None:
     chosen, skipped = session.config.getoption("audit_only"), _skipped(session)
     if chosen and session.exitstatus == 5 and is_in_skipped_file(chosen, session):
         session.exitstatus = 0  # a test whose whole file is skipped ends like any other skipped test
+    if chosen and failures:
+        session.exitstatus = 1
     listing = session.config.getoption("audit_list")
     if listing:
-        files = {id_of(item): _file_of(item) for item in getattr(session, "items", [])}
+        found = {
+            "files": {id_of(item): _file_of(item) for item in getattr(session, "items", [])},
+            "test_files": [path for path in _test_files if path not in skipped],
+            "skipped": skipped,
+            "import_folders": _import_folders,
+            "overrides": _overrides,
+            "python": sys.executable,
+            "module_folders": _module_folders(),
+        }
         with open(listing, "w") as file:
-            json.dump({"files": files, "skipped": skipped, "import_folders": _import_folders}, file)
+            json.dump(found, file)
+
+
+def _module_folders() -> list[str]:
+    """Those of the project from which something was imported."""
+    paths = (
+        str(vars(module).get("__file__"))
+        for module in list(sys.modules.values())
+        if type(module) is type(sys)
+    )
+    return sorted({os.path.dirname(path) for path in paths if path.startswith(_START + os.sep)})

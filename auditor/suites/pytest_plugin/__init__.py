@@ -1,1 +1,0 @@
-"""This folder is put into machines, where the project's own pytest loads it. The auditor never imports it."""
