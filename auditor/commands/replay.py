@@ -15,8 +15,9 @@ from auditor.errors import InputError, MachineError
 from auditor.machines.contract import Machine
 from auditor.model.history import Flip
 from auditor.model.lanes import Attempt, Lane
+from auditor.model.options import Options
 from auditor.model.suite import Phase, Suite
-from auditor.presenting.findings import findings_of
+from auditor.presenting.findings import Reproducible, findings_of
 from auditor.presenting.task_names import task_named
 from auditor.record.store import Record
 from auditor.runners.attempt import command_for
@@ -59,19 +60,37 @@ class _Unrecorded:
         pass
 
 
-class Reproduction(NamedTuple):
-    finding: Finding
-    flip: Flip
-    lane: Lane
+class Bench(NamedTuple):
+    """One machine's snapshot, on which lanes run and are not recorded."""
+
     ready: ReadySnapshot
     runners: Runners
     listener: _Unrecorded
 
-    def _run(self, lane: Lane, afterwards: Callable[[Machine], None] | None = None) -> list[Attempt]:
+    def run(self, lane: Lane, afterwards: Callable[[Machine], None] | None = None) -> list[Attempt]:
         attempts, problems = self.runners.run(self.ready, lane, self.listener, afterwards)
         if problems:
             raise MachineError(problems[0])
         return attempts
+
+
+@contextmanager
+def open_bench(
+    record: Record, suite: Suite, options: Options, tell: Callable[[str], None]
+) -> Iterator[Bench]:
+    """`suite` has one machine. `tell` hears of each attempt."""
+    site, listener = site_for(suite, record.folder, record.facts.run), _Unrecorded(record, tell)
+    with TemporaryDirectory() as scratch:
+        runners = Runners(RunnerSettings(Path(scratch), options.jobs))
+        with open_ready_snapshots(suite, options, site, listener, runners) as (ready,):
+            yield Bench(ready, runners, listener)
+
+
+class Reproduction(NamedTuple):
+    finding: Finding
+    flip: Flip
+    lane: Lane
+    bench: Bench
 
     def compare(self, tell: Callable[[str], None]) -> bool:
         """Whether the target flips after its sources and not alone. A noisy finding gets several tries."""
@@ -79,11 +98,11 @@ class Reproduction(NamedTuple):
         is_steady = abs(after.passes - alone.passes) == after.trials == alone.trials > 1
         for _ in range(2 if is_steady else _MOST_TRIES):
             tell("Alone, on a fresh machine:")
-            (lone,) = self._run(Lane(self.lane.machine, self.lane.steps[-1:]))
+            (lone,) = self.bench.run(Lane(self.lane.machine, self.lane.steps[-1:]))
             is_after = self.finding.sources and self.finding.timing == "after"
             ran = "After its sources:" if is_after else f"{condition(self.finding).capitalize()}:"
             tell(ran)
-            exposed = self._run(self.lane)[-1]
+            exposed = self.bench.run(self.lane)[-1]
             if self.flip.shows_in(exposed.reward) and not self.flip.shows_in(lone.reward):
                 return True
         return False
@@ -94,26 +113,31 @@ class Reproduction(NamedTuple):
             raise InputError(
                 "This leak lasts only while its source runs, so no shell can meet it. Drop --shell."
             )
-        task = self.ready.tasks[self.finding.target]
+        task = self.bench.ready.tasks[self.finding.target]
         phase = Phase(script=_SHELL, timeout=None, env={"TERM": "xterm"}, user=task.solution.user)
-        command = command_for(self.ready.snapshot, task, phase)
-        self._run(
+        command = command_for(self.bench.ready.snapshot, task, phase)
+        self.bench.run(
             replace(self.lane, steps=self.lane.steps[:-1]),
             lambda machine: attach(machine.open_shell(command, terminal)),
         )
 
 
-def _choose(record: Record, name: str) -> tuple[Finding, Flip, Lane, Suite]:
-    """The suite has only the finding's machine."""
+def choose_finding(record: Record, name: str) -> Reproducible:
     found = findings_of(record)
-    for finding, flip, lane, _ in found:
+    for each in found:
+        finding = each.finding
         is_its_target = task_named(name, [finding.target]) == finding.target
         if name.upper() in (finding.id, finding.id[1:]) or is_its_target:
-            suite = recorded_suite(record)
-            return finding, flip, lane, suite.model_copy(update={"machines": (suite.machines[lane.machine],)})
+            return each
     ids = [each.finding.id for each in found]
     known = f"Its findings are {', '.join(ids)}." if ids else "It has no findings."
     raise InputError(f"{record.folder} has no finding {name!r}. {known}")
+
+
+def _choose(record: Record, name: str) -> tuple[Finding, Flip, Lane, Suite]:
+    """The suite has only the finding's machine."""
+    (finding, flip, lane, _), suite = choose_finding(record, name), recorded_suite(record)
+    return finding, flip, lane, suite.model_copy(update={"machines": (suite.machines[lane.machine],)})
 
 
 def describe_replay(run: str | Path, name: str, accepted: Sequence[str]) -> Iterator[str]:
@@ -134,12 +158,9 @@ def reproduction(
 ) -> Iterator[Reproduction]:
     with open_record(run) as record:
         finding, flip, lane, suite = _choose(record, name)
-        options, listener = record.facts.options, _Unrecorded(record, tell)
+        options = record.facts.options
         refuse_differences(record, suite, options, accepted)
-        site = site_for(suite, record.folder, record.facts.run)
-        with TemporaryDirectory() as scratch:
-            runners = Runners(RunnerSettings(Path(scratch), options.jobs))
-            with open_ready_snapshots(suite, options, site, listener, runners) as (ready,):
-                if ready.snapshot.pinned_to != record.facts.manifest.machines[lane.machine].pinned_to:
-                    tell("Note: the host or the image has changed since this run.")
-                yield Reproduction(finding, flip, lane, ready, runners, listener)
+        with open_bench(record, suite, options, tell) as bench:
+            if bench.ready.snapshot.pinned_to != record.facts.manifest.machines[lane.machine].pinned_to:
+                tell("Note: the host or the image has changed since this run.")
+            yield Reproduction(finding, flip, lane, bench)

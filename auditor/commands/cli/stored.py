@@ -9,6 +9,7 @@ import click
 from auditor.commands.cli import options, score
 
 _run = click.argument("run", type=click.Path(path_type=Path))
+_ENDINGS = {"gone": ("Gone", 0), "there": ("Not gone", 1), "unknown": ("Inconclusive", 3)}
 
 
 @click.command()
@@ -64,18 +65,50 @@ def explain(run: Path, task: str | None, **given: Any) -> None:
 @click.command()
 @_run
 @click.argument("finding")
+@click.argument("harness_arguments", nargs=-1, type=click.UNPROCESSED, metavar="[-- ARGS]")
+@click.option(
+    "--on",
+    "mended",
+    type=click.Path(),
+    metavar="SUITE",
+    help="Try it on this mended suite, with the run's agent and harness. ARGS replace the harness's.",
+)
+@click.option("--image", metavar="NAME", help="With --on: run the tasks on this Docker image.")
 @click.option("--shell", is_flag=True, help="Open a shell on a machine in the state that the target met.")
 @options.dry_run
 @options.accept
-def replay(run: Path, finding: str, shell: bool, dry_run: bool, accepted: tuple[str, ...]) -> None:
-    """Reproduce a finding.
+def replay(
+    run: Path,
+    finding: str,
+    harness_arguments: tuple[str, ...],
+    mended: str | None,
+    image: str | None,
+    shell: bool,
+    dry_run: bool,
+    accepted: tuple[str, ...],
+) -> None:
+    """Reproduce a finding, or show that it is gone from a mended suite.
 
-    Exits with 1 if it reproduces, as the audit did, and with 0 if it does not.
+    Exits with 1 if it reproduces, as the audit did, and with 0 if it does not. With --on, 0 means that it is
+    gone, and 3 that the tries could not tell.
 
     \b
     Example:
       audit replay audit-runs/nightly F1 --shell
+      audit replay audit-runs/nightly F1 --on audit.toml
     """
+    if mended is not None:
+        if shell or accepted:
+            raise click.UsageError("--on runs the suite that it names. Leave out --shell and --accept.")
+        sys.exit(_replay_on(run, finding, mended, image, harness_arguments, dry_run))
+    if harness_arguments:
+        raise click.UsageError(
+            f"Got unexpected extra argument ({harness_arguments[0]}). Put --on before a mended suite."
+        )
+    if image:
+        raise click.UsageError(
+            "A finding is replayed on the run's own image. Leave out --image, or add --on."
+        )
     from auditor.commands.cli.relay import relay
     from auditor.commands.replay import describe_replay, reproduction
     from reports.text import printable
@@ -99,6 +132,24 @@ def replay(run: Path, finding: str, shell: bool, dry_run: bool, accepted: tuple[
             sys.exit(1)
         else:
             tell("Not reproduced.")
+
+
+def _replay_on(
+    run: Path, finding: str, path: str, image: str | None, arguments: tuple[str, ...], dry_run: bool
+) -> int:
+    """Returns the exit status."""
+    from auditor.commands.cli.display import echo_lines
+    from auditor.commands.mending.suite import MendedSuite
+    from auditor.commands.mending.trying import describe_retrial, try_on
+
+    mended = MendedSuite(path, image, arguments)
+    if dry_run:
+        echo_lines(describe_retrial(run, finding, mended))
+        return 0
+    judgement = try_on(run, finding, mended, lambda line: echo_lines([line]))
+    word, status = _ENDINGS[judgement.status]
+    echo_lines([f"{word}. {judgement.why}"])
+    return status
 
 
 @click.command()

@@ -1,0 +1,1 @@
+"""`audit replay --on`: try a stored finding on a mended suite."""

@@ -1,0 +1,178 @@
+"""Whether tries on a mended suite show that a finding is gone. It is a pure function of those tries.
+
+A finding that is as it was is called gone at most 1% of the time, however noisy it is.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from math import comb, exp, lgamma, log
+from typing import Literal, NamedTuple
+
+from auditor.model.history import DEFAULT_SENSITIVITY, Flip, History
+from auditor.model.lanes import Attempt, Lane, Run
+from auditor.order.odds import Tally
+from auditor.order.sensitivity import tries_for
+from reports.document import Cause, Count, Finding
+from reports.wording import plural
+
+FEWEST_TRIES = tries_for(DEFAULT_SENSITIVITY)
+"""A remedy that works only half of the time shows in so many."""
+MOST_TRIES = 100
+_ODDS_TO_BE_GONE, _ODDS_TO_BE_THERE = 100, 20
+_UNLIKELY = 0.01
+
+
+class Judgement(NamedTuple):
+    status: Literal["gone", "there", "unknown"]
+    why: str
+
+
+class Try(NamedTuple):
+    alone: Attempt
+    exposed: list[Attempt]
+    """The sources, and then the target."""
+
+
+class Earlier(NamedTuple):
+    """What the stored run saw of a finding."""
+
+    finding: Finding
+    flip: Flip
+    exposed: Tally
+    alone: Tally
+    rewards_alone: dict[str, list[float]]
+    """By task."""
+    infra: set[tuple[str, Cause | None]]
+    """The infra failures that were part of it, by task: a leak may well fill a disk."""
+
+
+def _shows(flip: Flip, attempt: Attempt) -> bool:
+    return flip.shows_in(attempt.reward)
+
+
+def _result(flip: Flip, attempt: Attempt) -> object:
+    """What has to be the same alone and after the sources."""
+    return _shows(flip, attempt) if flip.effect == "dirty_start" else attempt.reward
+
+
+def earlier_of(finding: Finding, flip: Flip, lane: Lane, history: History) -> Earlier:
+    alone: dict[str, list[Attempt]] = defaultdict(list)
+    proofs: list[list[Attempt]] = []
+    for recorded in history.lanes:
+        ran, attempts = recorded.lane, recorded.attempts
+        if not (ran.is_evidence and attempts) or any(attempt.void for attempt in attempts):
+            continue
+        if ran.purpose == "confirm" and _shape(ran) == _shape(lane) and recorded.has_ended:
+            proofs.append(attempts)
+        elif len(ran.runs) == 1 and ran.is_serial and isinstance(ran.steps[0], Run):
+            alone[attempts[0].task].append(attempts[0])
+    # A lane that ended for want of a leftover counts as one without the flip, since we now wait for none.
+    shown = [len(attempts) == len(lane.runs) and _shows(flip, attempts[-1]) for attempts in proofs]
+    shown_alone = [_shows(flip, attempt) for attempt in alone[finding.target]]
+    seen = [attempt for attempts in (*proofs, alone[finding.target]) for attempt in attempts]
+    return Earlier(
+        finding,
+        flip,
+        Tally(sum(shown), len(shown)) if shown else _tally(flip, finding.after_sources),
+        Tally(sum(shown_alone), len(shown_alone)) if shown_alone else _tally(flip, finding.alone),
+        {task: [attempt.reward for attempt in attempts] for task, attempts in alone.items() if attempts},
+        {(attempt.task, attempt.cause) for attempt in seen if attempt.outcome == "infra"},
+    )
+
+
+def _shape(lane: Lane) -> object:
+    steps = [step.task if isinstance(step, Run) else step for step in lane.steps]
+    return steps, lane.by_harness, lane.offsets, lane.wait
+
+
+def _tally(flip: Flip, count: Count) -> Tally:
+    """For a stored run whose proofs are not in its history."""
+    flips = count.passes if flip.effect == "false_pass" else count.trials - count.passes
+    return Tally(flips, count.trials)
+
+
+def judge(earlier: Earlier, tries: Sequence[Try]) -> Judgement | None:
+    """None while another try is needed. It is asked after each one."""
+    flip, target = earlier.flip, earlier.finding.target
+    for attempt in (tries[-1].alone, *tries[-1].exposed):
+        if attempt.outcome == "infra" and (attempt.task, attempt.cause) not in earlier.infra:
+            return _unknown(f"{attempt.task} had an infra failure ({attempt.cause}). Mend that first.")
+    alone, exposed = [each.alone for each in tries], [each.exposed[-1] for each in tries]
+    results_alone = {_result(flip, attempt) for attempt in alone}
+    was_steady = not earlier.alone.flips and len(set(earlier.rewards_alone.get(target, ()))) <= 1
+    if was_steady and len(results_alone) == 1:
+        if any(_result(flip, attempt) not in results_alone for attempt in exposed):
+            return Judgement("there", f"The result of {target} still depends on what else runs.")
+        is_there, is_gone = False, _log_odds(earlier, alone, exposed) >= log(_ODDS_TO_BE_GONE)
+        if _shows(flip, alone[0]):  # what was the flip is now its result throughout
+            is_gone = True
+    else:
+        log_odds = _log_odds(earlier, alone, exposed)
+        is_there, is_gone = log_odds <= -log(_ODDS_TO_BE_THERE), log_odds >= log(_ODDS_TO_BE_GONE)
+    if is_there:
+        return Judgement("there", f"The result of {target} still depends on what else runs.")
+    if is_gone and len(tries) >= FEWEST_TRIES:
+        return _doubt(earlier, tries, was_steady) or Judgement(
+            "gone", f"In {plural(len(tries), 'round')}, {target} did as it does alone."
+        )
+    if len(tries) >= MOST_TRIES:
+        return _unknown(f"{target} is too noisy for {MOST_TRIES} rounds to tell. Run `audit order` again.")
+    return None
+
+
+def _unknown(why: str) -> Judgement:
+    return Judgement("unknown", why)
+
+
+def _doubt(earlier: Earlier, tries: Sequence[Try], was_steady: bool) -> Judgement | None:
+    """A broken task hides a leak as well as a remedy does."""
+    finding, flip, target = earlier.finding, earlier.flip, earlier.finding.target
+    alone = [each.alone for each in tries]
+    if all(attempt.outcome == "infra" for attempt in alone):
+        return _unknown(f"{target} has only infra failures ({alone[0].cause}). Mend that first.")
+    before = earlier.rewards_alone.get(target) or [finding.alone.mean_reward]
+    flips = sum(_shows(flip, attempt) for attempt in alone)
+    has_fallen = max(attempt.reward for attempt in alone) < min(before)
+    if flip.effect == "false_fail" and flips:
+        has_fallen |= was_steady or _chance_of_so_many(Tally(flips, len(alone)), earlier.alone) < _UNLIKELY
+    if has_fallen:
+        return _unknown(f"{target} now fails alone too, where it did better before. Mend that first.")
+    if flip.effect == "dirty_start" and flips:
+        return _unknown(f"{target} now starts from another state even alone. Run `audit order` again.")
+    for source in dict.fromkeys(attempt.task for attempt in tries[0].exposed[:-1]):
+        ran = [attempt for each in tries for attempt in each.exposed[:-1] if attempt.task == source]
+        if max(attempt.reward for attempt in ran) < min(earlier.rewards_alone.get(source, [0])):
+            return _unknown(
+                f"The source {source} now fails, so it may never get as far as the leak. Mend that first."
+            )
+    if finding.status != "confirmed":
+        return _unknown(f"{finding.id} did not show, but it was only suspected. Run `audit order` again.")
+    return None
+
+
+def _log_odds(earlier: Earlier, alone: Sequence[Attempt], exposed: Sequence[Attempt]) -> float:
+    """Of one rate of flips on both sides, against the two rates that the stored run saw."""
+    now_alone, now_exposed = (
+        Tally(sum(_shows(earlier.flip, attempt) for attempt in side), len(side)) for side in (alone, exposed)
+    )
+    both = Tally(now_alone.flips + now_exposed.flips, 2 * len(alone))
+    # The shared rate may be a new one, as when a false pass has become a true one.
+    if_gone = max(_log_chance(both, earlier.alone), _log_chance(both, Tally())) - log(2)
+    return if_gone - _log_chance(now_exposed, earlier.exposed) - _log_chance(now_alone, earlier.alone)
+
+
+def _log_chance(now: Tally, before: Tally) -> float:
+    """Of one sequence of results, by the rule of succession."""
+    flips, others = before.flips + 1, before.trials - before.flips + 1
+    return _log_beta(flips + now.flips, others + now.trials - now.flips) - _log_beta(flips, others)
+
+
+def _log_beta(first: int, second: int) -> float:
+    return lgamma(first) + lgamma(second) - lgamma(first + second)
+
+
+def _chance_of_so_many(now: Tally, before: Tally) -> float:
+    counts = range(now.flips, now.trials + 1)
+    return sum(
+        comb(now.trials, flips) * exp(_log_chance(Tally(flips, now.trials), before)) for flips in counts
+    )
