@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from reports import replays
+from reports import known, replays
 from reports.cautions import WAIVED, exceptions, unenforced_limits
 from reports.document import CHECK_TOPICS, Channel, Report, Score, Sweep
 from reports.endings import LABELS
 from reports.publishable import is_stopped_by_new_machines
-from reports.scores import Comparison, ScoreReport
+from reports.score_wording import is_about_causes
+from reports.scores import CauseChanges, Comparison, ScoreReport
 from reports.wording import (
     QUICK_MEANS,
     claim,
@@ -64,7 +65,10 @@ def run_answer(report: Report) -> Answer:
 
 def _order(report: Report, question: str) -> Answer:
     if report.verdict == "clean":
-        sentence = f"No result was found to depend on what ran before it.{_left_out(report)} {claim(report)}"
+        opening = f"No result was found to depend on what ran before it.{_left_out(report)}"
+        sentence = sentences(opening, _only_targets(report), claim(report))
+        if report.complete and report.targets:
+            return Answer(question, "good", "For the chosen targets, as far as tested", "clean", sentence)
         if report.complete:
             return Answer(question, "good", "Yes, as far as tested", "clean", sentence)
         return Answer(question, "doubt", "Not yet known", "clean so far", sentence)
@@ -75,14 +79,24 @@ def _order(report: Report, question: str) -> Answer:
         sentence = "No leak is confirmed, but the audit could not rule one out."
         answer = Answer(question, "doubt", "Not yet known", "inconclusive", sentence)
         limits_of_search = how_it_was_tried(report)
-    return answer._replace(sentence=sentences(answer.sentence, limits_of_search, scope(report)))
+    return answer._replace(
+        sentence=sentences(
+            known.tally(report), answer.sentence, _only_targets(report), limits_of_search, scope(report)
+        )
+    )
+
+
+def _only_targets(report: Report) -> str:
+    return f"Only leaks into {listed(report.targets, 3)} were looked for." if report.targets else ""
 
 
 def _contaminated(report: Report, question: str) -> Answer:
     confirmed = [finding for finding in report.findings if finding.status == "confirmed"]
     timings = {"before" if finding.timing == "after" else "at the same time" for finding in confirmed}
     when = " or ".join(sorted(timings, reverse=True))
-    changes = f"changes the result of {plural(len({finding.target for finding in confirmed}), 'task')}"
+    moved = {"starting state" if finding.effect == "dirty_start" else "result" for finding in confirmed}
+    targets = plural(len({finding.target for finding in confirmed}), "task")
+    changes = f"changes the {' or '.join(sorted(moved))} of {targets}"
     if len(confirmed) > 1:
         changes += f", through {plural(len(report.causes), 'cause')}"
     if all(finding.resources and finding.resources[0].kind == "memory" for finding in confirmed):
@@ -283,6 +297,28 @@ def _channels(channels: list[Channel]) -> Answer:
 
 
 def comparison_answer(comparison: Comparison) -> Answer:
+    scores = _better_score(comparison)
+    if comparison.causes and is_about_causes(comparison):
+        question = f"What changed from {comparison.a.name} to {comparison.b.name}?"
+        return _changed_causes(comparison.causes, question, f"In score, {scores.sentence}")
+    return scores
+
+
+def _changed_causes(changes: CauseChanges, question: str, scores: str) -> Answer:
+    counts = {"new": changes.new, "mended": changes.mended, "unchanged": changes.unchanged}
+    point = ", ".join(f"{len(causes):,} {kind}" for kind, causes in counts.items())
+    if changes.unknown:
+        point += f", {len(changes.unknown):,} unknown"
+    if changes.new:
+        return Answer(question, "bad", "Causes", point, scores)
+    if changes.unchanged or changes.unknown:
+        return Answer(question, "doubt", "Causes", point, scores)
+    if changes.mended:
+        return Answer(question, "good", "Causes", point, scores)
+    return Answer(question, "plain", "Causes", "none confirmed in either", scores)
+
+
+def _better_score(comparison: Comparison) -> Answer:
     a, b = comparison.a.name, comparison.b.name
     question = f"Is {a} or {b} better?"
     sentence = f"{a} minus {b} is {gap(comparison)}, paired over {plural(comparison.tasks, 'task')}."

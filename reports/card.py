@@ -4,8 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from reports import finding_wording, markdown, task_verdicts
-from reports.causes import causes_with_findings
+from reports import markdown, summary, task_verdicts
 from reports.cautions import WAIVED
 from reports.document import (
     Certificate,
@@ -21,8 +20,6 @@ from reports.document import (
 from reports.wording import channel_status, claim, limits, listed, plural, points, scope
 
 _MOST_MACHINES = 10
-_MOST_CAUSES = 10
-_MOST_FINDINGS_OF_A_CAUSE = 5
 
 
 class Setup(Model):
@@ -133,7 +130,7 @@ def render_summary(report: Report) -> str:
     return markdown.document(
         title,
         _verdict(card),
-        markdown.section("Causes", _causes(report)),
+        markdown.section("Causes", summary.causes(report)),
         _checks(card),
         *(
             markdown.section(f"{check.name}: {check.status}", _evidence(check))
@@ -155,24 +152,6 @@ def render_summary(report: Report) -> str:
         markdown.section("Waivers and exclusions", _exceptions(card)),
         f"Digest: `{card.certificate.digest}`",
     )
-
-
-def _causes(report: Report) -> str:
-    causes, blocks = causes_with_findings(report), []
-    for cause, findings in causes[:_MOST_CAUSES]:
-        lines = [
-            f"{finding.id}: {finding_wording.chain(finding)}. Passes {finding_wording.counts(finding)}."
-            for finding in findings[:_MOST_FINDINGS_OF_A_CAUSE]
-        ]
-        if rest := findings[_MOST_FINDINGS_OF_A_CAUSE:]:
-            lines.append(f"The report has {plural(len(rest), 'more such finding')}.")
-        if cause.also_seen_in:
-            lines.append(f"Also seen, unproved: {listed(cause.also_seen_in)}.")
-        heading = f"**{markdown.text(cause.summary)}** Remedy: {markdown.text(cause.remedy)}"
-        blocks += [heading, markdown.bullets(lines)]
-    if causes[_MOST_CAUSES:]:
-        blocks.append(f"The report has {plural(len(causes) - _MOST_CAUSES, 'more cause')}.")
-    return "\n\n".join(blocks)
 
 
 def _verdict(card: Card) -> str:

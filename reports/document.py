@@ -129,6 +129,15 @@ class LeakCause(Model):
     """The cause as one sentence."""
     also_seen_in: list[str] = []
     """Further targets whose flips fit this cause, and which got no proof of their own."""
+    known: bool = False
+    """The run of `--known` had it too."""
+
+
+class KnownRun(Model):
+    """The run that `order --known` names."""
+
+    run: OwnText
+    date: OwnText
 
 
 class Contact(Model):
@@ -500,6 +509,8 @@ class Report(Model):
     findings: list[Finding] = []
     causes: list[LeakCause] = []
     """The most urgent first. Each confirmed finding is in exactly one."""
+    known: KnownRun | None = None
+    """With --known. New causes then come first."""
     contacts: list[Contact] = []
     points_at_stake: float = 0
     """Points of score, 0 to 100, that the confirmed findings can move."""

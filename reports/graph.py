@@ -11,11 +11,12 @@ import networkx as nx
 from reports import contacts, finding_wording, wording
 from reports.carriers import carrier_key, carriers_by_leftover
 from reports.document import Contact, Finding, Report
+from reports.evidence import evidence
 from reports.text import printable, shorten
 
 # A command line can be wider than Graphviz will lay out.
 _DOT_LABEL_COLUMNS = 200
-_DOT_COLOURS = {"false_fail": "firebrick", "false_pass": "purple"}
+_DOT_COLOURS = {"false_fail": "firebrick", "false_pass": "purple", "dirty_start": "darkorange3"}
 
 
 def task_node(task: str) -> str:
@@ -27,7 +28,7 @@ def leakage_graph(report: Report) -> nx.DiGraph[str]:
 
     An edge has `findings`, the list of those whose leak runs along it: empty where a task only left
     something. So that every finding is a whole path, nodes of kind `stand_in` take the place of a
-    missing source or an unseen carrier.
+    missing source, a test file's import or an unseen carrier.
 
     An edge may also have `contacts`, by their place in the report: the unproved looks that run along it.
     Harmless ones make no edge, and the graph counts them as `harmless_contacts`.
@@ -75,7 +76,10 @@ def _add_stand_in(graph: nx.DiGraph[str], label: str, scope: str = "") -> str:
 
 
 def _add_finding(graph: nx.DiGraph[str], finding: Finding, left_by: dict[str, set[str]]) -> None:
-    sources = [_add_task(graph, source) for source in finding.sources]
+    if finding.at_import:
+        sources = [_add_stand_in(graph, f"importing {source}") for source in finding.sources]
+    else:
+        sources = [_add_task(graph, source) for source in finding.sources]
     sources = sources or [_add_stand_in(graph, finding_wording.missing_source(finding))]
     for resource in finding.resources:
         label = resource.pattern or resource.name
@@ -173,10 +177,13 @@ def _dot_edge(findings: list[Finding], reaches_target: bool) -> dict[str, str]:
     if reaches_target:
         look["color"] = _DOT_COLOURS[findings[0].effect]
         look["label"] = "; ".join(
-            f"{finding.id} {wording.spaced(finding.effect)}: {finding_wording.counts(finding)}"
-            for finding in findings
+            f"{finding.id} {wording.spaced(finding.effect)}: {_dot_evidence(finding)}" for finding in findings
         )
     return look
+
+
+def _dot_evidence(finding: Finding) -> str:
+    return evidence(finding) if finding.effect == "dirty_start" else finding_wording.counts(finding)
 
 
 def _dot_attributes(attributes: dict[str, str]) -> str:

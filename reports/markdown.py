@@ -16,6 +16,12 @@ def text(words: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", _LINKED.sub("\u2060", printable(words).strip()))
 
 
+def code(command: str) -> str:
+    """Its fence is longer than any run of backticks in it, so nothing in it can end the span."""
+    fence = "`" * (max(map(len, re.findall("`+", command)), default=0) + 1)
+    return f"{fence} {printable(command)} {fence}"
+
+
 def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [heads, ["---"] * len(heads), *([text(cell) for cell in row] for row in rows)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

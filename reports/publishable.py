@@ -22,6 +22,8 @@ def publishable(report: Report) -> str:
         return _of_a_certification(report, rate)
     if any(finding.status == "confirmed" and finding.survives_fresh for finding in report.findings):
         return "No score from this setup: a leak gets past a new machine."
+    if report.targets:
+        return "No score yet: only the chosen targets were audited."
     if report.verdict == "clean":
         return f"{rate}."
     if report.verdict == "contaminated" and is_stopped_by_new_machines(report):

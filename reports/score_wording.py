@@ -7,6 +7,8 @@ from pathlib import PurePath
 from reports import wording
 from reports.scores import (
     UNKNOWN_SUITE,
+    CauseChanges,
+    ChangedCause,
     Comparison,
     FailureLead,
     HarnessFigure,
@@ -105,7 +107,31 @@ def moves(comparison: Comparison) -> str:
     return text
 
 
+def changed_causes(changes: CauseChanges) -> list[tuple[str, ChangedCause]]:
+    """Each with what became of it. Those that need work come first."""
+    kinds = ("new", "unchanged", "unknown", "mended")
+    return [(kind, cause) for kind in kinds for cause in getattr(changes, kind)]
+
+
+def is_about_causes(comparison: Comparison) -> bool:
+    """Two audits mostly have the same score, and then their causes are what differs."""
+    changes = comparison.causes
+    return changes is not None and (
+        comparison.verdict == "not_distinguishable" or bool(changed_causes(changes))
+    )
+
+
+def _step_for_causes(changes: CauseChanges) -> str:
+    if changes.new or changes.unchanged:
+        return "Follow the remedies, and try each with `audit replay RUN FINDING --on SUITE`."
+    if changes.unknown:
+        return "Try what is unknown with `audit replay RUN FINDING --on SUITE`, from the earlier run."
+    return "No cause is left to mend."
+
+
 def next_step(comparison: Comparison) -> str:
+    if comparison.causes and is_about_causes(comparison):
+        return _step_for_causes(comparison.causes)
     if comparison.verdict == "not_distinguishable":
         needed = comparison.to_settle
         return _settling(needed) if needed else "Do not rank one above the other on these results."

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from reports.document import Cause, Channel, Ending, Model, PairedDifference, Score
+from reports.document import Cause, Channel, Ending, Model, OwnText, PairedDifference, Score
 
 # A JSON escape or a file's name can hold half of a surrogate pair, which no output could encode.
 Untrusted = Annotated[str, AfterValidator(lambda text: text.encode(errors="backslashreplace").decode())]
@@ -154,6 +154,26 @@ class Settling(Model):
     """With as many trials per task as now."""
 
 
+class ChangedCause(Model):
+    summary: Untrusted
+    remedy: Untrusted
+    findings_a: list[OwnText]
+    findings_b: list[OwnText]
+    """The ids of its findings in each audit."""
+    note: Untrusted = ""
+    """Why the audit that lacks it might not have shown it."""
+
+
+class CauseChanges(Model):
+    """From audit A to audit B."""
+
+    new: list[ChangedCause] = Field(default_factory=list)
+    mended: list[ChangedCause] = Field(default_factory=list)
+    unchanged: list[ChangedCause] = Field(default_factory=list)
+    unknown: list[ChangedCause] = Field(default_factory=list)
+    """Only A has them, but B could not have shown them."""
+
+
 class Comparison(PairedDifference):
     verdict: Winner
     gap_is_infra: bool = False
@@ -168,3 +188,5 @@ class Comparison(PairedDifference):
     setup_differences: list[SetupDifference]
     moved: list[MovedTask]
     """Largest change first."""
+    causes: CauseChanges | None = None
+    """Null unless both sides are order audits or certifications, and no arm was chosen."""

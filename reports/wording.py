@@ -11,6 +11,7 @@ _SIZE_UNITS = {"GiB": 1 << 30, "MiB": 1 << 20, "KiB": 1 << 10}
 _RUNNERS = {
     None: "Audit's own runner ran the tasks",
     "command": "Your harness ran the tasks",
+    "python": "Your harness ran the tasks",
     "harbor": "Harbor ran the tasks",
     "inspect": "Inspect ran the samples",
     "pytest": "pytest ran the tests, each in a process of its own and all in one,",

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from auditor.commands.host_commands import describe_host_scripts
+from auditor.commands.ignored_keys import ignored_keys
 from auditor.commands.runnable import obstacles_of, with_agent
 from auditor.machines.choice import kind_of
 from auditor.model.options import Options
@@ -34,7 +35,7 @@ def describe_plan(
             for why, tasks in _by_reason(obstacles_of(suite, options, command)).items()
         ),
         *(f"Excluded: {task}. {reason}" for task, reason in suite.excluded.items()),
-        *(f"Note: {note}" for note in suite.notes),
+        *(f"Note: {note}" for note in (*suite.notes, *ignored_keys(suite, command))),
         *describe_host_scripts(suite, options),
         *lines,
         *_cost(suite, options, executions, is_even=command == "rerun"),

@@ -12,7 +12,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from auditor.agents.agent import Agent
+from auditor.commands.audits import known_findings
 from auditor.commands.folders import new_run_folder, run_folders_near
+from auditor.commands.ignored_keys import ignored_keys
 from auditor.commands.runnable import runnable
 from auditor.commands.surroundings import HostDifference, describe_accepted, recording_surroundings
 from auditor.errors import AuditError, InputError
@@ -171,12 +173,18 @@ def start_run(
 ) -> Report:
     """`set_facts` adds those that only this command has to the new record."""
     suite, options = runnable(suite, options, command)
+    if command == "certify" and options.known is not None:
+        raise InputError("A certification has no known causes. Leave out `known`, and waive a check instead.")
+    known = known_findings(options.known, suite) if command == "order" and options.known is not None else None
     folder, masker = new_run_folder(out, suite.name), Masker.for_suite(suite)
     try:
         with closing(Record(folder, masker, create=True)) as record:
             record.facts.command, record.facts.run = command, os.urandom(6).hex()
             record.facts.source_checksum = source_checksum(suite)
             record.facts.suite, record.facts.options = suite, options
+            record.facts.add_notes(ignored_keys(suite, command))
+            if known:
+                record.facts.known = known
             if set_facts:
                 set_facts(record.facts)
             return carry_out(record, masker, progress, work)

@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from auditor.commands.audits import AUDITS, read_report
 from auditor.presenting.boundary import Boundary
 from auditor.record.masking import Masker
+from auditor.scoring.cause_changes import cause_changes
 from auditor.scoring.comparison import compare
-from auditor.scoring.readers import read_results
+from auditor.scoring.readers import read_results, run_folder
 from auditor.scoring.results import Results, Selection
 from auditor.scoring.summary import summarise
 from reports.scores import Comparison, ScoreReport
@@ -29,7 +31,12 @@ def public_comparison(
         read_results(path, Selection(arm, **selection), trials) for path, arm in zip(paths, arms, strict=True)
     )
     boundary = mask_tasks(a, b)
-    return boundary.document(compare(a, b, names))
+    causes = None
+    if a.format == b.format == run_folder.FORMAT and not any(arms):  # an arm asks about scores
+        first, second = map(read_report, paths)
+        if first.kind in AUDITS and second.kind in AUDITS:
+            causes = cause_changes(first, second, names)
+    return boundary.document(compare(a, b, names, causes))
 
 
 def mask_tasks(*sides: Results) -> Boundary:

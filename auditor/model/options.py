@@ -3,7 +3,7 @@
 import os
 from typing import Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, field_validator
 
 from auditor.model.suite import Frozen
 
@@ -31,6 +31,8 @@ class Options(Frozen):
     quick: bool = False
     targets: tuple[str, ...] = ()
     """The tasks of `--target`. An order audit then looks only for their sources."""
+    known: str | None = None
+    """For `order`: the folder or report.json of a run whose causes are listed as known."""
     trace: bool = True
     budget: int | None = Field(None, ge=1)
     """Of `order` and `certify`. A score needs every planned attempt, so `rerun` and `sweep` have none."""
@@ -43,6 +45,11 @@ class Options(Frozen):
     memory_price: float | None = Field(None, ge=0)
     cluster: str | None = None
     """The address of a Ray cluster. Then `jobs`, unless it is given, is what the cluster holds."""
+
+    @field_validator("known", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: object) -> object:
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
     def as_stored(self) -> dict[str, Any]:
         """Every value, so that a later default changes no run. A cluster may still set `jobs`."""

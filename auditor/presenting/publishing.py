@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from auditor.errors import AuditError
 from auditor.presenting.boundary import Boundary
 from auditor.presenting.building import build_report
+from auditor.presenting.known import mark_known
 from auditor.record.store import Record
 from reports.document import Manifest, Report
 
@@ -36,7 +37,10 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 def public_report(record: Record, include_output: bool | None = None) -> Report:
     """All that is rendered, written or returned to a program is made from this."""
-    return Boundary.of_record(record).report(build_report(record, include_output))
+    boundary = Boundary.of_record(record)
+    report = boundary.report(build_report(record, include_output))
+    mark_known(report, record, boundary)
+    return report
 
 
 def publish(record: Record, include_output: bool | None = None) -> Report:
@@ -52,9 +56,19 @@ def publish(record: Record, include_output: bool | None = None) -> Report:
         graph = leakage_graph(report)
         write_file(record.folder / "graph.graphml", to_graphml(graph))
         write_file(record.folder / "graph.dot", to_dot(graph))
+    if report.kind == "order":
+        _publish_for_ci(record.folder, report)
     if report.kind == "certify":
         _publish_certificate(record.folder, report)
     return report
+
+
+def _publish_for_ci(folder: Path, report: Report) -> None:
+    from reports.junit import render_junit
+    from reports.summary import render_order_summary
+
+    write_file(folder / "junit.xml", render_junit(report))
+    write_file(folder / "summary.md", render_order_summary(report))
 
 
 def _publish_certificate(folder: Path, report: Report) -> None:

@@ -24,6 +24,7 @@ from reports.document import (
     Finding,
     Hunt,
     Manifest,
+    OwnText,
     Resource,
     Score,
     TaskVerdict,
@@ -78,6 +79,14 @@ class EarlierRun(BaseModel):
     trials: list[tuple[str, float, Cause | None]]
     """The task, reward and infra cause of each trial in that arm."""
     drift: list[str]
+
+
+class KnownFindings(BaseModel):
+    """The confirmed findings of the run that `order --known` names, as that run published them."""
+
+    run: OwnText
+    date: OwnText
+    findings: list[Finding]
 
 
 class Surroundings(BaseModel):
@@ -181,6 +190,7 @@ class Facts:
 
     # Of an order audit.
     order_plan = OptionalFact(OrderPlan)
+    known = OptionalFact(KnownFindings)
     budget_ended = Fact(bool, False)
     used_channels = Fact(list[str], [])
     """Where a machine that should have been new held an earlier one's canary."""

@@ -12,7 +12,8 @@ from auditor.scoring.readers import read_results
 from auditor.scoring.results import Results, Selection
 from auditor.scoring.statistics import TaskTally, difference_of_tallies, score, tally_by_task
 from reports.document import PairedDifference
-from reports.scores import Comparison, MovedTask, Side, Winner
+from reports.score_wording import is_about_causes
+from reports.scores import CauseChanges, Comparison, MovedTask, Side, Winner
 from reports.wording import listed
 
 # Resource limits alone move scores by about this much.
@@ -41,7 +42,9 @@ def compare_results(
     )
 
 
-def compare(a: Results, b: Results, names: tuple[str, str] = ("A", "B")) -> Comparison:
+def compare(
+    a: Results, b: Results, names: tuple[str, str] = ("A", "B"), causes: CauseChanges | None = None
+) -> Comparison:
     paired_a, paired_b = _pair(a, b)
     difference = difference_of_tallies(paired_a, paired_b)
     verdict = winner(difference)
@@ -76,6 +79,7 @@ def compare(a: Results, b: Results, names: tuple[str, str] = ("A", "B")) -> Comp
         ],
         setup_differences=setups.differences(a.setup, b.setup) if a.format == b.format else [],
         moved=sorted(moved, key=lambda task: (-round(abs(task.a - task.b), 9), task.task)),
+        causes=causes,
     )
     comparison.warnings += [*_setup_warnings(comparison, a, b), *_result_warnings(comparison)]
     return comparison
@@ -149,5 +153,5 @@ def _result_warnings(comparison: Comparison) -> Iterator[str]:
             f"The infra rates differ: {infra_a} in {comparison.a.name}, {infra_b} in {comparison.b.name}. "
             "Those trials count as 0, so the gap measures the machines as well as the agents."
         )
-    if abs(comparison.difference) < SMALL_GAP - _ROUNDING:
+    if abs(comparison.difference) < SMALL_GAP - _ROUNDING and not is_about_causes(comparison):
         yield "A gap under 3 points means little unless both setups are the same."

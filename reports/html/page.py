@@ -15,6 +15,7 @@ from reports import (
     endings,
     finding_wording,
     infra,
+    known,
     replays,
     score_wording,
     task_verdicts,
@@ -23,6 +24,7 @@ from reports import (
 from reports.answers import comparison_answer, enough, run_answer, score_answer
 from reports.causes import causes_with_findings, suspected_findings
 from reports.document import Contact, Finding, Report
+from reports.evidence import evidence
 from reports.graph import leakage_graph
 from reports.html.drawing import draw
 from reports.html.drilldown import drilldown_data
@@ -67,9 +69,13 @@ def _timeline_of_a_leak(report: Report, findings: list[Finding]) -> int:
     """The first in which the most urgent finding's target ran after its sources and flipped, or else 0."""
     for finding in findings:
         for number, timeline in enumerate(report.timelines):
-            waiting = set(finding.sources)
+            waiting = set() if finding.at_import else set(finding.sources)
             for attempt in (report.attempts[place] for place in timeline.attempts):
-                has_flipped = (attempt.outcome == "pass") == (finding.effect == "false_pass")
+                has_passed = attempt.outcome == "pass"
+                # No outcome shows a dirty start, so there the order alone counts.
+                has_flipped = finding.effect == "dirty_start" or has_passed == (
+                    finding.effect == "false_pass"
+                )
                 if attempt.task == finding.target and has_flipped and not waiting:
                     return number
                 waiting.discard(attempt.task)
@@ -129,6 +135,8 @@ def _environment() -> Environment:
         "infra": infra,
         "proof_tallies": proof_tallies,
         "contacts": contacts,
+        "known": known,
+        "evidence": evidence,
     }
     environment.filters["with_code"] = _with_code
     for phrase in (wording.percent, wording.plural, wording.spaced):

@@ -66,7 +66,9 @@ def task_rows(report: Report, roles: list[str]) -> list[TaskRow]:
     tagged = {
         "blamed": [task for check in report.checks for task in check.tasks if task in rows],
         "target": [finding.target for finding in report.findings],
-        "source": [source for finding in report.findings for source in finding.sources],
+        "source": [
+            source for finding in report.findings if not finding.at_import for source in finding.sources
+        ],
         "flaky": report.flaky,
         "unjudged": [unjudged.task for unjudged in report.unjudged],
         "infra": [attempt.task for attempt in report.attempts if attempt.outcome == "infra"],

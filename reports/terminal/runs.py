@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from reports import contacts, finding_wording, infra, replays, wording
+from reports import contacts, evidence, finding_wording, infra, known, replays, wording
 from reports.answers import enough, run_answer
 from reports.causes import ShownCause, causes_with_findings, suspected_findings
 from reports.cautions import cautions
@@ -172,7 +172,7 @@ def _readings(report: Report) -> Lines:
 def _causes(report: Report) -> Iterator[Lines]:
     """A block for each cause, and then one for each suspected finding."""
     causes, suspected = causes_with_findings(report), suspected_findings(report)
-    yield from map(_cause, causes[:ROWS_SHOWN])
+    yield from (_cause(shown, known.label(report, shown.cause)) for shown in causes[:ROWS_SHOWN])
     yield _more_in_the_report(len(causes) - ROWS_SHOWN, "more cause")
     yield from map(_suspected, suspected[:ROWS_SHOWN])
     yield _more_in_the_report(len(suspected) - ROWS_SHOWN, "more suspected finding")
@@ -183,20 +183,22 @@ def _more_in_the_report(number: int, noun: str, indent: str = "") -> Lines:
         yield line("", f"{indent}The report has {plural(number, noun)}.")
 
 
-def _cause(shown: ShownCause) -> Lines:
+def _cause(shown: ShownCause, label: str) -> Lines:
     cause, findings = shown
     yield line(
-        f"Cause of {listed(cause.findings, _FINDINGS_SHOWN_OF_A_CAUSE)}: ", cause.summary, STYLES["bad"]
+        f"{label} of {listed(cause.findings, _FINDINGS_SHOWN_OF_A_CAUSE)}: ",
+        cause.summary,
+        STYLES["doubt" if cause.known else "bad"],
     )
     yield line("  Remedy: ", cause.remedy)
     for finding in findings[:_FINDINGS_SHOWN_OF_A_CAUSE]:
         yield line(f"  {_heading(finding)}: ", finding_wording.chain(finding))
         if finding.summary != cause.summary:
             yield indented(f"  {finding.summary}")
-        yield line("    Passes: ", finding_wording.counts(finding), "dim")
+        yield line(f"    {evidence.heading(finding)}: ", evidence.measured(finding), "dim")
         if finding.survives_fresh:
             yield line("    Survives fresh: ", "a new machine does not stop it", "dim")
-        yield line("    Replay: ", finding.replay, "dim")
+        yield from _commands(finding, "    ")
     yield from _more_in_the_report(len(findings) - _FINDINGS_SHOWN_OF_A_CAUSE, "more such finding", "  ")
     if cause.also_seen_in:
         yield line("  Also seen, unproved: ", listed(cause.also_seen_in, ROWS_SHOWN), "dim")
@@ -204,9 +206,15 @@ def _cause(shown: ShownCause) -> Lines:
 
 def _suspected(finding: Finding) -> Lines:
     yield line(f"{_heading(finding)}: ", finding.summary, STYLES["doubt"])
-    yield line("  Passes: ", finding_wording.counts(finding), "dim")
+    yield line(f"  {evidence.heading(finding)}: ", evidence.measured(finding), "dim")
     yield line("  To prove it: ", finding.remedy, "dim")
-    yield line("  Replay: ", finding.replay, "dim")
+    yield from _commands(finding, "  ")
+
+
+def _commands(finding: Finding, indent: str) -> Lines:
+    yield line(f"{indent}Replay: ", finding.replay, "dim")
+    if finding.plain_command:
+        yield line(f"{indent}With pytest alone: ", finding.plain_command, "dim")
 
 
 def _heading(finding: Finding) -> str:

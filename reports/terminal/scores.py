@@ -12,6 +12,8 @@ from reports.terminal.checks import channel_lines
 from reports.terminal.lines import STYLES, Lines, answer_line, indented, line, page_line, print_blocks, table
 from reports.wording import percent, plural, points
 
+_TONES = {"new": "bad", "mended": "good"}
+
 
 def print_score(report: ScoreReport, console: Console, page: Path | None = None) -> None:
     spending = (line(f"{label}: ", text) for label, text in score_wording.spending(report))
@@ -32,6 +34,15 @@ def print_score(report: ScoreReport, console: Console, page: Path | None = None)
 def print_comparison(comparison: Comparison, console: Console, page: Path | None = None) -> None:
     sides = [*_side(comparison.a), *_side(comparison.b)]
     blocks = [_moved(comparison), _setups(comparison), _power(comparison), _warnings(comparison.warnings)]
+    if score_wording.is_about_causes(comparison):
+        step = iter([line("Next: ", score_wording.next_step(comparison))])
+        blocks = [
+            _moved(comparison),
+            _setups(comparison),
+            _warnings(comparison.warnings),
+            _causes(comparison),
+            step,
+        ]
     print_blocks([sides, *blocks, page_line(page), [answer_line(comparison_answer(comparison))]], console)
 
 
@@ -110,6 +121,18 @@ def _side(side: Side) -> Lines:
     yield line(f"{side.name}: {side.source}", f": {_size(side, side.arms)}")
     zeros = f", with {plural(side.infra, 'infra failure')} as 0" if side.infra else ""
     yield indented(f"{percent(side.pass_rate)} (95% interval {wording.interval(side)}){zeros}")
+
+
+def _causes(comparison: Comparison) -> Lines:
+    changed = score_wording.changed_causes(comparison.causes) if comparison.causes else []
+    for change, cause in changed:
+        sides = ((comparison.a.name, cause.findings_a), (comparison.b.name, cause.findings_b))
+        ids = "; ".join(f"{wording.listed(findings, 3)} in {name}" for name, findings in sides if findings)
+        yield line(f"{change.capitalize()} ({ids}): ", cause.summary, STYLES[_TONES.get(change, "doubt")])
+        if cause.note:
+            yield indented(cause.note)
+        if cause.findings_b:
+            yield line("  Remedy: ", cause.remedy, "dim")
 
 
 def _moved(comparison: Comparison) -> Lines:

@@ -21,6 +21,7 @@ from auditor.commands.cli.signals import echo_if_heard
 from auditor.model.lanes import Attempt
 from auditor.presenting.building import quoted_folder
 from reports.document import Report
+from reports.known import has_only_known_causes, is_settled
 from reports.terminal import print_report
 from reports.text import printable, shorten
 from reports.wording import plural
@@ -147,6 +148,8 @@ def run_and_show(job: Callable[[Display], Report]) -> int:
 
 def show(report: Report, folder: Path) -> int:
     print_report(report, Console(), folder / "report.html")
+    if has_only_known_causes(report):
+        return EXIT_STATUS["clean" if is_settled(report) else "inconclusive"]
     return EXIT_STATUS[report.verdict]
 
 

@@ -21,6 +21,12 @@ from auditor.commands.cli import options
     metavar="ID",
     help="Start from this known victim, and look only for its sources. Repeatable.",
 )
+@click.option(
+    "--known",
+    type=click.Path(),
+    metavar="RUN",
+    help="List this run's causes as known, and exit with 1 only for new ones. A folder or its report.json.",
+)
 @options.search
 @options.run
 def order(out: str | None, dry_run: bool, **given: Any) -> None:
@@ -36,16 +42,24 @@ def order(out: str | None, dry_run: bool, **given: Any) -> None:
     Example:
       audit order audit.toml --reverse
       audit order audit.toml --quick --within 10m
+      audit order audit.toml --known accepted/report.json
       audit order --pytest tests/unit tests/db -- -m "not slow"
     """
     import auditor
+    from auditor.commands.audits import known_findings
     from auditor.commands.cli.display import echo_lines, run_and_show
     from auditor.commands.order import describe_dry_run
+    from reports.wording import plural
 
     suite = options.take_suite(given)
     settings = auditor.Options(**options.chosen(given))
     if dry_run:
+        known = None if settings.known is None else known_findings(settings.known, suite)
         echo_lines(describe_dry_run(suite, settings))
+        if known:
+            echo_lines(
+                [f"Known from the run of {known.date[:10]}: {plural(len(known.findings), 'finding')}."]
+            )
         return
     sys.exit(run_and_show(lambda display: auditor.order(suite, settings, out=out, progress=display)))
 

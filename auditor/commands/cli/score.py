@@ -138,13 +138,15 @@ def compare(
     page: Path | None,
     **given: Any,
 ) -> None:
-    """Say whether A or B is better, paired by task.
+    """Say whether A or B is better, paired by task, or how two audits' causes differ.
 
-    A and B are anything that `audit score` reads. The exit status is 0 whatever the verdict.
+    A and B are anything that `audit score` reads. Of two order audits or certifications, it lists the causes
+    that are new in B, mended and unchanged. The exit status is 0 whatever the verdict.
 
     \b
     Example:
       audit compare agent-a.csv agent-b.csv --html comparison.html
+      audit compare audit-runs/before audit-runs/after
     """
     from rich.console import Console
 

@@ -18,7 +18,7 @@ from reports.wording import plural
 FEWEST_TRIES = tries_for(DEFAULT_SENSITIVITY)
 """A remedy that works only half of the time shows in so many."""
 MOST_TRIES = 100
-_ODDS_TO_BE_GONE, _ODDS_TO_BE_THERE = 100, 20
+_ODDS_TO_SETTLE = 100
 _UNLIKELY = 0.01
 
 
@@ -100,15 +100,14 @@ def judge(earlier: Earlier, tries: Sequence[Try]) -> Judgement | None:
     alone, exposed = [each.alone for each in tries], [each.exposed[-1] for each in tries]
     results_alone = {_result(flip, attempt) for attempt in alone}
     was_steady = not earlier.alone.flips and len(set(earlier.rewards_alone.get(target, ()))) <= 1
+    odds = _log_odds(earlier, alone, exposed)
     if was_steady and len(results_alone) == 1:
-        if any(_result(flip, attempt) not in results_alone for attempt in exposed):
-            return Judgement("there", f"The result of {target} still depends on what else runs.")
-        is_there, is_gone = False, _log_odds(earlier, alone, exposed) >= log(_ODDS_TO_BE_GONE)
-        if _shows(flip, alone[0]):  # what was the flip is now its result throughout
-            is_gone = True
+        is_there = any(_result(flip, attempt) not in results_alone for attempt in exposed)
+        # If what was the flip is now its result throughout, further tries would show nothing new.
+        is_gone = odds.against_the_leak >= log(_ODDS_TO_SETTLE) or _shows(flip, alone[0])
     else:
-        log_odds = _log_odds(earlier, alone, exposed)
-        is_there, is_gone = log_odds <= -log(_ODDS_TO_BE_THERE), log_odds >= log(_ODDS_TO_BE_GONE)
+        is_there = min(odds) <= -log(_ODDS_TO_SETTLE)
+        is_gone = odds.against_the_leak >= log(_ODDS_TO_SETTLE) and odds.against_any_gap >= 0
     if is_there:
         return Judgement("there", f"The result of {target} still depends on what else runs.")
     if is_gone and len(tries) >= FEWEST_TRIES:
@@ -150,15 +149,26 @@ def _doubt(earlier: Earlier, tries: Sequence[Try], was_steady: bool) -> Judgemen
     return None
 
 
-def _log_odds(earlier: Earlier, alone: Sequence[Attempt], exposed: Sequence[Attempt]) -> float:
-    """Of one rate of flips on both sides, against the two rates that the stored run saw."""
+class _LogOdds(NamedTuple):
+    """That the target now flips as often alone as with its sources."""
+
+    against_the_leak: float
+    """Against the two rates that the stored run saw."""
+    against_any_gap: float
+    """Against any two rates, since a change may weaken a leak or turn it round."""
+
+
+def _log_odds(earlier: Earlier, alone: Sequence[Attempt], exposed: Sequence[Attempt]) -> _LogOdds:
     now_alone, now_exposed = (
         Tally(sum(_shows(earlier.flip, attempt) for attempt in side), len(side)) for side in (alone, exposed)
     )
     both = Tally(now_alone.flips + now_exposed.flips, 2 * len(alone))
     # The shared rate may be a new one, as when a false pass has become a true one.
     if_gone = max(_log_chance(both, earlier.alone), _log_chance(both, Tally())) - log(2)
-    return if_gone - _log_chance(now_exposed, earlier.exposed) - _log_chance(now_alone, earlier.alone)
+    return _LogOdds(
+        if_gone - _log_chance(now_exposed, earlier.exposed) - _log_chance(now_alone, earlier.alone),
+        if_gone - _log_chance(now_exposed, Tally()) - _log_chance(now_alone, Tally()),
+    )
 
 
 def _log_chance(now: Tally, before: Tally) -> float:

@@ -13,6 +13,7 @@ from auditor.scoring.results import Plan, ReportedTrial, Results, Selection, cho
 from auditor.scoring.setups import flatten
 from reports.document import AttemptRow, Manifest, Report
 
+FORMAT = "audit run"
 LONG_ARRAYS: Slimmers = {
     "attempts": keeping(
         "task",
@@ -53,7 +54,7 @@ def read_document(path: Path, document: dict[str, Any], selection: Selection) ->
         arms = [choose_arm(path, report.scores, selection.arm)]
     results = Results(
         path,
-        "audit run",
+        FORMAT,
         _trials(path, attempts, arms),
         plan=_plan(report, arms),
         arms=arms,
