@@ -1,7 +1,7 @@
 """What an audit with `--known` says of its causes."""
 
 from reports.document import LeakCause, Report
-from reports.wording import plural
+from reports.wording import plural, sensitivity_in_words, sentences
 
 
 def new_causes(report: Report) -> list[LeakCause]:
@@ -27,7 +27,9 @@ def tally(report: Report) -> str:
     if new:
         return f"{plural(new, 'new cause')}, and {known}."
     text = f"No new cause, and {known}."
-    return text if is_settled(report) else f"{text} But what is open could hide a new one."
+    if not is_settled(report):
+        return f"{text} But what is open could hide a new one."
+    return sentences(text, sensitivity_in_words(report))
 
 
 def label(report: Report, cause: LeakCause) -> str:

@@ -126,7 +126,7 @@ def _step_for_causes(changes: CauseChanges) -> str:
         return "Follow the remedies, and try each with `audit replay RUN FINDING --on SUITE`."
     if changes.unknown:
         return "Try what is unknown with `audit replay RUN FINDING --on SUITE`, from the earlier run."
-    return "No cause is left to mend."
+    return "The later audit confirms no cause. Its own verdict says whether it rules one out."
 
 
 def next_step(comparison: Comparison) -> str:

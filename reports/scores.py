@@ -161,7 +161,7 @@ class ChangedCause(Model):
     findings_b: list[OwnText]
     """The ids of its findings in each audit."""
     note: Untrusted = ""
-    """Why the audit that lacks it might not have shown it."""
+    """Why the audit that lacks it might not have shown it, or how it has changed."""
 
 
 class CauseChanges(Model):

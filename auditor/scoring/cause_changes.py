@@ -29,12 +29,19 @@ def cause_changes(a: Report, b: Report, names: tuple[str, str]) -> CauseChanges:
             if is_among(later, cause) or any(is_among(finding, [later]) for finding in cause)
         ]
         if again:
-            changes.unchanged.append(_changed(again, cause, again))
+            changes.unchanged.append(_changed(again, cause, again, _change_of_reach(cause, again)))
         elif whys := [why for finding in cause for why in _blind_spots(finding, a, b, names[1])]:
             changes.unknown.append(_changed(cause, cause, [], f"It may still be there: {whys[0]}."))
         else:
             changes.mended.append(_changed(cause, cause, []))
     return changes
+
+
+def _change_of_reach(before: list[Finding], after: list[Finding]) -> str:
+    survived, survives = (any(finding.survives_fresh for finding in side) for side in (before, after))
+    if survived == survives:
+        return ""
+    return "A new machine no longer stops it." if survives else "A new machine now stops it."
 
 
 def _changed(shown: list[Finding], in_a: list[Finding], in_b: list[Finding], note: str = "") -> ChangedCause:

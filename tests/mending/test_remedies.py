@@ -17,6 +17,9 @@ UNSEEN = {"writes": "touch -a -d @1 /opt/dir", "reads": "test $(stat -c %X /opt/
 WITH_FOLDER = 'protocol = "reused"\n[machine]\nsetup = "mkdir -p /opt/dir"\n'
 IN_MEMORY = {"sets": "mode=strict", "reads": 'test -z "$mode"'}
 ANEW_FOR_EACH_TASK = {task: f"({script})" for task, script in IN_MEMORY.items()}
+FILLS = dict.fromkeys("abcd", "used=x$used; test ${#used} -lt 3")
+ON_THE_HOST = {"top": '[[shared]]\nname = "db"\nreset = ": > db"\ndump = "cat db"', "keys": 'on = "host"'}
+IN_DATABASE = {"writes": "echo row >> db", "reads": "test ! -s db"}
 
 # The leaky suite, its remedy, and a mended suite for each way that the remedy offers.
 CASES = {
@@ -63,6 +66,18 @@ CASES = {
         shell_harness(IN_MEMORY),
         "Make sets undo what it changes, or start the harness anew for each task.",
         [shell_harness(IN_MEMORY | {"sets": "mode=strict; mode="}), shell_harness(ANEW_FOR_EACH_TASK)],
+    ),
+    "memory that fills": (
+        shell_harness(FILLS),
+        "Make the harness reset all that it keeps from one task to the next, "
+        "or start the harness anew for each task.",
+        [shell_harness({task: f"used=; {script}" for task, script in FILLS.items()})],
+    ),
+    "shared state": (
+        shell_harness(IN_DATABASE, **ON_THE_HOST),
+        "A new machine does not stop this. Give every attempt its own copy of what machines share, "
+        "or reset db between attempts.",
+        [shell_harness({task: f": > db; {script}" for task, script in IN_DATABASE.items()}, **ON_THE_HOST)],
     ),
 }
 

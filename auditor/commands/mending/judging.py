@@ -1,6 +1,7 @@
 """Whether tries on a mended suite show that a finding is gone. It is a pure function of those tries.
 
-A finding that is as it was is called gone at most 1% of the time, however noisy it is.
+The noisier the stored run found it, the more tries it takes. A leak that is as it was is then called gone
+about 1% of the time at most, as far as that run's few trials show its rate.
 """
 
 from collections import defaultdict

@@ -10,7 +10,7 @@ from auditor.commands.mending.lanes import Exposure, exposures
 from auditor.commands.mending.suite import MendedSuite, part_for, reload_suite
 from auditor.commands.replay import Bench, choose_finding, open_bench
 from auditor.commands.stored import open_record
-from auditor.model.lanes import Attempt, Lane
+from auditor.model.lanes import Attempt, Lane, NewMachine
 from auditor.model.options import Options
 from auditor.model.suite import Suite
 from auditor.presenting.boundary import Boundary
@@ -38,7 +38,10 @@ def _plan(record: Record, name: str, mended: MendedSuite) -> _Plan:
         opening.append(f"Note: the run had {_place(then.image)}, and this has {_place(now.image)}.")
     if recorded.protocol == "reused" and suite.protocol == "fresh":
         opening.append("Note: its protocol is now fresh. `audit order` tries reused machines all the same.")
-    return _Plan(found, suite, options, exposures(finding, lane, recorded, suite), opening)
+    tried = exposures(finding, lane, recorded, suite)
+    if now.reset and suite.protocol == "fresh" and NewMachine() in tried[0].lane.steps:
+        opening.append('Note: under protocol = "fresh", no `reset` runs between its tasks.')
+    return _Plan(found, suite, options, tried, opening)
 
 
 def _place(image: str | None) -> str:
