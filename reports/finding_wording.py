@@ -215,7 +215,8 @@ def remedy(findings: list[Finding], carriers: list[ShownCarrier], setting: Setti
     if survivors:
         needs = "its own copy" if survivors == len(findings) else "a new machine and its own copy"
         advice = f"A new machine does not stop this. Give every attempt {needs} of what machines share"
-        return f"{advice}, or {clean_up} between attempts." if clean_up else f"{advice}."
+        where = "as each task's `setup` begins" if setting.is_fresh else "between attempts"
+        return f"{advice}, or {clean_up} {where}." if clean_up else f"{advice}."
     if setting.is_fresh:
         advice = "Your protocol's new machines stop this, so keep them."
         return f"{advice} Before you reuse a machine, {clean_up} between tasks." if clean_up else advice

@@ -199,6 +199,8 @@ class Attempt:
     that were put back for it."""
     state: str | None = None
     """The digest of the state that the harness reported between its reset and the task."""
+    is_skipped: bool = False
+    """In a list, pytest skipped it, or it failed as expected. That counts as a pass."""
     is_forked: bool = False
     differs_again: bool = False
     """In a second fork, which met what the first left on the machine, it had another result."""

@@ -12,6 +12,7 @@ from auditor.model.history import Capabilities, Carrier, Flip
 from auditor.model.lanes import Lane
 from auditor.model.suite import Harness
 from auditor.order.evidence import Evidence, Observation
+from auditor.order.odds import Tally
 from auditor.order.proofs import Proof
 from auditor.order.table import Table
 from auditor.order.target import Lead
@@ -153,8 +154,8 @@ def confirmed(proof: Proof, record: Record, likely: Sequence[Resource] = ()) -> 
         resources=resources,
         likely_carriers=[resource for resource in resources if resource.is_variable] or list(likely),
         survives_fresh=bool(proof.survives_fresh),
-        after_sources=_count(proof.trials(proof.exposed)),
-        alone=_count(proof.trials(Alone())),
+        after_sources=_count(proof.trials(proof.exposed), suspect.flip),
+        alone=_count(proof.trials(Alone()), suspect.flip),
         after_any=proof.after_any,
         also_left_by=_also_left_by(proof),
         at_import=proof.is_at_import,
@@ -194,8 +195,8 @@ def _suspected(lead: Lead, evidence: Evidence, step: str) -> Finding:
         timing="during" if seen.recorded.lane.offsets else "after",
         resources=[],
         survives_fresh=False,
-        after_sources=_count(evidence.under(seen.task, seen.treatment) or [seen]),
-        alone=_count(evidence.alone(seen.task)),
+        after_sources=_count(evidence.under(seen.task, seen.treatment) or [seen], lead.flip),
+        alone=_count(evidence.alone(seen.task), lead.flip),
         summary="",
         remedy=next_steps.what_would_prove(lead, step),
         replay="",
@@ -204,10 +205,11 @@ def _suspected(lead: Lead, evidence: Evidence, step: str) -> Finding:
     return finding
 
 
-def _count(attempts: Sequence[Observation]) -> Count:
+def _count(attempts: Sequence[Observation], flip: Flip) -> Count:
     rewards = [seen.reward for seen in attempts]
     passes = sum(reward >= 1 for reward in rewards)
-    return Count(passes=passes, trials=len(rewards), mean_reward=fmean(rewards))
+    dirty_starts = Tally.of(flip, attempts).flips if flip.effect == "dirty_start" else 0
+    return Count(passes=passes, trials=len(rewards), mean_reward=fmean(rewards), dirty_starts=dirty_starts)
 
 
 def _carriers(proof: Proof) -> list[Carrier]:

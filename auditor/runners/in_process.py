@@ -26,6 +26,7 @@ class _StepResult(BaseModel):
     state: str | None = None
     changes: list[str] = []
     differs_again: bool = False
+    is_skipped: bool = False
 
 
 class InProcessInvoker(Invoker):
@@ -79,4 +80,4 @@ def _fill(attempt: Attempt, result: _StepResult) -> None:
     attempt.usage = Usage(wall_seconds=round(result.seconds, 4))
     attempt.output = result.output and f"--- harness ---\n{result.output.rstrip()}\n"
     attempt.state, attempt.memory_changes = result.state, result.changes
-    attempt.differs_again = result.differs_again
+    attempt.differs_again, attempt.is_skipped = result.differs_again, result.is_skipped

@@ -14,7 +14,7 @@ from typing import Any
 import pytest
 from audit_forks import Checkpoint, in_fork
 from audit_memory import Undo
-from audit_plugin import failures, id_of, is_in_skipped_file
+from audit_plugin import failures, id_of, is_in_skipped_file, skipped_tests
 from audit_steps import Steps
 
 _OUTPUT_KEPT = 4000
@@ -65,8 +65,10 @@ class _Tests:
         self._collect([step])
         item = self._items.get(step["task"])
         if item is None:
-            is_passed = "::" not in step["task"] or is_in_skipped_file(step["task"], self.session)
-            return {"reward": int(is_passed), "output": "" if is_passed else "pytest did not collect it."}
+            is_skipped = is_in_skipped_file(step["task"], self.session)
+            if is_skipped or "::" not in step["task"]:
+                return {"reward": 1, "is_skipped": is_skipped}
+            return {"reward": 0, "output": "pytest did not collect it."}
         next_item = following and self._items.get(following["task"])
         if self._has_kept_fixtures:
             with suppress(Exception):  # before version 6.3, pytest does this itself
@@ -79,7 +81,8 @@ class _Tests:
         self._has_kept_fixtures, self._latest = next_item is item.parent, item
         item.ihook.pytest_runtest_protocol(item=item, nextitem=next_item)
         failure = failures.pop(item.nodeid, None)
-        return {"reward": int(failure is None), "output": (failure or "")[-_OUTPUT_KEPT:]}
+        output, is_skipped = (failure or "")[-_OUTPUT_KEPT:], item.nodeid in skipped_tests
+        return {"reward": int(failure is None), "output": output, "is_skipped": is_skipped}
 
     def _shared_with_latest(self, item: Any) -> Any:
         """A fork must not tear down what its parent still uses, which is this node and those above it."""

@@ -18,6 +18,7 @@ _test_files: list[str] = []
 _overrides: list[str] = []
 failures: dict[str, str] = {}
 """By node id: how the first try of a test failed."""
+skipped_tests: set[str] = set()
 
 
 def _editable_folders(original: str) -> list[str]:
@@ -78,6 +79,8 @@ def pytest_runtest_makereport(item: Any) -> Generator[None, Any, None]:
 
 
 def pytest_runtest_logreport(report: Any) -> None:
+    if report.skipped:
+        skipped_tests.add(report.nodeid)
     if report.failed:  # a subtest, or a test that pytest-forked ran in another process
         failures.setdefault(report.nodeid, report.longreprtext)
 
