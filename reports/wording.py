@@ -14,7 +14,6 @@ _RUNNERS = {
     "python": "Your harness ran the tasks",
     "harbor": "Harbor ran the tasks",
     "inspect": "Inspect ran the samples",
-    "python": "Your harness ran the tasks",
     "pytest": "pytest ran the tests, each alone and all in one process,",
 }
 
