@@ -144,7 +144,7 @@ class Table:
         singles, _, allowance = self._allotment
         pairs = len(self._exposed) * (len(self._plan.machine_of) - 1)
         if pairs > self._plan.allowance and all(machine.can_fork for machine in self._plan.machines):
-            return [], 2 * pairs  # a sweep of forks stands in, and just to list them would take long
+            return [], 0  # the sweep stands in for the pairs
         rows = [row for task, signs in self._exposed.items() for row in signs.extra_rows(task not in singles)]
         # Short orders first, and for all targets. Longer ones are added only if they all fit.
         left_out, orders = 0, list[tuple[Signs, After]]()

@@ -86,8 +86,8 @@ def lane_for(
             by_harness=capabilities.is_black_box,
             offsets=(*treatment.offsets, 0.0),
         )
-    if isinstance(treatment, Alone) and capabilities.can_fork and purpose == "confirm":
-        return Lane(machine, (last,), purpose, suspect=suspect, by_harness=True)  # as the other side starts
+    if isinstance(treatment, Alone) and capabilities.can_fork:
+        return Lane(machine, (last,), purpose, suspect=suspect, by_harness=True)  # as every list starts
     if isinstance(treatment, Alone):
         return Lane(machine, (last, Reset(), Probe()), purpose, "idle", suspect)
     if treatment.by_harness:

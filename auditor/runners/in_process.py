@@ -44,8 +44,7 @@ class InProcessInvoker(Invoker):
             "fork_seconds": lane.forking.seconds,
             "names_variables": lane.by_harness and lane.has_removal,
             "watches": lane.purpose == "arm",
-            # Forks that share a fixture may spoil it for each other, and the hunt has hundreds of them.
-            "keeps_fixtures": lane.purpose != "hunt",
+            "is_sweep": lane.purpose == "hunt" and lane.has_forks,
             # A state may be a whole database, and `audit explain` needs only those of a proof.
             "keeps_states": lane.purpose == "confirm",
         }

@@ -72,7 +72,7 @@ def read_pytest(
     listing = _listing(collect(suite, _LISTING), " ".join(selections), root, image)
     harness = Harness(
         kind="pytest",
-        run=_pytest([*arguments, "-p", "audit_lists", "--tb=short"], {}).script,
+        run=_pytest([*arguments, "-p", "audit_lists", "--tb=native"], {}).script,
         upload=IN_PROCESS,
         arguments=tuple(arguments),
         overrides=tuple(listing.overrides),

@@ -77,7 +77,7 @@ class _Tests:
             next_item = self._shared_with_latest(item)
         elif following and following["is_forked"]:
             # Each fork may need other fixtures of this test's, so they all stay for now.
-            next_item = item.parent if self.steps.plan["keeps_fixtures"] else None
+            next_item = item.parent
         self._has_kept_fixtures, self._latest = next_item is item.parent, item
         item.ihook.pytest_runtest_protocol(item=item, nextitem=next_item)
         failure = failures.pop(item.nodeid, None)

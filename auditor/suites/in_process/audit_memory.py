@@ -27,13 +27,15 @@ _CACHED_FUNCTION = type(lru_cache(None)(len))
 _WRAPPERS = (tuple, frozenset, MethodType, staticmethod, classmethod, partial)
 _NOT_STATE = ("__warningregistry__", "__builtins__", "__slotnames__", "pytestmark", "tearDown_exceptions")
 _CHANGED_BY_ANY_TEST = ("sys.last_", "$PYTEST_CURRENT_TEST")
-_LARGEST_ARRAY = 1 << 24
+_CONTAINERS, _CONTAINERS_IF_THOROUGH, _LARGEST_ARRAY = 4_000, 1_000_000, 1 << 24
 _ABSENT = object()
 
 
 class Memory:
-    def __init__(self, most: int, harness: Mapping[str, object] | None = None) -> None:
-        """It follows about `most` containers, the project's own first. It holds on to all that they hold."""
+    def __init__(self, harness: Mapping[str, object], is_thorough: bool) -> None:
+        """It holds on to all that it follows. Unless it is thorough, it leaves out the modules that the
+        project does not import itself, since a fork has to copy each page that a comparison touches."""
+        most = _CONTAINERS_IF_THOROUGH if is_thorough else _CONTAINERS
         self._namespaces: list[tuple[str, Any, dict[Any, Any], Any]] = []
         self._containers: list[tuple[str, Any, Any, Any]] = []
         self._others: list[tuple[str, Callable[[], Any], Any, Undo]] = []
@@ -47,9 +49,12 @@ class Memory:
             if type(module) is ModuleType and not name.startswith(_OURS)
         ]
         self._seen.update(id(vars(module)) for _, module in modules)
-        self._walk([entry for entry in modules if _is_own(entry[1])], most // 2)
-        self._walk((harness or {}).items(), most // 4)
-        self._walk([entry for entry in modules if not _is_own(entry[1])], most // 4)
+        own = {name: module for name, module in modules if _is_own(module)}
+        used = {"builtins", "sys"}.union(*map(_imported_by, own.values()))
+        others = [entry for entry in modules if entry[0] not in own and (is_thorough or entry[0] in used)]
+        self._walk(own.items(), most // 2)
+        self._walk(harness.items(), most // 4)
+        self._walk(others, most // 4 if is_thorough else most // 20)
 
     def _walk(self, roots: Iterable[tuple[str, Any]], most: int) -> None:
         """Breadth first. Modules come in the order of their import, so a value is named where it is made."""
@@ -152,12 +157,12 @@ class Memory:
             with suppress(AttributeError, ValueError):  # the slot or the cell is empty now
                 if not _is_same([read()], [value]):
                     yield name, undo
-        for key in _changed_keys(os.environb, self._environment):
+        for key in _changed_keys(dict(os.environb), self._environment):
             yield (
                 f"${os.fsdecode(key)}",
                 partial(_set_item, os.environb, key, self._environment.get(key, _ABSENT)),
             )
-        for key in _changed_keys(sys.modules, self._modules):
+        for key in () if _is_same(sys.modules, self._modules) else _changed_keys(sys.modules, self._modules):
             # Few of another package's modules survive a second import, so a new one is left where it is.
             if key in self._modules or _is_own(sys.modules[key]):
                 yield (
@@ -169,6 +174,10 @@ class Memory:
 def _is_own(module: Any) -> bool:
     path = str(vars(module).get("__file__")) if type(module) is ModuleType else ""
     return path.startswith(_PROJECT) and "/site-packages/" not in path
+
+
+def _imported_by(module: ModuleType) -> set[str]:
+    return {str(vars(value).get("__name__")) for value in vars(module).values() if type(value) is ModuleType}
 
 
 def _may_hold_state(value: Any, home: str | None) -> bool:
@@ -194,8 +203,9 @@ def _is_same(now: Any, before: Any, equals: Callable[[Any, Any], object] = lambd
 
 
 def _changed_keys(now: Mapping[Any, Any], before: Mapping[Any, Any]) -> list[Any]:
-    keys = {**before, **now}
-    return [key for key in keys if not _is_same([now.get(key, _ABSENT)], [before.get(key, _ABSENT)])]
+    others = [key for key, value in now.items() if before.get(key, _ABSENT) is not value]
+    changed = [key for key in others if not _is_same([now[key]], [before.get(key, _ABSENT)])]
+    return changed + [key for key in before if key not in now]
 
 
 def _set_item(mapping: Any, key: Any, value: Any) -> None:

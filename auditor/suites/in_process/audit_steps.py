@@ -17,8 +17,7 @@ from typing import Any
 from audit_forks import Checkpoint, in_fork
 from audit_memory import Memory, Undo
 
-_CONTAINERS_AT_A_GLANCE, _CONTAINERS_TO_NAME = 6_000, 1_000_000
-_MOST_CHANGES, _MOST_LOST_FORKS = 50, 3
+_MOST_CHANGES, _MOST_LOST_FORKS, _MOST_IN_ONE_FORK = 50, 3, 50
 _RESULTS = os.environ.get("AUDIT_RESULTS", "")
 # A task may leave others in their places.
 _open, _write, _close, _dumps, _clock = os.open, os.write, os.close, json.JSONEncoder().encode, time.monotonic
@@ -47,6 +46,8 @@ class Steps:
             self._name_variables(steps)
         elif all(step["is_forked"] for step in steps):
             self._each_alone(steps)
+        elif self.plan["is_sweep"]:
+            self._sweep(steps)
         else:
             self._in_turn(steps)
 
@@ -58,11 +59,13 @@ class Steps:
         if result:
             write_file("steps", _dumps({**result, "number": step["number"]}) + "\n", os.O_APPEND)
 
-    def _in_fork(self, work: Callable[[], dict[str, Any]], checkpoint: Checkpoint | None) -> Any:
+    def _in_fork(
+        self, work: Callable[[], dict[str, Any]], checkpoint: Checkpoint | None, steps: int = 1
+    ) -> Any:
         """Forks that keep hanging, as on a lock that a thread held, would cost more than real starts."""
         if self._lost_forks >= _MOST_LOST_FORKS:
             return None
-        result = in_fork(work, self.plan["fork_seconds"])
+        result = in_fork(work, self.plan["fork_seconds"] * steps)
         self._lost_forks = 0 if result else self._lost_forks + 1
         if checkpoint:
             checkpoint.put_back()
@@ -78,9 +81,35 @@ class Steps:
                 checkpoint = None
                 self.report(step, self._timed(step, steps[place + 1] if place + 1 < len(steps) else None))
 
+    def _sweep(self, steps: Sequence[Any]) -> None:
+        """Each forked step is to meet all that the others have changed. Steps share a fork for as long as
+        they pass and undo none of that. A result that may be due to such company is taken again in a new fork."""
+        memory = Memory(self.harness, is_thorough=False)
+        changers = [step for step in steps if not step["is_forked"]]
+        for place, step in enumerate(changers):
+            self.report(step, self._timed(step, changers[place + 1] if step is not changers[-1] else None))
+        changed, checkpoint = set(memory.changes()), Checkpoint(self.plan["paths"])
+
+        def in_company(rest: Sequence[Any]) -> dict[str, Any]:
+            for count, step in enumerate(rest):
+                result = self._timed(step)
+                is_usual = result.get("reward") == 1 and "state" not in result
+                if count and not is_usual:
+                    return {"taken": count}
+                self.report(step, result)
+                if not is_usual or checkpoint.changes() or not changed.issubset(memory.changes()):
+                    break
+            return {"taken": count + 1}
+
+        start = len(changers)
+        while start < len(steps):
+            rest = steps[start : start + _MOST_IN_ONE_FORK]
+            done = self._in_fork(partial(in_company, rest), checkpoint, len(rest))
+            start += done["taken"] if done else len(rest)
+
     def _each_alone(self, steps: Sequence[Any]) -> None:
         """Also notes what each changes. The first to leave certain files then runs after itself."""
-        memory = Memory(_CONTAINERS_AT_A_GLANCE, self.harness) if self.plan["watches"] else None
+        memory = Memory(self.harness, is_thorough=False) if self.plan["watches"] else None
         checkpoint = Checkpoint(self.plan["paths"])
 
         by_any_fork = set(in_fork(lambda: list(memory.changes())) or ()) if memory else set()
@@ -109,7 +138,7 @@ class Steps:
         targets = [step for step in steps if step["is_forked"]]
         checkpoint = Checkpoint(self.plan["paths"])
         clean = [_outcome(self._in_fork(partial(self._timed, step), checkpoint)) for step in targets]
-        memory = Memory(_CONTAINERS_TO_NAME, self.harness)
+        memory = Memory(self.harness, is_thorough=True)
         for place, step in enumerate(steps[: -len(targets)]):
             self.report(step, self._timed(step, steps[place + 1]))
         changes, checkpoint = {**memory.changes(), **self.further_changes()}, Checkpoint(self.plan["paths"])
@@ -124,8 +153,11 @@ class Steps:
         def mends(step: Any, wanted: object, names: Sequence[str]) -> bool:
             return _outcome(self._in_fork(partial(put_back, names, step), checkpoint)) == wanted
 
+        needed: list[str] = []
         for place, step in enumerate(targets):
-            needed = _fewest(list(changes), partial(mends, step, clean[place]))
+            does_mend = partial(mends, step, clean[place])
+            # The targets of one source mostly suffer from the same variables.
+            needed = _fewest(needed if needed and does_mend(needed) else list(changes), does_mend)
             result = self._in_fork(partial(put_back, needed, step), checkpoint)
             self.report(step, result and {**result, "changes": needed})
 
@@ -136,8 +168,6 @@ def _outcome(result: Mapping[str, Any] | None) -> object:
 
 def _fewest(names: list[str], mends: Callable[[Sequence[str]], bool]) -> list[str]:
     """Empty if no variables mend the target. Of several that would each do, the first is taken."""
-    if mends([]):
-        return []
     if not mends(names):  # putting a library's own variables back may break it
         names = next(([name] for name in names[:_MOST_CHANGES] if mends([name])), [])
     size = max(len(names) // 2, 1)
@@ -147,5 +177,4 @@ def _fewest(names: list[str], mends: Callable[[Sequence[str]], bool]) -> list[st
             if rest and mends(rest):
                 names = rest
         size //= 2
-    # A target that varies by itself seldom gives the right results twice more.
-    return names if all(mends(names) and not mends([]) for _ in range(2)) else []
+    return names if names and not mends([]) else []
