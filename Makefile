@@ -66,6 +66,8 @@ harbor:
 
 .venv/installed-dev: .venv/pyvenv.cfg setup.cfg
 	$(INSTALL) ".[dev,ray,runtime]"
+	# It would shuffle every run of pytest, so it lies apart for the one test that wants it.
+	"$(BIN)/pip" install --quiet --disable-pip-version-check --no-deps --upgrade --target .venv/shuffling pytest-randomly
 	touch $@ .venv/installed
 
 # The lowest versions that setup.cfg allows. They have wheels for the lowest Python that it allows.

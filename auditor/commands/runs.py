@@ -34,7 +34,7 @@ from auditor.runners.ready import ReadySnapshot, make_ready
 from auditor.runners.registry import Runners
 from auditor.runners.shared import SharedState
 from auditor.runners.watching import Contents
-from auditor.suites.checksums import checksum, source_checksum, suite_checksum
+from auditor.suites.checksums import checksums, source_checksum, suite_checksum
 from auditor.suites.folders import RECORD_FILE
 from reports.document import Manifest, Report, TaskFacts
 from reports.text import printable_lines
@@ -330,7 +330,7 @@ def _pin_shared_state(run: OpenRun) -> None:
 
 def make_manifest(run: OpenRun) -> Manifest:
     suite, options, spec = run.suite, run.options, run.suite.machines[0]
-    checksums = [checksum(task) for task in suite.tasks]
+    digests = checksums(suite.tasks)
     machines = [
         snapshot.facts().model_copy(update={"tasks": [task.id for task in suite.tasks_on(number)]})
         for number, snapshot in enumerate(run.snapshots)
@@ -341,7 +341,7 @@ def make_manifest(run: OpenRun) -> Manifest:
         version=version("eval-auditor"),
         date=datetime.now(UTC).isoformat(timespec="seconds"),
         suite=suite.name,
-        suite_checksum=suite_checksum(suite, checksums),
+        suite_checksum=suite_checksum(suite, digests),
         protocol=suite.protocol,
         agent="the harness's own"
         if spec.is_black_box and not spec.harbor
@@ -362,7 +362,7 @@ def make_manifest(run: OpenRun) -> Manifest:
                     "test": task.test.timeout,
                 },
             )
-            for task, digest in zip(suite.tasks, checksums, strict=True)
+            for task, digest in zip(suite.tasks, digests, strict=True)
         ],
         not_audited=suite.not_audited,
         excluded=suite.excluded,

@@ -113,7 +113,11 @@ def _lanes_for_targets(
         yield _in_turn(machine, [Run(task, REUSED_ARMS[0], trial) for task in forward], spec)
     # Where probes see what tasks leave, each source has to show that alone.
     for task in forward if targets and not spec.runs_lists else targets:
-        yield alone_lane(machine, Run(task, QUICK_ARM, trial), "idle" if trial else "long")
+        run = Run(task, QUICK_ARM, trial)
+        if spec.can_fork:
+            yield Lane(machine, (run,), "arm", by_harness=True)
+        else:
+            yield alone_lane(machine, run, "idle" if trial else "long")
 
 
 def _test_files(spec: MachineSpec) -> tuple[str, ...]:

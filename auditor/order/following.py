@@ -35,7 +35,8 @@ def _follow(target: Target, table: Table, scripts: str, jobs: int) -> Next:
         if proof.carriers is None:
             _settle(proof, [proof.on_new_machine] if proof.survives_fresh is None else [])
             return proof, carriers_of(proof, table.reach(target.id))
-        _try_strangers(proof)
+        if not plan.targets:  # this only spares the proofs of further targets
+            _try_strangers(proof)
     own = [proof for proof in table.proofs if proof.suspect.target == target.id]
     for proof in own:
         if _is_pending(proof, plan):

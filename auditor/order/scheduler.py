@@ -78,6 +78,10 @@ class Scheduler:
         self._run_arms(arms)
         while True:
             table = self._follow_flips()
+            # Whoever names a victim wants its source, and not a survey of all that it might also suffer from.
+            is_answered = bool(self._plan.targets) and all(target.findings for target in table.targets)
+            if is_answered and not self._plan.has_known_causes:
+                return
             if not self._plan.with_hunt or not self._run("Trying", self._next_lanes(table)):
                 return
 

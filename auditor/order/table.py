@@ -16,7 +16,7 @@ from auditor.order.reach import Reach
 from auditor.order.rows import Row
 from auditor.order.signs import Signs
 from auditor.order.target import Lead, Target
-from auditor.order.treatments import After, During
+from auditor.order.treatments import After, Alone, During
 
 KEPT_FOR_PROOFS = 0.1
 """The share of the budget that rows leave free, so that a flip which is seen late can still be proved."""
@@ -112,6 +112,9 @@ class Table:
                     rows[row.target].append(row)
         for task, signs in self._exposed.items():
             rows[task] += signs.rows.alone(rows[task])
+        for target in self.targets:
+            if not target.alone and target.id in target.evidence.unforkable:
+                rows[target.id].append(Row(target.id, Alone(), "fine", "untried", 0, 1))
         return rows
 
     def _overlaps(self, evidence: Evidence) -> Iterator[Row]:

@@ -72,7 +72,8 @@ def check(history: History) -> Conclusion:
     if tasks := list(dict.fromkeys([*(lead.seen.task for lead in open_flips), *unsettled])):
         reasons.append(Reason("open_flip", tasks))
     if plan.with_hunt:
-        reasons += _gaps([target for target in targets if target.id not in unjudged], table, plan)
+        judged = (target for target in targets if target.id not in unjudged)
+        reasons += _gaps([target for target in judged if not (plan.targets and target.findings)], table, plan)
     if unjudged:
         noisy = sum(code == "flaky" for code in unjudged.values())
         reasons.append(Reason("unjudged", list(unjudged), executions=2 * noisy * tries_if_flaky(plan.aim)))

@@ -64,9 +64,7 @@ def _set_up_by_each_start(proof: Proof, masker: Masker) -> list[Resource]:
         return []
 
     def paths(tasks: Iterable[str], ways: Collection[str]) -> set[str]:
-        traces = (
-            seen.attempt.trace for task in tasks for seen in proof.evidence.by_task[task] if seen.is_alone
-        )
+        traces = (seen.attempt.trace for task in tasks for seen in proof.evidence.by_task[task])
         return {look.name for trace in traces if trace for look in trace.looks() if look.how in ways}
 
     target = [proof.suspect.target]

@@ -42,7 +42,7 @@ def decode_lane(data: Data) -> Lane:
 
 
 def encode_attempt(attempt: Attempt) -> Data:
-    data: Data = _adapter(Attempt).dump_python(attempt, exclude=set(_STORED_APART))
+    data: Data = _adapter(Attempt).dump_python(attempt, exclude=set(_STORED_APART), exclude_defaults=True)
     return data
 
 

@@ -78,6 +78,7 @@ class Record:
                 f"{self._path} cannot be read: {error}. Only its owner may open a run."
             ) from error
         self._seconds_before, self._opened_at = self.facts.seconds_spent, time.monotonic()
+        self._seconds_noted = self._seconds_before
 
     def _open(self, create: bool) -> None:
         address = f"{self._path.resolve().as_uri()}?mode={'rw' if self._masker else 'ro'}"
@@ -295,7 +296,8 @@ class Record:
         kept.id = attempt.id = number
         self._attempts[number] = kept
         lane.attempts.append(kept)
-        self.facts.seconds_spent = self.seconds_spent  # a run that is killed never gets to `close`
+        if self.seconds_spent - self._seconds_noted >= 1:  # a run that is killed never gets to `close`
+            self.facts.seconds_spent = self._seconds_noted = self.seconds_spent
 
     def add_probe(self, attempt: Attempt) -> None:
         """What the probes have credited to it so far. The latest such entry holds."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +13,11 @@ from probes.files import digest_of
 _INCIDENTAL = ("machine", "folder", "waivers", "pinned_to", "why_harbor", "recordings")
 
 
-def _portable(value: Any) -> Any:
+def _portable(value: Any, folders: dict[Upload, str]) -> Any:
     if isinstance(value, Upload):
-        return [value.target, folder_checksum(value.model_copy(update={"ignore": (*value.ignore, ".git")}))]
+        if value not in folders:
+            folders[value] = folder_checksum(value.model_copy(update={"ignore": (*value.ignore, ".git")}))
+        return [value.target, folders[value]]
     if isinstance(value, Frozen):
         # Defaults are left out, so that a field added later changes no checksum.
         fields = {name: field for name, field in value if field != type(value).model_fields[name].default}
@@ -22,12 +25,18 @@ def _portable(value: Any) -> Any:
             if path := fields.get(name):
                 folder = path if name == "source" else os.path.dirname(path)
                 fields[name] = Upload(folder=folder)
-        return {name: _portable(field) for name, field in fields.items() if name not in _INCIDENTAL}
-    return [_portable(element) for element in value] if isinstance(value, tuple) else value
+        return {name: _portable(field, folders) for name, field in fields.items() if name not in _INCIDENTAL}
+    return [_portable(element, folders) for element in value] if isinstance(value, tuple) else value
 
 
 def checksum(part: Task | MachineSpec) -> str:
-    return digest_of(json.dumps(_portable(part), sort_keys=True).encode())
+    return checksums([part])[0]
+
+
+def checksums(parts: Iterable[Task | MachineSpec]) -> list[str]:
+    """A folder that many of them upload is read once."""
+    folders: dict[Upload, str] = {}
+    return [digest_of(json.dumps(_portable(part, folders), sort_keys=True).encode()) for part in parts]
 
 
 def suite_checksum(suite: Suite, task_checksums: list[str]) -> str:

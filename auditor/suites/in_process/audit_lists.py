@@ -24,6 +24,12 @@ def _file_of(step: Any) -> str:
     return str(step["task"].partition("::")[0])
 
 
+def _forget(fixture: Any) -> None:
+    """Without its teardown, since this is a fork and the parent still uses it."""
+    fixture.cached_result = None
+    fixture._finalizers.clear()
+
+
 class _Tests:
     session: Any
 
@@ -93,7 +99,7 @@ class _Tests:
         """The latest test's fixtures that outlive it. To put one back is to have it made again."""
         definitions = getattr(getattr(self._latest, "_fixtureinfo", None), "name2fixturedefs", {})
         return {
-            f"the fixture {name}": [partial(setattr, definition, "cached_result", None) for definition in own]
+            f"the fixture {name}": [partial(_forget, definition) for definition in own]
             for name, own in definitions.items()
             if any(getattr(definition, "cached_result", None) for definition in own)
         }

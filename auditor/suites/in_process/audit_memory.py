@@ -41,6 +41,7 @@ class Memory:
         self._others: list[tuple[str, Callable[[], Any], Any, Undo]] = []
         self._modules, self._environment = dict(sys.modules), dict(os.environb)
         self._seen = {id(sys.modules), id(os.environ), id(os.environb), id(sys.path_importer_cache)}
+        self._seen.add(id(getattr(os.environ, "_data", None)))
         self._queue: deque[tuple[str, Any, bool]] = deque()
         self._watch("the working folder", _working_folder, os.chdir)
         modules = [
