@@ -195,8 +195,9 @@ class Attempt:
     outside: list[str] = field(default_factory=list)
     """The listeners and files beyond its machine that it, or the invocation that it opens, used."""
     memory_changes: list[str] = field(default_factory=list)
-    """What it changed in a fork of the harness: paths, and then variables. After a Remove, the variables
-    that were put back for it."""
+    """What it changed in a fork of the harness: paths, and then variables, some with a tab and a mark of
+    their value. Before a sweep's forks, all that was changed so far. After a Remove, the variables that were
+    put back for it."""
     state: str | None = None
     """The digest of the state that the harness reported between its reset and the task."""
     is_skipped: bool = False

@@ -18,14 +18,6 @@ def with_what_forks_need(lane: Lane, evidence: Evidence) -> Lane:
     return replace(lane, forking=Forking(tuple(evidence.changed_paths), seconds))
 
 
-def changers_in(evidence: Evidence) -> tuple[str, ...]:
-    """One task for each way of changing memory or files. The rarest come last, where fewest can undo them."""
-    ways = {task: frozenset(changes) for task, changes in evidence.changes.items() if changes}
-    counts = Counter(name for way in ways.values() for name in way)
-    first = {ways[task]: task for task in reversed(evidence.tasks) if task in ways}
-    return tuple(sorted(first.values(), key=lambda task: -min(counts[name] for name in ways[task])))
-
-
 def merged(lanes: Iterable[Lane], evidence: Evidence) -> list[Lane]:
     """Lanes that differ only in their target become one. Two trials of one target never share a start."""
     groups: dict[object, list[Lane]] = {}

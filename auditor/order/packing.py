@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from auditor.model.lanes import Lane, Run, Wait
 from auditor.order.arms import alone_in_forks
 from auditor.order.evidence import Evidence
-from auditor.order.forking import changers_in
-from auditor.order.rows import AfterChangers, AfterItself, BackToBack, InCompany, InOrders, Row
+from auditor.order.rows import AfterItself, BackToBack, InCompany, InOrders, InSweep, Row
+from auditor.order.sweeps import forked_after, next_sweep
 from auditor.order.treatments import After, Alone, During, Treatment, lane_for
 
 
@@ -52,9 +52,11 @@ def pack(rows: Sequence[Row], evidence: Evidence, rng: random.Random) -> list[La
 
 
 def _sweep(rows: Sequence[Row], evidence: Evidence) -> Iterator[Lane]:
-    if forks := [Run(row.target, "hunt", is_forked=True) for row in rows if row.request == AfterChangers()]:
-        changers = [Run(task, "hunt") for task in changers_in(evidence)]
-        yield Lane(evidence.machine, (*changers, *forks), "hunt", by_harness=True)
+    if any(row.request == InSweep() for row in rows):
+        changers = next_sweep(evidence)
+        forks = (Run(task, "hunt", is_forked=True) for task in forked_after(changers, evidence))
+        steps = (*(Run(task, "hunt") for task in changers), *forks)
+        yield Lane(evidence.machine, steps, "hunt", by_harness=True)
 
 
 def _is_overlapping_pair(treatment: Treatment) -> bool:

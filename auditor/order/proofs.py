@@ -9,6 +9,7 @@ from auditor.model.history import Carrier, Suspect
 from auditor.order import betting
 from auditor.order.evidence import Evidence, Index, Observation
 from auditor.order.odds import Tally, odds
+from auditor.order.sweeps import name_in
 from auditor.order.treatments import After, Alone, During, Loaded, Treatment, sources_of
 
 LIKELY, UNLIKELY = 10, 0.15
@@ -152,7 +153,11 @@ class Proof:
     def changers(self) -> set[str]:
         """The tasks that change one of its carriers alone in a fork, though maybe not as its sources do."""
         names = {key.partition(":")[2] for key in self.carrier_keys}
-        return {task for task, changes in self.evidence.changes.items() if not names.isdisjoint(changes)}
+        return {
+            task
+            for task, changes in self.evidence.changes.items()
+            if not names.isdisjoint(map(name_in, changes))
+        }
 
     @property
     def after_strangers(self) -> list[After]:

@@ -8,7 +8,7 @@ from posixpath import dirname
 
 from auditor.model.lanes import RESET_ID
 from auditor.order.evidence import Evidence, Observation, Version
-from auditor.order.forking import changers_in
+from auditor.order.sweeps import next_sweep
 from probes.kinds.shared import UNSEEN
 from probes.leftovers import Leftover
 from probes.tracing.contacts import CHANGES_ITS_FOLDER, SMALLEST_ROOM
@@ -132,8 +132,8 @@ class Reach:
         return found
 
     @cached_property
-    def changers_to_sweep(self) -> dict[str, None]:
-        return dict.fromkeys(changers_in(self.evidence))
+    def is_sweep_due(self) -> bool:
+        return bool(next_sweep(self.evidence))
 
     @cached_property
     def clearers(self) -> dict[str, set[str]]:

@@ -50,9 +50,8 @@ class AfterItself:
 
 
 @dataclass(frozen=True)
-class AfterChangers:
-    """The target runs in a fork, straight after the tasks that change something. In a real order, another
-    task may undo what they change."""
+class InSweep:
+    """The target runs in a fork, straight after tasks that change something. See `sweeps`."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ class BackToBack:
     by_harness: bool
 
 
-Request = Alone | After | During | InCompany | InOrders | AfterItself | AfterChangers | BackToBack
+Request = Alone | After | During | InCompany | InOrders | AfterItself | InSweep | BackToBack
 
 
 @dataclass(frozen=True)

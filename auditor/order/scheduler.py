@@ -285,6 +285,9 @@ class Scheduler:
         is_plain = any(proof.after_any for proof in table.findings)
         coarse = [row for row in rows if row.status == "coarse" and not is_plain]
         in_orders = [row for row in coarse if isinstance(row.request, InOrders)]
+        # A round that cannot be finished would leave the sensitivity as it is.
+        if most is not None and most < 2 * len(plan.machine_of):
+            return []
         return (
             self._all_back_to_back(table, most)
             or self._refine(in_orders, most)

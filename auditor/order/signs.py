@@ -11,7 +11,7 @@ from auditor.model.history import OrderPlan
 from auditor.model.lanes import RESET_ID
 from auditor.order.evidence import Observation, Version
 from auditor.order.reach import Reach, Source, makers_of
-from auditor.order.rows import PATIENCE, AfterChangers, AfterItself, Depth, Row, RowMaker
+from auditor.order.rows import PATIENCE, AfterItself, Depth, InSweep, Row, RowMaker
 from auditor.order.sensitivity import tries_for
 from auditor.order.target import Target
 from auditor.order.treatments import After
@@ -122,10 +122,8 @@ class Signs:
         target, evidence, rows = self._target, self._evidence, self.rows
         if target.is_flaky or self._plan.is_quick:
             return
-        if self._reach.changers_to_sweep and self._id not in evidence.unforkable:
-            yield rows.once(
-                AfterChangers(), self._id in evidence.swept or self._id in self._reach.changers_to_sweep
-            )
+        if evidence.changes and self._id not in evidence.unforkable:
+            yield rows.once(InSweep(), not self._reach.is_sweep_due)
         if any(seen.attempt.differs_again for seen in target.seen):
             yield rows.in_turn(After((self._id,)), "once")
         if self._capabilities.may_repeat_in_a_list and not target.causes:

@@ -11,7 +11,7 @@ from auditor.model.history import History, OrderPlan
 from auditor.order import outside
 from auditor.order.evidence import Index
 from auditor.order.proofs import Proof
-from auditor.order.rows import AfterChangers, AfterItself, InOrders, Row
+from auditor.order.rows import AfterItself, InOrders, InSweep, Row
 from auditor.order.sensitivity import if_steady, tries_for, tries_if_flaky
 from auditor.order.table import Table
 from auditor.order.target import Lead, Target
@@ -194,7 +194,7 @@ def _gaps(targets: Sequence[Target], table: Table, plan: OrderPlan) -> Iterator[
 
 def _is_in_list_or_overlap(row: Row) -> bool:
     request = row.request
-    if isinstance(request, AfterChangers | AfterItself):
+    if isinstance(request, InSweep | AfterItself):
         return True
     return request.by_harness if isinstance(request, After | InOrders) else isinstance(request, During)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from auditor.model.history import Capabilities, History, OrderPlan
 from auditor.order.following import MOST_CAUSES
 from auditor.order.sensitivity import tries_if_flaky
+from auditor.order.sweeps import name_in, unswept
 from auditor.order.table import Table
 from auditor.order.verdict import Conclusion, UnjudgedCode, passes_nowhere
 from auditor.presenting.hunt import hunt_of
@@ -107,6 +108,12 @@ def _notes(conclusion: Conclusion, plan: OrderPlan) -> Iterator[str]:
             f"Only some causes were proved for {listed(partly_explained, 3)}; more may remain. "
             "Mend these, and audit again."
         )
+    for evidence in table.index.machines:
+        if evidence.sweeps and (names := dict.fromkeys(map(name_in, unswept(evidence)))):
+            yield (
+                f"Not every value that tasks give to {listed(names, 3)} was tried straight before every "
+                "task. Real orders stood in for the rest."
+            )
     if varying := [target.id for target in table.targets if target.has_varying_state]:
         yield (
             f"The state of {listed(varying, 3)} varies even alone, so only rewards could show a leak there. "

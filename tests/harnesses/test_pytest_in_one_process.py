@@ -18,7 +18,7 @@ from tests.suites.files import write_files
 HEAD = "import colorsys, importlib, os, socket, subprocess, sys, threading, time\nimport pytest\nimport app\n"
 APP = "handlers = []\n\nclass Settings:\n    debug = False\n"
 # A small suite would use a larger budget for pairs, which these tests must do without.
-BYSTANDERS = "@pytest.mark.parametrize('number', range(70))\ndef test_bystander(number): pass\n"
+BYSTANDERS = "@pytest.mark.parametrize('number', range(40))\ndef test_bystander(number): pass\n"
 
 
 def project_in(folder, files):
@@ -124,7 +124,7 @@ def test_pollution_at_import_is_blamed_on_the_file(audit, tmp_path, bare_pytest,
         "test_m.py": "def test_it(): assert not app.Settings.debug",
         "test_n.py": "def test_it(): pass",
     }
-    report = audit_tests(tmp_path, files, budget=120)
+    report = audit_tests(tmp_path, files, budget=60)
     assert found(report) == [("confirmed", "test_m.py::test_it", [source], ["memory:app.Settings.debug"])]
     (finding,) = report.findings
     assert finding.at_import and f"only after importing {source}" in finding.summary
@@ -132,17 +132,19 @@ def test_pollution_at_import_is_blamed_on_the_file(audit, tmp_path, bare_pytest,
 
     assert finding.remedy == f"Move what {source} does as it is imported into a fixture that undoes it."
     assert audit("replay", "run", "F1", "--on", "project").status == 1
-    mended = "@pytest.fixture(autouse=True)\ndef debug(monkeypatch): monkeypatch.setattr(app.Settings, 'debug', True)"
+    mended = "@pytest.fixture(autouse=True)\n"
+    mended += "def debug(monkeypatch): monkeypatch.setattr(app.Settings, 'debug', True)"
     project_in(tmp_path, {source: f"{mended}\n{its_tests}"})
     assert audit("replay", "run", "F1", "--on", "project").status == 0
 
 
 def test_a_polluter_that_nearly_every_test_cleans_up_after(audit, tmp_path, bare_pytest):
-    """One shuffle in 70 would show it. The remedy is then followed to the letter."""
+    """One shuffle in 80 would show it. The remedy is then followed to the letter."""
     cleaners = BYSTANDERS.replace("pass", "app.handlers.clear()")
+    source = "def test_source(): app.handlers.append(1)\n"
     files = {
         "test_a.py": "def test_target(): assert not app.handlers",
-        "test_b.py": f"{cleaners}def test_source(): app.handlers.append(1)\n{cleaners.replace('bys', 'other_bys')}",
+        "test_b.py": cleaners + source + cleaners.replace("bys", "other_bys"),
     }
     report = audit_tests(tmp_path, files)
     assert found(report) == [
@@ -153,9 +155,23 @@ def test_a_polluter_that_nearly_every_test_cleans_up_after(audit, tmp_path, bare
     )
     project_in(tmp_path, {"test_a.py": "@pytest.mark.skip\ndef test_target(): pass"})
     assert audit("replay", "run", "F1", "--on", "project").status == 3
-    fixture = "import app, pytest\n@pytest.fixture(autouse=True)\ndef put_back():\n    yield\n    app.handlers.clear()"
+    fixture = "import app, pytest\n@pytest.fixture(autouse=True)\n"
+    fixture += "def put_back():\n    yield\n    app.handlers.clear()"
     project_in(tmp_path, {**files, "conftest.py": fixture})
     assert audit("replay", "run", "F1", "--on", "project").status == 0
+
+
+def test_each_value_of_a_variable_gets_a_sweep(tmp_path, bare_pytest):
+    """Only one of the values does harm, and nearly every test puts the usual one back."""
+    cleaners = BYSTANDERS.replace("pass", "app.Settings.debug = False")
+    sources = "".join(
+        f"def test_{value}(): app.Settings.debug = {value!r}\n" for value in ("on", "loud", "slow")
+    )
+    target = "def test_target(): assert app.Settings.debug != 'loud'\n"
+    report = audit_tests(tmp_path, {"test_it.py": target + cleaners + sources + cleaners.replace("bys", "b")})
+    assert found(report) == [
+        ("confirmed", "test_it.py::test_target", ["test_it.py::test_loud"], ["memory:app.Settings.debug"])
+    ]
 
 
 def test_a_test_that_needs_a_folder_which_nearly_any_other_makes(audit, tmp_path, bare_pytest):

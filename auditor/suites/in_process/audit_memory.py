@@ -13,9 +13,11 @@ import typing
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from enum import Enum
 from functools import lru_cache, partial
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
+from zlib import crc32
 
 Undo = typing.Callable[[], object]  # the one of collections.abc takes arguments only since Python 3.9
 
@@ -42,6 +44,7 @@ class Memory:
         self._modules, self._environment = dict(sys.modules), dict(os.environb)
         self._seen = {id(sys.modules), id(os.environ), id(os.environb), id(sys.path_importer_cache)}
         self._seen.add(id(getattr(os.environ, "_data", None)))
+        self._private = "__"
         self._queue: deque[tuple[str, Any, bool]] = deque()
         self._watch("the working folder", _working_folder, os.chdir)
         modules = [
@@ -55,6 +58,7 @@ class Memory:
         others = [entry for entry in modules if entry[0] not in own and (is_thorough or entry[0] in used)]
         self._walk(own.items(), most // 2)
         self._walk(harness.items(), most // 4)
+        self._private = "__" if is_thorough else "_"  # a library's private containers are mostly caches
         self._walk(others, most // 4 if is_thorough else most // 20)
 
     def _walk(self, roots: Iterable[tuple[str, Any]], most: int) -> None:
@@ -127,7 +131,9 @@ class Memory:
         self._queue.extend(
             (f"{name}.{key}" if is_named else name, value, is_named)
             for key, value in copy.items()
-            if type(value) not in _SCALARS and not str(key).startswith("__") and _may_hold_state(value, home)
+            if type(value) not in _SCALARS
+            and not str(key).startswith(self._private)
+            and _may_hold_state(value, home)
         )
 
     def _watch(self, name: str, read: Callable[[], Any], write: Callable[[Any], object]) -> None:
@@ -137,39 +143,49 @@ class Memory:
     def changes(self) -> dict[str, list[Undo]]:
         """By the name of each variable that has changed: what puts it back."""
         found: dict[str, list[Undo]] = defaultdict(list)
-        for name, undo in self._each_change():
+        for name, _, undo in self._each_change():
             if not name.startswith(_CHANGED_BY_ANY_TEST):
                 found[name].append(undo)
         return dict(found)
 
-    def _each_change(self) -> Iterator[tuple[str, Undo]]:
+    def settings(self) -> list[str]:
+        """Each changed variable's name and, if it was given a new value, a tab and a mark of that."""
+        changes = (change for change in self._each_change() if not change[0].startswith(_CHANGED_BY_ANY_TEST))
+        return list(
+            dict.fromkeys(name if now is _ABSENT else f"{name}\t{_mark(now)}" for name, now, _ in changes)
+        )
+
+    def _each_change(self) -> Iterator[tuple[str, Any, Undo]]:
+        """With the new value, where one took the place of the old."""
         for name, namespace, copy, owner in self._namespaces:
-            for key in () if _is_same(namespace, copy) else _changed_keys(namespace, copy):
-                is_import = key not in copy and type(namespace[key]) is ModuleType
+            for key in _changed_keys(namespace, copy):
+                now, before = namespace.get(key, _ABSENT), copy.get(key, _ABSENT)
+                is_import = before is _ABSENT and type(now) is ModuleType
                 if not is_import and key not in _NOT_STATE:
-                    yield (
-                        f"{name}.{key}",
-                        partial(_set_attribute, owner, namespace, key, copy.get(key, _ABSENT)),
-                    )
+                    yield f"{name}.{key}", now, partial(_set_attribute, owner, namespace, key, before)
         for name, base, value, copy in self._containers:
             if not _is_same(value, copy, base.__eq__):
-                yield name, partial(_refill, base, value, copy)
+                yield name, _ABSENT, partial(_refill, base, value, copy)
         for name, read, value, undo in self._others:
             with suppress(AttributeError, ValueError):  # the slot or the cell is empty now
                 if not _is_same([read()], [value]):
-                    yield name, undo
+                    yield name, _ABSENT, undo
         for key in _changed_keys(dict(os.environb), self._environment):
-            yield (
-                f"${os.fsdecode(key)}",
-                partial(_set_item, os.environb, key, self._environment.get(key, _ABSENT)),
-            )
-        for key in () if _is_same(sys.modules, self._modules) else _changed_keys(sys.modules, self._modules):
+            undo = partial(_set_item, os.environb, key, self._environment.get(key, _ABSENT))
+            yield f"${os.fsdecode(key)}", os.environb.get(key), undo
+        for key in _changed_keys(sys.modules, self._modules):
             # Few of another package's modules survive a second import, so a new one is left where it is.
             if key in self._modules or _is_own(sys.modules[key]):
-                yield (
-                    f"sys.modules[{key!r}]",
-                    partial(_set_item, sys.modules, key, self._modules.get(key, _ABSENT)),
-                )
+                undo = partial(_set_item, sys.modules, key, self._modules.get(key, _ABSENT))
+                yield f"sys.modules[{key!r}]", _ABSENT, undo
+
+
+def _mark(value: Any) -> int:
+    """The same in every process, and no secret. Objects of one class count as one value."""
+    kind = type(value)
+    if kind in _SCALARS or kind is FunctionType or issubclass(kind, (type, Enum)):
+        return crc32(ascii(getattr(value, "__qualname__", value)).encode()) & 0xFFFF
+    return crc32(ascii(kind.__qualname__).encode()) & 0xFFFF
 
 
 def _is_own(module: Any) -> bool:
@@ -204,6 +220,8 @@ def _is_same(now: Any, before: Any, equals: Callable[[Any, Any], object] = lambd
 
 
 def _changed_keys(now: Mapping[Any, Any], before: Mapping[Any, Any]) -> list[Any]:
+    if _is_same(now, before):
+        return []
     others = [key for key, value in now.items() if before.get(key, _ABSENT) is not value]
     changed = [key for key in others if not _is_same([now[key]], [before.get(key, _ABSENT)])]
     return changed + [key for key in before if key not in now]

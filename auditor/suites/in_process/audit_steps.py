@@ -82,13 +82,19 @@ class Steps:
                 self.report(step, self._timed(step, steps[place + 1] if place + 1 < len(steps) else None))
 
     def _sweep(self, steps: Sequence[Any]) -> None:
-        """Each forked step is to meet all that the others have changed. Steps share a fork for as long as
-        they pass and undo none of that. A result that may be due to such company is taken again in a new fork."""
-        memory = Memory(self.harness, is_thorough=False)
+        """Each forked step is to meet just what the others have changed. Steps share a fork for as long as
+        they pass and change nothing. A result that may be due to that company is taken anew."""
+        memory, checkpoint = Memory(self.harness, is_thorough=False), Checkpoint(self.plan["paths"])
         changers = [step for step in steps if not step["is_forked"]]
-        for place, step in enumerate(changers):
-            self.report(step, self._timed(step, changers[place + 1] if step is not changers[-1] else None))
-        changed, checkpoint = set(memory.changes()), Checkpoint(self.plan["paths"])
+        for step, following in zip(changers, changers[1:]):  # noqa: B905, RUF007 - Python 3.7
+            self.report(step, self._timed(step, following))
+        # The last one tells which of all the changes have lasted.
+        self.report(
+            changers[-1],
+            {**self._timed(changers[-1]), "changes": [*checkpoint.changes(), *memory.settings()]},
+        )
+        memory, checkpoint = Memory(self.harness, is_thorough=False), Checkpoint(self.plan["paths"])
+        by_any_fork = set(in_fork(memory.settings) or ())
 
         def in_company(rest: Sequence[Any]) -> dict[str, Any]:
             for count, step in enumerate(rest):
@@ -97,7 +103,7 @@ class Steps:
                 if count and not is_usual:
                     return {"taken": count}
                 self.report(step, result)
-                if not is_usual or checkpoint.changes() or not changed.issubset(memory.changes()):
+                if not is_usual or checkpoint.changes() or not by_any_fork.issuperset(memory.settings()):
                     break
             return {"taken": count + 1}
 
@@ -112,12 +118,12 @@ class Steps:
         memory = Memory(self.harness, is_thorough=False) if self.plan["watches"] else None
         checkpoint = Checkpoint(self.plan["paths"])
 
-        by_any_fork = set(in_fork(lambda: list(memory.changes())) or ()) if memory else set()
+        by_any_fork = set(in_fork(memory.settings) or ()) if memory else set()
         left_before: list[list[str]] = [[]]
 
         def watched(step: Any) -> dict[str, Any]:
             result = self._timed(step)
-            changes = [name for name in (memory.changes() if memory else ()) if name not in by_any_fork]
+            changes = [name for name in (memory.settings() if memory else ()) if name not in by_any_fork]
             return {**result, "changes": changes[:_MOST_CHANGES]}
 
         for step in steps:
