@@ -6,7 +6,7 @@ import sys
 from functools import partial
 from statistics import median
 
-from tests.benchmark import audits, peers, probing, tracing, unpacking
+from tests.benchmark import audits, large_pytest, peers, probing, tracing, unpacking
 from tests.engine import BUSYBOX_IMAGE
 
 
@@ -112,6 +112,17 @@ def mess():
     row("Peak memory", f"{audited.peak_bytes / 1e6:.0f} MB", "300 MB or less", audited.peak_bytes <= 300e6)
 
 
+def pytest():
+    for kind, has_leak in (("sound", False), ("with one leak", True)):
+        plain, ours = large_pytest.plain_and_audited(has_leak)
+        row(
+            f"{large_pytest.FILES * large_pytest.TESTS_IN_A_FILE} tests, {kind}: CPU time against a plain run",
+            f"{ours:.0f} s against {plain:.1f} s, {ours / plain:.1f}×",
+            "15× or less",
+            ours <= 15 * plain,
+        )
+
+
 def traced():
     for name, seconds, ours, peer in tracing.workloads(repeats=5):
         has_target = "find" not in name
@@ -148,7 +159,7 @@ def start():
 
 PARTS = {
     part.__name__: part
-    for part in (local, docker, traced, looks, probes, lane, leftovers, mess, scale, start)
+    for part in (local, docker, traced, looks, probes, lane, leftovers, mess, scale, pytest, start)
 }
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():
