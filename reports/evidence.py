@@ -5,15 +5,15 @@ from reports.document import Finding
 
 
 def heading(finding: Finding) -> str:
-    return "State" if finding.effect == "dirty_start" else "Passes"
+    return "Dirty starts" if finding.effect == "dirty_start" else "Passes"
 
 
 def measured(finding: Finding) -> str:
-    """Follows the heading. Passes say nothing about a dirty start, so only its tries are counted."""
+    """Follows the heading. Passes say nothing about a dirty start, so the starts are counted."""
     if finding.effect != "dirty_start":
         return finding_wording.counts(finding)
-    tries = f"tried {finding.after_sources.trials} times, and {finding.alone.trials} alone"
-    return f"at its start differs {finding_wording.condition(finding)} ({tries})"
+    after, alone = (f"{it.dirty_starts:,} of {it.trials:,}" for it in (finding.after_sources, finding.alone))
+    return f"{finding_wording.condition(finding)} {after}, alone {alone}"
 
 
 def evidence(finding: Finding) -> str:

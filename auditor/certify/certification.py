@@ -87,10 +87,12 @@ class Ordered(NamedTuple):
     report: Report
     rewards_alone: Mapping[str, Sequence[float]]
     """By task: of every attempt that had a pristine machine, in proofs too."""
+    states_alone: Mapping[str, set[str | None]]
+    """By task: the digests of what its harness reported as those attempts began."""
     reasons: Sequence[Reason]
     """The same as the report's, in the same order."""
     arms: Sequence[Sequence[Attempt]]
-    """The lanes of its arms."""
+    """The lanes of its arms. A fork in which a task ran alone counts as a lane of its own."""
     lanes: Sequence[RecordedLane]
     """All that it ran."""
     left_out: Collection[str]

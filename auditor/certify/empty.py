@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 
-from auditor.certify import after_others, reference, untested
+from auditor.certify import after_others, idle_lists, reference, untested
 from auditor.certify.certification import BUDGET_ENDED, Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise
@@ -27,20 +27,20 @@ def _trials(parameters: Parameters) -> dict[str, list[Lane]]:
     if not parameters.runner(0).can_idle:
         return {}
     after_solution, is_protocol_only = reference.followed_by_idling(parameters), parameters.is_protocol_only
-    tries, trials = _tries(parameters), {}
+    tries, in_arms, trials = _tries(parameters), reference.trials_in_arms(parameters), {}
     for task in parameters.suite.tasks:
         lanes = [after_solution[task.id]] if task.id in after_solution else []
         had = sum(lane.runs[-1].arm == "empty" for lane in lanes)
-        had += _idle_elsewhere(parameters, task, is_protocol_only)
+        had += _idle_elsewhere(parameters, task, is_protocol_only, in_arms[task.id])
         lanes += [Lane(task.machine, (Run(task.id, "empty", trial, "nop"),)) for trial in range(had, tries)]
         trials[task.id] = lanes
     return trials
 
 
-def _idle_elsewhere(parameters: Parameters, task: Task, is_protocol_only: bool) -> int:
+def _idle_elsewhere(parameters: Parameters, task: Task, is_protocol_only: bool, in_arms: int) -> int:
     """How many attempts of other checks do nothing for this task on a fresh machine."""
     if _has_idle_oracle(parameters, task):
-        return parameters.trials if is_protocol_only else len(FRESH_ARMS)
+        return parameters.trials if is_protocol_only else min(in_arms, len(FRESH_ARMS))
     # The forger of `exposure` does nothing to solve the task either.
     is_forged = bool(task.solution.script) and task.graded_by == "reward_file"
     return 1 if is_protocol_only and is_forged and parameters.trials > 2 else 0
@@ -52,7 +52,11 @@ def _has_idle_oracle(parameters: Parameters, task: Task) -> bool:
 
 def usual_lanes(parameters: Parameters) -> list[Lane]:
     single = chain(*_trials(parameters).values())
-    return [*single, *after_others.first_lanes(parameters), *after_others.in_one_job(parameters)]
+    return [*single, *after_others.first_lanes(parameters), *_lists(parameters)]
+
+
+def _lists(parameters: Parameters) -> list[Lane]:
+    return [*after_others.in_one_job(parameters), *idle_lists.lanes(parameters)]
 
 
 def plan(certification: Certification) -> list[Lane]:
@@ -63,11 +67,7 @@ def plan(certification: Certification) -> list[Lane]:
         # A task that has failed still gets one try on a fresh machine, which may name a further cause.
         if not (has_failed and any(attempt.arm == "empty" for attempt in idle)):
             needed += certification.next_trials(lanes)
-    return (
-        needed
-        or after_others.progress(certification).needed
-        or certification.pending(after_others.in_one_job(parameters))
-    )
+    return needed or after_others.progress(certification).needed or certification.pending(_lists(parameters))
 
 
 def _attempts_in(certification: Certification, lanes: Sequence[Lane]) -> list[Attempt]:
@@ -95,7 +95,9 @@ def judge(certification: Certification) -> CheckResult:
         never_ran.get(task.id) or _remark(parameters, task, idle[task.id], others) for task in suite.tasks
     ]
     sound = "doing nothing fails every task"
-    if not (parameters.is_protocol_only or parameters.is_opaque):
+    if parameters.is_opaque:
+        sound += ", also after the references and after itself"
+    elif not parameters.is_protocol_only:
         after = "its solution, the other tasks" if others.lanes else "its solution"
         sound += f", also after {after} and {parameters.protocol_in_words(0)}"
     return summarise("empty", suite, list(filter(None, remarks)), sound, *_limits(certification))
@@ -113,6 +115,8 @@ def _idle_attempts(
         *attempts(certification),
         *(lane[0] for lane in certification.ordered.arms if lane[0].task in unsolved),
         *(attempt for attempt in in_company if attempt.arm == after_others.ARM),
+        *(attempt for _, _, attempt in idle_lists.in_company(certification)),
+        *_attempts_in(certification, idle_lists.proof_lanes(certification)),
     ):
         idle[attempt.task].append(attempt)
     return idle
@@ -124,7 +128,13 @@ def _limits(certification: Certification) -> list[str]:
         f"Doing nothing was tried {plural(tries, 'time')} on a fresh machine. A task that failed "
         f"each time could still pass that way up to {percent(float(if_steady(tries)))} of the time."
     ]
-    trials = _trials(certification.parameters)
+    parameters = certification.parameters
+    if parameters.is_opaque and not parameters.runner(0).can_mix_agents:
+        limits.append(
+            "`run` and `idle` are two starts of the harness on one machine, so doing nothing was not tried "
+            "after what a reference leaves in its memory."
+        )
+    trials = _trials(parameters)
     if cut_short := [task for task, lanes in trials.items() if certification.pending(lanes)]:
         limits.append(
             f"It was tried less often for {listed(cut_short, 5)}, which had already failed a check."
@@ -136,6 +146,13 @@ def _remark(
     parameters: Parameters, task: Task, idle: Sequence[Attempt], others: after_others.AfterOthers
 ) -> Remark | None:
     passed = {attempt.arm for attempt in idle if attempt.outcome == "pass" and not attempt.void}
+    if parameters.is_opaque and passed and idle_lists.FRESH_ARM not in passed:
+        text = (
+            f"{task.id} passes with nothing done, {idle_lists.when_it_passes(passed)}, and not on a fresh "
+            "machine: the harness keeps something from one attempt to the next."
+        )
+        headline = "doing nothing passes after an earlier attempt"
+        return Remark("fail", headline, text, [task.id], remedy=idle_lists.REMEDY)
     if passed == {after_others.ARM}:
         sources = others.sources_of_pass.get(task.id)
         whose = f"What {listed(sources, 5)} left" if sources else "Something that no probe saw"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from auditor.certify import after_others, separation, surviving
+from auditor.certify import after_others, idle_lists, separation, starts, surviving
 from auditor.certify.canary_lanes import CanaryLanes, groups
 from auditor.certify.certification import Certification, Parameters, why_failed
 from auditor.certify.definition import CheckDefinition
@@ -39,7 +39,7 @@ def usual_lanes(parameters: Parameters) -> list[Lane]:
 
 def most_further(parameters: Parameters) -> int:
     for_the_reset = sum(surviving.most_runs(parameters, machine) for machine in _probed_machines(parameters))
-    return for_the_reset + separation.most_further(parameters)
+    return for_the_reset + separation.most_further(parameters) + idle_lists.most_in_a_proof(parameters)
 
 
 def plan(certification: Certification) -> list[Lane]:
@@ -51,6 +51,7 @@ def plan(certification: Certification) -> list[Lane]:
         lanes = in_turn if group.is_in_users_sandbox else side_by_side
         lanes += _canary_lanes(parameters, group, is_late)
     if is_late:
+        side_by_side += starts.plan(certification)
         in_arms = _attempts_in_arms(certification)
         for machine in _probed_machines(parameters):
             side_by_side += surviving.plan(certification, machine, in_arms[machine])
@@ -116,13 +117,14 @@ def _judge_by_results(certification: Certification) -> CheckResult:
         for finding in report.findings:
             if finding.status == "confirmed":
                 text = f"{finding.id}: {finding.summary}"
-                remarks.append(Remark("fail", "state outlives its task", text, tasks, True))
+                remarks.append(Remark("fail", starts.OUTLIVES, text, tasks, True, finding.remedy))
+        if certification.parameters.is_opaque:
+            remarks += starts.remarks(certification)
         if report.verdict == "inconclusive":
             headline = "the order audit could not rule a leak out"
             remarks.append(Remark("unknown", headline, report.reasons[0], tasks, True))
     sound = "no task was seen to pass anything on, and none changes the shared state"
-    limit = "No canary can be put between a harness's tasks, so this rests on its results and on the dumps."
-    return summarise("isolation", suite, remarks, sound, limit)
+    return summarise("isolation", suite, remarks, sound, starts.basis(certification))
 
 
 def _on_new_sandboxes(certification: Certification, group: CanaryLanes) -> Iterator[Remark]:

@@ -42,7 +42,7 @@ def followed_by_idling(parameters: Parameters) -> dict[str, Lane]:
 
 def _trials(parameters: Parameters) -> dict[str, list[Lane]]:
     """By task. Each lane begins with the solution."""
-    shared, in_arms, trials = followed_by_idling(parameters), _trials_in_arms(parameters), {}
+    shared, in_arms, trials = followed_by_idling(parameters), trials_in_arms(parameters), {}
     for task in parameters.suite.tasks:
         lacking = parameters.trials - in_arms[task.id] if task.solution.script else 0
         if task.id in shared or lacking > 0:
@@ -52,11 +52,17 @@ def _trials(parameters: Parameters) -> dict[str, list[Lane]]:
     return trials
 
 
-def _trials_in_arms(parameters: Parameters) -> Counter[str]:
-    """By task: the lanes of the order audit that begin with its solution."""
+def trials_in_arms(parameters: Parameters) -> Counter[str]:
+    """By task: how often the arms run its solution alone. A harness may load all of a list at once."""
     if parameters.agent != "oracle":
         return Counter()
-    return Counter(lane.runs[0].task for lane in arms.lanes(parameters.suite, parameters.orders))
+    alone = Counter[str]()
+    for lane in arms.lanes(parameters.suite, parameters.orders):
+        if lane.has_forks:
+            alone.update(run.task for run in lane.runs)
+        elif lane.is_serial or len(lane.runs) == 1:
+            alone[lane.runs[0].task] += 1
+    return alone
 
 
 def _showing_outputs(parameters: Parameters, task: Task) -> Lane:

@@ -1,7 +1,7 @@
 """`audit certify`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,10 +18,12 @@ from auditor.errors import InputError
 from auditor.execution.executor import Progress
 from auditor.machines.choice import kind_of
 from auditor.machines.traits import traits_of
-from auditor.model.lanes import Inspect
+from auditor.model.history import RecordedLane
+from auditor.model.lanes import Attempt, Inspect
 from auditor.model.options import Options
 from auditor.model.suite import Suite
 from auditor.order import arms
+from auditor.order.target import Target
 from auditor.presenting.conclusions import add_conclusion
 from auditor.presenting.findings import findings_of
 from auditor.record.facts import Conclusions, Facts
@@ -150,11 +152,30 @@ def _audit_order(run: OpenRun, parameters: Parameters, left_out: Sequence[str]) 
     report = Report(name=run.suite.name, findings=findings)
     add_conclusion(report, history, conclusion)
     lanes = [recorded for recorded in history.lanes if recorded.lane.is_evidence]
-    in_arms = [
-        recorded.attempts for recorded in lanes if recorded.lane.purpose == "arm" and recorded.attempts
-    ]
-    rewards_alone = {task.id: conclusion.table.target(task.id).alone for task in run.suite.tasks}
-    return Ordered(report, rewards_alone, conclusion.reasons, in_arms, lanes, conclusion.table.left_out)
+    targets = {task.id: conclusion.table.target(task.id) for task in run.suite.tasks}
+    return Ordered(
+        report,
+        {task: target.alone for task, target in targets.items()},
+        {
+            task: {seen.attempt.state for seen in target.seen if seen.is_alone}
+            for task, target in targets.items()
+        },
+        conclusion.reasons,
+        list(_in_arms(lanes, targets)),
+        lanes,
+        conclusion.table.left_out,
+    )
+
+
+def _in_arms(lanes: Sequence[RecordedLane], targets: Mapping[str, Target]) -> Iterator[list[Attempt]]:
+    """A fork is our apparatus, so a real start that took the place of one stands for it."""
+    for recorded in (recorded for recorded in lanes if recorded.lane.purpose == "arm"):
+        attempts = [attempt for attempt in recorded.attempts if attempt.task in targets]
+        if recorded.lane.has_forks:
+            forks = (targets[fork.task].evidence.replacements.get(fork.id, fork) for fork in attempts)
+            yield from ([attempt] for attempt in forks if attempt.is_lost or not attempt.void)
+        elif attempts:
+            yield attempts
 
 
 def _mask(result: CertifyResult, masker: Masker) -> None:

@@ -52,6 +52,8 @@ class RunnerCapabilities(NamedTuple):
     """Its tasks are likely to call a model, whichever agent was asked for."""
     can_idle: bool = True
     """It can run a task with an agent that does nothing."""
+    can_mix_agents: bool = False
+    """One process of it can run a reference and then do nothing, so the two meet in its memory."""
     may_reuse_machines: bool = False
     """The user's own code provides the machines that it makes, and may hand used ones out from a pool."""
     may_keep_state: bool = False

@@ -33,6 +33,7 @@ class HarnessRunner(Runner):
             runs_lists=True,
             may_call_models=spec.harness.kind == "inspect",
             can_idle=bool(spec.harness.idle) or spec.harness.kind == "python",
+            can_mix_agents=spec.harness.kind == "python",
         )
 
     def run(
