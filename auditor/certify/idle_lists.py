@@ -91,9 +91,11 @@ def _is_graded(attempt: Attempt) -> bool:
     return not attempt.void and attempt.cause != "missing"
 
 
-def _differs(attempt: Attempt, fresh: Sequence[Attempt]) -> bool:
+def _differs(certification: Certification, attempt: Attempt, fresh: Sequence[Attempt]) -> bool:
     """Only what is steady on a fresh machine can be seen to change."""
     rewards, states = {own.reward for own in fresh}, {own.state for own in fresh}
+    if certification.order_audit:  # a state is reported before the agent acts, so a reference's counts too
+        states |= certification.ordered.states_alone[attempt.task]
     has_other_state = len(states) == 1 and None not in states and attempt.state not in (None, *states)
     return _is_graded(attempt) and (has_other_state or (len(rewards) == 1 and attempt.reward not in rewards))
 
@@ -104,7 +106,7 @@ def changes(certification: Certification, with_proofs: bool = True) -> list[Chan
     found: dict[str, Change] = {}
     for lane, place, attempt in sorted(in_company(certification), key=lambda entry: entry[1]):
         own = [each for each in fresh[attempt.task] if with_proofs or each.trial < trials]
-        if place and _differs(attempt, own):
+        if place and own and _differs(certification, attempt, own):
             found.setdefault(attempt.task, Change(lane, place, attempt, own[0]))
     return list(found.values())
 
@@ -137,7 +139,9 @@ def proved(certification: Certification) -> Change | None:
             for part in _proof(certification.parameters, change)
         )
         fresh = on_fresh_machines(certification)[change.attempt.task]
-        if all(map(_is_graded, controls)) and all(_differs(attempt, fresh) for attempt in repeats):
+        if all(map(_is_graded, controls)) and all(
+            _differs(certification, attempt, fresh) for attempt in repeats
+        ):
             return change
     return None
 

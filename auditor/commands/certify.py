@@ -198,7 +198,8 @@ def describe_certify(suite: Suite, options: Options) -> tuple[list[str], int]:
     in_arms = [run for lane in arms.lanes(suite, parameters.orders) for run in lane.runs]
     counts = Counter(run.arm for run in (*in_arms, *own_runs) if not isinstance(run, Inspect))
     is_hunted = options.hunt and not parameters.is_protocol_only
-    if is_hunted and (probed := sum(parameters.runner(task.machine).can_probe for task in suite.tasks)):
+    runners = [parameters.runner(task.machine) for task in suite.tasks]
+    if is_hunted and (probed := sum(runner.can_probe and not runner.runs_lists for runner in runners)):
         counts["after itself"] = probed
     inspections = sum(isinstance(run, Inspect) for run in own_runs)
     lines = [f"  {arm:<18} {count:>7,}" for arm, count in counts.items()]

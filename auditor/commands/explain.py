@@ -10,9 +10,10 @@ from statistics import fmean
 from typing import NamedTuple, get_args
 
 from auditor.commands.explain_results import Section, overview
+from auditor.commands.explain_state import state_differences
 from auditor.commands.stored import open_record
 from auditor.errors import InputError
-from auditor.model.lanes import Attempt, Remove
+from auditor.model.lanes import Attempt, Lane, Remove
 from auditor.order.arms import ALONE, PROOF_ARMS
 from auditor.order.evidence import presence
 from auditor.presenting.boundary import Boundary
@@ -26,7 +27,7 @@ from auditor.scoring.readers import read_results
 from auditor.scoring.results import Selection
 from probes.kinds import PROBES
 from probes.leftovers import Leftover
-from reports import contacts, endings, finding_wording, replays, wording
+from reports import contacts, endings, evidence, replays, wording
 from reports.document import Cause, Report
 
 _MOST_LEFTOVERS, _MOST_DIFFS, _MOST_DIFF_LINES, _LARGEST_TEXT = 15, 5, 40, 256 << 10
@@ -39,6 +40,9 @@ class _PlacedAttempt(NamedTuple):
     attempt: Attempt
     inherited: list[tuple[str, Leftover]]
     is_alone: bool
+    lane: Lane
+    earlier: list[Attempt]
+    """Those of its lane that it could meet."""
 
 
 def explain(run: str | Path, task: str | None) -> list[Section]:
@@ -100,6 +104,14 @@ def _overview(report: Report, run: str, mask: Callable[[str], str]) -> Section:
     return Section("Surprising scores", [*lines, f"For one task's attempts and output: {command}"])
 
 
+def _is_alone(attempt: Attempt, place: int, lane: Lane) -> bool:
+    if attempt.arm in PROOF_ARMS:
+        return False
+    if lane.has_forks:
+        return not attempt.void and all(run.is_forked for run in lane.runs)
+    return place == 0 and (lane.is_serial or (lane.by_harness and len(lane.runs) == 1 and not lane.offsets))
+
+
 def _ending(attempt: Attempt) -> str:
     return f". {endings.LABELS[attempt.ending]}: {attempt.ending_evidence}" if attempt.ending else ""
 
@@ -116,6 +128,9 @@ class _TaskExplanation:
         self._findings = [finding for finding in report.findings if finding.target == task]
         proved = [found for found in findings_of(record) if found.finding.target == task]
         self._carrier_keys = {leftover.key for found in proved for leftover in found.carriers}
+        self._clean_states = [
+            (found.finding, found.flip.state) for found in proved if found.flip.state is not None
+        ][:_MOST_DIFFS]
         self._attempts = list(self._read_attempts())
         self._alone = [own.attempt for own in self._attempts if own.is_alone]
         self._usual_reward = fmean(attempt.reward for attempt in self._alone) if self._alone else 0
@@ -130,8 +145,9 @@ class _TaskExplanation:
             )
             for place, (attempt, (ended, left)) in enumerate(zip(attempts, presence(attempts), strict=True)):
                 if attempt.task == self._task and not attempt.stand_in:
-                    is_alone = place == 0 and attempt.arm not in PROOF_ARMS and recorded.lane.is_serial
-                    yield _PlacedAttempt(attempt, [] if is_altered else list(present.values()), is_alone)
+                    lane, inherited = recorded.lane, [] if is_altered else list(present.values())
+                    earlier = [other for other in attempts[:place] if not other.is_forked]
+                    yield _PlacedAttempt(attempt, inherited, _is_alone(attempt, place, lane), lane, earlier)
                 for leftover in ended:
                     present.pop(leftover.key, None)
                 if attempt.machine != attempts[min(place + 1, len(attempts) - 1)].machine:
@@ -153,6 +169,7 @@ class _TaskExplanation:
         )
         yield Section("Resource kills, infrastructure and errors", self._kills(scored))
         yield Section("Findings", list(self._finding_lines()))
+        yield from self._dirty_start()
         yield Section("What it looked at that a task left", self._contacts())
         # The attempt furthest from its results alone, and among those one from a real order.
         odd = max(
@@ -175,12 +192,41 @@ class _TaskExplanation:
     def _finding_lines(self) -> Iterator[str]:
         for finding in self._findings:
             yield f"{finding.id} ({finding.status}): {finding.summary}"
-            yield f"  Passes {finding_wording.counts(finding)}. {finding.remedy}"
+            yield f"  {evidence.evidence(finding)}. {finding.remedy}"
             yield f"  {finding.replay}"
+
+    def _dirty_start(self) -> Iterator[Section]:
+        for finding, clean in self._clean_states:
+            dirty = [
+                own
+                for own in self._attempts
+                if own.attempt.state not in (None, clean) and not own.lane.has_removal
+            ]
+            # After the fewest tasks, the least else differs.
+            dirty.sort(
+                key=lambda own: ([it.task for it in own.earlier] != finding.sequence, len(own.earlier))
+            )
+            before = self._record.get(clean)
+            kept = ((own, state) for own in dirty if (state := self._record.get(own.attempt.state or "")))
+            if before is None or (first := next(kept, None)) is None:
+                why = "Not known: a state is kept only in a proof, and only up to 32 MiB."
+                yield Section(f"How its state differs in {finding.id}", [why])
+                continue
+            sources = wording.listed(dict.fromkeys(other.task for other in first[0].earlier), 3)
+            title = f"How its state differs: alone → {f'after {sources}' if sources else 'in a list'}"
+            yield Section(title, state_differences(before, first[1], self._masker.text))
+
+    @property
+    def _meets_only_in_lists(self) -> bool:
+        return not any(own.lane.is_serial and own.earlier for own in self._attempts) and any(
+            own.lane.by_harness for own in self._attempts
+        )
 
     def _inheritance(self, odd: _PlacedAttempt | None) -> Iterator[Section]:
         if odd is None:
             nothing = "Nothing: no earlier task's leftover was on any of its machines."
+            if self._meets_only_in_lists:
+                nothing = "Not known: nothing is probed between the tasks of a harness's list."
             yield Section("What it inherited", [nothing])
             return
         inherited = sorted(odd.inherited, key=lambda pair: pair[1].key not in self._carrier_keys)
@@ -197,7 +243,10 @@ class _TaskExplanation:
     def _noise(self) -> str:
         rewards = [attempt.reward for attempt in self._alone]
         if self._task not in self._report.flaky and len(set(rewards)) <= 1:
-            return f"Alone on a fresh machine it scored the same {len(rewards)} time(s)."
+            steady = f"Alone on a fresh machine it scored the same {len(rewards)} time(s)."
+            if len({attempt.state for attempt in self._alone} - {None}) > 1:
+                return f"{steady} But its state varies even alone, so no dirty start could be seen."
+            return steady
         is_outside = not _OUTSIDE_CODES.isdisjoint(set(self._report.reason_codes) - {"slowed"})
         why = ", but outside state may be the cause" if is_outside else ": it is flaky"
         return f"Its results vary even alone on a fresh machine{why}."
@@ -205,8 +254,10 @@ class _TaskExplanation:
     def _contacts(self) -> list[str]:
         report = self._report
         traces = [own.attempt.trace for own in self._attempts if own.attempt.trace]
-        if not traces:
-            return [] if report.hunt is None else ["Not known: it was not traced."]
+        if not traces or (self._meets_only_in_lists and not report.contacts):
+            return (
+                [] if report.hunt is None or self._meets_only_in_lists else ["Not known: it was not traced."]
+            )
         rows = zip(report.contacts, contacts.findings_by_contact(report), strict=True)
         own = [(contact, findings) for contact, findings in rows if contact.task == self._task]
         own.sort(key=lambda row: (not row[1], rank(row[0])))

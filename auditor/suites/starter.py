@@ -55,14 +55,34 @@ def write_settings(dataset: Path) -> Path:
     return _write(path, _draft_settings(suite, dataset).encode(errors="replace"))
 
 
-def write_starter(place: str, for_harness: bool = False) -> Path:
+def _new_suite_file(place: str) -> Path:
     path = Path(place)
     if path.suffix != ".toml" or path.is_dir():
         path /= "audit.toml"
     if path.exists():
         raise InputError(f"{path} exists, and is never overwritten. Name another: audit init other.toml")
-    name = "starter_harness.toml" if for_harness else "starter.toml"
-    return _write(path, Path(__file__).with_name(name).read_bytes())
+    return path
+
+
+def _template(name: str) -> bytes:
+    return Path(__file__).with_name(name).read_bytes()
+
+
+def write_starter(place: str, for_harness: bool = False) -> Path:
+    return _write(
+        _new_suite_file(place), _template("starter_harness.toml" if for_harness else "starter.toml")
+    )
+
+
+def write_python_starter(place: str) -> tuple[Path, Path]:
+    """Returns the suite file, and the file of its class."""
+    path = _new_suite_file(place)
+    code = path.with_name("harness.py")
+    if code.exists():
+        raise InputError(
+            f"{code} exists, and is never overwritten. Name a new folder: audit init --python other"
+        )
+    return _write(path, _template("starter_python.toml")), _write(code, _template("starter_class.py"))
 
 
 def _write(path: Path, text: bytes) -> Path:

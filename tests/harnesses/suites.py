@@ -38,3 +38,20 @@ def found(report):
         (it.status, it.target, it.sources, [resource.key for resource in it.resources])
         for it in report.findings
     ]
+
+
+def shop(reset="self.orders = dict(ORDERS)", state="self.orders", reward='self.orders[task] == "closed"'):
+    """The code of a Python harness. With the defaults it is sound."""
+    return f"""
+import functools, os
+ORDERS = {{"a": "open", "b": "open"}}
+@functools.lru_cache
+def load(): return dict(ORDERS)
+class Shop:
+    def tasks(self): return ["a", "b"]
+    def reset(self, task): {reset}
+    {f"def state(self): return {state}" if state else ""}
+    def run(self, task, idle):
+        if not idle: self.orders[task] = "closed"
+        return {reward}
+"""

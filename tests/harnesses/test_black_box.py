@@ -26,7 +26,7 @@ def test_the_orders_put_each_task_straight_after_each_other(size):
 
 
 def test_the_manuals_example_is_found_replayed_and_explained(tmp_path, audit):
-    run_blocks(blocks_of(MANUAL), tmp_path)
+    run_blocks(blocks_of(MANUAL)[:1], tmp_path)
     (run,) = (tmp_path / "audit-runs").iterdir()
     assert "Reproduced" in audit("replay", run, "F1").stdout
     assert "reused-reversed, trial 0: fail" in audit("explain", run, "check-default").stdout
@@ -137,8 +137,9 @@ def test_the_starter_is_clean(audit, tmp_path):
 def test_it_is_certified_only_with_an_idle_command_and_a_waiver(order):
     machine = '[machine]\ncpus = 1\nmemory = "256M"'
     report = order(shell_harness({"a": "true"}, top=machine), job=auditor.certify_suite)
-    assert [it.name for it in report.checks if it.status != "pass"][:2] == ["empty", "exposure"]
-    idle = """idle = 'printf "task,pass\\na,0" > $AUDIT_RESULTS/r.csv'\nwaive = { exposure = "Read it." }"""
+    assert [it.name for it in report.checks if it.status != "pass"][:3] == ["isolation", "empty", "exposure"]
+    idle = """idle = '(echo task,pass; sed s/$/,0/ $AUDIT_TASKS) > $AUDIT_RESULTS/r.csv'\n"""
+    idle += 'waive = { exposure = "Read it." }'
     report = order(shell_harness({"a": "true"}, top=machine, keys=idle), job=auditor.certify_suite)
     assert {it.name for it in report.checks if it.status != "pass"} <= {"infra"}  # limits need a cgroup
 

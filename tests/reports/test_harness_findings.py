@@ -17,10 +17,11 @@ def every_rendering(report):
 
 def test_a_dirty_start_is_not_told_in_passes():
     found = samples.finding(1, ["buy"], ["memory:Shop.cart"], "refund", "dirty_start")
+    found.after_sources.dirty_starts = 5
     report = samples.audited("shop", ["buy", "refund"], [found])
     report.manifest.harness = "python"
     for text in [*every_rendering(report), to_dot(leakage_graph(report))]:
-        assert "at its start differs after the source (tried 6 times, and 6 alone)" in text
+        assert "Dirty starts" in text and "after the source 5 of 6, alone 0 of 6" in text
         assert "after the source 6 of 6" not in text
     assert "changes the starting state of 1 task" in printed(report)
 

@@ -25,7 +25,13 @@ def _load(place: str) -> Any:
         folder, file = os.path.split(os.path.abspath(where))
         sys.path.insert(0, folder)
         where = file[: -len(".py")]
-    module = importlib.import_module(where)
+    try:
+        module = importlib.import_module(where)
+    except ModuleNotFoundError as error:
+        sys.exit(
+            f"{place}: {error} in {sys.executable}. Mend `python`, install the module, "
+            "or `copy` it under [machine]."
+        )
     if not hasattr(module, name):
         sys.exit(f"{place}: {where} defines no {name}. Name your class, or an object of it.")
     harness = getattr(module, name)
@@ -57,10 +63,10 @@ class _Episodes:
         try:
             task = self._tasks[step["task"]]
             harness.reset(task)
-            if hasattr(harness, "state"):
+            if callable(getattr(harness, "state", None)):  # many an environment has an attribute of that name
                 result["state"] = self._digest(harness.state())
             return {**result, "reward": _reward(harness.run(task, step["is_idle"]))}
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             last_line = traceback.format_exception_only(type(error), error)[-1].strip()
             return {**result, "error": last_line[:500], "output": traceback.format_exc()[-4000:]}
 
