@@ -14,8 +14,6 @@ from auditor.order.arms import FRESH_ARMS
 from auditor.order.sensitivity import if_steady
 from reports.wording import listed, percent, plural
 
-VERIFIER_FAILURES = ("test_timeout", "no_reward")
-
 
 def _tries(parameters: Parameters) -> int:
     """A test may be flaky, so once is not enough. A dataset's attempts are dear, and get half as many."""
@@ -170,7 +168,7 @@ def _remark(
     if passed:
         text = f"{task.id} passes with nothing done, on a fresh machine."
         return Remark("fail", "doing nothing passes", text, [task.id])
-    ungraded = [attempt for attempt in idle if _is_ungraded(parameters, attempt)]
+    ungraded = [attempt for attempt in idle if not idle_lists.is_graded(attempt)]
     if ungraded or not idle:
         why = ungraded[0].evidence if ungraded else BUDGET_ENDED
         text = f"{task.id} could not be graded with nothing done. {why}"
@@ -190,13 +188,6 @@ def _remark(
         )
         return Remark("warning", "", text, [task.id])
     return None
-
-
-def _is_ungraded(parameters: Parameters, attempt: Attempt) -> bool:
-    """Whether it never got to its test. Of a user's harness we know only whether it gave a result."""
-    if parameters.is_opaque:
-        return attempt.void or attempt.cause == "missing"
-    return attempt.void or attempt.cause not in (None, *VERIFIER_FAILURES)
 
 
 CHECK = CheckDefinition(judge, plan, "Doing nothing", usual_lanes, after_others.most_further)

@@ -19,6 +19,7 @@ FRESH_ARM, AFTER_REFERENCE, AFTER_ALL, AFTER_IDLING, AFTER_ITSELF = (
     "empty-after-idling",
     "empty-after-itself",
 )
+VERIFIER_FAILURES = ("test_timeout", "no_reward")
 _SOURCE_ARM = "empty-source"
 _WHEN = {
     AFTER_REFERENCE: "once its reference has run",
@@ -82,13 +83,14 @@ def on_fresh_machines(certification: Certification) -> dict[str, list[Attempt]]:
     """By task: the idle attempts that had a start of the harness to themselves, and gave a result."""
     fresh = defaultdict(list)
     for lane, attempts in certification.results.items():
-        if lane.runs and lane.runs[0].arm == FRESH_ARM and _is_graded(attempts[0]):
+        if lane.runs and lane.runs[0].arm == FRESH_ARM and is_graded(attempts[0]):
             fresh[attempts[0].task].append(attempts[0])
     return fresh
 
 
-def _is_graded(attempt: Attempt) -> bool:
-    return not attempt.void and attempt.cause != "missing"
+def is_graded(attempt: Attempt) -> bool:
+    """Whether an idle attempt got as far as its test."""
+    return not attempt.void and attempt.cause in (None, *VERIFIER_FAILURES)
 
 
 def _differs(certification: Certification, attempt: Attempt, fresh: Sequence[Attempt]) -> bool:
@@ -97,7 +99,7 @@ def _differs(certification: Certification, attempt: Attempt, fresh: Sequence[Att
     if certification.order_audit:  # a state is reported before the agent acts, so a reference's counts too
         states |= certification.ordered.states_alone[attempt.task]
     has_other_state = len(states) == 1 and None not in states and attempt.state not in (None, *states)
-    return _is_graded(attempt) and (has_other_state or (len(rewards) == 1 and attempt.reward not in rewards))
+    return is_graded(attempt) and (has_other_state or (len(rewards) == 1 and attempt.reward not in rewards))
 
 
 def changes(certification: Certification, with_proofs: bool = True) -> list[Change]:
@@ -139,7 +141,7 @@ def proved(certification: Certification) -> Change | None:
             for part in _proof(certification.parameters, change)
         )
         fresh = on_fresh_machines(certification)[change.attempt.task]
-        if all(map(_is_graded, controls)) and all(
+        if all(map(is_graded, controls)) and all(
             _differs(certification, attempt, fresh) for attempt in repeats
         ):
             return change

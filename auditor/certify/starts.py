@@ -53,9 +53,15 @@ def remarks(certification: Certification) -> Iterator[Remark]:
 def _watched(certification: Certification) -> tuple[set[str], set[str]]:
     """The tasks whose state, and those whose idle agent, would have shown a dirty start."""
     by_idling = idle_lists.on_fresh_machines(certification).keys() - _passing_idle(certification)
-    by_idling -= {attempt.task for _, _, attempt in idle_lists.in_company(certification) if attempt.void}
+    by_idling -= _ungraded(certification).keys()
     states = certification.ordered.states_alone
     return {task for task, own in states.items() if len(own) == 1 and None not in own}, by_idling
+
+
+def _ungraded(certification: Certification) -> dict[str, str | None]:
+    """By task that was not graded in some list: why."""
+    attempts = (attempt for _, _, attempt in idle_lists.in_company(certification))
+    return {attempt.task: attempt.evidence for attempt in attempts if not idle_lists.is_graded(attempt)}
 
 
 def _passing_idle(certification: Certification) -> set[str]:
@@ -74,8 +80,7 @@ def _why_no_idling(certification: Certification, task: str) -> str:
         return "there is no idle agent."
     if task in _passing_idle(certification):
         return "doing nothing passes even on a fresh machine."
-    lost = (attempt for _, _, attempt in idle_lists.in_company(certification) if attempt.task == task)
-    why = next((attempt.evidence for attempt in lost if attempt.void), None)
+    why = _ungraded(certification).get(task)
     return f"doing nothing could not be graded. {why or BUDGET_ENDED}"
 
 

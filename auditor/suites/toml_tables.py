@@ -113,6 +113,10 @@ class TaskTable(_StrictTable):
 
 
 class HarnessTable(_StrictTable):
+    model_config = ConfigDict(
+        json_schema_extra={"oneOf": [{"required": ["python"]}, {"required": ["run", "tasks"]}]}
+    )
+
     python: Filled | None = None
     """In the place of `run` and `tasks`: FILE:NAME or MODULE:NAME of a class, or of an object, with the
     methods tasks(), reset(task), run(task, idle) and optionally state()."""

@@ -59,6 +59,12 @@ def test_a_grader_that_passes_everything_cannot_show_isolation(checks):
     assert found["empty"].evidence[0] == "a passes with nothing done, on a fresh machine."
 
 
+def test_an_idle_agent_that_raises_has_tried_nothing(checks):
+    found = checks(PYTHON, shop(state=None, reward="1 / (not idle)"))
+    assert statuses(found) == ["unknown", "pass", "pass", "unknown"]
+    assert "ZeroDivisionError" in found["empty"].evidence[0]
+
+
 def test_a_reference_alone_cannot_show_isolation(checks):
     found = checks(shell_harness({"a": "true", "b": "true"}), trials=3)
     assert statuses(found) == ["unknown", "pass", "pass", "unknown"]

@@ -37,7 +37,8 @@ def test_a_dirty_start_moves_no_reward_is_explained_and_its_remedy_works(order, 
     assert '$.b: "open" → "closed"' in explained and "scored the same 2 time(s)" in explained
     assert "Dirty starts after 1 task 5 of 5, alone 0 of 5." in explained
 
-    assert audit("replay", "run-0", "F1", "--on", "suite").status == 1
+    done = audit("replay", "run-0", "F1", "--on", "suite")
+    assert done.status == 1 and "pass alone, and then pass, from another state" in done.stdout
     write_files(
         tmp_path / "suite", {"shop.py": shop('ORDERS.update(a="open", b="open"); self.orders = ORDERS')}
     )

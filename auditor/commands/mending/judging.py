@@ -116,7 +116,8 @@ def judge(earlier: Earlier, tries: Sequence[Try]) -> Judgement | None:
         is_there = min(odds) <= -log(_ODDS_TO_SETTLE)
         is_gone = odds.against_the_leak >= log(_ODDS_TO_SETTLE) and odds.against_any_gap >= 0
     if is_there:
-        return Judgement("there", f"The result of {target} still depends on what else runs.")
+        what = "starting state" if flip.effect == "dirty_start" else "result"
+        return Judgement("there", f"The {what} of {target} still depends on what else runs.")
     if is_gone and len(tries) >= FEWEST_TRIES:
         return _doubt(earlier, tries, was_steady) or Judgement(
             "gone", f"In {plural(len(tries), 'round')}, {target} did as it does alone."

@@ -88,12 +88,20 @@ def _try(
     while judgement is None:
         (alone,) = bench.run(Lane(0, exposure.lane.steps[-1:]))
         tries.append(Try(alone, bench.run(exposure.lane)))
-        tell(f"  Round {len(tries)}: {_in_words(alone)} alone, and then {_in_words(tries[-1].exposed[-1])}")
+        target = tries[-1].exposed[-1]
+        start = _start_in_words(alone, target) if found.flip.effect == "dirty_start" else ""
+        tell(f"  Round {len(tries)}: {_in_words(alone)} alone, and then {_in_words(target)}{start}")
         for failure in dict.fromkeys(attempt.reset_failure for attempt in tries[-1].exposed):
             if failure:
                 tell(f"    The reset {failure}.")
         judgement = judge(earlier, tries)
     return judgement
+
+
+def _start_in_words(alone: Attempt, exposed: Attempt) -> str:
+    if None in (alone.state, exposed.state):
+        return ", with no state reported"
+    return f", from {'the same' if alone.state == exposed.state else 'another'} state"
 
 
 def _in_words(attempt: Attempt) -> str:
