@@ -16,7 +16,7 @@ from auditor.order.reach import Reach
 from auditor.order.rows import Row
 from auditor.order.signs import Signs
 from auditor.order.target import Lead, Target
-from auditor.order.treatments import After, During
+from auditor.order.treatments import After, Alone, During
 
 KEPT_FOR_PROOFS = 0.1
 """The share of the budget that rows leave free, so that a flip which is seen late can still be proved."""
@@ -112,6 +112,9 @@ class Table:
                     rows[row.target].append(row)
         for task, signs in self._exposed.items():
             rows[task] += signs.rows.alone(rows[task])
+        for target in self.targets:
+            if not target.alone and target.id in target.evidence.unforkable:
+                rows[target.id].append(Row(target.id, Alone(), "fine", "untried", 0, 1))
         return rows
 
     def _overlaps(self, evidence: Evidence) -> Iterator[Row]:
@@ -144,7 +147,7 @@ class Table:
         singles, _, allowance = self._allotment
         pairs = len(self._exposed) * (len(self._plan.machine_of) - 1)
         if pairs > self._plan.allowance and all(machine.can_fork for machine in self._plan.machines):
-            return [], 2 * pairs  # a sweep of forks stands in, and just to list them would take long
+            return [], 0  # the sweep stands in for the pairs
         rows = [row for task, signs in self._exposed.items() for row in signs.extra_rows(task not in singles)]
         # Short orders first, and for all targets. Longer ones are added only if they all fit.
         left_out, orders = 0, list[tuple[Signs, After]]()
