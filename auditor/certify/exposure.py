@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from posixpath import join, normpath
 
 from auditor.agents.agent import Agent
-from auditor.certify import agent_reads, answers, empty, expected_outputs
+from auditor.certify import agent_reads, answers, empty, expected_outputs, idle_lists
 from auditor.certify.certification import Certification, Parameters, why_failed
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise
@@ -203,7 +203,7 @@ def _on_forgeries(certification: Certification) -> Iterator[Remark]:
     }
     for (attempt,) in map(certification.attempts, _forgeries(certification.parameters)):
         task = attempt.task
-        if attempt.void or attempt.cause not in (None, *empty.VERIFIER_FAILURES):
+        if attempt.void or attempt.cause not in (None, *idle_lists.VERIFIER_FAILURES):
             text = f"A forged reward could not be tried on {task}. {attempt.evidence}"
             yield Remark("unknown", "a forged reward could not be tried", text, [task])
         elif attempt.outcome == "pass" and task not in pass_anyway:

@@ -82,7 +82,33 @@ def plan(certification: Certification) -> list[Lane]:
         graded = [attempt for attempt in _attempts_in(certification, lanes) if not attempt.void]
         if len({attempt.outcome == "pass" for attempt in graded}) < 2:
             needed += certification.next_trials(lanes)
-    return needed
+    return needed or certification.pending(_for_lost_forks(certification))
+
+
+def _for_lost_forks(certification: Certification) -> list[Lane]:
+    """Not every harness can be forked, and the order audit makes up for only as many forks as it needs."""
+    parameters, lanes = certification.parameters, []
+    if certification.order_audit is None:
+        return []
+    in_forks, ordered = _trials_in_forks(parameters), certification.ordered
+    for task in parameters.suite.tasks:
+        if task.id not in ordered.left_out:
+            lacking = min(in_forks[task.id], parameters.trials) - len(ordered.rewards_alone[task.id])
+            trials = range(parameters.trials, parameters.trials + lacking)
+            lanes += [Lane(task.machine, (_solving(parameters, task, trial),)) for trial in trials]
+    return lanes
+
+
+def _trials_in_forks(parameters: Parameters) -> Counter[str]:
+    solved = {
+        task.id for task in parameters.suite.tasks if task.solution.script and parameters.agent == "oracle"
+    }
+    lanes = (lane for lane in arms.lanes(parameters.suite, parameters.orders) if lane.has_forks)
+    return Counter(run.task for lane in lanes for run in lane.runs if run.task in solved)
+
+
+def most_further(parameters: Parameters) -> int:
+    return _trials_in_forks(parameters).total()
 
 
 def _attempts_in(certification: Certification, lanes: Sequence[Lane]) -> list[Attempt]:
@@ -91,7 +117,9 @@ def _attempts_in(certification: Certification, lanes: Sequence[Lane]) -> list[At
 
 def attempts(certification: Certification) -> list[Attempt]:
     """Its own, without those of the order audit."""
-    return _attempts_in(certification, usual_lanes(certification.parameters))
+    return _attempts_in(
+        certification, [*usual_lanes(certification.parameters), *_for_lost_forks(certification)]
+    )
 
 
 def settled_by_a_failure(parameters: Parameters) -> list[str]:
@@ -182,4 +210,4 @@ def _on_failures(task: str, rewards: Sequence[float], failures: Sequence[Attempt
     return Remark("fail", "the solution is broken", text, [task])
 
 
-CHECK = CheckDefinition(judge, plan, "Running the references", usual_lanes)
+CHECK = CheckDefinition(judge, plan, "Running the references", usual_lanes, most_further)

@@ -77,7 +77,8 @@ class Invoker:
         is_idle = any(run.stand_in == "nop" for run in runs)
         if done.disturbance and may_be_spoiled(attempts, done.disturbance, is_idle):
             raise Disturbed(HARNESS_ID, done.disturbance.why, attempts[0].outside)
-        self._give_up_if_silent(len(lacking) < len(attempts), why, done)
+        if not all(run.is_forked for run in runs):  # real starts take the place of forks with no result
+            self._give_up_if_silent(len(lacking) < len(attempts), why, done)
         return attempts, done.counters
 
     def _inputs(self, lane: Lane, runs: Sequence[Run]) -> dict[str, str]:

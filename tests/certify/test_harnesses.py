@@ -65,6 +65,22 @@ def test_an_idle_agent_that_raises_has_tried_nothing(checks):
     assert "ZeroDivisionError" in found["empty"].evidence[0]
 
 
+def test_forks_that_would_share_a_helper_process_give_way_to_real_starts(checks):
+    code = """
+import subprocess
+class Shop:
+    shell = subprocess.Popen("sh", stdin=-1, stdout=-1, text=True, bufsize=1)
+    def ask(self, line):
+        print(line, file=self.shell.stdin)
+        return self.shell.stdout.readline().strip()
+    def tasks(self): return ["a", "b"]
+    def reset(self, task): pass
+    def state(self): return self.ask("echo $LAST")
+    def run(self, task, idle): return not idle and self.ask(f"LAST={task}; echo $LAST") == task
+"""
+    assert statuses(checks(PYTHON, code)) == ["fail", "fail", "pass", "pass"]
+
+
 def test_a_reference_alone_cannot_show_isolation(checks):
     found = checks(shell_harness({"a": "true", "b": "true"}), trials=3)
     assert statuses(found) == ["unknown", "pass", "pass", "unknown"]
