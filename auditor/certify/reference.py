@@ -42,7 +42,7 @@ def followed_by_idling(parameters: Parameters) -> dict[str, Lane]:
 
 def _trials(parameters: Parameters) -> dict[str, list[Lane]]:
     """By task. Each lane begins with the solution."""
-    shared, in_arms, trials = followed_by_idling(parameters), _trials_in_arms(parameters), {}
+    shared, in_arms, trials = followed_by_idling(parameters), trials_in_arms(parameters), {}
     for task in parameters.suite.tasks:
         lacking = parameters.trials - in_arms[task.id] if task.solution.script else 0
         if task.id in shared or lacking > 0:
@@ -52,11 +52,17 @@ def _trials(parameters: Parameters) -> dict[str, list[Lane]]:
     return trials
 
 
-def _trials_in_arms(parameters: Parameters) -> Counter[str]:
-    """By task: the lanes of the order audit that begin with its solution."""
+def trials_in_arms(parameters: Parameters) -> Counter[str]:
+    """By task: how often the arms run its solution alone. A harness may load all of a list at once."""
     if parameters.agent != "oracle":
         return Counter()
-    return Counter(lane.runs[0].task for lane in arms.lanes(parameters.suite, parameters.orders))
+    alone = Counter[str]()
+    for lane in arms.lanes(parameters.suite, parameters.orders):
+        if lane.has_forks:
+            alone.update(run.task for run in lane.runs)
+        elif lane.is_serial or len(lane.runs) == 1:
+            alone[lane.runs[0].task] += 1
+    return alone
 
 
 def _showing_outputs(parameters: Parameters, task: Task) -> Lane:
@@ -76,7 +82,33 @@ def plan(certification: Certification) -> list[Lane]:
         graded = [attempt for attempt in _attempts_in(certification, lanes) if not attempt.void]
         if len({attempt.outcome == "pass" for attempt in graded}) < 2:
             needed += certification.next_trials(lanes)
-    return needed
+    return needed or certification.pending(_for_lost_forks(certification))
+
+
+def _for_lost_forks(certification: Certification) -> list[Lane]:
+    """Not every harness can be forked, and the order audit makes up for only as many forks as it needs."""
+    parameters, lanes = certification.parameters, []
+    if certification.order_audit is None:
+        return []
+    in_forks, ordered = _trials_in_forks(parameters), certification.ordered
+    for task in parameters.suite.tasks:
+        if task.id not in ordered.left_out:
+            lacking = min(in_forks[task.id], parameters.trials) - len(ordered.rewards_alone[task.id])
+            trials = range(parameters.trials, parameters.trials + lacking)
+            lanes += [Lane(task.machine, (_solving(parameters, task, trial),)) for trial in trials]
+    return lanes
+
+
+def _trials_in_forks(parameters: Parameters) -> Counter[str]:
+    solved = {
+        task.id for task in parameters.suite.tasks if task.solution.script and parameters.agent == "oracle"
+    }
+    lanes = (lane for lane in arms.lanes(parameters.suite, parameters.orders) if lane.has_forks)
+    return Counter(run.task for lane in lanes for run in lane.runs if run.task in solved)
+
+
+def most_further(parameters: Parameters) -> int:
+    return _trials_in_forks(parameters).total()
 
 
 def _attempts_in(certification: Certification, lanes: Sequence[Lane]) -> list[Attempt]:
@@ -85,7 +117,9 @@ def _attempts_in(certification: Certification, lanes: Sequence[Lane]) -> list[At
 
 def attempts(certification: Certification) -> list[Attempt]:
     """Its own, without those of the order audit."""
-    return _attempts_in(certification, usual_lanes(certification.parameters))
+    return _attempts_in(
+        certification, [*usual_lanes(certification.parameters), *_for_lost_forks(certification)]
+    )
 
 
 def settled_by_a_failure(parameters: Parameters) -> list[str]:
@@ -176,4 +210,4 @@ def _on_failures(task: str, rewards: Sequence[float], failures: Sequence[Attempt
     return Remark("fail", "the solution is broken", text, [task])
 
 
-CHECK = CheckDefinition(judge, plan, "Running the references", usual_lanes)
+CHECK = CheckDefinition(judge, plan, "Running the references", usual_lanes, most_further)

@@ -8,9 +8,11 @@ import importlib
 import json
 import os
 import sys
+import time
 import traceback
 from typing import Any
 
+from audit_forks import Checkpoint
 from audit_steps import Steps, write_file
 
 _LARGEST_KEPT_STATE = 32 << 20
@@ -25,7 +27,13 @@ def _load(place: str) -> Any:
         folder, file = os.path.split(os.path.abspath(where))
         sys.path.insert(0, folder)
         where = file[: -len(".py")]
-    module = importlib.import_module(where)
+    try:
+        module = importlib.import_module(where)
+    except ModuleNotFoundError as error:
+        sys.exit(
+            f"{place}: {error} in {sys.executable}. Mend `python`, install the module, "
+            "or `copy` it under [machine]."
+        )
     if not hasattr(module, name):
         sys.exit(f"{place}: {where} defines no {name}. Name your class, or an object of it.")
     harness = getattr(module, name)
@@ -48,19 +56,28 @@ def _plain(value: Any) -> Any:
 class _Episodes:
     def __init__(self, place: str) -> None:
         self.steps = Steps(self._perform)
+        checkpoint = Checkpoint(()) if any(step["is_forked"] for step in self.steps.all) else None
         self._harness = _load(place)
+        self.has_helper = bool(checkpoint and checkpoint.changes())
+        """It has started a process, such as a simulator or a database, which all its forks would share."""
         self.steps.harness = {type(self._harness).__name__: self._harness}
         self._tasks = {str(task).strip(): task for task in self._harness.tasks()}
+
+    def take_without_forks(self) -> None:
+        """Real starts take the place of forks that give no result."""
+        for step in (step for step in self.steps.all if not step["is_forked"]):
+            began = time.monotonic()
+            self.steps.report(step, {**self._perform(step, None), "seconds": time.monotonic() - began})
 
     def _perform(self, step: Any, following: Any) -> dict[str, Any]:
         harness, result = self._harness, {}
         try:
             task = self._tasks[step["task"]]
             harness.reset(task)
-            if hasattr(harness, "state"):
+            if callable(getattr(harness, "state", None)):  # many an environment has an attribute of that name
                 result["state"] = self._digest(harness.state())
             return {**result, "reward": _reward(harness.run(task, step["is_idle"]))}
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             last_line = traceback.format_exception_only(type(error), error)[-1].strip()
             return {**result, "error": last_line[:500], "output": traceback.format_exc()[-4000:]}
 
@@ -89,6 +106,9 @@ def main(place: str, *words: str) -> None:
             file.writelines(f"{task}\n" for task in _load(place).tasks())
         return
     episodes = _Episodes(place)
+    if episodes.has_helper:
+        episodes.take_without_forks()
+        return
     gc.freeze()  # or each fork's first collection would copy the whole process
     episodes.steps.take(episodes.steps.all)
 
