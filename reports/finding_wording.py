@@ -252,7 +252,9 @@ def _remedy_for_tests(findings: list[Finding], carriers: list[ShownCarrier]) -> 
 def _remedy_for_reset(findings: list[Finding], carriers: list[ShownCarrier]) -> str:
     """An episode may change whatever it likes. The fault is the reset's, which lets that through."""
     if undoing := _undoing(findings, carriers):
-        return f"Make `reset` {undoing}, so that each task starts as the first does."
+        advice = f"Make `reset` {undoing}, so that each task starts as the first does."
+        has_variables = any(resource.is_variable for finding in findings for resource in finding.resources)
+        return f"{advice} To put a cache back, clear it." if has_variables else advice
     return (
         "Make `reset` build anew all that an episode can change. `audit explain` shows how the state differs."
     )

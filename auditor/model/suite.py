@@ -172,6 +172,10 @@ class MachineSpec(Frozen):
         return is_in_process and not (self.is_host or self.outlives_machines)
 
     @property
+    def test_files(self) -> tuple[str, ...]:
+        return self.harness.test_files if self.harness else ()
+
+    @property
     def harness_name(self) -> str | None:
         return "Harbor" if self.harbor else HARNESS_NAMES[self.harness.kind] if self.harness else None
 

@@ -83,13 +83,13 @@ def _lanes(machine: int, forward: list[str], spec: MachineSpec, orders: Orders, 
         reused[f"reused-shuffle-{number}"] = shuffled
     sequences = [[Run(task, arm, trial) for task in order] for arm, order in reused.items()]
     # A lone task's only possible source is its own earlier trial, but pytest runs no test twice in a list.
-    if len(forward) == 1 and not _test_files(spec):
+    if len(forward) == 1 and not spec.test_files:
         sequences = [[runs[0] for runs in sequences]]
     yield from (_in_turn(machine, runs, spec) for runs in sequences)
     fresh = dict(zip(FRESH_ARMS, (forward, forward[::-1]), strict=True))
     if spec.can_fork:
         # It takes two starts to tell a state that is dirty from one that always varies. pytest has no state.
-        for arm in FRESH_ARMS[:1] if _test_files(spec) else FRESH_ARMS:
+        for arm in FRESH_ARMS[:1] if spec.test_files else FRESH_ARMS:
             yield from alone_in_forks(machine, (Run(task, arm, trial) for task in fresh[arm]), "arm")
         return
     if not spec.outlives_machines:
@@ -120,14 +120,10 @@ def _lanes_for_targets(
             yield alone_lane(machine, run, "idle" if trial else "long")
 
 
-def _test_files(spec: MachineSpec) -> tuple[str, ...]:
-    return spec.harness.test_files if spec.harness else ()
-
-
 def _in_turn(machine: int, runs: list[Run], spec: MachineSpec) -> Lane:
     if not spec.runs_lists:
         return Lane(machine, tuple(step for run in runs for step in (run, Reset(), Probe())), "arm")
     # A plain run of pytest also imports the files in which it selects no test.
     with_tests = {run.task.partition("::")[0] for run in runs}
-    imports = [Run(file, "hunt") for file in _test_files(spec) if file not in with_tests]
+    imports = [Run(file, "hunt") for file in spec.test_files if file not in with_tests]
     return Lane(machine, (*imports, *runs), "arm", by_harness=True)

@@ -201,8 +201,8 @@ class Evidence:
         """By task: the paths and variables that it changed, alone in a fork."""
         self.changed_paths: dict[str, None] = {}
         self.longest_seconds = 0.0
-        self.sweeps: list[Attempt] = []
-        """For each sweep, the last attempt before its forks."""
+        self.sweeps: list[list[Attempt]] = []
+        """For each sweep, the attempts before its forks."""
         self._lost_forks: dict[str, list[Attempt]] = defaultdict(list)
         self._by_id: dict[str, Version] = {}
         self._index = LeftoverIndex()
@@ -251,8 +251,8 @@ class Evidence:
         runs, removed = lane.runs, _removed_in(lane)
         trunk = tuple(run.task for run in runs if not run.is_forked)
         scans = defaultdict(list)
-        if trunk and lane.purpose == "hunt":
-            self.sweeps += recorded.attempts[len(trunk) - 1 : len(trunk)]
+        if trunk and lane.purpose == "hunt" and recorded.attempts:
+            self.sweeps.append(recorded.attempts[: len(trunk)])
         for run, attempt in zip(runs, recorded.attempts, strict=False):
             if not run.is_forked:
                 position += 1

@@ -19,9 +19,13 @@ def name_in(change: str) -> str:
 
 def unswept(evidence: Evidence) -> dict[str, str]:
     """The changes that no sweep had, each with the first task that makes it."""
-    swept = {change for last in evidence.sweeps for change in last.memory_changes}
-    # In company a task may leave another value than alone, but the last of a sweep has had its turn.
-    swept.update(*(evidence.changes.get(last.task, ()) for last in evidence.sweeps))
+    swept: set[str] = set()
+    for *earlier, last in evidence.sweeps:
+        # In company a task may leave another value than alone, but the last of a sweep has had its turn.
+        swept.update(last.memory_changes, evidence.changes.get(last.task, ()))
+        # Later tasks mostly add to a container, where they would replace a value.
+        made = (change for attempt in earlier for change in evidence.changes.get(attempt.task, ()))
+        swept.update(change for change in made if change == name_in(change))
     tasks = [task for task in reversed(evidence.tasks) if task in evidence.changes]
     return {change: task for task in tasks for change in evidence.changes[task] if change not in swept}
 

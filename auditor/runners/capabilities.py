@@ -33,7 +33,7 @@ def capabilities_of(
         harness=spec.harness_name,
         is_black_box=runner.runs_lists,
         can_fork=spec.can_fork,
-        test_files=spec.harness.test_files if spec.harness else (),
+        test_files=spec.test_files,
         concurrency=1 if is_apart else spec.concurrency,
         overlaps_apart=protocol == "fresh",
         shared=tuple(block.name for block in with_state),

@@ -116,7 +116,7 @@ def pytest():
     for kind, has_leak in (("sound", False), ("with one leak", True)):
         plain, ours = large_pytest.plain_and_audited(has_leak)
         row(
-            f"{large_pytest.FILES * large_pytest.TESTS_IN_A_FILE} tests, {kind}: CPU time against a plain run",
+            f"{large_pytest.FILES * large_pytest.TESTS_IN_A_FILE} tests, {kind}: CPU against a plain run",
             f"{ours:.0f} s against {plain:.1f} s, {ours / plain:.1f}×",
             "15× or less",
             ours <= 15 * plain,

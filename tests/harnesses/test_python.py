@@ -30,7 +30,10 @@ def test_the_starter_is_clean_and_overwrites_nothing(audit, tmp_path):
 def test_a_dirty_start_moves_no_reward_is_explained_and_its_remedy_works(order, audit, tmp_path):
     report = order(SUITE, {"shop.py": shop("self.orders = ORDERS")})
     (cause,) = report.causes
-    assert cause.remedy == "Make `reset` put shop.ORDERS back, so that each task starts as the first does."
+    assert (
+        cause.remedy == "Make `reset` put shop.ORDERS back, so that each task starts as the first does. "
+        "To put a cache back, clear it."
+    )
     assert {(it.effect, it.status) for it in report.findings} == {("dirty_start", "confirmed")}
     assert {attempt.reward for attempt in report.attempts} == {1}
     explained = audit("explain", "run-0", "a").stdout

@@ -26,6 +26,10 @@ def test_the_walkthrough(tmp_path, bare_pytest):
     )
 
 
+def test_the_page_on_test_suites(tmp_path, bare_pytest):
+    run_blocks(blocks_of(DOCS / "pytest.md"), tmp_path, {"PATH": os.environ["PATH"]})
+
+
 def test_the_walkthroughs_harbor_folder(tmp_path, debian_image):
     """The test engine has no registry, so its own Debian stands in."""
     (block,) = filter(needs_docker, WALKTHROUGH)

@@ -48,6 +48,7 @@ class _Tests:
             self._run([step for step in steps if "::" in step["task"] or not plan["names_variables"]], steps)
             return
         # A test that is alone must not meet what another file does as it is imported.
+        self.steps.look_for_helpers()
         checkpoint = Checkpoint(plan["paths"])
         for _, group in groupby(steps, _file_of):
             own = list(group)

@@ -56,6 +56,7 @@ class Memory:
         own = {name: module for name, module in modules if _is_own(module)}
         used = {"builtins", "sys"}.union(*map(_imported_by, own.values()))
         others = [entry for entry in modules if entry[0] not in own and (is_thorough or entry[0] in used)]
+        self._libraries = tuple({f"{name.partition('.')[0]}." for name, _ in others})
         self._walk(own.items(), most // 2)
         self._walk(harness.items(), most // 4)
         self._private = "__" if is_thorough else "_"  # a library's private containers are mostly caches
@@ -141,12 +142,12 @@ class Memory:
         self._others.append((name, read, value, partial(write, value)))
 
     def changes(self) -> dict[str, list[Undo]]:
-        """By the name of each variable that has changed: what puts it back."""
+        """By the name of each variable that has changed: what puts it back. Those of libraries come last."""
         found: dict[str, list[Undo]] = defaultdict(list)
         for name, _, undo in self._each_change():
             if not name.startswith(_CHANGED_BY_ANY_TEST):
                 found[name].append(undo)
-        return dict(found)
+        return dict(sorted(found.items(), key=lambda change: change[0].startswith(self._libraries)))
 
     def settings(self) -> list[str]:
         """Each changed variable's name and, if it was given a new value, a tab and a mark of that."""

@@ -8,11 +8,9 @@ import importlib
 import json
 import os
 import sys
-import time
 import traceback
 from typing import Any
 
-from audit_forks import Checkpoint
 from audit_steps import Steps, write_file
 
 _LARGEST_KEPT_STATE = 32 << 20
@@ -56,18 +54,9 @@ def _plain(value: Any) -> Any:
 class _Episodes:
     def __init__(self, place: str) -> None:
         self.steps = Steps(self._perform)
-        checkpoint = Checkpoint(()) if any(step["is_forked"] for step in self.steps.all) else None
         self._harness = _load(place)
-        self.has_helper = bool(checkpoint and checkpoint.changes())
-        """It has started a process, such as a simulator or a database, which all its forks would share."""
         self.steps.harness = {type(self._harness).__name__: self._harness}
         self._tasks = {str(task).strip(): task for task in self._harness.tasks()}
-
-    def take_without_forks(self) -> None:
-        """Real starts take the place of forks that give no result."""
-        for step in (step for step in self.steps.all if not step["is_forked"]):
-            began = time.monotonic()
-            self.steps.report(step, {**self._perform(step, None), "seconds": time.monotonic() - began})
 
     def _perform(self, step: Any, following: Any) -> dict[str, Any]:
         harness, result = self._harness, {}
@@ -106,9 +95,6 @@ def main(place: str, *words: str) -> None:
             file.writelines(f"{task}\n" for task in _load(place).tasks())
         return
     episodes = _Episodes(place)
-    if episodes.has_helper:
-        episodes.take_without_forks()
-        return
     gc.freeze()  # or each fork's first collection would copy the whole process
     episodes.steps.take(episodes.steps.all)
 

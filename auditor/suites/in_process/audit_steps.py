@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from audit_forks import Checkpoint, in_fork
@@ -40,8 +41,16 @@ class Steps:
         self.harness: Mapping[str, object] = {}
         self.further_changes: Callable[[], dict[str, list[Undo]]] = dict
         self._perform, self._lost_forks = perform, 0
+        self._start = Checkpoint(()) if any(step["is_forked"] for step in self.all) else None
+
+    def look_for_helpers(self) -> None:
+        """All forks would share a process that was started as the code loaded, such as a database. So none is
+        made then, and real starts take their place."""
+        if self._start and self._start.changes():
+            self._lost_forks = _MOST_LOST_FORKS
 
     def take(self, steps: Sequence[Any]) -> None:
+        self.look_for_helpers()
         if self.plan["names_variables"]:
             self._name_variables(steps)
         elif all(step["is_forked"] for step in steps):
@@ -174,8 +183,10 @@ def _outcome(result: Mapping[str, Any] | None) -> object:
 
 def _fewest(names: list[str], mends: Callable[[Sequence[str]], bool]) -> list[str]:
     """Empty if no variables mend the target. Of several that would each do, the first is taken."""
-    if not mends(names):  # putting a library's own variables back may break it
-        names = next(([name] for name in names[:_MOST_CHANGES] if mends([name])), [])
+    # The project's own come first. Putting all of a library's variables back may break it.
+    starts = (names[: 4**power] for power in range(1, len(names).bit_length() // 2 + 2))
+    singles = ([name] for name in names[:_MOST_CHANGES])
+    names = next(filter(mends, chain(starts, singles)), [])
     size = max(len(names) // 2, 1)
     while size:
         for start in reversed(range(0, len(names), size)):
