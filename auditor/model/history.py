@@ -18,7 +18,10 @@ AgentKind = Literal["oracle", "nop", "sampled", "harness"]
 
 
 class Capabilities(NamedTuple):
-    """What one machine of the suite and its runner can do. The order audit knows nothing else of them."""
+    """What one machine of the suite and its runner can do. The order audit knows nothing else of them.
+
+    The record stores it by position, so a new field goes last.
+    """
 
     has_reset: bool = False
     mounts: tuple[str, ...] = ()
@@ -28,10 +31,6 @@ class Capabilities(NamedTuple):
     """What runs lists of its tasks in one invocation, in a word or two."""
     is_black_box: bool = False
     """Its tasks meet only in those lists."""
-    can_fork: bool = False
-    """Within a list, a task can run in a fork of the harness's process."""
-    test_files: tuple[str, ...] = ()
-    """Under pytest. A list may hold one in the place of a task, and then only imports it."""
     concurrency: int = 1
     overlaps_apart: bool = False
     """Tasks that overlap have a machine each."""
@@ -49,6 +48,10 @@ class Capabilities(NamedTuple):
     """Each attempt has a new machine and shares nothing, so none of its tasks is exposed to another."""
     reused_channels: tuple[str, ...] = ()
     """Where canaries got from one trial of a Harbor job to the next."""
+    can_fork: bool = False
+    """Within a list, a task can run in a fork of the harness's process."""
+    test_files: tuple[str, ...] = ()
+    """Under pytest. A list may hold one in the place of a task, and then only imports it."""
 
     @property
     def may_repeat_in_a_list(self) -> bool:

@@ -154,6 +154,8 @@ def _add_attempts(
 ) -> dict[int, int]:
     """Returns each attempt's index in the report, by its id."""
     table, places = LeftoverTable(record.shown, carriers), {}
+    # Where tasks run alone in forks, only the search for a carrier probes them.
+    is_probed_late = record.facts.suite.machines[0].can_fork
     for lane in record.history.lanes:
         rows, first, circumstance_of = [], len(report.attempts), circumstances(lane)
         for attempt in (ran for ran in lane.attempts if ran.stand_in != "inspector"):
@@ -161,7 +163,8 @@ def _add_attempts(
             shown = AttemptRow.model_validate(attempt, from_attributes=True)
             shown.circumstance = circumstance_of.get(attempt.id, "")
             shown.output = record.output(attempt.id) if include_output else None
-            rows.append(table.add(attempt) if place in planned or attempt.arm == "hunt" else {})
+            is_listed = place in planned or attempt.arm == "hunt" or (is_probed_late and attempt.probed)
+            rows.append(table.add(attempt) if is_listed else {})
             shown.leftovers = list(dict.fromkeys(rows[-1].values()))
             # The first result stands, so that resuming never turns an infra failure into a pass.
             if planned.get(place):

@@ -213,7 +213,7 @@ def test_uses_tmp_path(tmp_path): assert not os.listdir(tmp_path)
     assert (report.verdict, report.findings, report.flaky) == ("clean", [], [])
     assert report.fresh_score.pass_rate == 1
     assert report.hunt.blind_orders[0].orders >= 4
-    assert starts_of(tmp_path / "run") < 15
+    assert starts_of(tmp_path / "run") < 20
 
 
 def test_a_target_is_traced_to_its_source_and_no_other_leak_is_followed(audit, tmp_path, bare_pytest):

@@ -37,10 +37,10 @@ CASES = {
     "mount": (
         suite(MOUNT, **IN_CACHE),
         "A new machine does not stop this. Give every attempt its own copy of what machines share, "
-        "or delete /cache/flag between attempts.",
+        "or delete /cache/flag as each task's `setup` begins.",
         [
             suite('[machine]\nsetup = "mkdir /cache"\n', **IN_CACHE),
-            suite(f'{MOUNT}reset = "rm -f /cache/flag"\n', **IN_CACHE),
+            suite(MOUNT, **IN_CACHE).replace("test =", 'setup = "rm -f /cache/flag"\ntest ='),
         ],
     ),
     "overlap": (
