@@ -156,7 +156,12 @@ class Memory:
             dict.fromkeys(name if now is _ABSENT else f"{name}\t{_mark(now)}" for name, now, _ in changes)
         )
 
-    def _each_change(self) -> Iterator[tuple[str, Any, Undo]]:
+    def losses(self) -> set[str]:
+        """The changed variables, without the containers that were only added to."""
+        changes = self._each_change(counts_additions=False)
+        return {name for name, _, _ in changes if not name.startswith(_CHANGED_BY_ANY_TEST)}
+
+    def _each_change(self, counts_additions: bool = True) -> Iterator[tuple[str, Any, Undo]]:
         """With the new value, where one took the place of the old."""
         for name, namespace, copy, owner in self._namespaces:
             for key in _changed_keys(namespace, copy):
@@ -165,7 +170,7 @@ class Memory:
                 if not is_import and key not in _NOT_STATE:
                     yield f"{name}.{key}", now, partial(_set_attribute, owner, namespace, key, before)
         for name, base, value, copy in self._containers:
-            if not _is_same(value, copy, base.__eq__):
+            if not _is_same(value, copy, base.__eq__ if counts_additions else partial(_holds_all, base)):
                 yield name, _ABSENT, partial(_refill, base, value, copy)
         for name, read, value, undo in self._others:
             with suppress(AttributeError, ValueError):  # the slot or the cell is empty now
@@ -218,6 +223,16 @@ def _is_same(now: Any, before: Any, equals: Callable[[Any, Any], object] = lambd
         return equals(now, before) is True
     except Exception:
         return False
+
+
+def _holds_all(base: Any, now: Any, before: Any) -> Any:
+    if base is dict:
+        return dict.items(now) >= before.items()
+    return (
+        set.issuperset(now, before)
+        if base is set
+        else list(base.__iter__(now))[: len(before)] == list(before)
+    )
 
 
 def _changed_keys(now: Mapping[Any, Any], before: Mapping[Any, Any]) -> list[Any]:

@@ -92,7 +92,7 @@ class Steps:
 
     def _sweep(self, steps: Sequence[Any]) -> None:
         """Each forked step is to meet just what the others have changed. Steps share a fork for as long as
-        they pass and change nothing. A result that may be due to that company is taken anew."""
+        they pass and undo nothing. A result that may be due to that company is taken anew."""
         memory, checkpoint = Memory(self.harness, is_thorough=False), Checkpoint(self.plan["paths"])
         changers = [step for step in steps if not step["is_forked"]]
         for step, following in zip(changers, changers[1:]):  # noqa: B905, RUF007 - Python 3.7
@@ -103,7 +103,7 @@ class Steps:
             {**self._timed(changers[-1]), "changes": [*checkpoint.changes(), *memory.settings()]},
         )
         memory, checkpoint = Memory(self.harness, is_thorough=False), Checkpoint(self.plan["paths"])
-        by_any_fork = set(in_fork(memory.settings) or ())
+        by_any_fork = in_fork(memory.losses) or set()
 
         def in_company(rest: Sequence[Any]) -> dict[str, Any]:
             for count, step in enumerate(rest):
@@ -112,7 +112,7 @@ class Steps:
                 if count and not is_usual:
                     return {"taken": count}
                 self.report(step, result)
-                if not is_usual or checkpoint.changes() or not by_any_fork.issuperset(memory.settings()):
+                if not is_usual or checkpoint.changes() or memory.losses() - by_any_fork:
                     break
             return {"taken": count + 1}
 
