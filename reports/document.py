@@ -102,8 +102,8 @@ class Finding(Model):
     resources: list[Resource]
     """The carriers. Empty where no probe sees what carries the leak."""
     likely_carriers: list[Resource] = []
-    """Unproved. Where `resources` is empty: what traces show that a source and the target both used. Where
-    it is pytest's memory: what the sources changed there."""
+    """Unproved. Where `resources` is empty: what traces show that a source and the target both used. A
+    variable among `resources` stands here too, and is proved."""
     survives_fresh: bool
     """Measured as: sources, new machine, target. False on a suspected finding, where it is not measured."""
     after_sources: Count

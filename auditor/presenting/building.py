@@ -122,9 +122,16 @@ def build_report(record: Record, include_output: bool | None = None) -> Report:
 
 
 def _replace_failed_forks(planned: dict[PlannedAttempt, Attempt | None], conclusion: Conclusion) -> None:
-    """Where a fork spoilt a task's attempt alone, the score has the real start that took its place."""
+    """Where a fork spoilt a task's attempt alone, the score has the real start that took its place.
+
+    A flaky task's fork stands, since a second attempt would be a retry.
+    """
     for place, attempt in planned.items():
-        if attempt and attempt.is_forked:
+        if (
+            attempt
+            and attempt.is_forked
+            and (attempt.void or not conclusion.table.target(attempt.task).is_flaky)
+        ):
             planned[place] = conclusion.table.index.of(attempt.task).replacements.get(attempt.id, attempt)
 
 

@@ -180,8 +180,9 @@ class Invoker:
         first.outside, first.refused_hosts = used_outside(self._snapshot.spec, done), list(done.refused_hosts)
         first.changed_paths = invocation.changed_paths
         for attempt in attempts:
+            is_last = attempt is attempts[-1] and not attempt.is_forked
             is_unexplained = attempt.outcome != "pass" and not attempt.output
-            if output and (len(attempts) == 1 or attempt is attempts[-1] or is_unexplained):
+            if output and (is_last or is_unexplained):
                 kept = output if len(attempts) == 1 else output[-_OUTPUT_KEPT_IN_A_LIST:]
                 attempt.output = attempt.output or f"--- harness ---\n{kept}\n"
             if (kills := done.counters.oom_kills - before.oom_kills) > 0 and attempt.cause == "missing":

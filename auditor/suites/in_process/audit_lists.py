@@ -6,6 +6,7 @@ A task is a test, or a test file: that one is only imported.
 from __future__ import annotations
 
 import gc
+import re
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
@@ -18,6 +19,7 @@ from audit_plugin import failures, id_of, is_in_skipped_file, skipped_tests
 from audit_steps import Steps
 
 _OUTPUT_KEPT = 4000
+_FRAME_OF_PYTEST = re.compile(r'  File "[^"]*/(_pytest|pluggy)/.*\n(    .*\n)*')
 
 
 def _file_of(step: Any) -> str:
@@ -88,7 +90,10 @@ class _Tests:
         self._has_kept_fixtures, self._latest = next_item is item.parent, item
         item.ihook.pytest_runtest_protocol(item=item, nextitem=next_item)
         failure = failures.pop(item.nodeid, None)
-        output, is_skipped = (failure or "")[-_OUTPUT_KEPT:], item.nodeid in skipped_tests
+        output, is_skipped = (
+            _FRAME_OF_PYTEST.sub("", failure or "")[-_OUTPUT_KEPT:],
+            item.nodeid in skipped_tests,
+        )
         return {"reward": int(failure is None), "output": output, "is_skipped": is_skipped}
 
     def _shared_with_latest(self, item: Any) -> Any:
