@@ -116,7 +116,7 @@ def _notes(conclusion: Conclusion, plan: OrderPlan) -> Iterator[str]:
             )
     replaced = (real.task for evidence in table.index.machines for real in evidence.replacements.values())
     if tasks := [task for task in dict.fromkeys(replaced) if not table.target(task).is_flaky]:
-        yield f"A fork of {listed(tasks, 3)} did not give the result of a real start, so the real start counts."
+        yield f"A fork of {listed(tasks, 3)} gave no result, or not the real one, so a real start counts."
     if varying := [target.id for target in table.targets if target.has_varying_state]:
         yield (
             f"The state of {listed(varying, 3)} varies even alone, so only rewards could show a leak there. "

@@ -212,7 +212,7 @@ def test_uses_tmp_path(tmp_path): assert not os.listdir(tmp_path)
     report = audit_tests(tmp_path, {"test_it.py": tests + BYSTANDERS})
     assert (report.verdict, report.findings, report.flaky) == ("clean", [], [])
     assert report.fresh_score.pass_rate == 1
-    assert any("test_knows_its_process" in note and "the real start counts" in note for note in report.notes)
+    assert any("test_knows_its_process" in note and "a real start counts" in note for note in report.notes)
     assert report.hunt.blind_orders[0].orders >= 4
     assert starts_of(tmp_path / "run") < 20
 
