@@ -6,6 +6,7 @@ Only the clause about one leftover, such as `left a listener on tcp:8000`, comes
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from reports.carriers import carrier_key
@@ -242,11 +243,20 @@ def _remedy_for_tests(findings: list[Finding], carriers: list[ShownCarrier]) -> 
     if needy := _all_of(finding.target for finding in findings if finding.effect == "false_pass"):
         advice.append(f"Give {needy} a fixture that sets up what {sources} now leaves for it.")
     if files := _all_of(file for finding in findings if finding.at_import for file in finding.sources):
-        advice.append(f"Move what {files} does as it is imported into a fixture that undoes it.")
+        where = f"{files}, or a conftest.py above it," if any(map(_may_load_a_conftest, findings)) else files
+        advice.append(f"Move what {where} does as it is imported into a fixture that undoes it.")
     if any(finding.effect == "false_fail" and not finding.at_import for finding in findings):
         in_fixture = f"Add an autouse fixture to conftest.py, and have it {undoing} after each test."
         advice.append(in_fixture if undoing else f"Make {sources} undo what it changes, as with monkeypatch.")
     return " ".join(advice)
+
+
+def _may_load_a_conftest(finding: Finding) -> bool:
+    """Whether its source is a file that may bring one in which the target does not load anyway."""
+    target = PurePosixPath(finding.target.partition("::")[0])
+    return finding.at_import and any(
+        PurePosixPath(file).parent not in target.parents for file in finding.sources
+    )
 
 
 def _remedy_for_reset(findings: list[Finding], carriers: list[ShownCarrier]) -> str:

@@ -28,6 +28,7 @@ def harness_suite(
     _refuse_what_has_no_effect(path, parsed)
     settings, tasks = table.model_dump(exclude={"python", "tasks", "waive"}), table.tasks
     if table.python:
+        table = table.model_copy(update={"python": table.python.strip()})
         settings |= _python_settings(path, table)
         tasks, spec = f"{settings['run']} tasks", _with_its_code(path, table, spec)
     if tasks is None or settings["run"] is None:

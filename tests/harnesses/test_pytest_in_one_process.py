@@ -138,6 +138,22 @@ def test_pollution_at_import_is_blamed_on_the_file(audit, tmp_path, bare_pytest,
     assert audit("replay", "run", "F1", "--on", "project").status == 0
 
 
+def test_a_conftest_that_pollutes_another_folder(tmp_path, bare_pytest):
+    files = {
+        "a/test_a.py": "def test_it(): assert 'MODE' not in os.environ",
+        "b/test_b.py": "def test_it(): pass",
+        "pytest.ini": "[pytest]\ntestpaths = a b",
+        "b/conftest.py": "import os\nos.environ['MODE'] = 'fast'",
+    }
+    (finding,) = audit_tests(tmp_path, files, quick=True, budget=45).findings
+    assert (finding.target, finding.sources, finding.at_import) == (
+        "a/test_a.py::test_it",
+        ["b/test_b.py"],
+        True,
+    )
+    assert "or a conftest.py above it" in finding.remedy
+
+
 def test_a_polluter_that_nearly_every_test_cleans_up_after(audit, tmp_path, bare_pytest):
     """One shuffle in 80 would show it. The remedy is then followed to the letter."""
     cleaners = BYSTANDERS.replace("pass", "app.handlers.clear()")

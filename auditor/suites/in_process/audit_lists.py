@@ -43,11 +43,16 @@ class _Tests:
         self._latest: Any = None
         self._has_kept_fixtures = False
 
+    def collected_first(self) -> list[Any]:
+        """To see what an import changes, it has to come after the others."""
+        return [
+            step for step in self.steps.all if "::" in step["task"] or not self.steps.plan["names_variables"]
+        ]
+
     def run(self) -> None:
         steps, plan = self.steps.all, self.steps.plan
         if plan["names_variables"] or not all(step["is_forked"] for step in steps):
-            # To see what an import changes, it has to come after the others.
-            self._run([step for step in steps if "::" in step["task"] or not plan["names_variables"]], steps)
+            self._run(self.collected_first(), steps)
             return
         # A test that is alone must not meet what another file does as it is imported.
         self.steps.look_for_helpers()
@@ -115,8 +120,11 @@ _tests = _Tests()
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(args: list[str]) -> None:
-    args += dict.fromkeys(f"./{_file_of(step)}" for step in _tests.steps.all)
+def pytest_load_initial_conftests(early_config: Any, args: list[str]) -> None:
+    """pytest then loads the conftest.py of just these files, as if they had been named when it started."""
+    files = list(dict.fromkeys(f"./{_file_of(step)}" for step in _tests.collected_first()))
+    early_config.known_args_namespace.file_or_dir = files
+    args += files
 
 
 @pytest.hookimpl(tryfirst=True)
