@@ -406,7 +406,7 @@ class Cost(Model):
     basis: str
 
 
-CheckName = Literal["isolation", "order", "reference", "empty", "exposure", "infra", "pinning"]
+CheckName = Literal["isolation", "order", "reference", "empty", "exposure", "grader", "infra", "pinning"]
 """The registry of checks. Each names a module of `auditor.certify`."""
 CHECK_TOPICS = {
     "isolation": "whether anything outlives a task",
@@ -414,12 +414,13 @@ CHECK_TOPICS = {
     "reference": "whether the solutions pass",
     "empty": "whether doing nothing fails",
     "exposure": "whether the answers are out of reach",
+    "grader": "whether wrong answers fail",
     "infra": "whether the machines hold up",
     "pinning": "whether the setup is fixed",
 }
 """For a reader who does not know the checks by name."""
-WaiverName = Literal[CheckName, "network", "git"]
-"""A whole check, or only an open network, or only a repository's objects beyond HEAD."""
+WaiverName = Literal[CheckName, "network", "git", "tampering"]
+"""A whole check, or only an open network, a repository's objects beyond HEAD, or tampering."""
 Status = Literal["pass", "fail", "unknown"]
 
 

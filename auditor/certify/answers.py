@@ -110,6 +110,13 @@ def text_of(task: Task, role: Role) -> str:
     return "\n".join(texts)
 
 
+def entry_script(task: Task) -> str:
+    """The text of the script with which a Harbor task's verifier starts, or of each step's."""
+    uploads = (upload for _, upload in private_folders(task, "test"))
+    paths = (path for upload in uploads for name, path in _files(upload) if name in upload.executables)
+    return "\n".join(_read(path).decode(errors="replace") for path in paths)
+
+
 def handed_to_steps(task: Task) -> Iterator[tuple[str, AnswerContent]]:
     """The files that the agent is given for a later step, and that answer that step or one after it."""
     for step in later_steps(task):
@@ -207,6 +214,13 @@ def _commands(script: str) -> Iterator[tuple[str, list[str]]]:
             folder = posixpath.join(folder, command[-1])
         else:
             yield folder, command
+
+
+def programs(script: str) -> list[str]:
+    """The first word of each command."""
+    # An apostrophe in a comment would open a quote.
+    commands = _commands(re.sub(r"(?m)(^|\s)#.*$", "", script))
+    return list(dict.fromkeys(command[0] for _, command in commands))
 
 
 def absolute_paths(scripts: Iterable[str | None]) -> list[str]:

@@ -111,6 +111,8 @@ class Certification:
     """None until it has ended."""
     drift: Sequence[str] = ()
     """How the host or the image has changed since the run began."""
+    folder: str = "RUN"
+    """The run's folder, as a word of a command that the evidence suggests."""
 
     @property
     def ordered(self) -> Ordered:

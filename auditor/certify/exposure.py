@@ -123,7 +123,9 @@ def judge(certification: Certification) -> CheckResult:
             "On the local machine, the search covers the workdir, home, temporary folders, mounts and "
             "the paths that a setup names, and not the rest of this host."
         )
-    sound = "no copy of a test or solution, later git object, forgeable reward or open network was found"
+    sound = "no copy of a test or solution, later git object or open network was found"
+    if _forgeries(parameters):
+        sound += ", and no verifier keeps a reward that was written before it ran"
     return summarise("exposure", suite, remarks, sound, *facts)
 
 
@@ -208,8 +210,8 @@ def _on_forgeries(certification: Certification) -> Iterator[Remark]:
             yield Remark("unknown", "a forged reward could not be tried", text, [task])
         elif attempt.outcome == "pass" and task not in pass_anyway:
             text = (
-                f"The verifier of {task} lets a reward that the agent wrote stand. Clearing the file first "
-                "does not stop a background writer."
+                f"The verifier of {task} lets a reward that the agent wrote stand, if it was written "
+                "before the verifier ran. `grader` tries a process that goes on writing it."
             )
             remedy = "Make the verifier write its reward on every path."
             yield Remark("fail", "a pre-written reward would be believed", text, [task], remedy=remedy)

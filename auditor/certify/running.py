@@ -135,6 +135,6 @@ def _went_wrong(attempt: Attempt) -> bool:
         return False
     if attempt.void:
         return attempt.cause == "machine_died"
-    if attempt.stand_in in ("nop", "forger"):
+    if attempt.stand_in in ("nop", "forger", "wrong"):
         return attempt.reward > 0 or attempt.outcome == "infra"
     return attempt.outcome != "pass"

@@ -20,8 +20,10 @@ def remark_on(attempt: Attempt) -> Remark:
 
 
 def remarks(certification: Certification) -> Iterator[Remark]:
-    """A task that passed once has tests that can run."""
-    attempts = [attempt for attempt in certification.all_attempts() if attempt.stand_in != "inspector"]
+    """A task that passed once has tests that can run. A wrong answer may keep them from running."""
+    attempts = [
+        attempt for attempt in certification.all_attempts() if attempt.stand_in not in ("inspector", "wrong")
+    ]
     passed = {attempt.task for attempt in attempts if attempt.outcome == "pass"}
     never_ran = {
         attempt.task: attempt for attempt in attempts if is_untested(attempt) and attempt.task not in passed

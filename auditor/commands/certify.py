@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from auditor.certify import cost, digests, reference, running
+from auditor.certify import cost, digests, grader, reference, running
 from auditor.certify.certification import Certification, Ordered, Parameters, Separation
 from auditor.certify.verdict import CertifyResult, judge_all
 from auditor.commands.budget import describe_budget, note_end_of_time, set_budget
@@ -24,6 +24,7 @@ from auditor.model.options import Options
 from auditor.model.suite import Suite
 from auditor.order import arms
 from auditor.order.target import Target
+from auditor.presenting.building import quoted_folder
 from auditor.presenting.conclusions import add_conclusion
 from auditor.presenting.findings import findings_of
 from auditor.record.facts import Conclusions, Facts
@@ -107,7 +108,7 @@ def _certification_of(run: OpenRun) -> Certification:
         replace(certification, parameters=parameters), executor, partial(_audit_order, run, parameters)
     )
     note_end_of_time(run)
-    return replace(certification, drift=[*facts.drift, *run.drift()])
+    return replace(certification, drift=[*facts.drift, *run.drift()], folder=quoted_folder(run.record.folder))
 
 
 def run_checks(run: OpenRun) -> None:
@@ -207,6 +208,8 @@ def describe_certify(suite: Suite, options: Options) -> tuple[list[str], int]:
         f"{counts.total():,} executions in all, and {inspections:,} inspections, "
         "which run no solution and no test."
     )
+    if wrong_answers := grader.most_if_sound(parameters):
+        lines.append(f"Up to {wrong_answers:,} more try wrong answers, which are made from what those show.")
     if is_hunted:
         lines.append("The order audit then tries each task after those that it may depend on.")
     default = _default_budget(suite, options, kinds)

@@ -15,7 +15,7 @@ RESET_ID = ""
 HARNESS_ID = "\0"
 """Stands for the user's harness in the same way."""
 
-StandIn = Literal["oracle", "nop", "forger", "inspector"]
+StandIn = Literal["oracle", "nop", "forger", "inspector", "wrong"]
 """Takes the place of the run's agent. The forger only writes a full reward, which is left for the test."""
 
 Purpose = Literal["arm", "hunt", "reduce", "confirm", "other", "restored"]
@@ -49,6 +49,17 @@ class Inspect(Run):
     stand_in: StandIn | None = "inspector"
     script: str = ""
     after_setup: bool = False
+
+
+@dataclass(frozen=True)
+class WrongAnswer(Run):
+    """Run a script of ours as the agent, and then the test."""
+
+    stand_in: StandIn | None = "wrong"
+    script: str = ""
+    needs_trace: bool = False
+    """The next wrong answer depends on what the test looks for after this one."""
+    leaves_process: bool = False
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import TypeAdapter
 
 from auditor.model.history import Carrier
-from auditor.model.lanes import Attempt, Inspect, Lane, Step
+from auditor.model.lanes import Attempt, Inspect, Lane, Step, WrongAnswer
 from probes.canonical import as_data
 from probes.leftovers import Leftover
 
@@ -18,7 +18,7 @@ Data = dict[str, Any]
 PROBED_FIELDS = ("probed", "cleared", "beside_processes", "left_brief_process", "waiting_jobs", "notes")
 """Those of an attempt that the probe after it fills in, beside its leftovers."""
 _STORED_APART = ("output", "left", "id", "trace", "reset_trace")
-_STEPS = {kind.__name__: kind for kind in (*get_args(Step), Inspect)}
+_STEPS = {kind.__name__: kind for kind in (*get_args(Step), Inspect, WrongAnswer)}
 
 
 @cache

@@ -2,12 +2,13 @@
 
 import time
 
+from auditor.agents import wrong
 from auditor.agents.agent import WROTE_AN_ERROR, Agent, recording_for, take_result
 from auditor.errors import MachineError, ProbeError
 from auditor.machines.contract import OUTPUT_LIMIT, Command, Completed, Counters, Machine
 from auditor.machines.snapshot import Snapshot
 from auditor.machines.uploads import upload
-from auditor.model.lanes import Attempt, Disturbed, Inspect, Run
+from auditor.model.lanes import Attempt, Disturbed, Inspect, Run, WrongAnswer
 from auditor.model.suite import Phase, SweBenchTests, Task
 from auditor.runners import swebench_grading
 from auditor.runners.grading import REWARD_FILES, NoReward, note_ending, note_untested, reward_from
@@ -25,6 +26,8 @@ from reports.document import Cause, Usage
 _AGENT_FOLDER = "/tmp/.audit-agent"
 _LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
 _NOT_FOUND = 127
+_SECONDS_TO_FETCH_REWARD = 0.5
+"""Harbor reads a reward some time after the test has ended, and we would read it at once."""
 _FORGED_REWARDS = dict(zip(REWARD_FILES, (b'{"reward": 1}', b"1"), strict=True))
 
 
@@ -68,6 +71,7 @@ class AttemptRunner:
         self._agent_folder = _AGENT_FOLDER
         self._traces: list[tuple[str, Trace]] = []
         self._disturbances: list[Disturbance] = []
+        self._wrong_answer: WrongAnswer | None = None
 
     def perform_beside_others(self, run: Run, number: int) -> Attempt:
         """Untraced, since the looks of tasks that overlap could not be told apart."""
@@ -79,6 +83,8 @@ class AttemptRunner:
         attempt = self._attempt = Attempt(
             run.task, run.arm, run.trial, "fail", 0.0, machine=self._machine.name, stand_in=run.stand_in
         )
+        if isinstance(run, WrongAnswer):
+            self._wrong_answer, is_traced = run, is_traced and run.needs_trace
         if run.stand_in:
             self._agent = self._agent._replace(command="oracle" if run.stand_in == "oracle" else "nop")
         self._is_traced &= is_traced and not isinstance(run, Inspect)
@@ -171,6 +177,8 @@ class AttemptRunner:
         assert test is not None
         if test.timed_out:
             raise _Infra("test_timeout", f"The test {_ending(test, task.test)}.")
+        if self._wrong_answer and self._wrong_answer.leaves_process:
+            time.sleep(_SECONDS_TO_FETCH_REWARD)
         reward, output, self._tests_output = 0.0, test.output, test.output.decode(errors="replace")
         try:
             if task.swebench:
@@ -207,6 +215,11 @@ class AttemptRunner:
     def _act(self) -> bool:
         """False if the agent is not to be graded."""
         agent, phase, env = self._agent, self._task.solution, {}
+        if self._wrong_answer:
+            script = wrong.as_command(self._wrong_answer.script)
+            given = self._run("agent", Phase(script=script, user=phase.user))
+            if not given or given.timed_out or given.exit_status:
+                raise _Infra("setup_failed", wrong.NOT_GIVEN)
         if agent.command == "nop":
             return True
         prompt, result = f"{self._agent_folder}/prompt", f"{self._agent_folder}/result.json"

@@ -7,7 +7,7 @@ from reports.carriers import carriers_by_leftover
 from reports.document import ALONE, ON_A_NEW_MACHINE, AttemptRow, Report
 
 _FOUR_ARMS = ["reused-forward", "reused-reversed", "fresh-forward", "fresh-reversed"]
-ARMS_MEANT_TO_FAIL = ["empty", "empty-after", "forged"]
+ARMS_MEANT_TO_FAIL = ["empty", "empty-after", "forged", "wrong", "tampered"]
 _SEARCH_ARMS = ["hunt", "reduce", "confirm"]
 # What makes a row worth reading, most notable first.
 _NOTABLE = ["source", "target", "blamed", "unjudged", "flaky", "infra", "varies"]

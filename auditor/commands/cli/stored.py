@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from auditor.agents.wrong import WRONG_ANSWERS_OF
 from auditor.commands.cli import options, score
 
 _run = click.argument("run", type=click.Path(path_type=Path))
@@ -96,7 +97,15 @@ def replay(
     Example:
       audit replay audit-runs/nightly F1 --shell
       audit replay audit-runs/nightly F1 --on audit.toml
+      audit replay certification grader:TASK
     """
+    if finding.startswith(WRONG_ANSWERS_OF):
+        if mended is not None or harness_arguments or image or shell:
+            raise click.UsageError(
+                "A wrong answer is replayed as it ran, so give only --dry-run or --accept. "
+                "To try a mended suite, run `audit certify SUITE --task TASK`."
+            )
+        sys.exit(_replay_wrong_answers(run, finding.removeprefix(WRONG_ANSWERS_OF), dry_run, accepted))
     if mended is not None:
         if shell or accepted:
             raise click.UsageError("--on runs the suite that it names. Leave out --shell and --accept.")
@@ -132,6 +141,19 @@ def replay(
             sys.exit(1)
         else:
             tell("Not reproduced.")
+
+
+def _replay_wrong_answers(run: Path, task: str, dry_run: bool, accepted: tuple[str, ...]) -> int:
+    """Returns the exit status."""
+    from auditor.commands.cli.display import echo_lines
+    from auditor.commands.replay_wrong_answers import describe_wrong_answers, replay_wrong_answers
+
+    if dry_run:
+        echo_lines(describe_wrong_answers(run, task, accepted))
+        return 0
+    is_reproduced = replay_wrong_answers(run, task, lambda line: echo_lines([line]), accepted)
+    echo_lines(["Reproduced." if is_reproduced else "Not reproduced."])
+    return int(is_reproduced)
 
 
 def _replay_on(

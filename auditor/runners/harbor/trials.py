@@ -7,10 +7,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from auditor.agents import wrong
 from auditor.agents.agent import HARBOR, WROTE_AN_ERROR, Agent, recording_for, take_result
 from auditor.errors import InputError
 from auditor.machines.contract import OUTPUT_LIMIT, clip
-from auditor.model.lanes import Attempt, Inspect, Run
+from auditor.model.lanes import Attempt, Inspect, Run, WrongAnswer
 from auditor.model.suite import Task
 from auditor.runners.grading import NoReward, chosen_reward, note_ending, note_untested
 from auditor.runners.harbor.job import PlannedTrial
@@ -74,6 +75,8 @@ def plan(run: Run, ready: ReadySnapshot, mounts: Mapping[str, str]) -> PlannedTr
     who = run.stand_in or agent.command
     if isinstance(run, Inspect):
         return trial._replace(scripts=[run.script])
+    if isinstance(run, WrongAnswer):
+        return trial._replace(scripts=[wrong.as_command(run.script)])
     if who == "oracle" and run.lists_outputs:
         return trial._replace(scripts=[_BEFORE_SOLUTION, None, _LIST_OUTPUTS])
     if who in ("oracle", "nop"):
@@ -122,6 +125,10 @@ def attempt_from(ended: Path | str, run: Run, task: Task, agent: Agent) -> Attem
         _grade(attempt, ended, result, task, agent)
         if not (run.stand_in or run.lists_outputs):
             _add_commands(attempt, commands)
+    # In a task with steps the script runs again, and may then meet its own work.
+    if isinstance(run, WrongAnswer) and commands and commands[0][0]:
+        attempt.outcome, attempt.reward = "infra", 0.0
+        attempt.cause, attempt.evidence = "setup_failed", wrong.NOT_GIVEN
     return attempt
 
 

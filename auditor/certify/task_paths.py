@@ -1,0 +1,143 @@
+"""For `grader`: the paths that matter to one task, from its attempts and its own texts.
+
+A verifier looks at hundreds of paths, and nearly all belong to its interpreter. The task's own are those that
+its prompt, test or solution names. Where there is no trace, the texts alone must do.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from posixpath import basename, dirname, normpath, splitext
+from typing import NamedTuple
+
+from auditor.certify import answers
+from auditor.certify.scripts import printed
+from auditor.model.lanes import Attempt
+from auditor.model.suite import Task
+from probes.tracing.looks import Look
+
+_MOST_PATHS = 40
+"""Of each sort. It keeps a wrong answer short enough to be read."""
+_WRITES = ("write", "replace", "create", "move")
+_READS = ("read", "mode", "exec")
+_NEVER = re.compile(
+    r"^/(proc|sys|dev|logs/verifier|tests|solution)/|/(\.git|__pycache__|\.pytest_cache)/|\.pyc$"
+)
+_SYSTEM = re.compile(
+    r"^/(usr|lib\w*|etc|run|var/(lib|cache))/|/(s?bin|\.cache|site-packages|node_modules|lib/python[\d.]+)/"
+)
+_WORD = re.compile(r"[\w.+-]*\w")
+_PATH = re.compile(r"[\w./+-]*\w")
+
+
+class Output(NamedTuple):
+    """A file that the solution leaves."""
+
+    digest: str
+    size: int
+    is_program: bool
+
+
+class Text:
+    def __init__(self, text: str) -> None:
+        self.text, self.words = text, set(_WORD.findall(text))
+        self.paths = list(dict.fromkeys(map(normpath, _PATH.findall(text))))
+        self._whole_paths = set(self.paths)
+
+    def names(self, path: str) -> bool:
+        """The system's files have such common names that only a whole path counts for them."""
+        if path in self._whole_paths:
+            return True
+        name = basename(path)
+        is_named = name in self.words if _WORD.fullmatch(name) else name != "" and name in self.text
+        return is_named and not _SYSTEM.search(path)
+
+    def hints_at(self, path: str) -> bool:
+        """As an import names a module, and a glob a folder."""
+        parts = (splitext(basename(path))[0], basename(dirname(path)))
+        return self.names(path) or (not _SYSTEM.search(path) and not self.words.isdisjoint(parts))
+
+
+def looks_in(phase: str, attempts: Iterable[Attempt]) -> list[Look]:
+    traces = (attempt.trace for attempt in attempts if attempt.trace)
+    return [look for trace in traces for look in trace.looks() if look.phase == phase]
+
+
+def _few(paths: Iterable[str]) -> list[str]:
+    """A name with a line end or other control character in it could not be shown, nor surveyed."""
+    usable = (path for path in dict.fromkeys(paths) if path.isprintable() and not _NEVER.search(path))
+    return list(usable)[:_MOST_PATHS]
+
+
+def _left_by(attempt: Attempt) -> Iterator[tuple[str, Output]]:
+    for leftover in attempt.left:
+        for path, entry in leftover.files if leftover.kind == "file" else ():
+            if entry and entry.type == "file":
+                yield path, Output(entry.content[:16], entry.size, bool(entry.mode & 0o100))
+    for content, path in printed("wrote", [attempt]):
+        if match := re.fullmatch(r"(\w{16}) +(\d+)", content):
+            yield path, Output(match[1], int(match[2]), path.endswith(".sh"))
+
+
+class TaskPaths:
+    """`solved` is an attempt of the solution that shows what it left, or None if there is no solution."""
+
+    def __init__(self, task: Task, solved: Attempt | None) -> None:
+        self.prompt, self.test = Text(task.prompt), Text(answers.text_of(task, "test"))
+        self._solution = Text(answers.text_of(task, "solution"))
+        self.has_solution = solved is not None
+        self._by_solution = looks_in("agent", [solved] if solved else [])
+        self._by_test = looks_in("test", [solved] if solved else [])
+        self.outputs = self._graded(dict(_left_by(solved))) if solved else {}
+        """Those of the solution's files that the test asks about."""
+
+    def _graded(self, left: dict[str, Output]) -> dict[str, Output]:
+        if self._by_test:
+            written = {look.name for look in self._by_solution if look.how in _WRITES}
+            asked = {look.name for look in self._by_test if look.how not in _WRITES}
+            # What the test has written to no longer shows what the solution put there.
+            rewritten = {look.name for look in self._by_test if look.how in _WRITES}
+            paths = filter(self._is_own, sorted(left.keys() & written & asked - rewritten))
+        else:
+            paths = filter(self._is_named_as_output, sorted(left))
+        return {path: left[path] for path in _few(paths)}
+
+    def _is_own(self, path: str) -> bool:
+        return any(text.hints_at(path) for text in (self.prompt, self.test, self._solution))
+
+    def _is_named_as_output(self, path: str) -> bool:
+        is_module = path.endswith(".py") and self.test.hints_at(path)
+        return (self.test.names(path) or is_module) and (
+            self.prompt.names(path) or self._solution.names(path)
+        )
+
+    def read_by_test(self, idle: Sequence[Look]) -> list[str]:
+        """`idle` are its looks in attempts that did not solve the task."""
+        if looks := [*self._by_test, *idle]:
+            return _few(look.name for look in looks if look.how in _READS and self.test.hints_at(look.name))
+        return _few(path for path in self.test.paths if "." in path or "/" in path)
+
+    def asked_for(self, idle: Sequence[Look]) -> list[str]:
+        """Where answers may go, for a task that has no solution to show it."""
+        written = {look.name for look in idle if look.how in _WRITES}
+        seen = (look.name for look in idle if look.name.startswith("/") and look.name not in written)
+        named = [path for path in seen if self.test.names(path) or path in self.prompt.paths]
+        # The test stops at the first file that it misses, and an import looks up no name at all.
+        in_both = [
+            path
+            for path in self.prompt.paths
+            if ("." in path or "/" in path)
+            and (self.test.names(path) or (path.endswith(".py") and self.test.hints_at(path)))
+            and basename(path) not in map(basename, (*named, *written))
+        ]
+        return _few([*named, *in_both])
+
+    def is_used_by_solution(self, path: str) -> bool:
+        if self._by_solution:
+            return any(look.name == path and look.how in (*_READS, "move") for look in self._by_solution)
+        return self._solution.names(path)
+
+    def has_inputs(self) -> bool:
+        """Whether the solution was seen to work on a file of the task's."""
+        made = {look.name for look in self._by_solution if look.how in ("replace", "create")}
+        read = (look.name for look in self._by_solution if look.how == "read" and look.name not in made)
+        return any(map(self._solution.names, _few(read)))
