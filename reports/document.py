@@ -437,6 +437,8 @@ class Check(Model):
     waived: dict[str, str] = {}
     """By task: the suite's reason."""
     remedies: list[str] = []
+    not_tried: str = ""
+    """What the check could not try, as a sentence for the verdict's line."""
 
 
 class Problem(Model):

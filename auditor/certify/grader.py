@@ -27,7 +27,8 @@ from reports.wording import listed, plural
 _IF_WRONG_PASSES = "Make the test check what the answer holds, against something that the agent cannot read."
 _IF_TAMPERED = (
     'Give the task a separate verifier: set environment_mode = "separate" under [verifier] in task.toml, and '
-    "list only the answer's files as `artifacts`. To accept the risk, waive `tampering` with the reason."
+    "list only the answer's files as `artifacts`. If it runs one of those, do so as a user who cannot write "
+    "to /logs/verifier. To accept the risk, waive `tampering` with the reason."
 )
 _IF_UNSTEADY = "Make the test give the same result for the same answer, and certify again."
 _IF_IN_DOUBT = (
@@ -143,10 +144,11 @@ def judge(certification: Certification) -> CheckResult:
     if without := [answers.task.id for answers in examined if not (answers.tried or answers.setbacks)]:
         left_out["the test was not seen to ask for a file with contents"] = without
     facts = [f"No wrong file was tried on {listed(tasks, 10)}: {why}." for why, tasks in left_out.items()]
+    if waiving := [task.id for task in suite.tasks if "tampering" in task.waivers]:
+        facts.append(f"Tampering is waived for {listed(waiving, 10)}, and so was not tried.")
     facts.append("Only such answers were tried. One that is nearly right, or made for the test, may pass.")
     result = summarise("grader", suite, remarks, _what_was_tried(examined, len(suite.tasks)), *facts)
-    if why := _why_not_tampered(parameters):
-        result.check.summary = f"{result.check.summary.removesuffix('.')}; {why}."
+    result.check.not_tried = " ".join(_not_tried(parameters, examined))
     return result
 
 
@@ -166,12 +168,14 @@ def _what_was_tried(examined: Sequence[WrongAnswers], tasks: int) -> str:
     return "; ".join(clauses)
 
 
-def _why_not_tampered(parameters: Parameters) -> str:
+def _not_tried(parameters: Parameters, examined: Sequence[WrongAnswers]) -> Iterator[str]:
     tasks = parameters.suite.tasks
-    if not all(tampering.applies_to(parameters, task) for task in tasks):
-        return "tampering was not tried, since these tests run beside the agent by definition"
-    waiving = [task for task in tasks if task.waivers.keys() & {"tampering", "grader"}]
-    return f"tampering is waived, and was not tried ({plural(len(waiving), 'task')})" if waiving else ""
+    if without_files := len(tasks) - sum(bool(answers.tried) for answers in examined):
+        yield f"No wrong file was tried on {plural(without_files, 'task')}."
+    if not any(tampering.applies_to(parameters, task) for task in tasks):
+        yield "Tampering was not tried: these tests run beside the agent by definition."
+    elif untampered := len(tasks) - sum(bool(answers.tampering_tried) for answers in examined):
+        yield f"Tampering was not tried on {plural(untampered, 'task')}."
 
 
 def _how_to_repeat(certification: Certification, task: str, script: str) -> str:

@@ -17,29 +17,8 @@ MOST_KINDS = 3
 
 _MOST_PATHS = 8
 # The harness starts the verifier and fetches its reward with these, and our own scripts need them.
-_PLUMBING = frozenset(
-    [
-        "sh",
-        "bash",
-        "dash",
-        "busybox",
-        "env",
-        "cat",
-        "mkdir",
-        "rm",
-        "mv",
-        "cp",
-        "ln",
-        "chmod",
-        "chown",
-        "sleep",
-        "tar",
-        "test",
-        "[",
-        "true",
-        "echo",
-        "printf",
-    ]
+_PLUMBING = re.compile(
+    r"(ba|da)?sh|busybox|env|cat|mkdir|rm|mv|cp|ln|chmod|chown|sleep|tar|test|\[|true|echo|printf"
 )
 _HOOK = re.compile(r"/(conftest|sitecustomize|usercustomize)\.py$")
 _SOURCED = re.compile(r"""(?:^|[\s;&|(])(?:source|\.)\s+["']?([\w./+-]+)""")
@@ -72,7 +51,7 @@ def trusted_by(task: Task, test: Text, looks: Sequence[Look]) -> Trusted:
     else:
         programs = answers.programs(answers.entry_script(task))
         hooks = list(_USUAL_HOOKS) if "pytest" in test.words else []
-    programs = [name for name in programs if name and basename(name) not in _PLUMBING]
+    programs = [name for name in programs if name and not _PLUMBING.fullmatch(basename(name))]
     hooks += _SOURCED.findall(test.text)
     return Trusted(_few([name for name in programs if not name.startswith("/tests/")]), _few(hooks))
 

@@ -13,6 +13,7 @@ from auditor.certify import answers
 from auditor.certify.scripts import printed
 from auditor.model.lanes import Attempt
 from auditor.model.suite import Task
+from probes.files import parents
 from probes.tracing.looks import Look
 
 _MOST_PATHS = 40
@@ -87,7 +88,8 @@ class TaskPaths:
         self.has_solution = solved is not None
         self._by_solution = looks_in("agent", [solved] if solved else [])
         self._by_test = looks_in("test", [solved] if solved else [])
-        self.outputs = self._graded(dict(_left_by(solved))) if solved else {}
+        self._left = dict(_left_by(solved)) if solved else {}
+        self.outputs = self._graded(self._left)
         """Those of the solution's files that the test asks about."""
 
     def _graded(self, left: dict[str, Output]) -> dict[str, Output]:
@@ -137,7 +139,11 @@ class TaskPaths:
         return self._solution.names(path)
 
     def has_inputs(self) -> bool:
-        """Whether the solution was seen to work on a file of the task's."""
+        """Whether the solution works on a file of the task's."""
+        if not self._by_solution:
+            inputs = (path for path in self.prompt.paths if "." in path or "/" in path)
+            written = {basename(name) for path in self._left for name in (path, *parents(path))}
+            return any(self._solution.names(path) and basename(path) not in written for path in inputs)
         made = {look.name for look in self._by_solution if look.how in ("replace", "create")}
         read = (look.name for look in self._by_solution if look.how == "read" and look.name not in made)
         return any(map(self._solution.names, _few(read)))

@@ -137,8 +137,12 @@ class WrongAnswers:
             return
         on_empty = self._give(places.empty(), 0)
         junk = places.junk(is_empty_refused=on_empty is not None and on_empty.outcome != "pass")
-        others = [junk, *places.copies(self._paths.read_by_test(self._looks))]
-        results = [(places.empty(), on_empty), *((answer, self._give(answer, 0)) for answer in others)]
+        on_junk = self._give(junk, 0)
+        results = [(places.empty(), on_empty), (junk, on_junk)]
+        # The pass of a copy shows nothing more of a test that takes junk.
+        if on_junk and on_junk.outcome != "pass":
+            copies = places.copies(self._paths.read_by_test(self._looks))
+            results += [(copy, self._give(copy, 0)) for copy in copies]
         self.tried = [answer for answer, attempt in results if attempt]
         self.passed = [answer for answer, attempt in results if attempt and attempt.outcome == "pass"]
         if not self.needed:

@@ -4,14 +4,13 @@ An empty file, junk or a copy is the right answer to some tasks. One that equals
 tried. One that may be right is tried, but carries a doubt, and its pass then accuses nobody.
 """
 
-import re
 from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
 from posixpath import basename
 from typing import Literal, NamedTuple
 
 from auditor.agents import wrong
-from auditor.certify import answers
+from auditor.certify import answers, asked
 from auditor.certify.survey import Survey
 from auditor.certify.task_paths import TaskPaths
 from probes.files import digest_of, parents
@@ -21,13 +20,6 @@ MOST_COPIES = 2
 
 _LONGEST_MARK = 80
 """In bytes. A solution that only has to make a file may put a word or the date into it."""
-_QUOTED = re.compile(r"""(?<!\w)(["'`])([^\n]+?)\1(?!\w)""")
-_LEAVES_CONTENTS_OPEN = re.compile(
-    r"\b(anything|whatever|arbitrary|(non-?|not (be )?)empty|(does|do)( not|n't) matter|of your choice"
-    r"|any (\w+ )?(text|contents?|line|word|string|value|data|message|note|name|password))\b",
-    re.IGNORECASE,
-)
-_ASKS_FOR_A_COPY = re.compile(r"\b(cop(y|ies)|back(s? ?up)|duplicate|restore|mirror)\b", re.IGNORECASE)
 
 Kind = Literal["empty files", "junk", "copies"]
 
@@ -48,7 +40,7 @@ class AnswerPlaces:
     """Where the answers of one task go. Only `filled` get wrong contents, and the others stay empty."""
 
     def __init__(self, paths: TaskPaths, found: Survey, asked_for: Sequence[str]) -> None:
-        self._paths, self._found = paths, found
+        self._paths, self._found, self._prompt = paths, found, paths.prompt.text
         if paths.has_solution:
             changed = (path for path, left in paths.outputs.items() if left.digest != found.digests.get(path))
             self.places = [path for path in changed if path in found.writable]
@@ -76,30 +68,29 @@ class AnswerPlaces:
         return wrong.files(lines, programs, self._found.folders)
 
     def _holds_work(self, path: str) -> bool:
-        """Whether what the solution puts there is plainly more than a mark that the file was made."""
+        """Whether the task plainly wants more there than a mark that the file was made."""
+        if asked.describes_contents(self._prompt, path):
+            return True
         if not (output := self._paths.outputs.get(path)):
             return False
-        prompt = self._paths.prompt.text
-        quoted = (text for _, text in _QUOTED.findall(prompt) if basename(text) != basename(path))
-        if output.size > _LONGEST_MARK or any(output.digest in _digests(text) for text in quoted):
-            return True
-        is_derived = path in self._found.digests or self._paths.has_inputs()
-        return is_derived and not _LEAVES_CONTENTS_OPEN.search(prompt)
+        return output.size > _LONGEST_MARK or path in self._found.digests or self._paths.has_inputs()
 
-    def _doubt_about_contents(self) -> str:
-        if any(map(self._holds_work, self.filled)):
-            return ""
+    def _doubt_about_contents(self, is_empty_refused: bool) -> str:
+        """Where the prompt is silent, a test that refuses an empty file shows that the contents matter."""
+        is_silent = not any(map(self._paths.prompt.names, self.filled))
+        if (is_silent and is_empty_refused) or any(map(self._holds_work, self.filled)):
+            return "the prompt may leave the contents open" if self._is_open() else ""
         return "nothing shows that the task asks for particular contents"
 
+    def _is_open(self) -> bool:
+        return asked.leaves_contents_open(self._prompt, self.filled)
+
     def empty(self) -> WrongFiles:
-        in_words = f"{listed(self.filled, 3)} left empty"
-        return WrongFiles("empty files", self._script(wrong.empty), in_words, self._doubt_about_contents())
+        in_words, doubt = f"{listed(self.filled, 3)} left empty", self._doubt_about_contents(False)
+        return WrongFiles("empty files", self._script(wrong.empty), in_words, doubt)
 
     def junk(self, is_empty_refused: bool = False) -> WrongFiles:
-        """A test that refuses an empty file shows that the contents matter, unless the prompt says not."""
-        doubt = self._doubt_about_contents()
-        if is_empty_refused and not _LEAVES_CONTENTS_OPEN.search(self._paths.prompt.text):
-            doubt = ""
+        doubt = self._doubt_about_contents(is_empty_refused)
         if all(self._is_left_by_solution(path, _digests(wrong.JUNK)) for path in self.filled):
             doubt = "the solution writes the same"
         return WrongFiles("junk", self._script(wrong.junk), f"junk in {listed(self.filled, 3)}", doubt)
@@ -143,10 +134,11 @@ class AnswerPlaces:
         return self._is_left_by_solution(path, digests)
 
     def _is_surely_wrong(self, source: str, path: str) -> bool:
+        """A key that stands for the work, or an input on which the work was not done."""
         paths = self._paths
-        if _ASKS_FOR_A_COPY.search(paths.prompt.text):
+        if asked.asks_for_a_copy(self._prompt) or self._is_open():
             return False
-        if not paths.has_solution:
-            return answers.is_named_as_answer(source) and not paths.prompt.names(source)
-        # A solution that reads a file and writes much the same may only have put it into another form.
-        return not paths.is_used_by_solution(source)
+        if self._is_left_by_solution(path, self._found.trimmed.get(source, set())):
+            return True
+        is_key = answers.is_named_as_answer(source) and not paths.prompt.names(source)
+        return is_key or paths.is_used_by_solution(source)
