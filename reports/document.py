@@ -33,6 +33,7 @@ Effect = Literal["false_pass", "false_fail", "dirty_start"]
 """`dirty_start`: the state that a harness reports after its reset differs, whatever the reward."""
 Kind = OwnText
 """The probe that saw a leftover, such as `file`, `port`, `process` or `package`. A new probe adds a kind."""
+ConditionName = Literal["clock", "time_zone", "cpu_count", "cpu_speed", "hash_seed", "network"]
 Verdict = Literal["clean", "contaminated", "inconclusive", "certified", "refused"]
 
 ALONE, ON_A_NEW_MACHINE = "alone", ", on a new machine"
@@ -212,6 +213,8 @@ class Usage(Model):
     throttled_seconds: float | None = None
     oom_kills: int = 0
     refused_forks: int = 0
+    cpu_wait_seconds: float | None = None
+    """For a CPU that something else on the host was using. An estimate, from samples of its threads."""
 
 
 class AttemptRow(Model):
@@ -406,12 +409,13 @@ class Cost(Model):
     basis: str
 
 
-CheckName = Literal["isolation", "order", "reference", "empty", "exposure", "infra", "pinning"]
+CheckName = Literal["isolation", "order", "reference", "conditions", "empty", "exposure", "infra", "pinning"]
 """The registry of checks. Each names a module of `auditor.certify`."""
 CHECK_TOPICS = {
     "isolation": "whether anything outlives a task",
     "order": "whether order changes a result",
     "reference": "whether the solutions pass",
+    "conditions": "whether they pass on another day and another host",
     "empty": "whether doing nothing fails",
     "exposure": "whether the answers are out of reach",
     "infra": "whether the machines hold up",
@@ -436,6 +440,20 @@ class Check(Model):
     waived: dict[str, str] = {}
     """By task: the suite's reason."""
     remedies: list[str] = []
+    not_tried: str = ""
+    """What the check could not try, as a sentence for the verdict's line."""
+
+
+class ConditionRow(Model):
+    """A condition that is proved to change the result of a task's solution."""
+
+    task: str
+    condition: ConditionName
+    value: OwnText
+    """One under which the solution fails. For the clock, the first such date."""
+    failing: Count
+    passing: Count
+    """The trials of the proof: with the failing value, and with the passing one."""
 
 
 class Problem(Model):
@@ -539,12 +557,13 @@ class Report(Model):
     sweep: Sweep | None = None
     machine_cost: Cost | None = None
     checks: list[Check] = []
+    conditions: list[ConditionRow] = []
     channels: list[Channel] = []
     task_verdicts: list[TaskVerdict] = []
     score_without_doubtful: Score | None = None
     """As `fresh_score`, over the tasks that pass every check. Null if none does."""
     certificate: Certificate | None = None
-    """With the four fields above, from `audit certify` only."""
+    """With the five fields above, from `audit certify` only."""
     verify: ShellCommand = ""
     """A shell command that tells whether the certificate still matches."""
     explain: ShellCommand = ""

@@ -201,7 +201,11 @@ def how_it_was_tried(report: Report) -> str:
 
 
 def scope(report: Report) -> str:
-    """Whose runner ran the tasks, and what was not audited."""
+    """Whose runner ran the tasks, what was not audited, and what the checks could not try."""
+    return sentences(_scope_of_order(report), *(check.not_tried for check in report.checks))
+
+
+def _scope_of_order(report: Report) -> str:
     manifest = report.manifest
     kinds = sorted({machine.kind for machine in manifest.machines}) if manifest else []
     harness, concurrency, shared = (

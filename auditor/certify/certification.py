@@ -97,6 +97,7 @@ class Ordered(NamedTuple):
     """All that it ran."""
     left_out: Collection[str]
     """The tasks into which it looked for no leak, since their solution had failed."""
+    unconfirmed_suspects: int = 0
 
 
 @dataclass(frozen=True)

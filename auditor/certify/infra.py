@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from auditor.certify import reference, untested
+from auditor.certify import load, reference, untested
 from auditor.certify.certification import BUDGET_ENDED, Certification, Parameters, count_runs, why_failed
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise, waivers
@@ -56,13 +56,18 @@ def judge(certification: Certification) -> CheckResult:
     attempts = [*_references(certification), *(lane[0] for lane in arms)]
     # What goes wrong only on a reused machine is no fault of a harness that never reuses one.
     attempts += [attempt for lane in arms for attempt in lane[1:] if attempt.arm.startswith(suite.protocol)]
+    starved = [attempt for attempt in attempts if load.ran_out_of_time(attempt)]
+    attempts = [attempt for attempt in attempts if not load.ran_out_of_time(attempt)]
     waived = waivers(suite, "infra")
     counted = [attempt for attempt in attempts if attempt.task not in waived]
     lost = sum(attempt.outcome == "infra" for attempt in counted)
     rate = lost / len(counted) if counted else 0
     remarks = list(_on_failures(attempts, rate >= certification.max_infra))
-    if unrun := sorted(set(ids(suite.tasks)) - {attempt.task for attempt in attempts}):
+    if unrun := sorted(set(ids(suite.tasks)) - {attempt.task for attempt in (*attempts, *starved)}):
         remarks.append(Remark("unknown", "no attempt ran", BUDGET_ENDED, unrun))
+    for task_id, attempt in {attempt.task: attempt for attempt in starved}.items():
+        text = f"{task_id} ran out of time while the host was busy: {load.in_words(attempt)}."
+        remarks.append(Remark("unknown", load.HEADLINE, text, [task_id], remedy=load.REMEDY))
     remarks += [*untested.remarks(certification), *_on_enforcement(certification)]
     solved = _solved(certification)
     for task in suite.tasks:
@@ -95,7 +100,9 @@ def _on_enforcement(certification: Certification) -> Iterator[Remark]:
 
 def _on_time(task: Task, attempts: Sequence[Attempt]) -> Iterator[Remark]:
     for name, phase in (("setup", task.setup), ("agent", task.solution), ("test", task.test)):
-        longest = max((attempt.seconds.get(name, 0) for attempt in attempts), default=0)
+        # The time that a busy host took from a task is not the task's.
+        own = (attempt.seconds.get(name, 0) - load.seconds_waited(attempt) for attempt in attempts)
+        longest = max(own, default=0)
         if phase.timeout and longest >= CLOSE * phase.timeout:
             text = f"The {name} phase of {task.id} took {longest:.1f} s of its {phase.timeout:g} s."
             yield Remark("fail", "a task is close to its time limit", text, [task.id])

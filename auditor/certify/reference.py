@@ -5,14 +5,15 @@ audit looks for no leak into a task from the moment that one of them has failed.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import Literal, NamedTuple
 
-from auditor.certify import untested
+from auditor.certify import load, untested
 from auditor.certify.certification import BUDGET_ENDED, Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, summarise
-from auditor.model.lanes import Attempt, Lane, Probe, Run
+from auditor.model.lanes import Attempt, Lane, Probe, Run, StandIn
 from auditor.model.suite import Task
 from auditor.order import arms
 from auditor.runners.grading import SEVERAL_REWARDS
@@ -22,8 +23,30 @@ _ALPHA, _TYPICAL_FLAKINESS = 0.05, 0.1
 _IF_NOT_RUN = "Give it what it lacks, or exclude it with a reason."
 
 
+Standing = Literal["passing", "flaky", "broken", "unknown"]
+
+
+class _Results(NamedTuple):
+    """Of one task's solution, alone on fresh machines."""
+
+    rewards: list[float]
+    failures: list[Attempt]
+    """The void attempts too."""
+
+    @property
+    def graded_failures(self) -> list[Attempt]:
+        return [attempt for attempt in self.failures if not attempt.void]
+
+    def failed_only(self, how: Callable[[Attempt], bool]) -> bool:
+        return bool(self.graded_failures) and all(map(how, self.graded_failures))
+
+
+def solver(parameters: Parameters) -> StandIn | None:
+    return None if parameters.agent == "oracle" else "oracle"
+
+
 def _solving(parameters: Parameters, task: Task, trial: int) -> Run:
-    return Run(task.id, "reference", trial, None if parameters.agent == "oracle" else "oracle")
+    return Run(task.id, "reference", trial, solver(parameters))
 
 
 def followed_by_idling(parameters: Parameters) -> dict[str, Lane]:
@@ -134,9 +157,14 @@ def settled_by_a_failure(parameters: Parameters) -> list[str]:
     ]
 
 
+def failed_so_far(certification: Certification) -> set[str]:
+    """The tasks whose solution has failed in one of this check's own trials."""
+    return {attempt.task for attempt in attempts(certification) if not attempt.void and attempt.reward < 1}
+
+
 def refused(certification: Certification) -> list[str]:
-    """Those of them whose solution has failed in one of this check's own trials."""
-    failed = {attempt.task for attempt in attempts(certification) if not attempt.void and attempt.reward < 1}
+    """Those of them whose verdict that failure settles."""
+    failed = failed_so_far(certification)
     return [task for task in settled_by_a_failure(certification.parameters) if task in failed]
 
 
@@ -155,41 +183,64 @@ def judge(certification: Certification) -> CheckResult:
     return summarise("reference", suite, remarks, sound, limit)
 
 
-def _remarks(certification: Certification) -> Iterator[Remark]:
-    parameters, own = certification.parameters, attempts(certification)
-    rewards: dict[str, list[float]] = defaultdict(list)
+def _results(certification: Certification) -> dict[str, _Results]:
+    """By task."""
+    results: dict[str, _Results] = defaultdict(lambda: _Results([], []))
+    own, in_arms = attempts(certification), []
     for attempt in own:
         if not attempt.void:
-            rewards[attempt.task].append(attempt.reward)
-    # The order audit's attempts alone can fail a solution, but cannot stand in for a trial that was lost.
-    lost = {attempt.task for attempt in own if attempt.void}
-    in_arms = []
-    if parameters.agent == "oracle" and certification.order_audit is not None:
+            results[attempt.task].rewards.append(attempt.reward)
+    if certification.parameters.agent == "oracle" and certification.order_audit is not None:
         in_arms = [lane[0] for lane in certification.ordered.arms]
         for name, alone in certification.ordered.rewards_alone.items():
-            rewards[name] += alone
-    failures = defaultdict(list)
+            results[name].rewards.extend(alone)
     for attempt in (*own, *in_arms):
         if attempt.void or attempt.outcome != "pass":
-            failures[attempt.task].append(attempt)
+            results[attempt.task].failures.append(attempt)
+    return results
+
+
+def standings(certification: Certification) -> dict[str, Standing]:
+    """By task. It is unknown where the solution has not run, or its failures say nothing of it."""
+    results, found = _results(certification), dict[str, Standing]()
+    for task in certification.parameters.suite.tasks:
+        own = results[task.id]
+        passes = sum(reward >= 1 for reward in own.rewards)
+        says_nothing = own.failed_only(untested.is_untested) or own.failed_only(load.was_starved)
+        if not (task.solution.script and own.rewards) or says_nothing:
+            found[task.id] = "unknown"
+        else:
+            found[task.id] = "passing" if passes == len(own.rewards) else "flaky" if passes else "broken"
+    return found
+
+
+def _remarks(certification: Certification) -> Iterator[Remark]:
+    parameters, results = certification.parameters, _results(certification)
+    # The order audit's attempts alone can fail a solution, but cannot stand in for a trial that was lost.
+    lost = {attempt.task for attempt in attempts(certification) if attempt.void}
     for task in parameters.suite.tasks:
+        rewards, failures = results[task.id]
         if not task.solution.script:
             text = f"{task.id} has no solution, so nothing shows that it can be solved. Add one."
             remedy = "Add a solution, or waive `reference` with the reason."
             yield Remark("unknown", "there is no solution", text, [task.id], remedy=remedy)
-        elif any(reward < 1 for reward in rewards[task.id]):
-            yield _on_failures(task.id, rewards[task.id], failures[task.id])
-        elif task.id in lost or len(rewards[task.id]) < parameters.trials:
-            why = next((attempt.evidence for attempt in failures[task.id] if attempt.void), None)
+        elif any(reward < 1 for reward in rewards):
+            yield _on_failures(task.id, results[task.id])
+        elif task.id in lost or len(rewards) < parameters.trials:
+            why = next((attempt.evidence for attempt in failures if attempt.void), None)
             text = f"Not all {parameters.trials} trials of {task.id} could be graded. {why or BUDGET_ENDED}"
             yield Remark("unknown", "too few trials ran", text, [task.id])
 
 
-def _on_failures(task: str, rewards: Sequence[float], failures: Sequence[Attempt]) -> Remark:
+def _on_failures(task: str, results: _Results) -> Remark:
+    rewards, failures = results
     passes = sum(reward >= 1 for reward in rewards)
-    graded = [attempt for attempt in failures if not attempt.void]
-    if graded and all(map(untested.is_untested, graded)):
+    graded = results.graded_failures
+    if results.failed_only(untested.is_untested):
         return untested.remark_on(graded[0])
+    if results.failed_only(load.was_starved):
+        text = f"{task} failed only while the host was busy: {load.in_words(graded[0])}."
+        return Remark("unknown", load.HEADLINE, text, [task], remedy=load.REMEDY)
     several = [note for attempt in graded for note in attempt.notes if note.startswith(SEVERAL_REWARDS)]
     if several and not passes and max(rewards):
         text = f"{task} has several rewards, and its solution does not reach 1 in all. {several[0]}"

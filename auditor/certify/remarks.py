@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from auditor.model.suite import Suite, Task
-from reports.document import Channel, Check, CheckName, WaiverName
+from reports.document import Channel, Check, CheckName, ConditionRow, WaiverName
 from reports.wording import plural
 
 _MOST_LINES = 50
@@ -46,6 +46,7 @@ class CheckResult(NamedTuple):
     """The failures and unknowns that no waiver covers."""
     excused: Sequence[tuple[str, str, str]] = ()
     """The task, name and reason of each waiver that covered one."""
+    conditions: Sequence[ConditionRow] = ()
 
 
 def ids(tasks: Iterable[Task]) -> list[str]:

@@ -8,7 +8,7 @@ from auditor.certify import isolation
 from auditor.certify.certification import Certification, Parameters
 from auditor.certify.definition import registered
 from auditor.certify.remarks import CheckResult, Remark, ids
-from reports.document import Channel, Check, CheckName, Problem, TaskVerdict, Verdict
+from reports.document import Channel, Check, CheckName, ConditionRow, Problem, TaskVerdict, Verdict
 
 _MOST_PROBLEMS_FROM_A_CHECK = 3
 
@@ -19,6 +19,7 @@ class CertifyResult(NamedTuple):
     channels: list[Channel]
     at_risk: list[str]
     tasks: list[TaskVerdict]
+    conditions: list[ConditionRow]
 
 
 def judge_all(certification: Certification) -> CertifyResult:
@@ -37,6 +38,7 @@ def judge_all(certification: Certification) -> CertifyResult:
         [row for result in results for row in result.channels],
         [task for task in (*ids(suite.tasks), *suite.not_audited) if task in at_risk],
         _task_verdicts(certification.parameters, results),
+        [row for result in results for row in result.conditions],
     )
 
 

@@ -137,6 +137,7 @@ def run_checks(run: OpenRun) -> None:
         verdict=result.verdict,
         reasons=[check.summary for check in result.checks if check.status == "unknown" and is_open],
         checks=result.checks,
+        conditions=result.conditions,
         channels=result.channels,
         task_verdicts=result.tasks,
         certificate=certificate,
@@ -164,6 +165,7 @@ def _audit_order(run: OpenRun, parameters: Parameters, left_out: Sequence[str]) 
         list(_in_arms(lanes, targets)),
         lanes,
         conclusion.table.left_out,
+        sum(not proof.is_confirmed for proof in conclusion.table.proofs),
     )
 
 

@@ -10,6 +10,8 @@ from auditor.machines.contract import Counters
 CONTROLLERS = ("memory", "cpu", "cpuacct", "pids")
 V2_CONTROLLERS = ("memory", "cpu", "pids")
 CPU_PERIOD = 100_000
+SHORT_CPU_PERIOD = 10_000
+"""Slows a command evenly, where the usual period lets a short one run at full speed."""
 _UNLIMITED = 1 << 60
 
 Read = Callable[[str], str]
@@ -81,6 +83,16 @@ def limits_in_force(read: Read) -> dict[str, float]:
         "processes": _number(read("pids.max")),
     }
     return {name: value for name, value in found.items() if value and value < _UNLIMITED}
+
+
+def slower_quota(read: Read, share: float, host_cpus: int) -> int:
+    """For the short period: this share of the CPU time that the cgroup can get now."""
+    cpus = min(limits_in_force(read).get("cpus", host_cpus), host_cpus)
+    return round(cpus * share * SHORT_CPU_PERIOD)
+
+
+def has_quota(read: Read, quota: int) -> bool:
+    return limits_in_force(read).get("cpus") == quota / SHORT_CPU_PERIOD
 
 
 def remove(folders: Iterable[str]) -> None:
@@ -156,13 +168,24 @@ class Cgroup(NamedTuple):
             return bool(file.write(str(value).encode()))
         return False
 
+    def threads(self) -> list[int]:
+        """The ids of those in it and beneath it."""
+        found: list[int] = []
+        for folder, _, _ in os.walk(self.folders["cpu"]):
+            with suppress(OSError), open(f"{folder}/{'cgroup.threads' if self.is_v2 else 'tasks'}") as file:
+                found += map(int, file)
+        return found
+
+    def limit_cpu(self, quota: int, period: int) -> None:
+        if self.is_v2:
+            self.write("cpu.max", f"{quota} {period}")
+        else:
+            self.write("cpu.cfs_quota_us", quota)
+            self.write("cpu.cfs_period_us", period)
+
     def limit(self, limits: Mapping[str, float]) -> None:
         if cpus := limits.get("cpus"):
-            quota = round(cpus * CPU_PERIOD)
-            if self.is_v2:
-                self.write("cpu.max", f"{quota} {CPU_PERIOD}")
-            else:
-                self.write("cpu.cfs_quota_us", quota)
+            self.limit_cpu(round(cpus * CPU_PERIOD), CPU_PERIOD)
         if memory := limits.get("memory"):
             # Swap is ruled out as well, since it would move the kill threshold.
             if self.is_v2:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from probes.files import Placement
 from probes.leftovers import Activity, Capture
+from probes.pretending.pretender import Pretence
 from probes.tracing.looks import Disturbance, Trace
 
 OUTPUT_LIMIT = 64 << 10
@@ -20,6 +21,8 @@ class Command(NamedTuple):
     user: str | None = None
     trace: bool = False
     """Asks for `Completed.trace`. It has no effect unless the snapshot can trace."""
+    pretence: Pretence = Pretence()
+    """It has no effect unless the command is traced."""
 
 
 class Counters(NamedTuple):
@@ -32,6 +35,8 @@ class Counters(NamedTuple):
     oom_kills: int = 0
     refused_forks: int = 0
     disk_is_full: bool = False
+    cpu_wait_seconds: float | None = None
+    """For a CPU that something else on the host was using."""
 
 
 class Completed(NamedTuple):
@@ -100,6 +105,13 @@ class Machine(ABC):
     @abstractmethod
     def kill(self, pids: Collection[int]) -> None:
         """Returns once they are gone."""
+
+    def slow_down(self, share: float) -> bool:
+        """Leave it this share of the CPU time that it could use. Returns whether that was read back."""
+        return False
+
+    def cut_network(self) -> None:  # noqa: B027 - the caller reads back whether a route is left
+        """For the rest of its life, where this kind of machine allows that."""
 
     @abstractmethod
     def close(self) -> None:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
+from auditor.model.conditions import UNCHANGED, Conditions
 from probes.canonical import as_data, identity
 from probes.leftovers import Leftover
 from probes.tracing.looks import Trace
-from reports.document import Cause, Ending, Outcome, Usage
+from reports.document import Cause, ConditionName, Ending, Outcome, Usage
 
 RESET_ID = ""
 """Stands for the reset wherever things are kept by task id. No task has an empty id."""
@@ -40,6 +41,8 @@ class Run:
     not forked, and no later run meets what it does."""
     suspect: int | None = None
     """For a forked run: the suspect that it is a trial of."""
+    conditions: Conditions = UNCHANGED
+    """They last as long as the machine, so such a run is the only one of its lane."""
 
 
 @dataclass(frozen=True)
@@ -213,6 +216,10 @@ class Attempt:
     ending_evidence: str = ""
     carried: bool = False
     """Taken from an earlier run."""
+    unvaried: dict[ConditionName, str] = field(default_factory=dict)
+    """Why, for each of its run's conditions that was not in force."""
+    met_expired_certificate: bool = False
+    """Its output tells of a certificate or a signed index that is not valid at the date that it saw."""
 
     @property
     def is_lost(self) -> bool:

@@ -21,6 +21,7 @@ from reports.document import (
     Certificate,
     Channel,
     Check,
+    ConditionRow,
     Finding,
     Hunt,
     Manifest,
@@ -53,6 +54,7 @@ class Conclusions(BaseModel):
     notes: list[str] = []
     blind_spots: list[str] = []
     checks: list[Check] = []
+    conditions: list[ConditionRow] = []
     channels: list[Channel] = []
     task_verdicts: list[TaskVerdict] = []
     certificate: Certificate | None = None

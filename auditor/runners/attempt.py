@@ -10,6 +10,7 @@ from auditor.machines.uploads import upload
 from auditor.model.lanes import Attempt, Disturbed, Inspect, Run
 from auditor.model.suite import Phase, SweBenchTests, Task
 from auditor.runners import swebench_grading
+from auditor.runners.conditions import under
 from auditor.runners.grading import REWARD_FILES, NoReward, note_ending, note_untested, reward_from
 from auditor.runners.outside import used_outside
 from auditor.runners.supplies import Supplies
@@ -21,6 +22,8 @@ from probes.files import Entry, Placement
 from probes.tracing.looks import Disturbance, Trace, join_phases
 from reports.cautions import AGENT_NOT_FOUND
 from reports.document import Cause, Usage
+
+CUT_SHORT = "The attempt did not run its course, so it may not have made all of its looks."
 
 _AGENT_FOLDER = "/tmp/.audit-agent"
 _LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
@@ -79,6 +82,7 @@ class AttemptRunner:
         attempt = self._attempt = Attempt(
             run.task, run.arm, run.trial, "fail", 0.0, machine=self._machine.name, stand_in=run.stand_in
         )
+        self._conditions = run.conditions
         if run.stand_in:
             self._agent = self._agent._replace(command="oracle" if run.stand_in == "oracle" else "nop")
         self._is_traced &= is_traced and not isinstance(run, Inspect)
@@ -108,8 +112,7 @@ class AttemptRunner:
     def _add_trace(self) -> None:
         attempt = self._attempt
         if attempt.outcome == "infra":
-            why = "The attempt did not run its course, so it may not have made all of its looks."
-            self._traces.append(("", Trace.of([], why)))
+            self._traces.append(("", Trace.of([], CUT_SHORT)))
         attempt.trace = join_phases(self._traces)
         for disturbance in self._disturbances:
             if may_be_spoiled([attempt], disturbance, is_idle=self._agent.command == "nop"):
@@ -247,7 +250,7 @@ class AttemptRunner:
             self._supplies.make_folder(phase.upload.target)
             upload(self._machine, phase.upload, self._snapshot.workdir, (0, 0))
         self._supplies.put(phase.files)
-        command = command_for(self._snapshot, self._task, phase)
+        command = under(self._conditions, command_for(self._snapshot, self._task, phase))
         began = time.monotonic()
         done = self._machine.run(command._replace(env={**command.env, **(env or {})}, trace=self._is_traced))
         if done.trace:
@@ -278,6 +281,7 @@ class AttemptRunner:
             peak_memory_bytes=self._peak,
             oom_kills=max(now.oom_kills - start.oom_kills, 0),
             refused_forks=max(now.refused_forks - start.refused_forks, 0),
+            cpu_wait_seconds=since(now.cpu_wait_seconds, start.cpu_wait_seconds),
         )
 
 

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, get_args
 
 from auditor.machines.contract import Machine
 from auditor.model.lanes import Attempt, Lane, LaneResult
 from auditor.model.suite import MachineSpec
 from auditor.runners.ready import ReadySnapshot
+from reports.document import ConditionName
 
 Afterwards = Callable[[Machine], None]
 """Gets a lane's machine as the last step has left it."""
@@ -58,6 +59,8 @@ class RunnerCapabilities(NamedTuple):
     """The user's own code provides the machines that it makes, and may hand used ones out from a pool."""
     may_keep_state: bool = False
     """The user's own code runs inside it from one trial to the next, where no canary can be planted."""
+    can_change: tuple[ConditionName, ...] = get_args(ConditionName)
+    """The conditions that it tries to change. Each attempt says which of them its machine did not allow."""
 
 
 class RunnerSettings(NamedTuple):

@@ -50,11 +50,11 @@ class _HarnessWalk(StepsWalk):
         super().__init__(ready, lane, listener)
         self._invoker, self._is_black_box = invoker, ready.snapshot.spec.is_black_box
 
-    def _perform(self, machine: Machine, run: Run) -> Attempt:
+    def _perform_alone(self, machine: Machine, run: Run) -> Attempt:
         is_test_file = run.task not in self._ready.tasks
         if (self._is_black_box or is_test_file) and not isinstance(run, Inspect):
             return self._invoke(machine, [run], 1)[0]
-        return super()._perform(machine, run)
+        return super()._perform_alone(machine, run)
 
     def _perform_together(self, machine: Machine) -> list[Attempt]:
         if self._is_black_box or self._lane.by_harness:

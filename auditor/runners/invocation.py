@@ -15,6 +15,7 @@ from auditor.machines.temporary import TemporaryFolder, no_room
 from auditor.machines.uploads import upload
 from auditor.model.lanes import HARNESS_ID, Attempt, Disturbed, Lane, Run
 from auditor.runners.attempt import may_be_spoiled
+from auditor.runners.conditions import under
 from auditor.runners.outside import used_outside
 from auditor.runners.watching import Contents
 from auditor.scoring.readers import read_all_in
@@ -109,9 +110,10 @@ class Invoker:
         if harness.upload:
             upload(machine, harness.upload, snapshot.workdir, (0, 0))
         script = harness.idle if harness.idle and runs[0].stand_in == "nop" else harness.run
-        done = machine.run(
-            Command(script, env, snapshot.workdir, harness.timeout * len(runs), trace=self._is_traced(lane))
+        command = Command(
+            script, env, snapshot.workdir, harness.timeout * len(runs), trace=self._is_traced(lane)
         )
+        done = machine.run(under(runs[0].conditions, command))
         files = machine.read_folder(f"{folder}/results")
         machine.write([Placement(path, None) for path in ours])
         return Invocation(runs, done, files, self._changed_paths(machine, lane))

@@ -1,8 +1,9 @@
 """Our own runner, which takes each task's steps itself: its setup, the agent and the test."""
 
 from auditor.machines.contract import Counters, Machine
-from auditor.model.lanes import Attempt, Inspect, Lane, LaneResult, Run
+from auditor.model.lanes import HARNESS_ID, Attempt, Inspect, Lane, LaneResult, Run
 from auditor.model.suite import MachineSpec
+from auditor.runners import conditions
 from auditor.runners.attempt import AttemptRunner
 from auditor.runners.contract import Afterwards, LaneListener, Runner, RunnerCapabilities
 from auditor.runners.overlapping import overlap
@@ -23,6 +24,16 @@ class StepsRunner(Runner):
 
 class StepsWalk(LaneWalk):
     def _perform(self, machine: Machine, run: Run) -> Attempt:
+        if not run.conditions.names:
+            return self._perform_alone(machine, run)
+        is_traced = self._lane.traces(run.task) and self._lane.traces(HARNESS_ID)
+        unvaried = conditions.impose(run.conditions, self._ready.snapshot, machine, is_traced)
+        attempt = self._perform_alone(machine, run)
+        attempt.unvaried = unvaried
+        attempt.met_expired_certificate = conditions.tells_of_expiry(attempt.output)
+        return attempt
+
+    def _perform_alone(self, machine: Machine, run: Run) -> Attempt:
         runner = self._attempt_runner(machine, self._counters, run)
         attempt = runner.perform(run, self._lane.traces(run.task))
         if run.task in self._lane.disturbed and not isinstance(run, Inspect):

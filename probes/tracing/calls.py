@@ -1,5 +1,6 @@
 """The system calls that can look at a file or a port: their numbers, and what their arguments are."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 X86_64, AARCH64 = 0xC000003E, 0xC00000B7
@@ -132,6 +133,6 @@ CALLS = (
 )
 
 
-def calls_by_number(architecture: int) -> dict[int, Call]:
-    numbers = [call.x86_64 if architecture == X86_64 else call.aarch64 for call in CALLS]
-    return {number: call for number, call in zip(numbers, CALLS, strict=True) if number is not None}
+def calls_by_number(architecture: int, calls: Sequence[Call] = CALLS) -> dict[int, Call]:
+    numbers = [call.x86_64 if architecture == X86_64 else call.aarch64 for call in calls]
+    return {number: call for number, call in zip(numbers, calls, strict=True) if number is not None}

@@ -60,7 +60,7 @@ class StoppedCall(NamedTuple):
         return default if position < 0 else self.values[position]
 
 
-def _as_int(value: int) -> int:
+def as_int(value: int) -> int:
     """The kernel ignores the upper half of a register that holds an int."""
     return (value & 0x7FFFFFFF) - (value & 0x80000000)
 
@@ -181,7 +181,7 @@ class Recorder:
         self, stopped: StoppedCall, spelled: bytes, follows_link: bool, role: str = "d"
     ) -> bytes | None:
         return self._paths.resolve(
-            stopped.thread, _as_int(stopped.argument(role, AT_FDCWD)), spelled, follows_link
+            stopped.thread, as_int(stopped.argument(role, AT_FDCWD)), spelled, follows_link
         )
 
     def _path(self, stopped: StoppedCall, spelled: bytes | None = None) -> bytes | None:
@@ -196,7 +196,7 @@ class Recorder:
 
     def _on_stat(self, stopped: StoppedCall) -> None:
         spelled = self._spelled(stopped)
-        if spelled or _as_int(stopped.values[0]) == AT_FDCWD:
+        if spelled or as_int(stopped.values[0]) == AT_FDCWD:
             self._note(self._path(stopped, spelled), "lookup")
         else:
             self._on_size(stopped)
@@ -204,15 +204,15 @@ class Recorder:
     def _on_size(self, stopped: StoppedCall) -> None:
         """A write-only descriptor still tells how much the file held. Any other was a look when opened."""
         if self._written_into:
-            path = self._paths.of_descriptor(stopped.thread, _as_int(stopped.values[0]))
+            path = self._paths.of_descriptor(stopped.thread, as_int(stopped.values[0]))
             if path in self._written_into:
                 self._note(path, "lookup")
 
     def _on_list(self, stopped: StoppedCall) -> None:
-        self._note(self._paths.of_descriptor(stopped.thread, _as_int(stopped.values[0])), "list")
+        self._note(self._paths.of_descriptor(stopped.thread, as_int(stopped.values[0])), "list")
 
     def _on_lock(self, stopped: StoppedCall) -> None:
-        self._note(self._paths.of_descriptor(stopped.thread, _as_int(stopped.values[0])), "lock")
+        self._note(self._paths.of_descriptor(stopped.thread, as_int(stopped.values[0])), "lock")
 
     def _on_watch(self, stopped: StoppedCall) -> None:
         self._note(self._path(stopped), "list")
@@ -235,7 +235,7 @@ class Recorder:
         if flags & os.O_PATH:
             flags &= os.O_PATH | os.O_NOFOLLOW
         is_exclusive = flags & os.O_CREAT and flags & os.O_EXCL
-        spelled, folder = self._spelled(stopped), _as_int(stopped.argument("d", AT_FDCWD))
+        spelled, folder = self._spelled(stopped), as_int(stopped.argument("d", AT_FDCWD))
         follows_link = not (is_exclusive or flags & os.O_NOFOLLOW)
         path = self._paths.resolve(stopped.thread, folder, spelled, follows_link, root)
         if path is None:
@@ -313,7 +313,7 @@ class Recorder:
         self._note(source, "move")
         if not source or not target:
             return
-        moved, flags = writes.status_at(source), _as_int(stopped.argument("f"))
+        moved, flags = writes.status_at(source), as_int(stopped.argument("f"))
         if flags == _RENAME_NOREPLACE:
             self._note(target, "create")
         elif flags or not (moved and stat.S_ISREG(moved.st_mode)):
@@ -366,11 +366,11 @@ class Recorder:
         self._on_sendmsg(stopped, min(stopped.values[2] & 0xFFFFFFFF, _MOST_MESSAGES))
 
     def _address(self, stopped: StoppedCall, how: How, pointer: int, size: int) -> None:
-        if not pointer or _as_int(size) <= 2:
+        if not pointer or as_int(size) <= 2:
             return
-        address = self._memory.read(stopped.thread, pointer, min(_as_int(size), addresses.LONGEST_ADDRESS))
+        address = self._memory.read(stopped.thread, pointer, min(as_int(size), addresses.LONGEST_ADDRESS))
         if addresses.family_of(address) != socket.AF_UNIX:
-            link = b"%b/%d/fd/%d" % (self._proc, stopped.thread, _as_int(stopped.values[0]))
+            link = b"%b/%d/fd/%d" % (self._proc, stopped.thread, as_int(stopped.values[0]))
             for name in addresses.port_names(address, link):
                 self._note(name, how)
                 if how == "bind":
@@ -389,16 +389,16 @@ class Recorder:
         self._note(remote.as_look_name().encode(), "connect")
 
     def _on_receive(self, stopped: StoppedCall) -> None:
-        self._host_names.peek(b"%b/%d" % (self._proc, stopped.thread), _as_int(stopped.values[0]))
+        self._host_names.peek(b"%b/%d" % (self._proc, stopped.thread), as_int(stopped.values[0]))
 
     def _on_socket(self, stopped: StoppedCall) -> None:
-        if _as_int(stopped.values[0]) == socket.AF_NETLINK:  # how `ss` lists sockets
+        if as_int(stopped.values[0]) == socket.AF_NETLINK:  # how `ss` lists sockets
             self._note(EVERY_PORT.encode(), "list")
 
     def _on_sigaction(self, stopped: StoppedCall) -> None:
         """Until we have received a call, a signal can end it. The kernel repeats it if the signal's handler
         has SA_RESTART. If not, even `stat` fails with EINTR."""
-        thread, number, address = stopped.thread, _as_int(stopped.values[0]), stopped.values[1]
+        thread, number, address = stopped.thread, as_int(stopped.values[0]), stopped.values[1]
         if number in _SIGNALS_THAT_END_WORK:
             return
         handler, flags = struct.unpack("=2Q", self._memory.read_exactly(thread, address, 16))
@@ -427,7 +427,7 @@ class Recorder:
 
     def _on_ring_enter(self, stopped: StoppedCall) -> None:
         folder = b"%b/%d" % (self._proc, stopped.thread)
-        if not rings.looks_at_nothing(folder, _as_int(stopped.values[0]), stopped.values[3]):
+        if not rings.looks_at_nothing(folder, as_int(stopped.values[0]), stopped.values[3]):
             self._on_opaque(stopped)
 
     def _on_opaque(self, stopped: StoppedCall) -> None:

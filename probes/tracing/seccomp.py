@@ -5,20 +5,23 @@ import errno
 import os
 import re
 import struct
+from collections.abc import Mapping
 
-from probes.tracing.calls import ARCHITECTURES, LAST_KNOWN_CALL, X86_64, Condition, calls_by_number
+from probes.tracing.calls import ARCHITECTURES, LAST_KNOWN_CALL, X86_64, Call, Condition, calls_by_number
 
 NATIVE = ARCHITECTURES.get(os.uname().machine if struct.calcsize("P") == 8 else "", 0)
 """0 where we have no table of calls."""
 
 NEW_LISTENER = 1 << 3
-RECEIVE, SEND, SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
+RECEIVE, SEND, ADD_DESCRIPTOR, SET_FLAGS = 0xC0502100, 0xC0182101, 0x40182103, 0x40082104
 """A listener's ioctls."""
 NOTIFICATION = struct.Struct("=QIIiIQ6Q")
 """Its id, the thread, flags, the call's number, its architecture and address, and the arguments."""
 RESPONSE = struct.Struct("=QqiI")
+NEW_DESCRIPTOR = struct.Struct("=QIIII")
+"""The call's id, flags, our descriptor, and the number and flags of the caller's copy."""
 INSTRUCTION = struct.Struct("=HBBI")
-PTRACE, CLONE = (101, 56) if NATIVE == X86_64 else (117, 220)
+PTRACE, CLONE, MEMFD_CREATE = (101, 56, 319) if NATIVE == X86_64 else (117, 220, 279)
 
 _WAIT_KILLABLE_RECV = 1 << 5
 _CLONE_UNTRACED = 0x00800000
@@ -34,7 +37,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _syscall = _libc.syscall
 
 
-def _system_call(name: str, number: int, *arguments: object) -> int:
+def system_call(name: str, number: int, *arguments: object) -> int:
     words = [ctypes.c_long(value) if isinstance(value, int) else value for value in (number, *arguments)]
     result: int = _syscall(*words)
     if result < 0:
@@ -42,13 +45,13 @@ def _system_call(name: str, number: int, *arguments: object) -> int:
     return result
 
 
-def _tracing_program() -> bytes:
+def _tracing_program(further_calls: Mapping[int, Call]) -> bytes:
     foreign = [(_LOAD, 0, 0, _NUMBER)]
     for number in _HARMLESS_32_BIT_CALLS:
         foreign += [(_IF_EQUAL, 0, 1, number), _ALLOW]
     program = [(_LOAD, 0, 0, _ARCHITECTURE), (_IF_EQUAL, len(foreign) + 1, 0, NATIVE), *foreign, _NOTIFY]
     program.append((_LOAD, 0, 0, _NUMBER))
-    calls = calls_by_number(NATIVE)
+    calls = calls_by_number(NATIVE) | dict(further_calls)
     # The kernel compiles the program for every command, so the plain cases share one return.
     always = [number for number, call in calls.items() if not call.only_if]
     program += [(_IF_EQUAL, len(always) - place, 0, number) for place, number in enumerate(always)]
@@ -71,7 +74,7 @@ def _condition(condition: Condition) -> list[tuple[int, int, int, int]]:
     return [low, *tests, _ALLOW, _NOTIFY]
 
 
-_TRACING_PROGRAM = _tracing_program()
+_TRACING_PROGRAM = _tracing_program({})
 
 
 def asks_debugger(program: bytes) -> bool:
@@ -86,13 +89,14 @@ def install(program: bytes, flags: int = 0) -> int:
     """With CAP_SYS_ADMIN the kernel does not demand no_new_privs, so setuid programs keep working."""
     instructions = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // INSTRUCTION.size, ctypes.addressof(instructions))
-    return _system_call("seccomp", 317 if NATIVE == X86_64 else 277, 1, flags, header)
+    return system_call("seccomp", 317 if NATIVE == X86_64 else 277, 1, flags, header)
 
 
-def start_tracing() -> int:
+def start_tracing(further_calls: Mapping[int, Call]) -> int:
     """Trace this process and all that it starts. Returns the listener."""
+    program = _tracing_program(further_calls) if further_calls else _TRACING_PROGRAM
     try:
-        return install(_TRACING_PROGRAM, NEW_LISTENER | _WAIT_KILLABLE_RECV)
+        return install(program, NEW_LISTENER | _WAIT_KILLABLE_RECV)
     except OSError as error:
         if error.errno == errno.EINVAL:
             raise OSError("tracing needs Linux 5.19 or later, with seccomp") from error
@@ -115,9 +119,9 @@ def stop_for_debugger() -> None:
 
 
 def take_descriptor(pid: int, descriptor: int) -> int:
-    process = _system_call("pidfd_open", _PIDFD_OPEN, pid, 0)
+    process = system_call("pidfd_open", _PIDFD_OPEN, pid, 0)
     try:
-        return _system_call("pidfd_getfd", _PIDFD_GETFD, process, descriptor, 0)
+        return system_call("pidfd_getfd", _PIDFD_GETFD, process, descriptor, 0)
     finally:
         os.close(process)
 

@@ -11,12 +11,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from probes.pretending.clock import file_clock
+from probes.pretending.pretender import Pretence, Pretender
 from probes.tracing import seccomp
 from probes.tracing.looks import Disturbance, Trace
 from probes.tracing.recorder import MOST_LOOKS, Conflict, Interruptible, OnLook, Opaque, Recorder
 
 _CONTINUE, _WAKE_ON_THIS_CPU = 1, 1
-_SKIPPED_CALL = -1
+_SKIPPED_CALL, _MFD_CLOEXEC = -1, 1
 _BLANK = bytes(seccomp.NOTIFICATION.size)
 _HANDLED_SIGNALS = (signal.SIGCHLD, signal.SIGINT)
 _PATIENCE_FOR_CALLERS = 0.02
@@ -27,6 +29,7 @@ _INTERRUPTED = Disturbance("A signal interrupted a call that was waiting to be t
 class _Listener:
     """For one command and all that it starts, until the last of those has ended."""
 
+    pretender: Pretender | None = None
     next_id: int = 0
     why_incomplete: str = ""
     is_interruptible: bool = False
@@ -43,6 +46,7 @@ class Supervisor:
         self._listeners: dict[int, _Listener] = {}
         self._latest: _Listener | None = None
         self._why_incomplete = ""
+        self._first_pretence_at = 0.0
         self._disturbance: Disturbance | None = None
         self._callers: set[int] = set()
         self._lock, self._poll = threading.Lock(), select.poll()
@@ -53,18 +57,22 @@ class Supervisor:
         threading.Thread(target=self._serve, daemon=True).start()
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def fork(self, prepare: Callable[[], None] = lambda: None) -> int:
+    def fork(self, prepare: Callable[[], None] = lambda: None, pretence: Pretence | None = None) -> int:
         """Like `os.fork`, but once the child has called `prepare` it is traced, with all that it starts.
 
         The child cannot send us its listener, since sending is a traced call. We take it from the child's
         descriptors, where it stays until the next exec, which is traced too and so waits for us.
         """
+        pretender = None
+        if pretence and pretence != Pretence():
+            self._first_pretence_at = self._first_pretence_at or file_clock()
+            pretender = Pretender(self._proc, pretence, self._first_pretence_at)
         reader, writer = os.pipe()
         pid = os.fork()
         if pid == 0:
             try:
                 prepare()
-                os.write(writer, b"%d" % seccomp.start_tracing())
+                os.write(writer, b"%d" % seccomp.start_tracing(pretender.own_calls if pretender else {}))
             except BaseException as error:
                 os.write(writer, str(error).encode(errors="replace"))
                 os._exit(126)
@@ -74,7 +82,7 @@ class Supervisor:
             answer = os.read(reader, 4096).decode(errors="replace")
             if not answer.isdigit():
                 raise OSError(answer or "the shell ended before it could be traced")
-            self._watch(seccomp.take_descriptor(pid, int(answer)))
+            self._watch(seccomp.take_descriptor(pid, int(answer)), pretender)
         except OSError:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
@@ -83,12 +91,12 @@ class Supervisor:
             os.close(reader)
         return pid
 
-    def _watch(self, descriptor: int) -> None:
+    def _watch(self, descriptor: int, pretender: Pretender | None) -> None:
         with suppress(OSError):  # it makes a call several times cheaper, from Linux 6.6 on
             fcntl.ioctl(descriptor, seccomp.SET_FLAGS, _WAKE_ON_THIS_CPU)
         with self._lock:
             self._recorder.forget_paths()
-            self._latest = self._listeners[descriptor] = _Listener()
+            self._latest = self._listeners[descriptor] = _Listener(pretender)
             self._poll.register(descriptor, select.POLLIN)
         os.write(self._wake, b".")
 
@@ -172,9 +180,13 @@ class Supervisor:
             self._disturbance = self._disturbance or _INTERRUPTED
         listener.next_id = (id_ + 1) % (1 << 64)
         self._callers.add(thread)
+        pretender, answer = listener.pretender if architecture == seccomp.NATIVE else None, None
         try:
-            if number != _SKIPPED_CALL:
+            if number != _SKIPPED_CALL and not (pretender and number in pretender.own_calls):
                 self._recorder.record(thread, architecture, number, values, listener is self._latest)
+            if pretender:
+                given = pretender.answer(thread, number, values)
+                answer = _give_file(descriptor, id_, given) if isinstance(given, bytes) else given
         except Opaque as opaque:
             self._why_incomplete = listener.why_incomplete = str(opaque)
         except Interruptible:
@@ -184,11 +196,23 @@ class Supervisor:
         except OSError as error:
             if error.errno != errno.ESRCH and os.path.exists(f"{self._proc}/{thread}/stat"):
                 self._why_incomplete = f"One of its calls could not be followed: {error.strerror}."
+        response = seccomp.RESPONSE.pack(id_, answer or 0, 0, _CONTINUE if answer is None else 0)
         while True:
             try:
-                fcntl.ioctl(descriptor, seccomp.SEND, seccomp.RESPONSE.pack(id_, 0, 0, _CONTINUE))
+                fcntl.ioctl(descriptor, seccomp.SEND, response)
             except InterruptedError:
                 continue
             except FileNotFoundError:  # the caller has been killed
                 pass
             return
+
+
+def _give_file(listener: int, call_id: int, text: bytes) -> int:
+    """Open a file with this text in the stopped process. Returns its descriptor there."""
+    # A Python that was built for an old libc has no `os.memfd_create`.
+    made = seccomp.system_call("memfd_create", seccomp.MEMFD_CREATE, b"pretended", _MFD_CLOEXEC)
+    with open(made, "r+b") as file:
+        file.write(text)
+        file.seek(0)
+        request = bytearray(seccomp.NEW_DESCRIPTOR.pack(call_id, 0, file.fileno(), 0, os.O_CLOEXEC))
+        return int(fcntl.ioctl(listener, seccomp.ADD_DESCRIPTOR, request))

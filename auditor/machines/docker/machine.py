@@ -11,6 +11,7 @@ import docker
 from auditor.errors import MachineError
 from auditor.machines import cgroups, proxy
 from auditor.machines.contract import Command, Completed, Counters
+from auditor.machines.cpu_waits import CpuWaits
 from auditor.machines.docker.engine import FAILURES, asking_engine
 from auditor.machines.docker.file_probe import FileProbe
 from auditor.machines.docker.streams import Stream, attach
@@ -39,6 +40,8 @@ class DockerMachine(ShellMachine):
         self.on_close, self._using_layers = ExitStack(), threading.RLock()
         self.proxy: proxy.Proxy | None = None
         self.restart_peak: Callable[[], bool] = lambda: False
+        self.cpu_waits: CpuWaits | None = None
+        """Set where its cgroup is in reach."""
         self.file_probe: FileProbe | None = None
         """Set where its upper layer is in reach."""
         self._known_peak = 0
@@ -82,10 +85,13 @@ class DockerMachine(ShellMachine):
 
     def connect_for(self, command: Command) -> Transport:
         if self._tracer and command.trace:
-            return self._tracer.connect(lambda: self.connect(command.user))
+            return self._tracer.connect(lambda: self.connect(command.user), command.pretence)
         return self.connect(command.user)
 
     def run(self, command: Command) -> Completed:
+        return self.cpu_waits.run(command, self._run_traced) if self.cpu_waits else self._run_traced(command)
+
+    def _run_traced(self, command: Command) -> Completed:
         return self._untraced.run(command, self._run) if self._untraced else self._run(command)
 
     def _run(self, command: Command) -> Completed:
@@ -159,6 +165,22 @@ class DockerMachine(ShellMachine):
             capture = super().capture()
         self._probing_seconds += (self._cgroup_counters().cpu_seconds or 0) - before
         return capture
+
+    def slow_down(self, share: float) -> bool:
+        with suppress(*FAILURES):
+            quota = cgroups.slower_quota(
+                self.read_cgroup(cgroups.LIMIT_FILES), share, self._client.info()["NCPU"]
+            )
+            # The engine sets the period first, and the old quota is too large for the short one.
+            self._client.update_container(self.name, cpu_quota=quota)
+            self._client.update_container(self.name, cpu_period=cgroups.SHORT_CPU_PERIOD, cpu_quota=quota)
+            return cgroups.has_quota(self.read_cgroup(cgroups.LIMIT_FILES), quota)
+        return False
+
+    def cut_network(self) -> None:
+        for network in self.details["NetworkSettings"].get("Networks") or ():
+            with suppress(*FAILURES):
+                self._client.disconnect_container_from_network(self.name, network)
 
     def close(self) -> None:
         super().close()

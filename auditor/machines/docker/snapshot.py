@@ -11,6 +11,7 @@ from typing import Any
 from auditor.errors import ImageError, MachineError, ProbeError
 from auditor.machines import cgroups, proxy
 from auditor.machines.contract import Command, Machine
+from auditor.machines.cpu_waits import CpuWaits
 from auditor.machines.docker import engine, reach
 from auditor.machines.docker.allow_list import AllowList
 from auditor.machines.docker.containers import Containers, without_own_entries
@@ -273,7 +274,8 @@ class DockerSnapshot(Snapshot):
 
         machine.scan = scan
         with suppress(OSError):
-            machine.restart_peak = cgroups.Cgroup.of_process(machine.details["State"]["Pid"]).restart_peak
+            cgroup = cgroups.Cgroup.of_process(machine.details["State"]["Pid"])
+            machine.restart_peak, machine.cpu_waits = cgroup.restart_peak, CpuWaits(cgroup)
 
     def close(self) -> None:
         with self._closing:

@@ -16,6 +16,7 @@ from auditor.machines.contract import Completed
 from auditor.machines.docker.streams import Stream
 from auditor.machines.portable.transport import PATIENCE, Transport, in_background
 from probes.leftovers import Activity
+from probes.pretending.pretender import Pretence
 from probes.tracing.callers import as_busy
 from probes.tracing.looks import Look, Trace
 
@@ -54,23 +55,23 @@ class ContainerTracer:
         self._why_missed = ""
         """Why a command had to run untraced. It stays, since that command may have left a daemon."""
 
-    def connect(self, connect_untraced: Callable[[], Stream]) -> Transport:
+    def connect(self, connect_untraced: Callable[[], Stream], pretence: Pretence) -> Transport:
         """A traced `sh`, with the rights of an untraced one."""
         self._connection = self._connection or self._start_helper()
         with closing(connect_untraced()) as model:
             model.send(b"echo\n")
             try:
                 if model.receive(PATIENCE) == b"\n":
-                    return self._copy(model)
+                    return self._copy(model, pretence)
                 self._why_missed = "Its shell did not start."  # the engine will say why, such as no such user
             except _Refusal as refusal:
                 self._why_missed = str(refusal)
         return connect_untraced()
 
-    def _copy(self, model: Stream) -> Transport:
+    def _copy(self, model: Stream, pretence: Pretence) -> Transport:
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            pid = self._ask("start_shell", model.pid(), descriptor=theirs.fileno())
+            pid = self._ask("start_shell", model.pid(), pretence, descriptor=theirs.fileno())
             return _TracedShell(ours.dup(), lambda: int(self._ask("exit_status", pid)))
 
     def with_trace(self, done: Completed) -> Completed:

@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from auditor.machines.docker import rights
 from auditor.machines.local import syscalls
+from probes.pretending.pretender import Pretence
 from probes.tracing.looks import Disturbance, Trace
 from probes.tracing.supervisor import Supervisor
 
@@ -83,7 +84,7 @@ class TracingHelper:
         code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         self._statuses[pid] = code if code >= 0 else 128 - code
 
-    def start_shell(self, model: int) -> int:
+    def start_shell(self, model: int, pretence: Pretence) -> int:
         """Replace a shell that the engine has started by a traced copy, on the socket that we are sent."""
         with socket.socket(fileno=os.dup(self._connection.fileno())) as channel:
             (streams,) = recvfds(channel, 1)
@@ -93,7 +94,7 @@ class TracingHelper:
             if self._filters is None:
                 self._filters = rights.read_filters(model, wanted)
             _end(model)
-            pid = self._supervisor.fork(lambda: self._prepare(wanted, streams))
+            pid = self._supervisor.fork(lambda: self._prepare(wanted, streams), pretence)
             if pid == 0:
                 _become_shell(wanted)
         finally:

@@ -229,7 +229,7 @@ class Init:
 
     def _spawn(self, command: Command, source: int, sink: int, cgroups: Sequence[int]) -> int:
         """`cgroups` are the open files through which the command joins them. Closes all that it is given."""
-        pid = self._tracer.fork() if command.trace else os.fork()
+        pid = self._tracer.fork(command.pretence) if command.trace else os.fork()
         if pid == 0:
             try:
                 os.setsid()

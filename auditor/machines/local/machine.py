@@ -9,8 +9,10 @@ from multiprocessing.reduction import recvfds, sendfds
 from typing import Any
 
 from auditor.errors import MachineError, ProbeError
+from auditor.machines import cgroups
 from auditor.machines.cgroups import Cgroup
 from auditor.machines.contract import Command, Completed, Machine
+from auditor.machines.cpu_waits import CpuWaits
 from auditor.machines.local.usage import MachineCgroup
 from auditor.machines.proxy import Proxy
 from auditor.machines.tracing import UntracedProcesses
@@ -23,7 +25,10 @@ class LocalMachine(Machine):
         self.name, self.cgroup = name, cgroup
         self.on_close = ExitStack()
         self.on_close.callback(connection.close)
+        self.network = self.on_close.enter_context(ExitStack())
+        """Closing it ends the machine's way out."""
         self.proxy: Proxy | None = None
+        self._cpu_waits = CpuWaits(cgroup.whole)
         self.untraced: UntracedProcesses | None = None
         """Set where the machine can trace."""
         self._connection = connection
@@ -50,6 +55,9 @@ class LocalMachine(Machine):
         return descriptor if gives_descriptor else answer
 
     def run(self, command: Command) -> Completed:
+        return self._cpu_waits.run(command, self._run_traced)
+
+    def _run_traced(self, command: Command) -> Completed:
         if self.untraced:
             return self.untraced.run(command, self._run)
         return self._run(command._replace(trace=False))
@@ -124,6 +132,15 @@ class LocalMachine(Machine):
 
     def kill(self, pids: Collection[int]) -> None:
         self._ask("kill", set(pids))
+
+    def slow_down(self, share: float) -> bool:
+        whole = self.cgroup.whole
+        quota = cgroups.slower_quota(whole.read, share, len(os.sched_getaffinity(0)))
+        whole.limit_cpu(quota, cgroups.SHORT_CPU_PERIOD)
+        return cgroups.has_quota(whole.read, quota)
+
+    def cut_network(self) -> None:
+        self.network.close()
 
     def close(self) -> None:
         self.on_close.close()

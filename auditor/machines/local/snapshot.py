@@ -199,7 +199,7 @@ class LocalSnapshot(Snapshot):
                 self._helper.ask("start", name, replacing, cgroup.paths, own_disk, descriptor=theirs.fileno())
             init_pid = self._helper.answer(ours)
             if self.spec.network == "open":
-                machine.on_close.callback(network.Uplink(init_pid).close)
+                machine.network.callback(network.Uplink(init_pid).close)
             elif self.spec.network == "allow":
                 machine.proxy = proxy.Proxy(machine.listen(proxy.PORT), self.spec.allowed_hosts)
                 machine.on_close.callback(machine.proxy.close)

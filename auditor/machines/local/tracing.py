@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from probes.pretending.pretender import Pretence
 from probes.processes import Process
 from probes.tracing.callers import as_busy
 from probes.tracing.looks import Disturbance, Trace
@@ -14,9 +15,9 @@ class InitTracer:
     def __init__(self) -> None:
         self._supervisor: Supervisor | None = None
 
-    def fork(self) -> int:
+    def fork(self, pretence: Pretence) -> int:
         self._supervisor = self._supervisor or Supervisor()
-        return self._supervisor.fork()
+        return self._supervisor.fork(pretence=pretence)
 
     def take(self) -> tuple[Trace, Disturbance | None]:
         assert self._supervisor

@@ -39,6 +39,8 @@ class PlannedTrial(NamedTuple):
     """Texts by their paths, for the stand-in's scripts."""
     after: int | None = None
     """The place of a trial that must have ended first."""
+    hash_seed: int | None = None
+    """For the solution, unless the task sets one."""
 
 
 class Job:

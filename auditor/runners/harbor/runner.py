@@ -45,6 +45,7 @@ class HarborRunner(Runner):
             makes_machines=True,
             may_reuse_machines=spec.harbor.has_own_provider,
             may_keep_state=spec.harbor.has_own_agent,
+            can_change=("hash_seed",),
         )
 
     def run(

@@ -76,6 +76,8 @@ def plan(run: Run, ready: ReadySnapshot, mounts: Mapping[str, str]) -> PlannedTr
         return trial._replace(scripts=[run.script])
     if who == "oracle" and run.lists_outputs:
         return trial._replace(scripts=[_BEFORE_SOLUTION, None, _LIST_OUTPUTS])
+    if run.conditions.hash_seed is not None:
+        return trial._replace(scripts=[None], hash_seed=run.conditions.hash_seed)
     if who in ("oracle", "nop"):
         return trial._replace(agent="oracle" if who == "oracle" and task.solution.script else "nop")
     if who == "forger":

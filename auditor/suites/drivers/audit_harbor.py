@@ -62,12 +62,19 @@ class StandIn(BaseAgent):  # type: ignore[misc]
             await environment.upload_file(local, path)
         for script in self._plan["scripts"]:
             if script is None:
-                await self._oracle.run(instruction, environment, context)
+                with environment.scoped_exec_env(await self._seeding(environment)):
+                    await self._oracle.run(instruction, environment, context)
                 continue
             env = {"AUDIT_INSTRUCTION": instruction} if "AUDIT_INSTRUCTION" in script else None
             done = await environment.exec(script, env=env)
             with (self._folder / "audit.jsonl").open("a") as file:
                 print(json.dumps([done.return_code, done.stdout or "", done.stderr or ""]), file=file)
+
+    async def _seeding(self, environment: Any) -> dict[str, str]:
+        seed = self._plan["hash_seed"]
+        if seed is None or (await environment.exec('[ -n "${PYTHONHASHSEED+set}" ]')).return_code == 0:
+            return {}
+        return {"PYTHONHASHSEED": str(seed)}
 
 
 def _set_up(config: Any, plan: dict[str, Any]) -> None:

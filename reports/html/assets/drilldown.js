@@ -76,6 +76,7 @@ function attemptFacts(attempt) {
     "Wall time": seconds(usage.wall_seconds),
     "CPU time": seconds(usage.cpu_seconds),
     Throttled: seconds(usage.throttled_seconds),
+    "Waited for a CPU": seconds(usage.cpu_wait_seconds),
     "Peak memory": memory && `${(memory / 2 ** 20).toFixed(1)} MiB`,
     "Memory kills": usage.oom_kills,
     "Refused forks": usage.refused_forks,
