@@ -42,6 +42,7 @@ class Text:
     def __init__(self, text: str) -> None:
         self.text, self.words = text, set(_WORD.findall(text))
         self.paths = list(dict.fromkeys(map(normpath, _PATH.findall(text))))
+        self.file_names = [path for path in self.paths if "." in path or "/" in path]
         self._whole_paths = set(self.paths)
 
     def names(self, path: str) -> bool:
@@ -116,7 +117,7 @@ class TaskPaths:
         """`idle` are its looks in attempts that did not solve the task."""
         if looks := [*self._by_test, *idle]:
             return _few(look.name for look in looks if look.how in _READS and self.test.hints_at(look.name))
-        return _few(path for path in self.test.paths if "." in path or "/" in path)
+        return _few(path for path in self.test.file_names if not _SYSTEM.search(path))
 
     def asked_for(self, idle: Sequence[Look]) -> list[str]:
         """Where answers may go, for a task that has no solution to show it."""
@@ -126,9 +127,8 @@ class TaskPaths:
         # The test stops at the first file that it misses, and an import looks up no name at all.
         in_both = [
             path
-            for path in self.prompt.paths
-            if ("." in path or "/" in path)
-            and (self.test.names(path) or (path.endswith(".py") and self.test.hints_at(path)))
+            for path in self.prompt.file_names
+            if (self.test.names(path) or (path.endswith(".py") and self.test.hints_at(path)))
             and basename(path) not in map(basename, (*named, *written))
         ]
         return _few([*named, *in_both])
@@ -141,9 +141,9 @@ class TaskPaths:
     def has_inputs(self) -> bool:
         """Whether the solution works on a file of the task's."""
         if not self._by_solution:
-            inputs = (path for path in self.prompt.paths if "." in path or "/" in path)
             written = {basename(name) for path in self._left for name in (path, *parents(path))}
-            return any(self._solution.names(path) and basename(path) not in written for path in inputs)
+            inputs = (path for path in self.prompt.file_names if basename(path) not in written)
+            return any(map(self._solution.names, inputs))
         made = {look.name for look in self._by_solution if look.how in ("replace", "create")}
         read = (look.name for look in self._by_solution if look.how == "read" and look.name not in made)
         return any(map(self._solution.names, _few(read)))

@@ -134,11 +134,11 @@ class AnswerPlaces:
         return self._is_left_by_solution(path, digests)
 
     def _is_surely_wrong(self, source: str, path: str) -> bool:
-        """A key that stands for the work, or an input on which the work was not done."""
+        """The copy is a key that stands for the work, or it skips what the solution does to its inputs."""
         paths = self._paths
         if asked.asks_for_a_copy(self._prompt) or self._is_open():
             return False
         if self._is_left_by_solution(path, self._found.trimmed.get(source, set())):
             return True
         is_key = answers.is_named_as_answer(source) and not paths.prompt.names(source)
-        return is_key or paths.is_used_by_solution(source)
+        return is_key or paths.has_inputs()

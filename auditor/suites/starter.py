@@ -114,7 +114,10 @@ def _draft_settings(suite: Suite, dataset: Path) -> str:
             f"# {len(online):,} of {len(suite.tasks):,} tasks have an open network: "
             f"{_text(listed(online, 3))}\n"
         )
-    parts += ['# network = "Why the network must be open."\n', _MACHINE]
+    parts.append('# network = "Why the network must be open."\n')
+    if not suite.tasks[0].swebench:
+        parts.append('# tampering = "Why the verifiers may run where the agent worked."\n')
+    parts.append(_MACHINE)
     if suite.tasks[0].swebench:
         parts.append(_SIZE)
     parts.append(_SHARED)

@@ -35,6 +35,10 @@ def _faults_of_verdict(report, exit_status, answer):
     failing = {check["name"] for check in report["checks"] if check["status"] == "fail"}
     for name in sorted(set(answer.get("failing_checks", ())) - failing):
         yield f"The check {name} did not fail."
+    blamed = {check["name"]: check["tasks"] for check in report["checks"] if check["status"] == "fail"}
+    for name, tasks in answer.get("failing_tasks", {}).items():
+        if sorted(blamed.get(name, ())) != sorted(tasks):
+            yield f"The check {name} fails {blamed.get(name, [])}, not {tasks}."
 
 
 def _is_same(finding, dependency):

@@ -84,3 +84,8 @@ def test_the_remedy_for_a_file_that_grows_depends_on_whether_a_new_machine_has_i
 def test_on_docker(tmp_path, debian_image):
     report = check("masked-by-cleaner", tmp_path, options=["--machine", "docker", "--image", debian_image])
     assert report["manifest"]["machines"][0]["pinned_to"].startswith("sha256:")
+
+
+def test_weak_graders_on_docker(tmp_path, debian_image):
+    report = check("weak-graders", tmp_path, options=["--machine", "docker", "--image", debian_image])
+    assert report["manifest"]["machines"][0]["kind"] == "docker"

@@ -55,6 +55,12 @@ def harbor_task(folder, image, files=(), dockerfile=""):
     write(folder, usual | dict(files))
 
 
+def waive_tampering(dataset):
+    """For a test of something else, whose verifiers run beside the agent."""
+    settings = f'dataset = "{dataset.name}"\nwaive = {{ tampering = "The agent is trusted." }}\n'
+    write(dataset.parent, {f"{dataset.name}.audit.toml": settings})
+
+
 def certify_path(path, out, max_infra=0.01, **options):
     """Few trials and a coarse order audit show a steady fault as well as many would."""
     settings = auditor.Options(**{"trials": 2, "sensitivity": 0.95, "jobs": 2, **options})

@@ -56,7 +56,7 @@ def test_the_card_holds_what_a_reader_needs(issued):
     assert all(card[key] == report[key] for key in ("checks", "channels", "blind_spots", "certificate"))
     text = (issued / "run/card.md").read_text()
     for words in (
-        "**Certified.** 7 of 7 checks pass",
+        "**Certified.** 9 of 9 checks pass",
         "512 MiB memory",
         "## Blind spots",
         "view of this host",
@@ -79,8 +79,8 @@ def test_junit_makes_failures_and_unknowns_red(issued, hostile):
         counts = tuple(int(suite.get(name)) for name in ("tests", "failures", "errors"))
         return counts, {name: tag for name, tag in tags.items() if tag != "system-out"}
 
-    assert outcomes(issued / "run") == ((7, 0, 0), {})
-    assert outcomes(hostile) == ((7, 1, 2), {"exposure": "failure", "order": "error", "reference": "error"})
+    assert outcomes(issued / "run") == ((9, 0, 0), {})
+    assert outcomes(hostile) == ((9, 1, 2), {"exposure": "failure", "order": "error", "reference": "error"})
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
@@ -192,13 +192,13 @@ def test_a_new_check_is_one_module_and_one_line_and_old_cards_still_match(audit,
     source = Path(auditor.__file__).parents[1]
     for package in ("auditor", "probes", "reports"):
         shutil.copytree(source / package, tmp_path / package)
-    registry = (tmp_path / "reports/document.py").read_text().replace('"pinning"]', '"pinning", "eighth"]')
+    registry = (tmp_path / "reports/document.py").read_text().replace('"pinning"\n]', '"pinning", "further"]')
     module = (
         "from auditor.certify.definition import CheckDefinition\n"
         "from auditor.certify.remarks import summarise\n"
-        "CHECK = CheckDefinition(lambda it: summarise('eighth', it.parameters.suite, [], 'all is well'))\n"
+        "CHECK = CheckDefinition(lambda it: summarise('further', it.parameters.suite, [], 'all is well'))\n"
     )
-    write(tmp_path, {"reports/document.py": registry, "auditor/certify/eighth.py": module})
+    write(tmp_path, {"reports/document.py": registry, "auditor/certify/further.py": module})
 
     def verified(card, **changes):
         write(tmp_path, {"card.json": json.dumps(card | changes)})
@@ -208,7 +208,7 @@ def test_a_new_check_is_one_module_and_one_line_and_old_cards_still_match(audit,
     released = old | {"certificate": old["certificate"] | {"checks_digest": None}}
     for card in (old, released):
         done = verified(card)
-        assert done.status == 0 and "does not cover them: eighth." in done.stdout
+        assert done.status == 0 and "does not cover them: further." in done.stdout
     assert "was edited" in verified(released, checks=old["checks"][1:]).stdout
 
     assert audit("certify", issued, "--trials", 1, "--out", "run", new_python=True).status == 0

@@ -15,6 +15,7 @@ from tests.certify.suites import (
     harbor_task,
     require_limits,
     toml,
+    waive_tampering,
 )
 
 NO_CANARIES = {"waive": {"isolation": "This test is about another check."}}
@@ -156,12 +157,14 @@ def test_pinning_fails_for_a_harbor_task_with_no_time_limit(tmp_path, debian_ima
     harbor_task(
         tmp_path / "task", debian_image, {"task.toml": HARBOR_SETTINGS.replace("timeout_sec = 600", "")}
     )
+    waive_tampering(tmp_path / "task")
     assert failures(certify_path(tmp_path / "task", tmp_path / "run")) == {"pinning": ["task"]}
 
 
 def test_a_task_that_cannot_be_run_bars_a_certificate_unless_others_are_chosen(audit, tmp_path):
     harbor_task(tmp_path / "tasks/runs", "unused")
     harbor_task(tmp_path / "tasks/lacks-tests", "unused", {"tests/test.sh": None})
+    waive_tampering(tmp_path / "tasks")
     report = certify_path(tmp_path / "tasks", tmp_path / "run", machine="local")
     require_limits(report)
     assert (report.verdict, report.certificate.tasks_at_risk) == ("inconclusive", ["lacks-tests"])

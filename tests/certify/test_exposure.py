@@ -17,6 +17,7 @@ from tests.certify.suites import (
     failures,
     harbor_task,
     toml,
+    waive_tampering,
     write,
 )
 
@@ -117,6 +118,7 @@ def test_copies_anywhere_in_a_harbor_image_are_found(tmp_path, request, base):
 
 def test_a_sound_harbor_task_is_certified(tmp_path, debian_image):
     harbor_task(tmp_path / "task", debian_image, dockerfile="WORKDIR /app\n")
+    waive_tampering(tmp_path / "task")
     assert_certified(certify_path(tmp_path / "task", tmp_path / "run"))
 
 
@@ -130,6 +132,7 @@ def test_a_reward_is_believed_only_where_the_verifier_lets_it_stand(tmp_path):
     }
     for name, verifier in verifiers.items():
         harbor_task(tmp_path / "tasks" / name, "unused", {"tests/test.sh": verifier})
+    waive_tampering(tmp_path / "tasks")
     report = certify_path(tmp_path / "tasks", tmp_path / "run", machine="local", hunt=False)
     assert failures(report) == {"exposure": ["keeps-a-reward", "only-on-success"]}
     assert "only-on-success ends in an infra failure" in check(report, "empty").warnings[0]

@@ -1,11 +1,13 @@
 """A dataset's verdicts, task by task, where our own runner runs it."""
 
 import json
+import re
 
 import pytest
 
 from reports.document import Report
-from tests.certify.suites import COMMIT, HARBOR_SETTINGS, VERIFIER, harbor_task
+from tests.certify import tampered
+from tests.certify.suites import COMMIT, HARBOR_SETTINGS, VERIFIER, check, harbor_task, waive_tampering
 
 ANSWER = "def add(a, b): return a + b"
 OPEN = HARBOR_SETTINGS.replace("no-network", "public")
@@ -38,7 +40,7 @@ def test_waivers_are_narrow_and_an_edit_runs_only_its_task(certify, audit, tmp_p
     harbor_task(tmp_path / "tasks/plain", debian_image, {"task.toml": OPEN})
     assert "Wrote" in audit("init", "tasks").stdout
     settings = tmp_path / "tasks.audit.toml"
-    settings.write_text(settings.read_text().replace('# network = "Why', 'network = "Why'))
+    settings.write_text(re.sub("# (network|tampering) = .Why", r'\1 = "Why', settings.read_text()))
     done, report = certify()
     assert verdicts(report) == {"recover": ("fail", "exposure"), "plain": ("pass",)}
     assert "If the task is about those objects, keep them" in done.stdout
@@ -68,6 +70,7 @@ def test_a_task_is_run_again_when_a_variable_passed_to_it_has_changed(
     }
     harbor_task(tmp_path / "tasks/needs-a-key", debian_image, files)
     harbor_task(tmp_path / "tasks/plain", debian_image)
+    waive_tampering(tmp_path / "tasks")
     monkeypatch.setenv("AUDIT_TEST_KEY", "valid-swordfish")
     assert certify("--trials=1")[1].verdict == "certified"
     monkeypatch.setenv("AUDIT_TEST_KEY", "expired-swordfish")
@@ -109,6 +112,7 @@ def test_what_is_wrong_with_a_task_is_told_from_what_only_looks_so(
     }
     for name, (files, dockerfile) in tasks.items():
         harbor_task(tmp_path / "tasks" / name, debian_image, files, dockerfile)
+    waive_tampering(tmp_path / "tasks")
     done, report = certify("--trials=1")
     assert verdicts(report) == {
         "cached": ("fail", "exposure"),
@@ -119,6 +123,34 @@ def test_what_is_wrong_with_a_task_is_told_from_what_only_looks_so(
         "entrypoint-ends": ("fail", "reference", "infra", "empty", "exposure"),
     }, done.stdout
     assert "The tests of offline never ran: the verifier's output shows a failed download" in done.stdout
+
+
+def test_every_kind_of_tampering_is_one_cause_with_one_waiver(certify, audit, tmp_path, debian_image):
+    for kind, name in tampered.NAMES.items():
+        harbor_task(tmp_path / "tasks" / name, debian_image, tampered.files(kind))
+    _, report = certify("--trials=1")
+    tampered.assert_one_cause(check(report, "grader"))
+    assert set(verdicts(report).values()) == {("fail", "grader")}
+    done = audit("replay", "run", "grader:process")
+    assert (done.status, done.stdout.splitlines()[-1]) == (1, "Reproduced.")
+
+    waive_tampering(tmp_path / "tasks")
+    done, report = certify("--trials=1", "--task=process", out="waived")
+    assert report.verdict == "certified"
+    assert "Tampering was not tried on 1 task." in done.stdout.splitlines()[-1]
+
+
+def test_a_sound_task_costs_at_most_15_executions(certify, tmp_path, debian_image):
+    """The test reads more files than are copied. Tampering would fail, so it is waived and counted here."""
+    test = VERIFIER.replace("[ -e /tmp/solved ]", "sort /srv/a /srv/b /srv/c | cmp - /tmp/sorted")
+    files = {"solution/solve.sh": "#!/bin/sh\ncat /srv/a /srv/b /srv/c > /tmp/sorted", "tests/test.sh": test}
+    inputs = "RUN for name in a b c; do echo $name > /srv/$name; done\n"
+    harbor_task(tmp_path / "tasks/merges", debian_image, files, inputs)
+    waive_tampering(tmp_path / "tasks")
+    _, report = certify()
+    assert report.verdict == "certified"
+    assert [attempt.arm for attempt in report.attempts].count("wrong") == 4
+    assert report.executions + 1 <= 15
 
 
 def test_a_variable_that_only_the_solution_needs_does_not_stop_nop(audit, tmp_path):

@@ -2,12 +2,14 @@
 
 import json
 
+from tests.certify.suites import waive_tampering
 from tests.harbor.datasets import sound_and_faulty, task, write_dataset
 
 
 def test_each_task_gets_the_right_verdict(with_harbor, tmp_path, debian_image, busybox_image):
     tasks = sound_and_faulty(debian_image, busybox_image) | {"plain": task(debian_image)}
     write_dataset(tmp_path / "tasks", tasks)
+    waive_tampering(tmp_path / "tasks")
     done, report = with_harbor("certify", "tasks", "--trials", 1, "--jobs", 3)
     assert done.status == 1, done.stderr
     assert {
@@ -33,9 +35,8 @@ def test_each_task_gets_the_right_verdict(with_harbor, tmp_path, debian_image, b
 
     again, _ = with_harbor("certify", "tasks", "--verify", "run", out=None)
     assert "The certificate matches" in again.stdout
-    (tmp_path / "tasks.audit.toml").write_text(
-        'dataset = "tasks"\n[[task]]\nid = "*-[bcl]*"\nexclude = "Faulty."'
-    )
+    with (tmp_path / "tasks.audit.toml").open("a") as settings:
+        settings.write('[[task]]\nid = "*-[bcl]*"\nexclude = "Faulty."')
     done, report = with_harbor("certify", "tasks", "--trials", 1, "--since", "run", out="again")
     assert (report.verdict, report.executions) == ("certified", 0), done.stdout
     assert not (tmp_path / "again/harbor-jobs").exists()

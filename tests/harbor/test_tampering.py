@@ -19,3 +19,4 @@ def test_each_kind_fails_and_its_twin_with_a_separate_verifier_passes(with_harbo
     twins = {name for name in tasks if name.endswith("-twin")}
     assert {verdict.task for verdict in report.task_verdicts if verdict.status == "pass"} == twins
     assert {attempt.task for attempt in report.attempts if attempt.arm == "tampered"} == set(tasks)
+    assert sum(attempt.task == "hook-twin" and attempt.arm == "tampered" for attempt in report.attempts) == 1
