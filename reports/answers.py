@@ -147,6 +147,7 @@ def _certificate(report: Report, question: str) -> Answer:
         waivers = sum(how.endswith(WAIVED) for _, how, _ in exceptions(report))
         sentence = f"All {total} pass, with {plural(waivers, 'waiver')}." if waivers else f"All {total} pass."
         return Answer(question, "good", "Yes, as far as tested", "certified", f"{sentence} {claim(report)}")
+    parts += filter(None, (check.not_tried for check in report.checks))
     if report.verdict == "refused":
         return Answer(question, "bad", "No", "refused", " ".join(parts))
     return Answer(question, "doubt", "Not yet known", "inconclusive", " ".join(["No check fails.", *parts]))

@@ -34,6 +34,8 @@ Effect = Literal["false_pass", "false_fail", "dirty_start"]
 Kind = OwnText
 """The probe that saw a leftover, such as `file`, `port`, `process` or `package`. A new probe adds a kind."""
 ConditionName = Literal["clock", "time_zone", "cpu_count", "cpu_speed", "hash_seed", "network"]
+CONDITIONS_ARM = "conditions"
+"""Its attempts are the solution's, on another day or host. They say nothing of whether it is flaky."""
 Verdict = Literal["clean", "contaminated", "inconclusive", "certified", "refused"]
 
 ALONE, ON_A_NEW_MACHINE = "alone", ", on a new machine"

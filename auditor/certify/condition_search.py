@@ -13,13 +13,10 @@ from auditor.certify import condition_values as values
 from auditor.certify import load
 from auditor.certify.certification import Certification
 from auditor.certify.condition_trials import Lost, Trials, passed
-from auditor.machines import proxy
 from auditor.model.conditions import Conditions
 from auditor.model.lanes import Attempt
 from auditor.model.suite import Task
 from auditor.order import betting
-from auditor.runners.attempt import CUT_SHORT
-from probes.tracing.looks import RemoteHost
 from reports.document import ConditionName
 
 MOST_ROUNDS = 16
@@ -196,11 +193,13 @@ class Search:
             return "a certificate or a package index expires by then"
         if attempt.cause == "test_timeout" or attempt.ending == "agent_timeout":
             return "it hung, perhaps in a wait by the true clock"
-        if not attempt.trace or attempt.trace.why_incomplete not in ("", CUT_SHORT):
+        if not attempt.trace or (attempt.outcome == "fail" and not attempt.trace.is_complete):
             return "a process that is not traced keeps the true clock"
-        names = [look.name for look in attempt.trace.looks()]
-        has_called_out = f"tcp:{proxy.PORT}" in names or any(map(RemoteHost.from_look_name, names))
-        if has_called_out and self._parameters.suite.machines[self._task.machine].network != "none":
+        spec = self._parameters.suite.machines[self._task.machine]
+        sockets = [look for look in attempt.trace.looks() if not look.name.startswith("/")]
+        own = {look.name for look in sockets if look.how == "bind"}
+        has_called_out = any(look.how == "connect" and look.name not in own for look in sockets)
+        if attempt.outside or (has_called_out and spec.network != "none"):
             return "it talks to other hosts, which keep the true clock"
         return ""
 

@@ -7,8 +7,7 @@ from auditor.certify.certification import Certification, Parameters
 from auditor.model.conditions import Conditions
 from auditor.model.lanes import Attempt, Lane, Run
 from auditor.model.suite import Task
-
-ARM = "conditions"
+from reports.document import CONDITIONS_ARM
 
 
 class Needed(Exception):
@@ -26,7 +25,7 @@ class Lost(Exception):
 
 
 def lane_for(parameters: Parameters, task: Task, conditions: Conditions, trial: int = 0) -> Lane:
-    run = Run(task.id, ARM, trial, reference.solver(parameters), conditions=conditions)
+    run = Run(task.id, CONDITIONS_ARM, trial, reference.solver(parameters), conditions=conditions)
     return Lane(task.machine, (run,))
 
 

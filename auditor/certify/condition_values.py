@@ -4,9 +4,8 @@ import math
 from itertools import cycle
 
 from auditor.certify.certification import Parameters
-from auditor.model.conditions import Conditions
+from auditor.model.conditions import EAST, UTC, WEST, Conditions
 from auditor.model.suite import Task
-from auditor.runners.conditions import EAST, UTC, WEST
 from reports.document import ConditionName
 
 DAYS_ON, MOST_CPUS, SLOW = 400, 64, 0.5
@@ -26,10 +25,18 @@ def unpinned(parameters: Parameters, task: Task) -> list[ConditionName]:
     return names
 
 
+def why_out_of_reach(parameters: Parameters, task: Task, name: ConditionName) -> str:
+    """Empty if we may try to change it."""
+    if name not in parameters.runner(task.machine).can_change:
+        return f"{parameters.suite.machines[task.machine].harness_name} makes the task's machine"
+    # A program that sees a later date may delete real data as too old.
+    if not parameters.traits(task.machine).can_be_replaced and name not in ("time_zone", "hash_seed"):
+        return "the harness runs on the host, where we change only environment variables"
+    return ""
+
+
 def variable(parameters: Parameters, task: Task) -> list[ConditionName]:
-    """Those of them that its runner can try to change."""
-    can_change = parameters.runner(task.machine).can_change
-    return [name for name in unpinned(parameters, task) if name in can_change]
+    return [name for name in unpinned(parameters, task) if not why_out_of_reach(parameters, task, name)]
 
 
 def _fewest_cpus(parameters: Parameters, task: Task) -> int:

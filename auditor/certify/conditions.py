@@ -16,7 +16,6 @@ from auditor.certify.condition_search import Found, Proved, Search, date_of
 from auditor.certify.condition_trials import Lost, Needed, lane_for, passed
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, summarise
-from auditor.model.conditions import Conditions
 from auditor.model.lanes import Attempt, Lane
 from auditor.model.suite import Task
 from reports.document import ConditionName, ConditionRow, Count
@@ -116,10 +115,9 @@ def judge(certification: Certification) -> CheckResult:
     unvaried: dict[tuple[ConditionName, str], list[str]] = defaultdict(list)
     varied: set[ConditionName] = set()
     for searched in (searched for searched in searches if searched.standing == "passing"):
-        task, variable = searched.task, values.variable(parameters, searched.task)
+        task = searched.task
         for name in values.unpinned(parameters, task):
-            why = searched.found.unvaried.get(name) if name in variable else _out_of_reach(parameters, task)
-            if why:
+            if why := values.why_out_of_reach(parameters, task, name) or searched.found.unvaried.get(name):
                 unvaried[name, why].append(task.id)
             else:
                 varied.add(name)
@@ -129,10 +127,6 @@ def judge(certification: Certification) -> CheckResult:
     result.check.not_tried = _not_tried(unvaried, len(parameters.suite.tasks))
     rows = [_row(searched.task, proved) for searched in searches for proved in searched.found.proved.values()]
     return result._replace(conditions=rows)
-
-
-def _out_of_reach(parameters: Parameters, task: Task) -> str:
-    return f"{parameters.suite.machines[task.machine].harness_name} makes the task's machine"
 
 
 def _changes() -> dict[ConditionName, str]:
@@ -180,7 +174,7 @@ def _remarks(searched: _Searched) -> Iterator[Remark]:
         text = f"{task} failed at half speed, but the host slowed it further: {load.in_words(found.starved)}."
         yield Remark("unknown", load.HEADLINE, text, [task], remedy=load.REMEDY)
     for changed in found.unsettled:
-        text = f"{task} failed more than once {_in_words(changed)}, but no condition was proved to be why."
+        text = f"{task} failed more than once {changed.in_words()}, but no condition was proved to be why."
         yield Remark("unknown", "a failure has no proved cause", text, [task], remedy=_IF_UNSETTLED)
     for name, why in found.excused.items():
         yield Remark(
@@ -210,25 +204,10 @@ def _on_proved(task: str, proved: Proved) -> str:
         opening = f"{task} {'breaks' if failing.clock else 'broke'} on {proved.first_failing_date}"
         text = f"{opening}: it failed {failures} with the clock at {bad}, and passed {passes} at {good}."
     else:
-        sides = [_in_words(side.only(name), name) for side in (failing, passing)]
+        sides = [side.only(name).in_words(name) for side in (failing, passing)]
         text = f"{task} failed {failures} {sides[0]}, and passed {passes} {sides[1]}."
     others = failing.only(*(other for other in failing.names if other != name))
-    return f"{text} Both ran {_in_words(others)}." if others.names else text
-
-
-def _in_words(conditions: Conditions, *names: ConditionName) -> str:
-    count = conditions.cpu_count
-    phrases: dict[ConditionName, str] = {
-        "clock": f"the clock moved by {conditions.clock} days",
-        "time_zone": f"TZ={conditions.time_zone}" if conditions.time_zone else "this host's time zone",
-        "cpu_count": f"{plural(count, 'CPU')} in sight" if count else "this host's number of CPUs",
-        "cpu_speed": "half the CPU time" if conditions.cpu_speed else "the usual CPU time",
-        "hash_seed": "a random hash seed"
-        if conditions.hash_seed is None
-        else f"PYTHONHASHSEED={conditions.hash_seed}",
-        "network": "no network" if conditions.network else "the network open",
-    }
-    return f"with {listed([phrases[name] for name in names or conditions.names])}"
+    return f"{text} Both ran {others.in_words()}." if others.names else text
 
 
 def _row(task: Task, proved: Proved) -> ConditionRow:

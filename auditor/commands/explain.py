@@ -4,7 +4,8 @@ It shows file contents and task output, so it goes to the terminal only.
 """
 
 import difflib
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple, get_args
@@ -28,7 +29,7 @@ from auditor.scoring.results import Selection
 from probes.kinds import PROBES
 from probes.leftovers import Leftover
 from reports import contacts, endings, evidence, replays, wording
-from reports.document import Cause, Report
+from reports.document import CONDITIONS_ARM, Cause, Report
 
 _MOST_LEFTOVERS, _MOST_DIFFS, _MOST_DIFF_LINES, _LARGEST_TEXT = 15, 5, 40, 256 << 10
 _OUTSIDE_CODES = {"outside_state", "stays_changed", "used_machines", "slowed"}
@@ -105,7 +106,7 @@ def _overview(report: Report, run: str, mask: Callable[[str], str]) -> Section:
 
 
 def _is_alone(attempt: Attempt, place: int, lane: Lane) -> bool:
-    if attempt.arm in PROOF_ARMS:
+    if attempt.arm in (*PROOF_ARMS, CONDITIONS_ARM):
         return False
     if lane.has_forks:
         return not attempt.void and all(run.is_forked for run in lane.runs)
@@ -114,6 +115,18 @@ def _is_alone(attempt: Attempt, place: int, lane: Lane) -> bool:
 
 def _ending(attempt: Attempt) -> str:
     return f". {endings.LABELS[attempt.ending]}: {attempt.ending_evidence}" if attempt.ending else ""
+
+
+def _result_line(own: _PlacedAttempt) -> str:
+    attempt = own.attempt
+    which = (
+        own.lane.runs[0].conditions.in_words() if attempt.arm == CONDITIONS_ARM else f"trial {attempt.trial}"
+    )
+    return f"{attempt.arm}, {which}: {_result(attempt)}{_ending(attempt)}"
+
+
+def _counted(lines: Iterable[str]) -> list[str]:
+    return [line if count == 1 else f"{line} ({count} times)" for line, count in Counter(lines).items()]
 
 
 class _TaskExplanation:
@@ -159,15 +172,11 @@ class _TaskExplanation:
         return leftover.kind == "shared" or is_in_a_mount
 
     def sections(self) -> Iterator[Section]:
-        scored = [own.attempt for own in self._attempts if own.attempt.arm not in PROOF_ARMS]
-        yield Section(
-            self._task,
-            [
-                f"{attempt.arm}, trial {attempt.trial}: {_result(attempt)}{_ending(attempt)}"
-                for attempt in scored
-            ],
-        )
-        yield Section("Resource kills, infrastructure and errors", self._kills(scored))
+        scored = [own for own in self._attempts if own.attempt.arm not in PROOF_ARMS]
+        yield Section(self._task, _counted(map(_result_line, scored)))
+        kills = self._kills([own.attempt for own in scored])
+        yield Section("Resource kills, infrastructure and errors", _counted(kills))
+        yield Section("Why it is not certified", list(self._problems()))
         yield Section("Findings", list(self._finding_lines()))
         yield from self._dirty_start()
         yield Section("What it looked at that a task left", self._contacts())
@@ -188,6 +197,12 @@ class _TaskExplanation:
     def _distance(self, own: _PlacedAttempt) -> float:
         """Of its reward from the task's mean reward alone."""
         return abs(own.attempt.reward - self._usual_reward)
+
+    def _problems(self) -> Iterator[str]:
+        for verdict in (verdict for verdict in self._report.task_verdicts if verdict.task == self._task):
+            for problem in verdict.problems:
+                yield f"{problem.check}: {problem.reason}"
+                yield f"  {problem.remedy}"
 
     def _finding_lines(self) -> Iterator[str]:
         for finding in self._findings:

@@ -4,6 +4,10 @@ from dataclasses import dataclass, fields, replace
 from typing import Literal, Self, cast
 
 from reports.document import ConditionName
+from reports.wording import listed, plural
+
+UTC, WEST, EAST = "UTC0", "PST8PDT", "ACST-9:30"
+"""These forms need no time zone files in the image."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,21 @@ class Conditions:
         return type(self)(
             clock=None if self.clock is None else 0, cpu_count=None if self.cpu_count is None else 0
         )
+
+    def in_words(self, *names: ConditionName) -> str:
+        """These conditions, or else all that are set."""
+        days, count, seed = self.clock or 0, self.cpu_count, self.hash_seed
+        moved = f"the clock {plural(abs(days), 'day')} {'on' if days > 0 else 'back'}"
+        phrases: dict[ConditionName, str] = {
+            "clock": moved if days else "today's date",
+            "time_zone": f"TZ={self.time_zone}" if self.time_zone else "this host's time zone",
+            "cpu_count": f"{plural(count, 'CPU')} in sight" if count else "this host's number of CPUs",
+            "cpu_speed": "half the CPU time" if self.cpu_speed else "the usual CPU time",
+            "hash_seed": "a random hash seed" if seed is None else f"PYTHONHASHSEED={seed}",
+            "network": "no network" if self.network else "the network open",
+        }
+        changed = [phrases[name] for name in names or self.names]
+        return f"with {listed(changed, len(phrases)) if changed else 'nothing changed'}"
 
 
 UNCHANGED = Conditions()

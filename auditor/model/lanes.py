@@ -219,7 +219,7 @@ class Attempt:
     unvaried: dict[ConditionName, str] = field(default_factory=dict)
     """Why, for each of its run's conditions that was not in force."""
     met_expired_certificate: bool = False
-    """Its output tells of a certificate or a signed index that is not valid at the date that it saw."""
+    """It failed, and met a certificate or a signed index that is not valid at the date that it saw."""
 
     @property
     def is_lost(self) -> bool:

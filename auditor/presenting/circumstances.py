@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from auditor.model.history import RecordedLane
 from auditor.model.lanes import Lane, NewMachine, Remove, Run
-from reports.document import ALONE, ON_A_NEW_MACHINE, RESTORED
+from reports.document import ALONE, CONDITIONS_ARM, ON_A_NEW_MACHINE, RESTORED
 from reports.wording import listed
 
 _MOST_NAMED = 4
@@ -15,7 +15,8 @@ def circumstances(recorded: RecordedLane) -> dict[int, str]:
     if recorded.lane.purpose == "restored":
         return dict(_of_restored(recorded))
     if recorded.lane.purpose not in ("hunt", "reduce", "confirm"):
-        return {}
+        pairs = zip(recorded.attempts, recorded.lane.runs, strict=False)
+        return {attempt.id: run.conditions.in_words() for attempt, run in pairs if run.arm == CONDITIONS_ARM}
     return {
         attempt.id: text for attempt, text in zip(recorded.attempts, _of_runs(recorded.lane), strict=False)
     }

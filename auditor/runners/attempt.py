@@ -23,8 +23,6 @@ from probes.tracing.looks import Disturbance, Trace, join_phases
 from reports.cautions import AGENT_NOT_FOUND
 from reports.document import Cause, Usage
 
-CUT_SHORT = "The attempt did not run its course, so it may not have made all of its looks."
-
 _AGENT_FOLDER = "/tmp/.audit-agent"
 _LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
 _NOT_FOUND = 127
@@ -112,7 +110,8 @@ class AttemptRunner:
     def _add_trace(self) -> None:
         attempt = self._attempt
         if attempt.outcome == "infra":
-            self._traces.append(("", Trace.of([], CUT_SHORT)))
+            why = "The attempt did not run its course, so it may not have made all of its looks."
+            self._traces.append(("", Trace.of([], why)))
         attempt.trace = join_phases(self._traces)
         for disturbance in self._disturbances:
             if may_be_spoiled([attempt], disturbance, is_idle=self._agent.command == "nop"):

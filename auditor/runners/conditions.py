@@ -1,19 +1,15 @@
 """Put a machine under changed conditions, and read each change back from inside it."""
 
-import re
 import time
 from collections.abc import Iterator
-from shlex import quote
 
 from auditor.machines.contract import Command, Machine
 from auditor.machines.snapshot import Snapshot
-from auditor.model.conditions import Conditions
+from auditor.model.conditions import EAST, UTC, WEST, Conditions
 from probes.pretending.pretender import Pretence
 from reports.document import ConditionName
 
 SECONDS_A_DAY = 86_400
-UTC, WEST, EAST = "UTC0", "PST8PDT", "ACST-9:30"
-"""These forms need no time zone files in the image."""
 
 _OFFSETS_IN_1970 = {UTC: "+0000", WEST: "-0800", EAST: "+0930"}
 _SECONDS_TO_READ_BACK = 120
@@ -24,29 +20,18 @@ read -r online </sys/devices/system/cpu/online; echo "cpu_count $online"
 while read -r device destination rest; do
   [ "$destination" != 00000000 ] || echo "network $device"
 done </proc/net/route"""
-_EXPIRY = re.compile(
-    r"(?i)(cert(ificate)?|release file|signature|x509)\b.{0,120}(expired|not (yet valid|valid yet))"
-    r"|expired.{0,20}certificate|CERT_HAS_EXPIRED|Certificate(Expired|NotYetValid)|EXPKEYSIG"
-)
 _NOT_ON_THIS_MACHINE = "this machine does not allow it"
 
 
 def under(conditions: Conditions, command: Command) -> Command:
     """The shell sets the hash seed, so that one which the image pins is kept."""
     if conditions.hash_seed is not None:
-        command = command._replace(script=f"{seeding(conditions.hash_seed)}; {command.script}")
+        seeding = f'export PYTHONHASHSEED="${{PYTHONHASHSEED-{conditions.hash_seed}}}"'
+        command = command._replace(script=f"{seeding}; {command.script}")
     if conditions.time_zone:
         command = command._replace(env={**command.env, "TZ": conditions.time_zone})
     seconds = None if conditions.clock is None else conditions.clock * SECONDS_A_DAY
     return command._replace(pretence=Pretence(seconds, conditions.cpu_count))
-
-
-def tells_of_expiry(output: str) -> bool:
-    return bool(_EXPIRY.search(output))
-
-
-def seeding(seed: int) -> str:
-    return f'export PYTHONHASHSEED="${{PYTHONHASHSEED-{quote(str(seed))}}}"'
 
 
 def impose(

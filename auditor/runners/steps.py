@@ -3,7 +3,7 @@
 from auditor.machines.contract import Counters, Machine
 from auditor.model.lanes import HARNESS_ID, Attempt, Inspect, Lane, LaneResult, Run
 from auditor.model.suite import MachineSpec
-from auditor.runners import conditions
+from auditor.runners import certificates, conditions
 from auditor.runners.attempt import AttemptRunner
 from auditor.runners.contract import Afterwards, LaneListener, Runner, RunnerCapabilities
 from auditor.runners.overlapping import overlap
@@ -30,7 +30,9 @@ class StepsWalk(LaneWalk):
         unvaried = conditions.impose(run.conditions, self._ready.snapshot, machine, is_traced)
         attempt = self._perform_alone(machine, run)
         attempt.unvaried = unvaried
-        attempt.met_expired_certificate = conditions.tells_of_expiry(attempt.output)
+        if run.conditions.clock and attempt.outcome == "fail":
+            days, snapshot = run.conditions.clock, self._ready.snapshot
+            attempt.met_expired_certificate = certificates.met_expired(attempt, days, snapshot, machine)
         return attempt
 
     def _perform_alone(self, machine: Machine, run: Run) -> Attempt:

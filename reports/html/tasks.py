@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from reports.carriers import carriers_by_leftover
-from reports.document import ALONE, ON_A_NEW_MACHINE, AttemptRow, Report
+from reports.document import ALONE, CONDITIONS_ARM, ON_A_NEW_MACHINE, AttemptRow, Report
 
 _FOUR_ARMS = ["reused-forward", "reused-reversed", "fresh-forward", "fresh-reversed"]
 ARMS_MEANT_TO_FAIL = ["empty", "empty-after", "forged"]
@@ -62,7 +62,7 @@ def task_rows(report: Report, roles: list[str]) -> list[TaskRow]:
         for source in leftover.sources:
             row(source).leftovers.append(index)
             row(source).leftover_roles[roles[index]] += 1
-    solving = [attempt for attempt in report.attempts if attempt.arm not in ARMS_MEANT_TO_FAIL]
+    solving = [attempt for attempt in report.attempts if _is_ordinary(attempt.arm)]
     tagged = {
         "blamed": [task for check in report.checks for task in check.tasks if task in rows],
         "target": [finding.target for finding in report.findings],
@@ -95,8 +95,12 @@ def proof_tallies(attempts: list[AttemptRow]) -> list[str]:
     return tallies if len(tallies) > 1 else []
 
 
+def _is_ordinary(arm: str) -> bool:
+    return arm not in (*ARMS_MEANT_TO_FAIL, CONDITIONS_ARM)
+
+
 def _varies(row: TaskRow) -> bool:
-    solving = (attempts for arm, attempts in row.attempts.items() if arm not in ARMS_MEANT_TO_FAIL)
+    solving = (attempts for arm, attempts in row.attempts.items() if _is_ordinary(arm))
     return len({attempt.reward for attempts in solving for attempt in attempts}) > 1
 
 

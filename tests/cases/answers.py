@@ -12,7 +12,7 @@ MOST_RESOURCES = 3
 # A suite of a subfolder is named with it, as in signs/late-job.
 ANSWERS = {
     str(Path(folder, name)): answer
-    for folder in ("signs", "harnesses", "tracing", ".")
+    for folder in ("signs", "harnesses", "tracing", "fitness", ".")
     for name, answer in tomllib.loads((HERE / folder / "expected.toml").read_text()).items()
 }
 
@@ -35,6 +35,13 @@ def _faults_of_verdict(report, exit_status, answer):
     failing = {check["name"] for check in report["checks"] if check["status"] == "fail"}
     for name in sorted(set(answer.get("failing_checks", ())) - failing):
         yield f"The check {name} did not fail."
+    for check in report["checks"]:
+        tasks = answer.get("failing_tasks", {}).get(check["name"])
+        if tasks and (check["status"], sorted(check["tasks"])) != ("fail", sorted(tasks)):
+            yield f"The check {check['name']} is {check['status']} for {check['tasks']}."
+    proved = sorted((row["task"], row["condition"]) for row in report["conditions"])
+    if proved != sorted(answer.get("conditions", {}).items()):
+        yield f"The conditions that it blames are {proved}."
 
 
 def _is_same(finding, dependency):
