@@ -22,7 +22,6 @@ from reports.document import ConditionName
 MOST_ROUNDS = 16
 _FIRST_ROUNDS, _REPEATS, _MOST_SEEDS = 2, 3, 24
 _TRIALS_FOR_EACH_PROOF = 100
-_SHARE_OF_WAITING_THAT_SLOWS = 0.1
 
 
 class Suspect(NamedTuple):
@@ -206,7 +205,7 @@ class Search:
     def _conclude(self, proved: Proved) -> bool:
         suspect = proved.suspect
         failures = [attempt for attempt in proved.failing if not passed(attempt)]
-        if suspect.failing.cpu_speed and all(map(_was_slowed_further, failures)):
+        if suspect.failing.cpu_speed and all(map(load.was_slowed, failures)):
             self.found.starved = failures[0]
             return True
         self.found.proved[suspect.name] = proved
@@ -235,7 +234,3 @@ class Search:
 def date_of(conditions: Conditions, attempt: Attempt) -> date:
     """The date in UTC that the attempt saw."""
     return datetime.fromtimestamp(attempt.began_at, UTC).date() + timedelta(conditions.clock or 0)
-
-
-def _was_slowed_further(attempt: Attempt) -> bool:
-    return load.seconds_waited(attempt) > _SHARE_OF_WAITING_THAT_SLOWS * load.seconds_run(attempt)

@@ -2,7 +2,7 @@
 
 from auditor.model.lanes import Attempt
 
-_NOTICEABLE_SECONDS = 0.5
+_NOTICEABLE_SHARE, _NOTICEABLE_SECONDS = 0.1, 0.5
 
 HEADLINE = "the host was too busy"
 REMEDY = "Certify again on a host that is less busy, or with --jobs 1."
@@ -16,9 +16,13 @@ def seconds_run(attempt: Attempt) -> float:
     return (attempt.usage and attempt.usage.cpu_seconds) or 0
 
 
+def was_slowed(attempt: Attempt) -> bool:
+    return seconds_waited(attempt) > _NOTICEABLE_SHARE * seconds_run(attempt)
+
+
 def was_starved(attempt: Attempt) -> bool:
-    """It got less than half a CPU's speed. `conditions` asks a solution to pass at half, and no less."""
-    return seconds_waited(attempt) > max(seconds_run(attempt), _NOTICEABLE_SECONDS)
+    """It was slowed by enough to miss a deadline that is usually met."""
+    return was_slowed(attempt) and seconds_waited(attempt) > _NOTICEABLE_SECONDS
 
 
 def ran_out_of_time(attempt: Attempt) -> bool:
