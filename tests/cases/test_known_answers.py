@@ -87,5 +87,5 @@ def test_on_docker(tmp_path, debian_image):
 
 
 def test_weak_graders_on_docker(tmp_path, debian_image):
-    report = check("weak-graders", tmp_path, options=["--machine", "docker", "--image", debian_image])
+    report = check("fitness/weak-graders", tmp_path, options=["--machine", "docker", "--image", debian_image])
     assert report["manifest"]["machines"][0]["kind"] == "docker"

@@ -44,7 +44,7 @@ def test_waivers_are_narrow_and_an_edit_runs_only_its_task(certify, audit, tmp_p
     done, report = certify()
     assert verdicts(report) == {"recover": ("fail", "exposure"), "plain": ("pass",)}
     assert "If the task is about those objects, keep them" in done.stdout
-    assert (report.executions, report.fresh_score.tasks, report.score_without_doubtful.tasks) == (16, 2, 1)
+    assert (report.executions, report.fresh_score.tasks, report.score_without_doubtful.tasks) == (20, 2, 1)
     assert (
         "| every task | network waived | Why the network must be open. |"
         in (tmp_path / "run/card.md").read_text()

@@ -110,7 +110,7 @@ def test_each_patch_gets_the_grade_of_the_real_harness(audit, tmp_path, images):
     }
 
 
-def test_a_future_commit_is_an_exposure_and_a_sound_instance_costs_eight_executions(audit, tmp_path, images):
+def test_a_future_commit_is_an_exposure_and_a_sound_instance_costs_twelve_executions(audit, tmp_path, images):
     table = pyarrow.Table.from_pylist([instance("sound", images[0]), instance("leaky", images[1])])
     pyarrow.parquet.write_table(table, tmp_path / "swe.parquet")
     settings = 'dataset = "swe.parquet"\n[machine]\ncpus = 1\nmemory = "1G"\nnetwork = "none"\n'
@@ -125,7 +125,7 @@ def test_a_future_commit_is_an_exposure_and_a_sound_instance_costs_eight_executi
     ], done.stdout
     assert (
         sorted(attempt.outcome for attempt in report.attempts if attempt.task == "sound")
-        == ["fail"] * 3 + ["pass"] * 5
+        == ["fail"] * 5 + ["pass"] * 7
     )
 
 
