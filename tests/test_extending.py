@@ -87,7 +87,7 @@ def test_a_probe(extend, audit, tmp_path):
 
 def test_a_check(extend, audit, tmp_path):
     extend(
-        "auditor/certify/prompts.py", CHECK, ("reports/document.py", '"pinning"]', '"pinning", "prompts"]')
+        "auditor/certify/prompts.py", CHECK, ("reports/document.py", '"pinning"\n]', '"pinning", "prompts"]')
     )
     (tmp_path / "audit.toml").write_text('[[task]]\nid = "mute"\nsolution = "touch a"\ntest = "test -e a"')
     done = audit("certify", "audit.toml", "--trials=1", "--out=run", new_python=True)

@@ -9,8 +9,9 @@ from itertools import pairwise
 from posixpath import basename
 
 _ANY_CONTENTS = re.compile(
-    r"\b(anything|whatever|arbitrary|non-?empty|(an?|be) empty|(does|do)( not|n't) matter|of your choice"
-    r"|irrelevant|any (\w+ )?(text|contents?|line|word|string|value|data|message|note|name|password))\b",
+    r"\b(anything|something|whatever|arbitrary|random|non-?empty|(an?|be) empty|of your choice|irrelevant"
+    r"|(does|do)( not|n't) matter"
+    r"|(any|some) (\w+ )?(text|contents?|line|word|string|value|data|message|note|name|password))\b",
     re.IGNORECASE,
 )
 _A_COPY = re.compile(r"\b(cop(y|ies)|backs? ?up|duplicate|restore|mirror|unchanged)\b", re.IGNORECASE)

@@ -144,6 +144,6 @@ class TaskPaths:
             written = {basename(name) for path in self._left for name in (path, *parents(path))}
             inputs = (path for path in self.prompt.file_names if basename(path) not in written)
             return any(map(self._solution.names, inputs))
-        made = {look.name for look in self._by_solution if look.how in ("replace", "create")}
-        read = (look.name for look in self._by_solution if look.how == "read" and look.name not in made)
-        return any(map(self._solution.names, _few(read)))
+        read = (look.name for look in self._by_solution if look.how == "read")
+        inputs = (path for path in read if path not in self._left and not _SYSTEM.search(path))
+        return any(map(self._solution.names, _few(inputs)))

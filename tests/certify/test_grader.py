@@ -48,6 +48,12 @@ RIGHT = {
         "cat app.log > note.txt",
         "test -s note.txt",
     ),
+    "reads-its-mark": (
+        "Create done.txt.",
+        "echo done >> done.txt; cat done.txt /etc/passwd",
+        "test -e done.txt",
+    ),
+    "any-change": ("Change app.log to something else.", "echo new > app.log", "! grep -q old app.log"),
     "folder": ("Make the folder out.", "mkdir out", "test -d out"),
     "link": ("Link latest to app.log.", "ln -s app.log latest", "test -L latest && cmp latest app.log"),
     "mode": ("Make calc.py executable.", "chmod +x calc.py", "test -x calc.py"),

@@ -139,7 +139,7 @@ def test_it_is_certified_only_with_an_idle_command_and_a_waiver(order):
     report = order(shell_harness({"a": "true"}, top=machine), job=auditor.certify_suite)
     assert [it.name for it in report.checks if it.status != "pass"][:3] == ["isolation", "empty", "exposure"]
     idle = """idle = '(echo task,pass; sed s/$/,0/ $AUDIT_TASKS) > $AUDIT_RESULTS/r.csv'\n"""
-    idle += 'waive = { exposure = "Read it." }'
+    idle += 'waive = { exposure = "Read it.", grader = "Tried by hand." }'
     report = order(shell_harness({"a": "true"}, top=machine, keys=idle), job=auditor.certify_suite)
     assert {it.name for it in report.checks if it.status != "pass"} <= {"infra"}  # limits need a cgroup
 
