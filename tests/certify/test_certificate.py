@@ -80,7 +80,10 @@ def test_junit_makes_failures_and_unknowns_red(issued, hostile):
         return counts, {name: tag for name, tag in tags.items() if tag != "system-out"}
 
     assert outcomes(issued / "run") == ((9, 0, 0), {})
-    assert outcomes(hostile) == ((9, 1, 2), {"exposure": "failure", "order": "error", "reference": "error"})
+    assert outcomes(hostile) == (
+        (9, 1, 3),
+        {"exposure": "failure", "order": "error", "reference": "error", "conditions": "error"},
+    )
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
@@ -205,11 +208,12 @@ def test_a_new_check_is_one_module_and_one_line_and_old_cards_still_match(audit,
         return audit("certify", issued, "--verify", "card.json", new_python=True)
 
     old = json.loads((issued / "run/card.json").read_text())
-    released = old | {"certificate": old["certificate"] | {"checks_digest": None}}
-    for card in (old, released):
+    first_checks = [result for result in old["checks"] if result["name"] not in ("conditions", "grader")]
+    released = old | {"certificate": old["certificate"] | {"checks_digest": None}, "checks": first_checks}
+    for card, lacking in ((old, "further"), (released, "conditions, grader and further")):
         done = verified(card)
-        assert done.status == 0 and "does not cover them: further." in done.stdout
-    assert "was edited" in verified(released, checks=old["checks"][1:]).stdout
+        assert done.status == 0 and f"does not cover them: {lacking}." in done.stdout
+    assert "was edited" in verified(released, checks=first_checks[1:]).stdout
 
     assert audit("certify", issued, "--trials", 1, "--out", "run", new_python=True).status == 0
     new = json.loads((tmp_path / "run/card.json").read_text())

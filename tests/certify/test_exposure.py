@@ -44,7 +44,7 @@ def test_history_tags_staged_files_and_an_unborn_repository_are_no_exposure(tmp_
 
 def test_a_repository_that_cannot_be_read_is_unknown(tmp_path, busybox_image):
     subprocess.run(FUTURE, shell=True, cwd=write(tmp_path / "files", {"README": "hello"}), check=True)
-    report = certify(tmp_path, toml(image=busybox_image, copy="files"), budget=8)
+    report = certify(tmp_path, toml(image=busybox_image, copy="files"), budget=10)
     assert check(report, "exposure").status == "unknown"
     assert "Is git in the machine?" in evidence(report)
 
@@ -172,7 +172,7 @@ def test_an_expected_output_is_known_by_its_contents_whatever_its_name(tmp_path)
         {"id": "compared", "solution": "seq 3 > out", "test": "cmp out data.txt"},
         {"id": "set-up", "setup": "seq 4 > b", "solution": "seq 4 > out", "test": "cmp out b"},
         {"id": "copies-its-input", "solution": "cp data.txt out", "test": "cmp out data.txt"},
-        {"id": "differs", "solution": "seq 2 4 > out", "test": "test -s out && ! cmp out data.txt"},
+        {"id": "differs", "solution": "seq 2 4 > out", "test": "grep -q 4 out && ! cmp out data.txt"},
     ]
     report = certify(tmp_path, toml(*tasks, setup="seq 3 > data.txt"))
     assert failures(report) == {"exposure": ["compared", "set-up"]}

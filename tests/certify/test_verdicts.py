@@ -77,8 +77,9 @@ def test_a_sound_suite_is_certified_at_the_cost_that_a_dry_run_gives(audit, run_
     # Three of each task's five trials are the order audit's, and one precedes its idle attempt.
     arms = Counter(attempt.arm for attempt in report.attempts)
     assert (arms["reference"], arms["empty"]) == (4, 10)
-    planned = re.search(r"(\d+) executions in all", audit("certify", "audit.toml", "--dry-run").stdout)
-    assert int(planned[1]) == report.executions == 24
+    dry_run = audit("certify", "audit.toml", "--dry-run").stdout
+    assert "28 executions in all" in dry_run and "Up to 8 more try wrong answers" in dry_run
+    assert (report.executions, arms["wrong"]) == (28 + 4, 4)
     assert "results vary" not in audit("explain", "run", "sound").stdout
 
 

@@ -29,7 +29,7 @@ def rows(page, section):
                 "Only uncapped was enough",
             ],
         ),
-        (kinds.certified, ["certified", "All 7 checks pass", "wrong with pinning", f"sha256:{'5e' * 32}"]),
+        (kinds.certified, ["certified", "All 9 checks pass", "wrong with pinning", f"sha256:{'5e' * 32}"]),
         (
             kinds.refused,
             ["No: refused", "33.3", "parse passed 0 of 5", "The budget ended", "Excluded", "5e5e"],

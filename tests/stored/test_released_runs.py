@@ -48,6 +48,7 @@ def test_the_card_verifies_on_its_own_image(audit, tmp_path, image_id):
     (tmp_path / "card.json").write_text(json.dumps(card))
     done = audit("certify", CERTIFIED / "audit.toml", "--verify", "card.json")
     assert done.status == 0 and "Its verdict: certified." in done.stdout
+    assert "does not cover them: conditions and grader." in done.stdout
 
 
 def test_the_card_is_written_again_from_its_record(audit, tmp_path):
