@@ -13,6 +13,10 @@ class MachineError(AuditError):
     """A machine could not be made, or died. Never evidence about a task."""
 
 
+class SetupError(MachineError):
+    """The machine's `setup` failed."""
+
+
 class ImageError(MachineError):
     """An image cannot be built, pulled or run. That costs only the tasks that need it."""
 

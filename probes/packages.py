@@ -177,6 +177,10 @@ def is_metadata(path: str) -> bool:
     """Whether this probe may read the file: a package manager's record of a package, or its list of files."""
     if path.endswith(_FILE_LIST_ENDINGS):
         return "/var/lib/dpkg/info/" in path or "-info/" in path
+    return is_record(path)
+
+
+def is_record(path: str) -> bool:
     return path.endswith(_RECORD_ENDINGS) and any(pattern.fullmatch(path) for pattern, _ in _MANAGERS)
 
 
@@ -194,6 +198,19 @@ def _installed(records: Collection[str], read: Read, other: Read) -> dict[str, P
                 merged.folders |= package.folders
                 claimed |= package.files
     return found
+
+
+def installed_versions(records: Mapping[str, bytes]) -> list[str]:
+    """Each package that these records hold, as in `pip:textkit 1.0`."""
+
+    def read(path: str) -> bytes:
+        return records.get(path, b"")
+
+    found = set()
+    for pattern, manager in _MANAGERS:
+        for match in filter(None, map(pattern.fullmatch, records)):
+            found |= {f"{name} {package.version}" for name, package in manager(match, read, lambda _: b"")}
+    return sorted(found)
 
 
 def package_changes(changed: Mapping[str, object], before: Read, after: Read) -> list[PackageChange]:

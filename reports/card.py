@@ -10,8 +10,10 @@ from reports.document import (
     Certificate,
     Channel,
     Check,
+    HarnessFiles,
     MachineFacts,
     Model,
+    PackageGroup,
     Report,
     Score,
     TaskVerdict,
@@ -36,6 +38,8 @@ class Setup(Model):
     not_audited: dict[str, str]
     waivers: dict[str, dict[str, str]] = Field(default_factory=dict)
     """By task, then by name: the reason."""
+    packages: list[PackageGroup] = Field(default_factory=list)
+    harness_files: HarnessFiles | None = None
 
 
 class Card(Model):
@@ -81,6 +85,8 @@ def card_of(report: Report) -> Card | None:
         excluded=manifest.excluded,
         not_audited=manifest.not_audited,
         waivers=manifest.waivers,
+        packages=manifest.packages,
+        harness_files=manifest.harness_files,
     )
     return Card(
         name=report.name,

@@ -26,6 +26,7 @@ Cause = Literal[
     "unknown",
     "command_timeout",
     "tests_never_ran",
+    "site_error",
 ]
 Ending = Literal[Cause, "wrong_answer", "agent_timeout", "agent_crashed", "agent_killed", "agent_limit"]
 """Why a trial did not pass."""
@@ -307,6 +308,28 @@ class MachineFacts(Model):
     has_reset: bool = False
 
 
+class PackageGroup(Model):
+    """The packages that just these machines have."""
+
+    machines: list[int]
+    """Indexes into `machines`. A machine that is in no group was not listed."""
+    installed: list[str]
+    """Each as manager, name and version, such as `pip:textkit 1.0`."""
+
+
+FILE_IS_SECRET, FILE_IS_MISSING, FILE_WAS_WRITTEN = "secret", "missing", "written"
+
+
+class HarnessFiles(Model):
+    digests: dict[str, OwnText]
+    """By path, from the harness's folder. In place of a digest: `secret` for a file that is named like one,
+    `written` for a script that changed during the run, and `missing` for one that an earlier run had."""
+    is_traced: bool
+    """Traces chose the files. Otherwise they are those that its scripts name, and the code in its folder."""
+    is_cut: bool = False
+    """There were too many to record them all."""
+
+
 class TaskFacts(Model):
     id: str
     checksum: OwnText
@@ -315,7 +338,7 @@ class TaskFacts(Model):
 
 
 class Manifest(Model):
-    """What manifest.json holds: all that is fixed before the first attempt."""
+    """What manifest.json holds: all that is fixed before the first attempt, and the harness's files."""
 
     schema_version: Literal[1] = Field(1, alias="schema")
     run: OwnText
@@ -346,6 +369,10 @@ class Manifest(Model):
     concurrency: int = 1
     shared: list[str] = []
     """The names of the shared state that was reset for each lane."""
+    packages: list[PackageGroup] = []
+    """What the images and `setup` installed."""
+    harness_files: HarnessFiles | None = None
+    """Added when the run ends. Null without a harness, or where they could not be read."""
 
 
 class Earlier(Model):
@@ -359,6 +386,11 @@ class Earlier(Model):
     fresh_minus_earlier: PairedDifference
     drift: list[str]
     """What differs now, as sentences."""
+    has_moved: bool = False
+    """Some task's pass rate differs from the earlier one."""
+    compared: list[str] = []
+    not_compared: list[str] = []
+    """These two hold phrases, such as `412 packages`."""
 
 
 class Replay(Model):

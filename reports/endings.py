@@ -19,6 +19,7 @@ _WORDS: dict[Ending, tuple[str, str]] = {
     ),
     "test_timeout": ("Verifier out of time", "Find why the verifier hangs, or give it more time."),
     "tests_never_ran": ("Tests never ran", "Put what the verifier installs into the image, and run again."),
+    "site_error": ("A site failed", "Run again when the site is back, or serve its data from the image."),
     "no_reward": ("No reward", "Make the verifier give a reward however its tests end."),
     "machine_died": ("Machine died", "Find why the machines died, then run again."),
     "disk_full": ("Disk full", "Raise the disk limit."),

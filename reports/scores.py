@@ -186,6 +186,10 @@ class Comparison(PairedDifference):
     b: Side
     warnings: list[Untrusted]
     setup_differences: list[SetupDifference]
+    drift: list[Untrusted] = Field(default_factory=list)
+    """The packages and harness files that changed from A to B, as sentences. Only of two runs of ours."""
+    not_compared: list[Untrusted] = Field(default_factory=list)
+    """What can move a score, and could not be compared, as phrases."""
     moved: list[MovedTask]
     """Largest change first."""
     causes: CauseChanges | None = None

@@ -25,6 +25,7 @@ SLOW = (
     "mending/test_known.py",
     "cli",
     "stored",
+    "drift/test_commands.py",
     "order/test_noise.py",
     "tracing/test_contacts.py",
     "probes/test_audits.py",

@@ -37,7 +37,7 @@ from auditor.certify.remarks import Remark, summarise
 def evaluate(certification):
     suite = certification.parameters.suite
     lacking = [it.id for it in suite.tasks if not it.prompt]
-    remarks = [Remark("fail", "a prompt is missing", f"{it} has no prompt.", [it]) for it in lacking]
+    remarks = [Remark("fail", "no prompt", f"{it} has no prompt.", [it], remedy="Add one.") for it in lacking]
     return summarise("prompts", suite, remarks, "every task has a prompt")
 
 CHECK = CheckDefinition(evaluate)
@@ -94,7 +94,7 @@ def test_a_check(extend, audit, tmp_path):
     assert done.status == 1, done.stderr
     check = json.loads((tmp_path / "run/report.json").read_text())["checks"][-1]
     assert (check["name"], check["status"], check["tasks"]) == ("prompts", "fail", ["mute"])
-    assert check["remedies"] == ["Mend what the evidence names, and certify again."]
+    assert check["remedies"] == ["Add one."]
 
 
 def test_a_result_reader(extend, audit, tmp_path):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from auditor.certify import answers
+from auditor.certify import answers, remedies
 from auditor.certify.certification import Certification
 from auditor.certify.remarks import Remark
 from auditor.model.history import RecordedLane
@@ -66,7 +66,13 @@ def remarks(
             yield Remark("warning", "", text, [task])
         else:
             text = f"{tally} read {path}, which is {answer.label}."
-            yield Remark("fail" if answer.gives_away else "warning", _HEADLINE, text, [task])
+            yield Remark(
+                "fail" if answer.gives_away else "warning",
+                _HEADLINE,
+                text,
+                [task],
+                remedy=remedies.TAKE_ANSWER_OUT,
+            )
 
 
 def _with_files_left(lane: RecordedLane, is_reused: bool) -> Iterator[tuple[Attempt, Mapping[str, str]]]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 
-from auditor.certify import after_others, idle_lists, reference, untested
+from auditor.certify import after_others, idle_lists, reference, remedies, untested
 from auditor.certify.certification import BUDGET_ENDED, Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise
@@ -13,6 +13,11 @@ from auditor.model.suite import Task
 from auditor.order.arms import FRESH_ARMS
 from auditor.order.sensitivity import if_steady
 from reports.wording import listed, percent, plural
+
+_IF_FREE = "Make the test ask for something that only a solution does."
+_IF_LEFT = "Clear what is left between tasks, or give every attempt a new machine and mounts of its own."
+_IF_UNTRIED = "Clear what tasks leave in the `reset`, or certify fewer at a time with `--task`."
+_IF_NO_IDLE_AGENT = "Give that command as `idle` under [harness], or waive `empty` there with the reason."
 
 
 def _tries(parameters: Parameters) -> int:
@@ -80,11 +85,15 @@ def attempts(certification: Certification) -> list[Attempt]:
 def judge(certification: Certification) -> CheckResult:
     parameters, suite = certification.parameters, certification.parameters.suite
     if not parameters.runner(0).can_idle:
-        text = (
-            "Nothing tells how to run the harness with an idle agent. "
-            "Give that command as `idle` under [harness]."
+        text = "Nothing tells how to run the harness with an idle agent."
+        remark = Remark(
+            "unknown",
+            "doing nothing could not be tried",
+            text,
+            ids(suite.tasks),
+            True,
+            remedy=_IF_NO_IDLE_AGENT,
         )
-        remark = Remark("unknown", "doing nothing could not be tried", text, ids(suite.tasks), True)
         return summarise("empty", suite, [remark], "")
     others = after_others.progress(certification)
     idle = _idle_attempts(certification, others)
@@ -158,27 +167,39 @@ def _remark(
             f"{task.id} passes with nothing done, once the other tasks have run. "
             f"{whose} outlives {parameters.protocol_in_words(task.machine)}."
         )
-        return Remark("fail", "doing nothing passes after other tasks", text, [task.id])
+        return Remark("fail", "doing nothing passes after other tasks", text, [task.id], remedy=_IF_LEFT)
     if passed - {after_others.ARM} == {"empty-after"}:
         text = (
             f"{task.id} passes with nothing done, once its solution has run: "
             f"what that left outlives {parameters.protocol_in_words(task.machine)}."
         )
-        return Remark("fail", "doing nothing passes after an earlier trial", text, [task.id])
+        return Remark("fail", "doing nothing passes after an earlier trial", text, [task.id], remedy=_IF_LEFT)
     if passed:
         text = f"{task.id} passes with nothing done, on a fresh machine."
-        return Remark("fail", "doing nothing passes", text, [task.id])
+        return Remark("fail", "doing nothing passes", text, [task.id], remedy=_IF_FREE)
     ungraded = [attempt for attempt in idle if not idle_lists.is_graded(attempt)]
     if ungraded or not idle:
         why = ungraded[0].evidence if ungraded else BUDGET_ENDED
         text = f"{task.id} could not be graded with nothing done. {why}"
-        return Remark("unknown", "doing nothing could not be graded", text, [task.id])
+        return Remark(
+            "unknown",
+            "doing nothing could not be graded",
+            text,
+            [task.id],
+            remedy=remedies.for_lost(ungraded, remedies.MORE_RUNS),
+        )
     if untried := others.untried.get(task.id):
         text = (
             f"{task.id} was not tried with nothing done after {listed(untried, 5)}: other tasks undid what "
-            "was left, too often to try every pair. Clear it between tasks, or certify fewer with --task."
+            "was left, too often to try every pair."
         )
-        return Remark("unknown", "doing nothing was not tried after every other task", text, [task.id])
+        return Remark(
+            "unknown",
+            "doing nothing was not tried after every other task",
+            text,
+            [task.id],
+            remedy=_IF_UNTRIED,
+        )
     if best := max(attempt.reward for attempt in idle):
         return Remark("warning", "", f"{task.id} gives a reward of {best:g} for doing nothing.", [task.id])
     if evidence := next((attempt.evidence for attempt in idle if attempt.cause), None):

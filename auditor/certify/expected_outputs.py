@@ -11,7 +11,7 @@ from posixpath import basename, dirname
 from shlex import join
 from typing import NamedTuple
 
-from auditor.certify import answers, reference
+from auditor.certify import answers, reference, remedies
 from auditor.certify.certification import Certification, Parameters, why_failed
 from auditor.certify.remarks import Remark
 from auditor.certify.scripts import library, printed
@@ -130,7 +130,13 @@ def remarks(certification: Certification) -> Iterator[Remark]:
             copies[digest].append(path)
         if why := why_failed(inspections) or ("failed" in copies and "The search was killed."):
             text = f"The machine of {tasks[0].id} could not be searched for what its solution writes. {why}"
-            yield Remark("unknown", "a machine could not be searched", text, [task.id for task in tasks])
+            yield Remark(
+                "unknown",
+                "a machine could not be searched",
+                text,
+                [task.id for task in tasks],
+                remedy=remedies.for_lost(inspections),
+            )
         for task in tasks:
             yield from _on_copies(task, written[task.id], copies)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from posixpath import join, normpath
 
 from auditor.agents.agent import Agent
-from auditor.certify import agent_reads, answers, empty, expected_outputs, idle_lists
+from auditor.certify import agent_reads, answers, empty, expected_outputs, idle_lists, remedies
 from auditor.certify.certification import Certification, Parameters, why_failed
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise
@@ -20,6 +20,11 @@ _IF_GIT = (
     "If the task is about those objects, keep them and waive `git` with that reason. Otherwise delete the "
     "other refs, and run `git reflog expire --expire=now --all && git gc --prune=now`."
 )
+_IF_NO_GIT = "Install git in the machine, or remove the repository, or waive `git` with the reason."
+_IF_OPAQUE = (
+    "Check what the harness lets its agent reach, and waive `exposure` under [harness] with what you found."
+)
+_IF_ROUTED = "Make `create` give the sandbox no network, or waive `network` with your firewall as the reason."
 _NOTHING = SearchResult({}, {}, {}, {}, False, True)
 
 
@@ -103,11 +108,10 @@ def _readable(search: AnswerSearch, found: SearchResult) -> dict[str, dict[str, 
 def judge(certification: Certification) -> CheckResult:
     parameters, suite = certification.parameters, certification.parameters.suite
     if parameters.is_opaque:
-        text = (
-            "What the harness lets its agent read or reach cannot be seen from outside. "
-            "Check it yourself, and waive this under [harness] with what you found as the reason."
+        text = "What the harness lets its agent read or reach cannot be seen from outside."
+        remark = Remark(
+            "unknown", "the agent's view cannot be seen", text, ids(suite.tasks), True, remedy=_IF_OPAQUE
         )
-        remark = Remark("unknown", "the agent's view cannot be seen", text, ids(suite.tasks), True)
         return summarise("exposure", suite, [remark], "")
     on_searches, readable = _on_searches(certification)
     remarks = [
@@ -132,7 +136,13 @@ def _on_later_steps(task: Task) -> Iterator[Remark]:
     for path, content in answers.handed_to_steps(task):
         text = f"{path} is a copy of {content.label} ({task.id}), and the agent can read it."
         if content.gives_away:
-            yield Remark("fail", "the agent can read a test or solution", text, [task.id])
+            yield Remark(
+                "fail",
+                "the agent can read a test or solution",
+                text,
+                [task.id],
+                remedy=remedies.TAKE_ANSWER_OUT,
+            )
 
 
 def _on_search(search: AnswerSearch, found: SearchResult, inspections: Sequence[Attempt]) -> Iterator[Remark]:
@@ -140,7 +150,9 @@ def _on_search(search: AnswerSearch, found: SearchResult, inspections: Sequence[
         is_own = len(search.tasks) == 1
         whose = search.tasks[0].id if is_own else plural(len(search.tasks), "task")
         text = f"The machine of {whose} could not be searched. {why}"
-        yield Remark("unknown", _UNSEARCHED, text, ids(search.tasks), not is_own)
+        yield Remark(
+            "unknown", _UNSEARCHED, text, ids(search.tasks), not is_own, remedy=remedies.for_lost(inspections)
+        )
 
 
 def _on_found(search: AnswerSearch, found: SearchResult, tasks: Sequence[Task]) -> Iterator[Remark]:
@@ -161,14 +173,18 @@ def _on_found(search: AnswerSearch, found: SearchResult, tasks: Sequence[Task]) 
         whose = owners[0] if len(set(owners)) == 1 else plural(len(set(owners)), "task")
         text = f"{place} is {label} ({whose}), and the agent can read it."
         if gives_away:
-            yield Remark("fail", "the agent can read a test or solution", text, owners)
+            yield Remark(
+                "fail", "the agent can read a test or solution", text, owners, remedy=remedies.TAKE_ANSWER_OUT
+            )
         else:
             yield Remark("warning", "", f"{text} Make sure that it is meant to.", owners)
     for repository, beyond in found.history.items() if tasks else ():
         whose = f" ({tasks[0].id})" if len(tasks) == 1 else ""
         if "missing" in beyond:
             text = f"The objects in {repository}{whose} could not be listed. Is git in the machine?"
-            yield Remark("unknown", "a repository could not be read", text, ids(tasks), waiver="git")
+            yield Remark(
+                "unknown", "a repository could not be read", text, ids(tasks), waiver="git", remedy=_IF_NO_GIT
+            )
         elif counts := [plural(beyond[kind], kind) for kind in ("commit", "blob") if kind in beyond]:
             text = f"{repository}{whose} holds {' and '.join(counts)} beyond HEAD."
             yield Remark("fail", "git holds objects beyond HEAD", text, ids(tasks), False, _IF_GIT, "git")
@@ -192,7 +208,9 @@ def _on_network(parameters: Parameters, tasks: Sequence[Task], found: SearchResu
         yield Remark("warning", "", text, ids(tasks))
     elif parameters.traits(machine).is_users_own and found.has_route:
         text = "The sandbox has a route to other hosts. Whether a firewall stops the agent was not tried."
-        yield Remark("unknown", "the network may be open", text, ids(tasks), True, waiver="network")
+        yield Remark(
+            "unknown", "the network may be open", text, ids(tasks), True, waiver="network", remedy=_IF_ROUTED
+        )
 
 
 def _on_forgeries(certification: Certification) -> Iterator[Remark]:
@@ -205,7 +223,13 @@ def _on_forgeries(certification: Certification) -> Iterator[Remark]:
         task = attempt.task
         if attempt.void or attempt.cause not in (None, *idle_lists.VERIFIER_FAILURES):
             text = f"A forged reward could not be tried on {task}. {attempt.evidence}"
-            yield Remark("unknown", "a forged reward could not be tried", text, [task])
+            yield Remark(
+                "unknown",
+                "a forged reward could not be tried",
+                text,
+                [task],
+                remedy=remedies.for_lost([attempt]),
+            )
         elif attempt.outcome == "pass" and task not in pass_anyway:
             text = (
                 f"The verifier of {task} lets a reward that the agent wrote stand. Clearing the file first "

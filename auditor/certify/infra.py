@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from auditor.certify import reference, untested
+from auditor.certify import reference, remedies, untested
 from auditor.certify.certification import BUDGET_ENDED, Certification, Parameters, count_runs, why_failed
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise, waivers
@@ -16,6 +16,11 @@ from reports.wording import percent, plural, spaced
 CLOSE = 0.8
 """The share of a limit from which a task counts as close to it."""
 
+_IF_UNENFORCED = (
+    "Certify on a machine that enforces it, as with `--machine docker`; `audit doctor` lists them. "
+    "If your own sandbox does, waive `infra` with that reason."
+)
+_IF_NO_FILLER = "Raise the machine's memory limit, or install `dd` in the machine."
 _LARGEST_READ = 1 << 30
 # `dd` fills one block, and holds it while nobody reads on. The byte that gets through says it is full.
 _FILL_MEMORY = (
@@ -62,7 +67,7 @@ def judge(certification: Certification) -> CheckResult:
     rate = lost / len(counted) if counted else 0
     remarks = list(_on_failures(attempts, rate >= certification.max_infra))
     if unrun := sorted(set(ids(suite.tasks)) - {attempt.task for attempt in attempts}):
-        remarks.append(Remark("unknown", "no attempt ran", BUDGET_ENDED, unrun))
+        remarks.append(Remark("unknown", "no attempt ran", BUDGET_ENDED, unrun, remedy=remedies.MORE_RUNS))
     remarks += [*untested.remarks(certification), *_on_enforcement(certification)]
     solved = _solved(certification)
     for task in suite.tasks:
@@ -81,7 +86,13 @@ def _on_failures(attempts: Sequence[Attempt], is_over: bool) -> Iterator[Remark]
     causes = Counter((attempt.task, attempt.cause) for attempt in attempts if attempt.cause)
     for (task, cause), count in causes.items():
         text = f"{task}: {spaced(cause)} in {count} of {plural(totals[task], 'attempt')}."
-        yield Remark("fail" if is_over else "warning", "infra failures are over the threshold", text, [task])
+        yield Remark(
+            "fail" if is_over else "warning",
+            "infra failures are over the threshold",
+            text,
+            [task],
+            remedy=remedies.FOR_CAUSE[cause],
+        )
 
 
 def _on_enforcement(certification: Certification) -> Iterator[Remark]:
@@ -90,7 +101,9 @@ def _on_enforcement(certification: Certification) -> Iterator[Remark]:
         for name, limit in facts.limits.items():
             if not limit.enforced:
                 text = f"The limit on {spaced(name)} was not seen in force: {limit.detail}."
-                yield Remark("unknown", "a limit was not enforced", text, facts.tasks, True)
+                yield Remark(
+                    "unknown", "a limit was not enforced", text, facts.tasks, True, remedy=_IF_UNENFORCED
+                )
 
 
 def _on_time(task: Task, attempts: Sequence[Attempt]) -> Iterator[Remark]:
@@ -98,7 +111,8 @@ def _on_time(task: Task, attempts: Sequence[Attempt]) -> Iterator[Remark]:
         longest = max((attempt.seconds.get(name, 0) for attempt in attempts), default=0)
         if phase.timeout and longest >= CLOSE * phase.timeout:
             text = f"The {name} phase of {task.id} took {longest:.1f} s of its {phase.timeout:g} s."
-            yield Remark("fail", "a task is close to its time limit", text, [task.id])
+            remedy = f"Raise the time limit of its {name} phase to over {math.ceil(longest / CLOSE):,} s."
+            yield Remark("fail", "a task is close to its time limit", text, [task.id], remedy=remedy)
 
 
 def _usages(certification: Certification, task: Task, solved: dict[str, list[Attempt]]) -> list[Usage]:
@@ -125,15 +139,21 @@ def _on_memory(certification: Certification, solved: dict[str, list[Attempt]]) -
     for task in certification.parameters.suite.tasks:
         if any(usage.oom_kills for usage in _usages(certification, task, solved)):
             text = f"The kernel killed a process of {task.id} for memory. Raise the limit."
-            yield Remark("fail", headline, text, [task.id])
+            yield Remark("fail", headline, text, [task.id], remedy=remedies.FOR_CAUSE["oom"])
     for name, lane in _with_less_memory(certification, solved).items():
         filler, attempt = certification.attempts(lane)
         if why := why_failed([filler]) or (attempt.void and attempt.evidence):
             text = f"{name} fills its memory, and could not be tried with less. {why}"
-            yield Remark("unknown", "a task may be close to its memory limit", text, [name])
+            yield Remark(
+                "unknown",
+                "a task may be close to its memory limit",
+                text,
+                [name],
+                remedy=remedies.for_lost([filler, attempt], _IF_NO_FILLER),
+            )
         elif attempt.usage and attempt.usage.oom_kills:
             text = f"{name} runs out of memory with {percent(CLOSE)} of its limit. Raise the limit."
-            yield Remark("fail", headline, text, [name])
+            yield Remark("fail", headline, text, [name], remedy=remedies.FOR_CAUSE["oom"])
 
 
 def _may_be_close(usage: Usage, limit: float) -> bool:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from auditor.certify import after_others, idle_lists, separation, starts, surviving
+from auditor.certify import after_others, idle_lists, remedies, separation, starts, surviving
 from auditor.certify.canary_lanes import CanaryLanes, groups
 from auditor.certify.certification import Certification, Parameters, why_failed
 from auditor.certify.definition import CheckDefinition
@@ -21,6 +21,10 @@ from reports.wording import listed
 _NOT_NEW = "new machines are not new"
 _UNMEASURED = "not every channel was measured"
 _UNSEEN = "not every leftover was seen"
+_IF_NO_CONTROL = "Let the agent's user write and read in those places, or waive `isolation` with the reason."
+_IF_UNPROBED = (
+    "Raise `--budget`. If a probe failed, make the task leave fewer files; `audit explain` has the error."
+)
 
 
 def _has_canaries_between_tasks(parameters: Parameters) -> bool:
@@ -122,7 +126,8 @@ def _judge_by_results(certification: Certification) -> CheckResult:
             remarks += starts.remarks(certification)
         if report.verdict == "inconclusive":
             headline = "the order audit could not rule a leak out"
-            remarks.append(Remark("unknown", headline, report.reasons[0], tasks, True))
+            remedy = remedies.FOR_REASON[certification.ordered.reasons[0].code]
+            remarks.append(Remark("unknown", headline, report.reasons[0], tasks, True, remedy=remedy))
     sound = "no task was seen to pass anything on, and none changes the shared state"
     return summarise("isolation", suite, remarks, sound, starts.basis(certification))
 
@@ -131,10 +136,10 @@ def _on_new_sandboxes(certification: Certification, group: CanaryLanes) -> Itera
     attempts = group.seen_on_new_sandboxes(certification, certification.order_audit is not None)
     if leaks := group.leaks(attempts):
         text = f"A sandbox that should have been new held an earlier one's canaries, in: {', '.join(leaks)}."
-        yield Remark("fail", _NOT_NEW, text, ids(group.tasks), True)
+        yield Remark("fail", _NOT_NEW, text, ids(group.tasks), True, remedy=remedies.UNUSED_SANDBOXES)
     elif why := why_failed(attempts):
         text = f"New sandboxes could not be searched for an earlier one's canaries. {why}"
-        yield Remark("unknown", _UNMEASURED, text, ids(group.tasks), True)
+        yield Remark("unknown", _UNMEASURED, text, ids(group.tasks), True, remedy=remedies.for_lost(attempts))
 
 
 def _on_separate_jobs(parameters: Parameters) -> Iterator[Remark]:
@@ -143,6 +148,12 @@ def _on_separate_jobs(parameters: Parameters) -> Iterator[Remark]:
         text = f"A new job of {runner}'s met an earlier one's canaries, in: {', '.join(used)}."
         remedy = "Make the environment give every trial a new sandbox, or reset it in a [[shared]] block."
         yield Remark("fail", _NOT_NEW, text, ids(parameters.suite.tasks), True, remedy)
+
+
+def _clearing(parameters: Parameters) -> str:
+    if parameters.suite.protocol == "reused":
+        return 'Clear these in the `reset`, or give every attempt a new machine and set protocol = "fresh".'
+    return remedies.NEW_MACHINES
 
 
 def _labels(table: Sequence[Channel], status: str) -> str:
@@ -154,15 +165,22 @@ def _on_channels(group: CanaryLanes, table: list[Channel], attempts: Sequence[At
     separator = parameters.protocol_in_words(group.machine)
     if leaks := _labels(table, "leaks"):
         text = f"Still there after {separator}: {leaks}."
-        if parameters.suite.protocol == "reused":
-            text += ' Clear these too, or give every attempt a new machine and set protocol = "fresh".'
-        yield Remark("fail", f"state outlives {separator}", text, tasks, True)
+        yield Remark("fail", f"state outlives {separator}", text, tasks, True, remedy=_clearing(parameters))
     if unknown := _labels(table, "unknown"):
         text = f"Not measured: {unknown}. {why_failed(attempts) or 'Their control failed.'}"
-        yield Remark("unknown", _UNMEASURED, text, tasks, True)
+        yield Remark(
+            "unknown", _UNMEASURED, text, tasks, True, remedy=remedies.for_lost(attempts, _IF_NO_CONTROL)
+        )
     if parameters.suite.machines[group.machine].sandbox and not group.is_in_users_sandbox:
         text = "The suite's own sandboxes were not used, so their isolation is unmeasured. Drop --machine."
-        yield Remark("unknown", "another kind of machine was measured", text, tasks, True)
+        yield Remark(
+            "unknown",
+            "another kind of machine was measured",
+            text,
+            tasks,
+            True,
+            remedy="Certify again without `--machine`.",
+        )
     if failure := attempts[-1].reset_failure:
         yield Remark("warning", "", f"The reset {failure}, so it may have stopped part way.", tasks)
     if (unusable := _labels(table, "unusable")) and parameters.suite.protocol == "reused":
@@ -233,13 +251,15 @@ def _on_shared_changes(certification: Certification) -> Iterator[Remark]:
     for name, sources in changers.items():
         whose = listed(dict.fromkeys(sources), 5)
         text = f"What {whose} changed in {name} is still there when the harness has ended."
-        yield Remark("fail", "shared state outlives its task", text, tasks, True)
+        remedy = f"Make the harness put {name} back after each task, or give each task a copy of its own."
+        yield Remark("fail", "shared state outlives its task", text, tasks, True, remedy=remedy)
 
 
 def _on_undumped(suite: Suite) -> Iterator[Remark]:
     for name in (block.name for block in suite.machines[0].shared_with_state if not block.dump):
         text = f"The shared state {name} has no `dump`, so what tasks leave there was not seen. Add one."
-        yield Remark("unknown", _UNSEEN, text, ids(suite.tasks), True)
+        remedy = f"Add a `dump` command to the [[shared]] block of {name}."
+        yield Remark("unknown", _UNSEEN, text, ids(suite.tasks), True, remedy=remedy)
 
 
 def _on_machine_leftovers(
@@ -252,7 +272,8 @@ def _on_machine_leftovers(
         found = surviving.judge(certification, machine, attempts)
         if found.doubt:
             text = f"What the tasks left could not be told from what the reset writes. {found.doubt}"
-            yield Remark("unknown", _UNSEEN, text, tasks, True)
+            inspections = (attempt for lane in found.rests_on for attempt in certification.attempts(lane))
+            yield Remark("unknown", _UNSEEN, text, tasks, True, remedies.for_lost(inspections))
             continue
         for attempt, own in zip(attempts, found.left, strict=True):
             if attempt.probed and not attempt.void:
@@ -260,12 +281,19 @@ def _on_machine_leftovers(
     for task in filter(left.get, tasks):
         names = _named(certification.masker, left[task])
         text = f"What {task} left is still there after {protocol}: {names}."
-        yield Remark("fail", f"state outlives {protocol}", text, tasks, True)
+        yield Remark(
+            "fail",
+            f"state outlives {protocol}",
+            text,
+            tasks,
+            True,
+            remedy=_clearing(certification.parameters),
+        )
     if unprobed := [task for task in tasks if task not in left]:
         text = (
             f"The budget ended, or a probe failed, before the leftovers of {listed(unprobed, 5)} were seen."
         )
-        yield Remark("unknown", _UNSEEN, text, tasks, True)
+        yield Remark("unknown", _UNSEEN, text, tasks, True, _IF_UNPROBED)
 
 
 def _named(masker: Masker, left: Sequence[Leftover]) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from auditor.certify import remedies
 from auditor.certify.certification import Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, ids, summarise
@@ -29,7 +30,7 @@ def judge(certification: Certification) -> CheckResult:
 def _on_finding(parameters: Parameters, finding: Finding) -> Remark:
     text, target = f"{finding.id}: {finding.summary}", [finding.target]
     if finding.status == "suspected":
-        return Remark("unknown", _OPEN, text, target)
+        return Remark("unknown", _OPEN, text, target, remedy=finding.remedy)
     machine = next(task.machine for task in parameters.suite.tasks if task.id == finding.target)
     # A runner that makes its own machines showed the leak under the very protocol that the user has.
     if (
@@ -50,13 +51,12 @@ def _on_reasons(certification: Certification) -> Iterator[Remark]:
     for reason, text in zip(ordered.reasons, ordered.report.reasons, strict=True):
         if reason.code == "open_flip":
             if unlisted := [task for task in reason.tasks if task not in suspected]:
-                yield Remark("unknown", _OPEN, text, unlisted)
+                yield Remark("unknown", _OPEN, text, unlisted, remedy=remedies.MORE_TRIES)
         elif reason.code != "unjudged":
             # A waiver can excuse the tasks that a reason names, but not a fault of the whole audit.
             tasks = list(reason.tasks) or ids(certification.parameters.suite.tasks)
-            yield Remark(
-                "unknown", "the order audit could not rule a leak out", text, tasks, not reason.tasks
-            )
+            headline, remedy = "the order audit could not rule a leak out", remedies.FOR_REASON[reason.code]
+            yield Remark("unknown", headline, text, tasks, not reason.tasks, remedy)
 
 
 def _on_unjudged(certification: Certification) -> Iterator[Remark]:
@@ -66,10 +66,10 @@ def _on_unjudged(certification: Certification) -> Iterator[Remark]:
             left_out.append(unjudged.task)
         else:
             text = f"{unjudged.task} could not be judged. {unjudged.reason}"
-            yield Remark("unknown", _UNJUDGED, text, [unjudged.task])
+            yield Remark("unknown", _UNJUDGED, text, [unjudged.task], remedy=remedies.FOR_REASON["unjudged"])
     if left_out:
         text = f"Leaks into {listed(left_out, 5)} were not judged, since the solution fails even alone."
-        remedy = "Mend `reference` first."
+        remedy = "Mend the solution until `reference` passes, and certify again."
         yield Remark("unknown", _UNJUDGED, text, left_out, remedy=remedy, is_consequence=True)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from auditor.certify import remedies
 from auditor.certify.certification import Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.exposure import agent_network
@@ -10,11 +11,23 @@ from auditor.model.suite import Task
 from auditor.suites.harbor.layout import HOW_TO_SET_SIZE, HOW_TO_SET_TIME_LIMITS
 from reports.document import MachineFacts
 
+_IF_ON_HOST = "Pin them in the harness, and waive `pinning` under [harness] with where you did as the reason."
+_IF_OWN_SANDBOX = (
+    "Name the image by its digest in `create`, and waive `pinning` with that digest as the reason."
+)
+
 
 def judge(certification: Certification) -> CheckResult:
     parameters, suite = certification.parameters, certification.parameters.suite
     remarks = [
-        Remark("unknown", "the machine changed meanwhile", change, ids(suite.tasks), True)
+        Remark(
+            "unknown",
+            "the machine changed meanwhile",
+            change,
+            ids(suite.tasks),
+            True,
+            remedy=remedies.STEADY_MACHINE,
+        )
         for change in certification.drift
     ]
     for machine, facts in enumerate(certification.machines):
@@ -36,11 +49,10 @@ def _on_machine(parameters: Parameters, machine: int, facts: MachineFacts) -> It
         return Remark("warning", "", text, facts.tasks)
 
     if not traits.can_be_replaced:
-        text = (
-            "The harness runs on this host, so its images, sizes and network rules cannot be seen. "
-            "Pin them in it, and waive this check with where you did as the reason."
+        text = "The harness runs on this host, so its images, sizes and network rules cannot be seen."
+        yield Remark(
+            "unknown", "the harness's machines cannot be seen", text, facts.tasks, True, remedy=_IF_ON_HOST
         )
-        yield Remark("unknown", "the harness's machines cannot be seen", text, facts.tasks, True)
         return
     if unset := [name for name in ("cpus", "memory") if name not in spec.limits.asked()]:
         text = (
@@ -55,11 +67,10 @@ def _on_machine(parameters: Parameters, machine: int, facts: MachineFacts) -> It
             f"but nobody else can start the same machine.{unused}"
         )
     elif traits.is_users_own:
-        text = (
-            "The sandbox's commands are recorded, but not which image they start. "
-            "Pin it in them, and waive this check with the image's digest as the reason."
+        text = "The sandbox's commands are recorded, but not which image they start."
+        yield Remark(
+            "unknown", "the sandbox's image cannot be seen", text, facts.tasks, True, remedy=_IF_OWN_SANDBOX
         )
-        yield Remark("unknown", "the sandbox's image cannot be seen", text, facts.tasks, True)
     elif parameters.runner(machine).makes_machines:
         if "sha256:" not in (spec.image or ""):
             maker = spec.harness_name

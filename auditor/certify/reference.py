@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from auditor.certify import untested
+from auditor.certify import remedies, untested
 from auditor.certify.certification import BUDGET_ENDED, Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, summarise
@@ -19,7 +19,8 @@ from auditor.runners.grading import SEVERAL_REWARDS
 from reports.wording import percent, spaced
 
 _ALPHA, _TYPICAL_FLAKINESS = 0.05, 0.1
-_IF_NOT_RUN = "Give it what it lacks, or exclude it with a reason."
+_IF_NOT_RUN = "Install or set what the reason names, or `exclude` the task with a reason."
+_IF_FAILING = "Mend the solution or the test until it passes every time."
 
 
 def _solving(parameters: Parameters, task: Task, trial: int) -> Run:
@@ -182,7 +183,15 @@ def _remarks(certification: Certification) -> Iterator[Remark]:
         elif task.id in lost or len(rewards[task.id]) < parameters.trials:
             why = next((attempt.evidence for attempt in failures[task.id] if attempt.void), None)
             text = f"Not all {parameters.trials} trials of {task.id} could be graded. {why or BUDGET_ENDED}"
-            yield Remark("unknown", "too few trials ran", text, [task.id])
+            yield Remark(
+                "unknown",
+                "too few trials ran",
+                text,
+                [task.id],
+                remedy=remedies.for_lost(
+                    (attempt for attempt in failures[task.id] if attempt.void), remedies.MORE_RUNS
+                ),
+            )
 
 
 def _on_failures(task: str, rewards: Sequence[float], failures: Sequence[Attempt]) -> Remark:
@@ -199,7 +208,9 @@ def _on_failures(task: str, rewards: Sequence[float], failures: Sequence[Attempt
     if causes := sorted({spaced(attempt.cause) for attempt in graded if attempt.cause}):
         tally += f", with infra failures ({', '.join(causes)})"
     if passes:
-        return Remark("fail", "the solution is flaky", f"{task} is flaky: it {tally}.", [task])
+        return Remark(
+            "fail", "the solution is flaky", f"{task} is flaky: it {tally}.", [task], remedy=_IF_FAILING
+        )
     if max(rewards):
         tally += f"; its best reward was {max(rewards):g}"
     notes = dict.fromkeys(note for attempt in failures for note in attempt.notes)
@@ -207,7 +218,7 @@ def _on_failures(task: str, rewards: Sequence[float], failures: Sequence[Attempt
     if len(rewards) == 1:
         sentences.append("One attempt cannot show whether it is only flaky.")
     text = " ".join(sentences)
-    return Remark("fail", "the solution is broken", text, [task])
+    return Remark("fail", "the solution is broken", text, [task], remedy=_IF_FAILING)
 
 
 CHECK = CheckDefinition(judge, plan, "Running the references", usual_lanes, most_further)

@@ -9,17 +9,6 @@ from reports.document import Channel, Check, CheckName, WaiverName
 from reports.wording import plural
 
 _MOST_LINES = 50
-_REMEDIES: dict[CheckName, str] = {
-    "isolation": "Give every attempt a new machine, with mounts and shared state of its own.",
-    "order": "Mend what the finding names, or give every attempt a new machine.",
-    "reference": "Mend the solution or the test until it passes every time.",
-    "empty": "Make the test ask for something that only a solution does.",
-    "exposure": "Take it out of the agent's machine, and let the verifier bring what it needs.",
-    "infra": "Raise the limit that was hit, or mend what failed.",
-    "pinning": "Set what is missing in the suite.",
-}
-_IF_FAILED = "Mend what the evidence names, and certify again."
-_IF_UNKNOWN = "Settle what kept it from being measured, and certify again."
 
 
 class Remark(NamedTuple):
@@ -31,7 +20,7 @@ class Remark(NamedTuple):
     is_machine_fault: bool = False
     """The tasks suffer from it, but none is its cause."""
     remedy: str = ""
-    """Default: its check's for a failure, and for an unknown to settle what its text names."""
+    """An action that ends it. Only a warning goes without, which tests/certify/test_remedies.py enforces."""
     waiver: WaiverName | None = None
     """One that excuses it, and is narrower than its check."""
     is_consequence: bool = False
@@ -104,8 +93,7 @@ def _apply_waivers(
             else:
                 tasks.append(task)
         if tasks:
-            usual_remedy = _REMEDIES.get(name, _IF_FAILED) if remark.severity == "fail" else _IF_UNKNOWN
-            remaining.append(remark._replace(tasks=tasks, remedy=remark.remedy or usual_remedy))
+            remaining.append(remark._replace(tasks=tasks))
         else:
             covered.append(remark)
     return remaining, covered, excused

@@ -34,7 +34,7 @@ def remarks(certification: Certification) -> Iterator[Remark]:
         return
     for change in idle_lists.changes(certification)[:1]:
         text = f"{change.text} That was not seen again in every repeat, so it is not proved."
-        yield Remark("unknown", "a suspected leak is still open", text, tasks, True)
+        yield Remark("unknown", "a suspected leak is still open", text, tasks, True, remedy=idle_lists.REMEDY)
     by_state, by_idling = _watched(certification)
     unseen = [task for task in tasks if task not in by_state and task not in by_idling]
     if not unseen:

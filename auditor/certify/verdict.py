@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from auditor.certify import isolation
+from auditor.certify import isolation, remedies
 from auditor.certify.certification import Certification, Parameters
 from auditor.certify.definition import registered
 from auditor.certify.remarks import CheckResult, Remark, ids
@@ -49,7 +49,7 @@ def verdict_of(checks: Sequence[Check]) -> Verdict:
 
 def _not_run(name: CheckName, tasks: Sequence[str]) -> CheckResult:
     summary = "Not run: it needs new machines, and those that were made had been used."
-    remark = Remark("unknown", "", summary, tasks, True, "Mend `isolation` first.")
+    remark = Remark("unknown", "", summary, tasks, True, remedies.UNUSED_SANDBOXES)
     check = Check(name=name, status="unknown", summary=summary, remedies=[remark.remedy])
     return CheckResult(check, set(tasks), remaining=[remark])
 

@@ -41,6 +41,10 @@ def text_of(path: str) -> str:
     return ""
 
 
+def is_code(path: str) -> bool:
+    return bool(_CODE.fullmatch(os.path.basename(path)))
+
+
 def is_script(path: str) -> bool:
     name = os.path.basename(path)
     return bool(_CODE.fullmatch(name) or _VARIABLES_FILE.fullmatch(name)) or text_of(path).startswith("#!")
@@ -79,12 +83,19 @@ class NamedFiles:
 
     def _named_in(self, text: str, working_folder: str, script_folder: str) -> list[str]:
         text = os.path.expandvars(text)
-        for word in _REDIRECTION.findall(text):
-            self.outputs |= _paths_meant_by(word, working_folder, script_folder)
-        paths = {
-            path for word in _words(text) for path in _paths_meant_by(word, working_folder, script_folder)
-        }
-        return sorted(path for path in paths if os.path.lexists(path) and not path.startswith(_NO_FILES))
+        self.outputs |= outputs_named_in(text, working_folder, script_folder)
+        return sorted(filter(os.path.lexists, paths_named_in(text, working_folder, script_folder)))
+
+
+def outputs_named_in(text: str, working_folder: str, script_folder: str) -> set[str]:
+    words = _REDIRECTION.findall(text)
+    return {path for word in words for path in _paths_meant_by(word, working_folder, script_folder)}
+
+
+def paths_named_in(text: str, working_folder: str, script_folder: str) -> set[str]:
+    """All that its words may mean, whether or not anything is there."""
+    paths = {path for word in _words(text) for path in _paths_meant_by(word, working_folder, script_folder)}
+    return {path for path in paths if not path.startswith(_NO_FILES)}
 
 
 def _words(text: str) -> list[str]:

@@ -3,6 +3,7 @@
 import fcntl
 import logging
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from pathlib import Path
 from auditor.agents.agent import Agent
 from auditor.commands.audits import known_findings
 from auditor.commands.folders import new_run_folder, run_folders_near
+from auditor.commands.harness_files import files_read, harness_files
 from auditor.commands.ignored_keys import ignored_keys
 from auditor.commands.runnable import runnable
 from auditor.commands.surroundings import HostDifference, describe_accepted, recording_surroundings
@@ -34,6 +36,7 @@ from auditor.runners.ready import ReadySnapshot, make_ready
 from auditor.runners.registry import Runners
 from auditor.runners.shared import SharedState
 from auditor.runners.watching import Contents
+from auditor.scoring import drift
 from auditor.suites.checksums import checksums, source_checksum, suite_checksum
 from auditor.suites.folders import RECORD_FILE
 from reports.document import Manifest, Report, TaskFacts
@@ -182,6 +185,7 @@ def start_run(
             record.facts.command, record.facts.run = command, os.urandom(6).hex()
             record.facts.source_checksum = source_checksum(suite)
             record.facts.suite, record.facts.options = suite, options
+            record.facts.began_ns = time.time_ns()
             record.facts.add_notes(ignored_keys(suite, command))
             if known:
                 record.facts.known = known
@@ -208,7 +212,7 @@ def carry_out(
     progress = progress or Silent()
     progress.phase("Preparing machines", None)
     is_traced = options.trace and record.facts.command in _TRACED_COMMANDS
-    site = site_for(suite, record.folder, record.facts.run, trace=is_traced)
+    site = site_for(suite, record.folder, record.facts.run, trace=is_traced)._replace(lists_packages=True)
     runners = Runners(RunnerSettings(record.folder, options.jobs))
     with _sole_writer(record.folder):
         _note_accepted(record, accepted)
@@ -227,6 +231,7 @@ def carry_out(
                 _pin_shared_state(run)
                 progress.opened(record.folder)
                 work(run)
+                _record_harness_files(run)
         except BaseException:
             if record.facts.has_manifest:
                 with suppress(Exception):  # the first error is the one to tell
@@ -311,6 +316,21 @@ def _pin(run: OpenRun) -> None:
     if pinned != [machine.pinned_to for machine in manifest.machines]:
         change = "The host or the image changed between the run's start and its resumption."
         record.facts.add_drift([change])
+    then, now = map(drift.Inventory.model_validate, (record.facts.manifest, manifest))
+    moved = drift.of_packages(then, now).changes
+    record.facts.add_drift(f"Between the run's start and its resumption: {change}" for change in moved)
+
+
+def _record_harness_files(run: OpenRun) -> None:
+    """Only the end of a run shows which files the harness reads, and which it writes."""
+    facts, snapshot = run.record.facts, run.snapshots[0]
+    # A run that was begun by an earlier release does not know which files it has written.
+    if snapshot.spec.harness is None or not facts.began_ns:
+        return
+    earlier = facts.earlier and facts.earlier.manifest.harness_files
+    read = files_read(snapshot, run.record.history, [task.id for task in run.suite.tasks])
+    files = harness_files(snapshot, read, earlier.digests if earlier else (), facts.began_ns)
+    facts.manifest = facts.manifest.model_copy(update={"harness_files": files})
 
 
 def _pin_shared_state(run: OpenRun) -> None:
@@ -371,4 +391,5 @@ def make_manifest(run: OpenRun) -> Manifest:
         harness="harbor" if suite.harbor else spec.harness and spec.harness.kind,
         concurrency=max(machine.concurrency for machine in suite.machines),
         shared=[shared.name for shared in spec.shared_with_state],
+        packages=drift.grouped([snapshot.packages for snapshot in run.snapshots]),
     )

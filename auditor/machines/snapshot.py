@@ -2,13 +2,14 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from auditor.errors import MachineError
+from auditor.errors import MachineError, SetupError
 from auditor.machines.contract import Command, Machine
+from auditor.machines.inventory import packages_in
 from auditor.machines.uploads import upload
 from auditor.model.suite import MachineSpec
 from auditor.suites.environment import fill
@@ -23,6 +24,7 @@ class Site(NamedTuple):
     """Host paths that no task may see."""
     trace: bool = False
     """Whether to see what tasks look at, where the machine allows it."""
+    lists_packages: bool = False
 
 
 class Snapshot(ABC):
@@ -38,6 +40,8 @@ class Snapshot(ABC):
     """True only if the site asks for tracing, and a trial has shown that it works."""
     why_untraced = "this kind of machine cannot be traced"
     """The reason, as a clause for a message. Empty if it can trace."""
+    packages: list[str] | None = None
+    """What the image and `setup` installed. None unless the site asks, and they could be listed."""
 
     def __init__(self, spec: MachineSpec) -> None:
         self.spec = spec
@@ -60,6 +64,10 @@ class Snapshot(ABC):
 
     def keep_notes_in(self, run_folder: Path) -> None:  # noqa: B027 - most kinds have nothing to keep
         """Keep in the run folder what was learnt from machines, and load what was kept there before."""
+
+    def files_read(self) -> Collection[str] | None:
+        """Where attempts keep no trace: the files that traced commands ran or read, if all were traced."""
+        return None
 
     def drift(self) -> list[str]:
         """What has changed underneath the machines since this snapshot was made."""
@@ -91,10 +99,15 @@ class Snapshot(ABC):
             hint = ""
             if self.spec.network == "none":
                 hint = " The machine has no network unless you set `network`."
-            raise MachineError(
+            raise SetupError(
                 f"The machine's `setup` {ending}, so no task ran. Mend it and run again.{hint} "
                 f"Its output ends:\n{done.output[-2000:].decode(errors='replace')}"
             )
+
+    def list_packages(self, machine: Machine, site: Site) -> None:
+        """On a machine that has been prepared."""
+        if site.lists_packages:
+            self.packages = packages_in(machine, self.env, self.workdir)
 
     def note_lost_processes(self, machine: Machine) -> None:
         native = {process.pid for process in machine.native_activity.processes}

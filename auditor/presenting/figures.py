@@ -1,8 +1,11 @@
 """The figures that only some runs have: a sweep's levels, a rerun's comparison, machine cost."""
 
+from math import isclose
+
 from auditor.model.options import Options
 from auditor.record.facts import EarlierRun
 from auditor.scoring.cost import MachineUse, Prices, machine_cost
+from auditor.scoring.drift import Inventory, drift_between, never_compared
 from auditor.scoring.statistics import Trial, paired_difference, tally_by_task
 from reports.document import Cost, Earlier, MachineFacts, Manifest, Report, Sweep, SweepFlip, SweepLevel
 
@@ -36,14 +39,24 @@ def sweep_of(arms: dict[str, list[Trial]], machines: list[MachineFacts]) -> Swee
 
 
 def earlier_of(stored: EarlierRun, fresh: list[Trial], now: Manifest) -> Earlier:
-    then = stored.manifest
+    then, trials = stored.manifest, [Trial(*fields) for fields in stored.trials]
+    named, before = (
+        drift_between(Inventory.model_validate(then), Inventory.model_validate(now)),
+        tally_by_task(trials),
+    )
+    images = ["the image"] if all(machine.kind == "docker" for machine in now.machines) else []
     return Earlier(
         run=then.run,
         date=then.date,
         scores=stored.scores,
         compared_arm=stored.arm,
-        fresh_minus_earlier=paired_difference(fresh, [Trial(*fields) for fields in stored.trials]),
-        drift=[*stored.drift, *_drift(then, now)],
+        fresh_minus_earlier=paired_difference(fresh, trials),
+        drift=[*named.changes, *stored.drift, *_drift(then, now)],
+        has_moved=any(
+            not isclose(tally.rate, before[task].rate) for task, tally in tally_by_task(fresh).items()
+        ),
+        compared=["the settings", "the tasks", *images, *named.compared],
+        not_compared=[*named.not_compared, *never_compared(now.machines)],
     )
 
 

@@ -99,7 +99,9 @@ _SETTLED_BY_A_CHANGE: dict[ReasonCode, Callable[[Reason], str]] = {
         f"{_tasks(reason)} left a job that was still waiting or working when we stopped waiting for it: "
         f"`{reason.details[0]}`. What it does later was not seen. End it in the task, or in the reset."
     ),
-    "drift": lambda reason: " ".join(reason.details),
+    "drift": lambda reason: sentences(
+        *reason.details, "Start a new run, and change nothing while it goes on."
+    ),
     "fault": _fault,
     "no_hunt": lambda reason: (
         "Both orders can hide a leak, and no other order was tried; run without --no-hunt."

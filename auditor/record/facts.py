@@ -166,6 +166,8 @@ class Facts:
     # Set before the first attempt.
     manifest = Fact(Manifest)
     blind_spots = Fact(list[str], [])
+    began_ns = Fact(int, 0)
+    """By the host's clock. A file of the host that is newer was written while the run went on."""
     surroundings = OptionalFact(Surroundings)
     shared_starts = OptionalFact(dict[str, str])
     """By name, the digest of each shared state after its first reset."""

@@ -10,11 +10,19 @@ from auditor.machines.uploads import upload
 from auditor.model.lanes import Attempt, Disturbed, Inspect, Run
 from auditor.model.suite import Phase, SweBenchTests, Task
 from auditor.runners import swebench_grading
-from auditor.runners.grading import REWARD_FILES, NoReward, note_ending, note_untested, reward_from
+from auditor.runners.grading import (
+    REWARD_FILES,
+    NoReward,
+    note_ending,
+    note_untested,
+    request_of,
+    reward_from,
+)
 from auditor.runners.outside import used_outside
 from auditor.runners.supplies import Supplies
 from auditor.runners.watching import Originals
 from auditor.scoring import logs
+from auditor.scoring.sites import Request
 from auditor.suites.environment import fill
 from auditor.suites.swebench import TEST_LOG
 from probes.files import Entry, Placement
@@ -100,10 +108,16 @@ class AttemptRunner:
             attempt.notes.append(f"The proxy refused {', '.join(attempt.refused_hosts)}.")
         self._conclude(failure, attempt.usage)
         if attempt.outcome == "fail":
-            note_ending(attempt, logs.deciding(self._agents_end, logs.of_verifier(self._tests_output)))
+            verifier = logs.of_verifier(self._tests_output, request=self._request(self._task.test))
+            note_ending(attempt, logs.deciding(self._agents_end, verifier))
         if self._is_traced:
             self._add_trace()
         return attempt
+
+    def _request(self, phase: Phase) -> Request:
+        return request_of(
+            self._snapshot.spec, phase.script, command_for(self._snapshot, self._task, phase).env
+        )
 
     def _add_trace(self) -> None:
         attempt = self._attempt
@@ -230,7 +244,10 @@ class AttemptRunner:
         if done and done.timed_out:
             self._agents_end = logs.Diagnosis("agent_timeout", f"it {_ending(done, phase)}")
         elif done and done.exit_status and agent.is_command:
-            self._agents_end = logs.of_exit(done.exit_status, done.output.decode(errors="replace"))
+            output = done.output.decode(errors="replace")
+            self._agents_end = logs.of_exit(done.exit_status, output, request=self._request(phase))
+        elif done and agent.command == "oracle":
+            self._agents_end = logs.of_solution(done.output.decode(errors="replace"), self._request(phase))
         if done and done.exit_status == _NOT_FOUND and not done.timed_out:
             self._attempt.notes.append(f"{AGENT_NOT_FOUND}: the shell found no such command.")
         elif done and (done.timed_out or done.exit_status):

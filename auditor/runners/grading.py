@@ -1,12 +1,17 @@
 """Read a verifier's reward as Harbor does, and notice a verifier that never got to its tests."""
 
 import json
+import re
 import sys
 from collections.abc import Mapping
+from functools import partial
 from statistics import fmean
 
+from auditor.machines.proxy import is_allowed
 from auditor.model.lanes import Attempt
+from auditor.model.suite import MachineSpec
 from auditor.scoring.logs import Diagnosis, sign_of_no_tests
+from auditor.scoring.sites import Request, is_remote
 from reports.cautions import TESTS_NEVER_RAN
 from reports.wording import listed
 
@@ -60,6 +65,14 @@ def note_untested(attempt: Attempt, output: bytes) -> None:
     if found := sign_of_no_tests(output.decode(errors="replace")):
         attempt.untested = found[0]
         attempt.notes.append(f"{TESTS_NEVER_RAN}: its output shows {found[0]}.")
+
+
+def request_of(spec: MachineSpec, script: str, env: Mapping[str, str]) -> Request:
+    """The script comes with the values of the variables that it names, since one may hold its address."""
+    values = [value for name, value in env.items() if re.search(rf"\${{?{re.escape(name)}\b", script)]
+    is_open = spec.network == "open" or spec.is_host or spec.sandbox is not None
+    is_site = is_remote if is_open else partial(is_allowed, allowed_hosts=spec.allowed_hosts)
+    return Request("\n".join([script, *values]), is_site)
 
 
 def note_ending(attempt: Attempt, diagnosis: Diagnosis) -> None:

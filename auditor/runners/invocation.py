@@ -15,8 +15,10 @@ from auditor.machines.temporary import TemporaryFolder, no_room
 from auditor.machines.uploads import upload
 from auditor.model.lanes import HARNESS_ID, Attempt, Disturbed, Lane, Run
 from auditor.runners.attempt import may_be_spoiled
+from auditor.runners.grading import note_ending, request_of
 from auditor.runners.outside import used_outside
 from auditor.runners.watching import Contents
+from auditor.scoring.logs import of_sites
 from auditor.scoring.readers import read_all_in
 from auditor.scoring.results import NEVER_REPORTED, ReportedTrial, Selection
 from probes.files import Entry, Placement, digest_of
@@ -173,6 +175,11 @@ class Invoker:
                 f"Mend the harness, and start a new run. Its output ends:\n{output or '(nothing)'}"
             )
 
+    def _note_failed_site(self, attempt: Attempt, output: str) -> None:
+        request = request_of(self._snapshot.spec, self._harness.run, self._snapshot.env)
+        if diagnosis := of_sites(output, request, "the harness's"):
+            note_ending(attempt, diagnosis)
+
     def _add_observations(self, attempts: list[Attempt], invocation: Invocation, before: Counters) -> None:
         """These are of the whole invocation, so they say much of a task only where it ran alone."""
         done = invocation.done
@@ -180,6 +187,8 @@ class Invoker:
         first.outside, first.refused_hosts = used_outside(self._snapshot.spec, done), list(done.refused_hosts)
         first.changed_paths = invocation.changed_paths
         for attempt in attempts:
+            if attempt.outcome == "fail":
+                self._note_failed_site(attempt, attempt.output or (output if len(attempts) == 1 else ""))
             is_last = attempt is attempts[-1] and not attempt.is_forked
             is_unexplained = attempt.outcome != "pass" and not attempt.output
             if output and (is_last or is_unexplained):

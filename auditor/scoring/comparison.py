@@ -7,14 +7,16 @@ from typing import Any
 
 from auditor.errors import InputError
 from auditor.scoring import setups
+from auditor.scoring.drift import Drift, drift_between, never_compared
 from auditor.scoring.power import observed_design
 from auditor.scoring.readers import read_results
 from auditor.scoring.results import Results, Selection
 from auditor.scoring.statistics import TaskTally, difference_of_tallies, score, tally_by_task
 from reports.document import PairedDifference
+from reports.drift import no_difference, not_compared
 from reports.score_wording import is_about_causes
 from reports.scores import CauseChanges, Comparison, MovedTask, Side, Winner
-from reports.wording import listed
+from reports.wording import listed, sentences
 
 # Resource limits alone move scores by about this much.
 SMALL_GAP = 0.03
@@ -64,6 +66,7 @@ def compare(
         for task, tally in paired_a.items()
         if not math.isclose(tally.rate, paired_b[task].rate)
     ]
+    drift = _drift(a, b)
     comparison = Comparison(
         **dict(difference),
         verdict=verdict,
@@ -78,11 +81,20 @@ def compare(
             for warning in side.warnings
         ],
         setup_differences=setups.differences(a.setup, b.setup) if a.format == b.format else [],
+        drift=drift.changes,
+        not_compared=drift.not_compared,
         moved=sorted(moved, key=lambda task: (-round(abs(task.a - task.b), 9), task.task)),
         causes=causes,
     )
-    comparison.warnings += [*_setup_warnings(comparison, a, b), *_result_warnings(comparison)]
+    comparison.warnings += [*_setup_warnings(comparison, a, b, drift), *_result_warnings(comparison)]
     return comparison
+
+
+def _drift(a: Results, b: Results) -> Drift:
+    if a.inventory and b.inventory:
+        found = drift_between(a.inventory, b.inventory)
+        return found._replace(not_compared=[*found.not_compared, *never_compared(b.inventory.machines)])
+    return Drift([], [], ["the packages and the harness's files, which only a run of `audit` records"])
 
 
 def winner(difference: PairedDifference) -> Winner:
@@ -130,7 +142,7 @@ def _side(results: Results, paired: Mapping[str, TaskTally], name: str) -> Side:
     )
 
 
-def _setup_warnings(comparison: Comparison, a: Results, b: Results) -> Iterator[str]:
+def _setup_warnings(comparison: Comparison, a: Results, b: Results, drift: Drift) -> Iterator[str]:
     if a.format != b.format:
         yield f"The formats differ ({a.format}; {b.format}), so the manifests were not compared."
     elif comparison.setup_differences:
@@ -141,6 +153,10 @@ def _setup_warnings(comparison: Comparison, a: Results, b: Results) -> Iterator[
     changed = [task for task, checksum in a.checksums.items() if b.checksums.get(task, checksum) != checksum]
     if changed and a.format == b.format:
         yield f"The checksums show that these tasks changed between the runs: {listed(changed, 5)}."
+    has_difference = comparison.setup_differences or changed or drift.changes or a.arms != b.arms
+    if comparison.moved and a.setup and a.format == b.format and not has_difference:
+        unseen = no_difference(["the manifests", *drift.compared], has_moved=True)
+        yield sentences(unseen, *not_compared(drift.not_compared))
 
 
 def _result_warnings(comparison: Comparison) -> Iterator[str]:

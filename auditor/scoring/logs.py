@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from click import unstyle
 
+from auditor.scoring import sites
 from auditor.scoring.causes import AGENT_ENDINGS, recognise
+from auditor.scoring.sites import Request
 from reports.document import Ending
 
 FAILED_DOWNLOAD, MISSING_RUNNER, MISSING_TOOL = "a failed download", "a missing test runner", "a missing tool"
@@ -14,7 +16,8 @@ _RUNNERS = r"(?:pytest|uvx?|python[\d.]*|pip3?|curl|wget|node|np[mx]|bun|cargo|g
 _SIGNS = {
     FAILED_DOWNLOAD: re.compile(
         r"Could not resolve host|Temporary failure (in name resolution|resolving)|Failed to (fetch|download)"
-        r"|No matching distribution found|Unable to locate package|curl: \((6|7|22|28|35|56)\)"
+        r"|No matching distribution found|Unable to locate package|curl: \((6|7|35)\)"
+        r"|curl: \(28\) (Failed to connect|Resolving)|CONNECT tunnel failed"
         r"|unable to resolve host address|EAI_AGAIN|failed to download http"
     ),
     MISSING_RUNNER: re.compile(
@@ -33,6 +36,8 @@ _QUOTES_AN_ERROR = re.compile(r"^(E|>) |^FAILED |\bassert|AssertionError|\bexpec
 # A test of the agent's own server fails in the same words as a download.
 _IS_LOCAL = re.compile(r"localhost|127\.0\.0\.1")
 _FAILED_TEST = re.compile(r"^(FAILED|ERROR|FAIL:?|not ok) |\b[1-9]\d* (failed|failing)\b")
+_FAILED_ASSERTION = re.compile(r"AssertionError|^E +assert |^FAILED .* - assert ", re.MULTILINE)
+_RAISED = re.compile(r"\w(Error|Exception|Timeout)\b")
 _EXIT_STATUS = re.compile(r"\(exit (-?\d+)\)|exit(?:ed with)? (?:code |status )?(-?\d+)")
 _SIGNALS = {129: "SIGHUP", 130: "SIGINT", 137: "SIGKILL", 143: "SIGTERM"}
 _LAST_LINES, _LONGEST_LINE, _MOST_READ = 5, 400, 128 << 10
@@ -69,22 +74,58 @@ def sign_of_no_tests(output: str) -> tuple[str, str] | None:
         line for line in output.splitlines() if not (_QUOTES_AN_ERROR.search(line) or _IS_LOCAL.search(line))
     ]
     for sign, pattern in _SIGNS.items():
+        if sign == FAILED_DOWNLOAD and sites.asks_only_own_servers(output):
+            continue
         for line in lines:
             if pattern.search(line):
                 return sign, line[:_LONGEST_LINE]
     return None
 
 
-def of_verifier(output: str, log: str = "", has_run_tests: bool = False) -> Diagnosis:
+def of_verifier(
+    output: str, log: str = "", has_run_tests: bool = False, request: Request | None = None
+) -> Diagnosis:
     if not has_run_tests and (found := sign_of_no_tests(output)) and found[0] != MISSING_TOOL:
         return Diagnosis("tests_never_ran", f"the verifier's output shows {found[0]}", found[1:], log)
+    if site := of_sites(output, request or Request(), "the verifier's", has_run_tests):
+        return site._replace(log=log)
     failed = "\n".join(line for line in unstyle(output).splitlines() if _FAILED_TEST.search(line))
     evidence = "the tests ran, and failed" if failed or has_run_tests else "graded as wrong"
     return Diagnosis("wrong_answer", evidence, last_lines(failed or output), log)
 
 
-def of_exit(status: int | None, output: str, log: str = "") -> Diagnosis:
-    """Diagnose an agent that ended badly. Only its last lines count: it may have outlived earlier errors."""
+def _of_site(whose: str, failure: sites.SiteFailure) -> Diagnosis:
+    return Diagnosis("site_error", f"{whose} output shows that {failure.clause}", (failure.line,))
+
+
+def _lines(output: str) -> list[str]:
+    return [line[:_LONGEST_LINE] for line in unstyle(output[-_MOST_READ:]).splitlines()]
+
+
+def of_sites(output: str, request: Request, whose: str, has_run_tests: bool = False) -> Diagnosis | None:
+    """Once tests have run, only an error that ended one counts, and none beside a failed assertion."""
+    if _FAILED_ASSERTION.search(output := unstyle(output)):
+        return None
+    has_run_tests = has_run_tests or bool(_RAN.search(output))
+    for failure in sites.failures(_lines(output), request._replace(script="") if has_run_tests else request):
+        has_ended_a_test = _RAISED.search(failure.line) and not failure.line.startswith("WARNING")
+        is_deciding = has_ended_a_test or not has_run_tests
+        if is_deciding and not failure.may_be_a_wrong_request:
+            return _of_site(whose, failure)
+    return None
+
+
+def of_solution(output: str, request: Request) -> Diagnosis | None:
+    """A reference guesses no address and tries nothing out, so any failure of a site counts."""
+    failure = next(sites.failures(_lines(output), request), None)
+    return failure and _of_site("the solution's", failure)
+
+
+def of_exit(status: int | None, output: str, log: str = "", request: Request | None = None) -> Diagnosis:
+    """Diagnose an agent that ended badly. Only its last lines count: it may have outlived earlier errors.
+
+    Without `request`, its network may have been closed, so only a site that answered counts.
+    """
     lines = last_lines(output)
     told = [line for line in lines if not _QUOTES_AN_ERROR.search(line)]
     if status is not None and (signal := _SIGNALS.get(128 - status if status < 0 else status)):
@@ -96,6 +137,9 @@ def of_exit(status: int | None, output: str, log: str = "") -> Diagnosis:
         return Diagnosis(
             failure.cause, failure.evidence.replace("the error", "the agent's output"), lines, log
         )
+    for site in sites.failures(told, request or Request()):
+        if (request or site.status) and not site.may_be_a_wrong_request:
+            return _of_site("the agent's", site)._replace(lines=lines, log=log)
     return Diagnosis(
         "agent_crashed", "it ended in an error" if status is None else f"exit status {status}", lines, log
     )

@@ -8,6 +8,7 @@ from typing import NamedTuple, get_args
 
 from auditor.errors import InputError
 from auditor.scoring.causes import Failure
+from auditor.scoring.drift import Inventory
 from auditor.scoring.logs import Diagnosis
 from auditor.scoring.statistics import Trial
 from reports.document import Cause, Channel, Ending
@@ -107,6 +108,8 @@ class Results:
     harness: HarnessFigure | None = None
     setup: dict[str, str] = field(default_factory=dict)
     """The settings that could move a score, by name."""
+    inventory: Inventory | None = None
+    """Only a run of ours has one."""
     checksums: dict[str, str] = field(default_factory=dict)
     """Each task's checksum."""
     unnamed_tasks: set[str] = field(default_factory=set)

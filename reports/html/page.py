@@ -12,6 +12,7 @@ from markupsafe import Markup
 from reports import (
     cautions,
     contacts,
+    drift,
     endings,
     finding_wording,
     infra,
@@ -130,6 +131,7 @@ def _environment() -> Environment:
         "finding_wording": finding_wording,
         "score_wording": score_wording,
         "task_verdicts": task_verdicts,
+        "drift": drift,
         "endings": endings,
         "replays": replays,
         "infra": infra,

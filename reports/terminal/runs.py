@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from reports import contacts, evidence, finding_wording, infra, known, replays, wording
+from reports import contacts, drift, evidence, finding_wording, infra, known, replays, wording
 from reports.answers import enough, run_answer
 from reports.causes import ShownCause, causes_with_findings, suspected_findings
 from reports.cautions import cautions
@@ -94,7 +94,7 @@ def _earlier(report: Report) -> Lines:
         yield line("The earlier run", f", {earlier.run} of {earlier.date[:10]}:")
         yield from table([], [_rates(arm, score) for arm, score in earlier.scores.items()], most=None)
         yield indented(f"now minus then ({earlier.compared_arm}): {wording.gap(earlier.fresh_minus_earlier)}")
-        yield from map(indented, earlier.drift or ["Nothing has drifted since."])
+        yield from map(indented, drift.since(earlier))
 
 
 def _replays(report: Report) -> Lines:

@@ -146,6 +146,9 @@ def _moved(comparison: Comparison) -> Lines:
 
 
 def _setups(comparison: Comparison) -> Lines:
+    if comparison.drift:
+        yield line(f"Drift from {comparison.a.name} to {comparison.b.name}:")
+        yield from map(indented, comparison.drift)
     if differences := comparison.setup_differences:
         yield line("Where the manifests differ:")
         rows = [[row.name, row.a or "(unset)", row.b or "(unset)"] for row in differences]

@@ -39,6 +39,9 @@ def _share(text: str) -> float:
     help="Run no task: tell whether this card.json or run folder still matches the suite.",
 )
 @click.option(
+    "--skip-setup", is_flag=True, help="With --verify: do not run `setup`, nor compare what it installs."
+)
+@click.option(
     "--since",
     type=click.Path(),
     metavar="RUN",
@@ -51,6 +54,7 @@ def certify(
     dry_run: bool,
     max_infra: float | None,
     verify: Path | None,
+    skip_setup: bool,
     since: str | None,
     **given: Any,
 ) -> None:
@@ -74,11 +78,13 @@ def certify(
 
     if verify and (out or dry_run or since):
         raise click.UsageError("--verify runs and writes nothing. Leave out --out, --since and --dry-run.")
+    if skip_setup and not verify:
+        raise click.UsageError("--skip-setup belongs to --verify. Leave it out.")
     patterns, chosen_with = given["tasks"], _choosing_words(given)
     suite = options.take_suite(given).model_copy(update={"chosen_with": chosen_with})
     suite = _only_chosen(suite, patterns) if patterns else suite
     if verify:
-        sys.exit(_verify(suite, verify, options.chosen(given), max_infra))
+        sys.exit(_verify(suite, verify, options.chosen(given), max_infra, skip_setup))
     settings = auditor.Options(**options.chosen(given))
     if dry_run:
         suite, settings = with_agent(suite, settings)
@@ -118,16 +124,20 @@ def _only_chosen(suite: "Suite", patterns: tuple[str, ...]) -> "Suite":
     return suite.model_copy(update={"not_audited": not_audited, "notes": (*suite.notes, note)})
 
 
-def _verify(suite: "Suite", card: Path, given: dict[str, Any], max_infra: float | None) -> int:
+def _verify(
+    suite: "Suite", card: Path, given: dict[str, Any], max_infra: float | None, skip_setup: bool
+) -> int:
     from auditor.commands.cli.display import EXIT_STATUS, echo_lines
     from auditor.commands.verify import verify
+    from reports.drift import not_compared
 
-    issued, differences = verify(suite, card, given, max_infra)
+    issued, differences, unseen = verify(suite, card, given, max_infra, runs_setup=not skip_setup)
     if differences:
         echo_lines([*differences, "The certificate does not match. Certify the suite again."])
         return EXIT_STATUS["refused"]
     if later := issued.later_checks:
         echo_lines([f"The card is older than these checks, and does not cover them: {', '.join(later)}."])
+    echo_lines(not_compared(list(unseen)))
     echo_lines(
         [f"Digest: {issued.certificate.digest}", f"The certificate matches. Its verdict: {issued.verdict}."]
     )

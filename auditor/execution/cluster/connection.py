@@ -43,6 +43,7 @@ class Description(NamedTuple):
     blind_spots: list[str]
     notes: list[str]
     why_untraced: str
+    packages: list[str] | None
 
 
 class DriverManager(BaseManager):

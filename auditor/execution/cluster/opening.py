@@ -39,7 +39,7 @@ class _ClusterSnapshot(Snapshot):
     def __init__(self, number: int, spec: MachineSpec, first: Description, connection: Connection) -> None:
         super().__init__(spec)
         self._number, self._connection = number, connection
-        self._facts, self.blind_spots, self.notes, self.why_untraced = first
+        self._facts, self.blind_spots, self.notes, self.why_untraced, self.packages = first
         self.kind, self.pinned_to = self._facts.kind, self._facts.pinned_to
         self.host, self.limits, self.can_trace = self._facts.host, self._facts.limits, not self.why_untraced
 

@@ -42,7 +42,9 @@ def own_release() -> str:
 
 
 def _describe(snapshot: Snapshot) -> Description:
-    return Description(snapshot.facts(), snapshot.blind_spots, snapshot.notes, snapshot.why_untraced)
+    return Description(
+        snapshot.facts(), snapshot.blind_spots, snapshot.notes, snapshot.why_untraced, snapshot.packages
+    )
 
 
 class _Contents:

@@ -76,6 +76,7 @@ class CommandSnapshot(Snapshot):
             self._user_names = {user, str(self.owner[0])}
             self.workdir = self.spec.workdir or start
             self._furnish(machine)
+            self.list_packages(machine, self._site)
         self.blind_spots += [
             "The sandboxes are the user's own: their image is not pinned, their network is what `create` "
             "gives them, and a kill for memory cannot be told from a failure.",

@@ -62,7 +62,7 @@ class DockerSnapshot(Snapshot):
         self.workdir = spec.workdir or image["Config"].get("WorkingDir") or "/"
         self._containers = Containers(self._client, site.run, image, spec.network == "open")
         try:
-            self._build()
+            self._build(site)
             self._start_reference()
             self._try_start(image["Config"])
             self._describe()
@@ -74,7 +74,7 @@ class DockerSnapshot(Snapshot):
                 raise ImageError(f"{error}\n{listing.NEEDS}", evidence) from error
             raise
 
-    def _build(self) -> None:
+    def _build(self, site: Site) -> None:
         # Limits are for tasks, not for `setup`. The mounts' pristine contents go into the image.
         with closing(self._start_builder()) as builder:
             is_in_reach = not os.environ.get(PORTABLE_SWITCH) and reach.is_in_reach(builder.details)
@@ -90,6 +90,7 @@ class DockerSnapshot(Snapshot):
             self.note_lost_processes(builder)
             self._image = self._containers.commit(builder)
             self._save_outside_image(builder)
+            self.list_packages(builder, site)
 
     def _start_builder(self) -> DockerMachine:
         try:

@@ -31,6 +31,7 @@ class HostNotes:
             stored = json.loads(self._file.read_text()) if self._file.exists() else {}
         self._written: Written = {path: tuple(state) for path, state in stored.get("written", {}).items()}
         self._used: list[str] = stored.get("used", [])
+        self._read: set[str] = set(stored.get("read", []))
         self.method: Method = stored.get("method", "supervisor")
         self._reported: set[str] = set()
         self._ended_logs = sorted(folder.glob("*.looks"))
@@ -64,6 +65,12 @@ class HostNotes:
             self._reported.update(unreported, used)
             return tuple(dict.fromkeys([*used, *unreported]))
 
+    def files_read(self) -> set[str] | None:
+        """Those that the harness ran or read, and never wrote. None if some command went untraced."""
+        with self._lock:
+            self._read_ended_logs()
+            return None if self.method == "none" else self._read - self._written.keys()
+
     def close_logs(self, logs: Iterable[Path]) -> None:
         """Call it once their commands' processes have ended. It may be called twice, and never raises."""
         # If the disk is full, the logs stay, and the next lane fails on them before it runs anything.
@@ -84,13 +91,22 @@ class HostNotes:
             outside = Outside(self._written, start, self._suite_folder, heading["began_ns"], ended_ns)
             used = outside.used_by(Trace.of(looks), heading["own_folder"])
             self._used = list(dict.fromkeys([*self._used, *used]))
+            self._read.update(
+                look.name for look in looks if look.how in ("read", "exec") and os.path.isfile(look.name)
+            )
             self._save()
         log.unlink()
 
     def _save(self) -> None:
         self._folder.mkdir(mode=0o700, exist_ok=True)
         draft = self._file.with_suffix(".new")
-        draft.write_text(json.dumps({"written": self._written, "used": self._used, "method": self.method}))
+        notes = {
+            "written": self._written,
+            "used": self._used,
+            "method": self.method,
+            "read": list(self._read),
+        }
+        draft.write_text(json.dumps(notes))
         draft.replace(self._file)
 
     @contextmanager

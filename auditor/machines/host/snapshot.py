@@ -1,8 +1,9 @@
 """The host as a snapshot. Nothing is frozen, so only traces can show that a lane starts afresh."""
 
+import os
 import platform
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from pathlib import Path
 from weakref import WeakSet
@@ -11,6 +12,7 @@ from auditor.errors import MachineError
 from auditor.machines.contract import Command, Machine
 from auditor.machines.host.machine import HostMachine
 from auditor.machines.host.notes import HostNotes
+from auditor.machines.inventory import packages_on_host, records_on_host
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.model.suite import MachineSpec
 
@@ -28,6 +30,8 @@ class HostSnapshot(Snapshot):
         self.why_untraced = self._failure_of_trial() if site.trace else "tracing is turned off"
         self.can_trace = not self.why_untraced
         self.blind_spots.append("The harness ran on this host, where nothing is isolated, pinned or probed.")
+        if site.lists_packages:
+            self.packages = packages_on_host(records_on_host(os.environ | self.env, self.workdir))
 
     def _failure_of_trial(self) -> str:
         if sys.platform != "linux":
@@ -42,6 +46,9 @@ class HostSnapshot(Snapshot):
     def keep_notes_in(self, run_folder: Path) -> None:
         if self._is_asked_to_trace:
             self._notes = HostNotes(run_folder.resolve() / "host-notes", self.workdir)
+
+    def files_read(self) -> Collection[str] | None:
+        return self._notes.files_read() if self._notes and self.can_trace else None
 
     def start(self, labels: Mapping[str, str], replacing: Machine | None = None) -> HostMachine:
         if self._is_closed:

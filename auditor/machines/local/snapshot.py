@@ -6,11 +6,12 @@ import pwd
 import tempfile
 from collections.abc import Mapping
 from contextlib import closing, suppress
+from functools import cache
 from multiprocessing.connection import Pipe
 from pathlib import Path
 
-from auditor.errors import MachineError
-from auditor.machines import cgroups, proxy
+from auditor.errors import MachineError, ProbeError
+from auditor.machines import cgroups, inventory, proxy
 from auditor.machines.contract import Command, Machine
 from auditor.machines.limits import MOST_PROCESSES, read_back
 from auditor.machines.local import disk, host, network, tools
@@ -30,6 +31,7 @@ from auditor.machines.local.usage import MachineCgroup
 from auditor.machines.snapshot import Site, Snapshot
 from auditor.machines.tracing import UntracedProcesses, try_tracing
 from auditor.model.suite import DEFAULT_WORKDIR, MachineSpec
+from probes.packages import installed_versions, is_record
 from reports.document import MachineFacts
 
 
@@ -97,6 +99,12 @@ def make_plan(spec: MachineSpec, workdir: str, search_path: str, site: Site, scr
     return planner.finish(scratch)
 
 
+@cache
+def _packages_of_host(fingerprint: str, search_path: str) -> list[str]:
+    """A dataset has a snapshot for each task. The fingerprint only tells when to list them anew."""
+    return inventory.packages_on_host(inventory.records_on_host({"PATH": search_path}))
+
+
 class LocalSnapshot(Snapshot):
     kind = "local"
 
@@ -121,13 +129,13 @@ class LocalSnapshot(Snapshot):
             raise
         try:
             self._note_blind_spots(self._plan.gaps + self._helper.carry_out(self._plan))
-            self._build()
+            self._build(site)
             try_tracing(self, site)
         except BaseException:
             self.close()
             raise
 
-    def _build(self) -> None:
+    def _build(self, site: Site) -> None:
         with closing(self._start(None, {}, None)) as builder:  # limits are for tasks, not for `setup`
             trial = builder.run(Command("true", self.env, self.workdir, 60))
             if trial.exit_status:
@@ -138,9 +146,22 @@ class LocalSnapshot(Snapshot):
             if self.spec.files or self.spec.setup:
                 self.prepare(builder)
                 self.note_lost_processes(builder)
+            self.list_packages(builder, site)
+            if self.spec.files or self.spec.setup:
                 self._helper.ask("freeze", builder.name)
         if self.spec.limits.asked():
             self._read_back_limits()
+
+    def list_packages(self, machine: Machine, site: Site) -> None:
+        """The host has environments that no task uses. Its probe shows all that `setup` added, anywhere."""
+        if not site.lists_packages:
+            return
+        with suppress(ProbeError):
+            if changed := set(filter(is_record, machine.capture().files if self.spec.setup else ())):
+                records = changed | inventory.records_on_host({"PATH": self.env["PATH"]})
+                self.packages = installed_versions(machine.read(records))
+            else:
+                self.packages = _packages_of_host(self.pinned_to, self.env["PATH"])
 
     def _read_back_limits(self) -> None:
         with closing(self.start({})) as machine:

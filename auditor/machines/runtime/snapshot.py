@@ -31,7 +31,7 @@ class RuntimeSnapshot(Snapshot):
         self._sandboxes = Sandboxes(self._client, site.run, spec)
         self._listings = FirstListings(lambda: self._create({}))
         try:
-            self._build()
+            self._build(site)
             self._describe()
         except BaseException as error:
             self.close()
@@ -39,7 +39,7 @@ class RuntimeSnapshot(Snapshot):
                 raise MachineError(f"{error}\n{NEEDS}") from error
             raise
 
-    def _build(self) -> None:
+    def _build(self, site: Site) -> None:
         # CPU and memory limits are for tasks, not for `setup`. A snapshot's disk cannot shrink.
         with closing(self._sandboxes.create(self._origin, {}, Limits(disk=self.spec.limits.disk))) as builder:
             start, system = os.fsdecode(builder.shell.ask('pwd; echo "$(uname -srm)"')).splitlines()[-2:]
@@ -48,6 +48,7 @@ class RuntimeSnapshot(Snapshot):
             builder.native_activity = builder.activity()
             self.prepare(builder)
             self.note_lost_processes(builder)
+            self.list_packages(builder, site)
             self._origin = self._sandboxes.save(builder)
 
     def _describe(self) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from auditor.errors import InputError
 from auditor.scoring.causes import Failure
+from auditor.scoring.drift import Inventory
 from auditor.scoring.logs import Diagnosis
 from auditor.scoring.readers.files import checked_reward, validated
 from auditor.scoring.readers.json_stream import Slimmers, keeping
@@ -62,6 +63,7 @@ def read_document(path: Path, document: dict[str, Any], selection: Selection) ->
     )
     if report.manifest:
         results.setup = _setup(report.manifest)
+        results.inventory = Inventory.model_validate(report.manifest)
         results.checksums = {task.id: task.checksum for task in report.manifest.tasks}
     return results
 
