@@ -317,13 +317,15 @@ class PackageGroup(Model):
     """Each as manager, name and version, such as `pip:textkit 1.0`."""
 
 
-FILE_IS_SECRET, FILE_IS_MISSING, FILE_WAS_WRITTEN = "secret", "missing", "written"
+FILE_IS_SECRET, FILE_IS_MISSING = "secret", "missing"
+FILE_WAS_WRITTEN, FILE_IS_GENERATED = "written", "generated"
 
 
 class HarnessFiles(Model):
     digests: dict[str, OwnText]
     """By path, from the harness's folder. In place of a digest: `secret` for a file that is named like one,
-    `written` for a script that changed during the run, and `missing` for one that an earlier run had."""
+    `written` for a script that changed during the run, `generated` for data that `setup` may have made,
+    and `missing` for a file that an earlier run had."""
     is_traced: bool
     """Traces chose the files. Otherwise they are those that its scripts name, and the code in its folder."""
     is_cut: bool = False

@@ -138,7 +138,7 @@ def _on_memory(certification: Certification, solved: dict[str, list[Attempt]]) -
     headline = "a task is close to its memory limit"
     for task in certification.parameters.suite.tasks:
         if any(usage.oom_kills for usage in _usages(certification, task, solved)):
-            text = f"The kernel killed a process of {task.id} for memory. Raise the limit."
+            text = f"The kernel killed a process of {task.id} for memory."
             yield Remark("fail", headline, text, [task.id], remedy=remedies.FOR_CAUSE["oom"])
     for name, lane in _with_less_memory(certification, solved).items():
         filler, attempt = certification.attempts(lane)
@@ -152,7 +152,7 @@ def _on_memory(certification: Certification, solved: dict[str, list[Attempt]]) -
                 remedy=remedies.for_lost([filler, attempt], _IF_NO_FILLER),
             )
         elif attempt.usage and attempt.usage.oom_kills:
-            text = f"{name} runs out of memory with {percent(CLOSE)} of its limit. Raise the limit."
+            text = f"{name} runs out of memory with {percent(CLOSE)} of its limit."
             yield Remark("fail", headline, text, [name], remedy=remedies.FOR_CAUSE["oom"])
 
 

@@ -172,7 +172,7 @@ def _on_channels(group: CanaryLanes, table: list[Channel], attempts: Sequence[At
             "unknown", _UNMEASURED, text, tasks, True, remedy=remedies.for_lost(attempts, _IF_NO_CONTROL)
         )
     if parameters.suite.machines[group.machine].sandbox and not group.is_in_users_sandbox:
-        text = "The suite's own sandboxes were not used, so their isolation is unmeasured. Drop --machine."
+        text = "The suite's own sandboxes were not used, so their isolation is unmeasured."
         yield Remark(
             "unknown",
             "another kind of machine was measured",
@@ -257,7 +257,7 @@ def _on_shared_changes(certification: Certification) -> Iterator[Remark]:
 
 def _on_undumped(suite: Suite) -> Iterator[Remark]:
     for name in (block.name for block in suite.machines[0].shared_with_state if not block.dump):
-        text = f"The shared state {name} has no `dump`, so what tasks leave there was not seen. Add one."
+        text = f"The shared state {name} has no `dump`, so what tasks leave there was not seen."
         remedy = f"Add a `dump` command to the [[shared]] block of {name}."
         yield Remark("unknown", _UNSEEN, text, ids(suite.tasks), True, remedy=remedy)
 

@@ -32,7 +32,7 @@ from auditor.record.file_digests import public_digest
 from auditor.suites.folders import walk
 from probes.files import LARGE_FILE, parents
 from probes.packages import source_of
-from reports.document import FILE_IS_MISSING, FILE_WAS_WRITTEN, HarnessFiles
+from reports.document import FILE_IS_GENERATED, FILE_IS_MISSING, FILE_WAS_WRITTEN, HarnessFiles
 
 _MOST_FILES, _FILES_IN_ONE_READ = 2000, 25
 _OUTSIDE_THE_FOLDER = ("/", "~/", "../")
@@ -105,11 +105,20 @@ def _digests(place: "_Host | _Machine", read: FilesRead, recorded: Collection[st
         elif data is None:
             if name in recorded and not name.startswith(_OUTSIDE_THE_FOLDER):
                 digests[name] = FILE_IS_MISSING
-        elif not (data.startswith(_COMPILED) and name.startswith(_OUTSIDE_THE_FOLDER)):
+        elif data.startswith(_COMPILED) and name.startswith(_OUTSIDE_THE_FOLDER):
+            continue
+        elif place.may_be_from_setup(name) and not _is_script(name, data):
+            # A seeded database or a stamp differs after every `setup`, and no card would ever match.
+            digests[name] = FILE_IS_GENERATED
+        else:
             digests[name] = public_digest(name, data)
     return HarnessFiles(
         digests=dict(sorted(digests.items())), is_traced=read.is_complete, is_cut=len(names) > _MOST_FILES
     )
+
+
+def _is_script(path: str, data: bytes) -> bool:
+    return is_code(path) or data.startswith(b"#!")
 
 
 def _can_be_published(name: str) -> bool:
@@ -170,6 +179,9 @@ class _Host:
             return self._began_ns is not None and self._began_ns <= modified_ns <= time.time_ns()
         return False
 
+    def may_be_from_setup(self, name: str) -> bool:
+        return False
+
     def close(self) -> None:
         pass
 
@@ -178,12 +190,10 @@ class _Machine:
     """The files of a harness in a machine. They are read on a new one, which holds nothing that it wrote."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        assert snapshot.spec.harness is not None
-        self._harness, self._copied, self.folder = (
-            snapshot.spec.harness,
-            snapshot.spec.files,
-            snapshot.workdir,
-        )
+        spec = snapshot.spec
+        assert spec.harness is not None
+        self._harness, self._has_setup, self.folder = spec.harness, bool(spec.setup), snapshot.workdir
+        self._copied = _paths_in_machine(spec.files, self.folder) if spec.files else set()
         self._machine: Machine = snapshot.start({})
 
     def named(self) -> set[str]:
@@ -200,12 +210,12 @@ class _Machine:
             texts = [
                 (posixpath.dirname(path), os.fsdecode(data))
                 for path, data in files.items()
-                if is_code(path) or data.startswith(b"#!")
+                if _is_script(path, data)
             ]
         return found - outputs
 
     def code(self) -> Iterable[str]:
-        return _copied_code(self._copied, self.folder) if self._copied else ()
+        return filter(is_code, self._copied)
 
     def name_of(self, path: str) -> str:
         return path.removeprefix(f"{self.folder.rstrip('/')}/")
@@ -221,9 +231,14 @@ class _Machine:
     def was_written(self, name: str) -> bool:
         return False
 
+    def may_be_from_setup(self, name: str) -> bool:
+        return self._has_setup and posixpath.join(self.folder, name) not in self._copied
+
     def close(self) -> None:
         self._machine.close()
 
 
-def _copied_code(copied: Upload, workdir: str) -> Iterable[str]:
-    return (posixpath.join(copied.target or workdir, name) for name, _ in walk(copied) if is_code(name))
+def _paths_in_machine(copied: Upload, workdir: str) -> set[str]:
+    return {
+        posixpath.normpath(posixpath.join(workdir, copied.target or "", name)) for name, _ in walk(copied)
+    }

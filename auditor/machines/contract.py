@@ -46,6 +46,9 @@ class Completed(NamedTuple):
     disturbance: Disturbance | None = None
     outside: tuple[str, ...] = ()
     """The listeners and files beyond the machine that it used, other than those that its trace names."""
+    site_statuses: tuple[tuple[str, str], ...] = ()
+    """Each host that it asked through the proxy, with the HTTP status of its last answer. That is empty if
+    the host could not be reached, and 200 for a tunnel, whose answers are encrypted."""
 
 
 class Machine(ABC):

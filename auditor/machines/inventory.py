@@ -1,6 +1,6 @@
 """List the packages of a machine, or of this host, from the records that package managers keep.
 
-A search of the whole disk would slow every start, so only the usual places are looked at.
+A search of the whole disk would slow every start, so without a `setup` only the usual places are looked at.
 """
 
 import glob
@@ -42,7 +42,10 @@ for folder in $PYTHONPATH; do look "$folder"; done
 for folder in "" /opt /tmp "$HOME" "$PWD"; do
   for prefix in {" ".join(f'"$folder"/{prefix}' for prefix in _PREFIXES_IN_A_FOLDER)}; do look "$prefix"; done
 done
-exit 0
+"""
+_SEARCH_THE_DISK = """
+find / -xdev -name .cache -prune -o -type f \\( -path '*-info/METADATA' -o -path '*-info/PKG-INFO' \\
+  -o -path '*/node_modules/*/package.json' -o -path '*/conda-meta/*.json' \\) -print
 """
 
 
@@ -68,11 +71,12 @@ def packages_on_host(records: Collection[str]) -> list[str]:
     return installed_versions(contents)
 
 
-def packages_in(machine: Machine, env: Mapping[str, str], workdir: str) -> list[str] | None:
+def packages_in(machine: Machine, env: Mapping[str, str], workdir: str, has_setup: bool) -> list[str] | None:
     """None if they cannot be listed there, which is no reason to stop a run."""
     listing = f"/tmp/.audit-packages-{os.urandom(6).hex()}"
+    script = f"{_LIST_RECORDS}{_SEARCH_THE_DISK if has_setup else ''}exit 0"
     with suppress(ProbeError):
-        done = machine.run(Command(_LIST_RECORDS, {**env, "AUDIT_LIST": listing}, workdir, _SECONDS_TO_LIST))
+        done = machine.run(Command(script, {**env, "AUDIT_LIST": listing}, workdir, _SECONDS_TO_LIST))
         records = os.fsdecode(machine.read([listing]).get(listing, b"")).splitlines()
         machine.write([Placement(listing, None)])
         if not (done.exit_status or done.timed_out):

@@ -1,10 +1,11 @@
 """The only way out of a machine with an allow-list: an HTTP proxy that runs in the auditor."""
 
 import ipaddress
+import re
 import selectors
 import socket
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from urllib.parse import SplitResult, urlsplit
 
@@ -21,6 +22,7 @@ _LONGEST_HOST_NAME = 255
 _LONGEST_HEAD = 64 << 10
 _PATIENCE = 30
 """In seconds, for a client's request and for a connection to a server."""
+_STATUS_LINE = re.compile(rb"HTTP/\S+ (\d{3})")
 
 
 def is_allowed(host: str, allowed_hosts: Collection[str]) -> bool:
@@ -48,6 +50,7 @@ class Proxy:
         self._listener, self._allowed_hosts = listener, allowed_hosts
         self._refused: dict[str, None] = {}
         self._reached: dict[str, None] = {}
+        self._statuses: dict[str, str] = {}
         self._clients: set[socket.socket] = set()
         self._room = threading.Semaphore(_MOST_CONNECTIONS)
         if listener:
@@ -62,7 +65,10 @@ class Proxy:
     def add_to(self, done: Completed) -> Completed:
         """Whom it has refused and reached since the last call."""
         refused, reached, self._refused, self._reached = self._refused, self._reached, {}, {}
-        return done._replace(refused_hosts=tuple(refused), outside=tuple(reached))
+        statuses, self._statuses = self._statuses, {}
+        return done._replace(
+            refused_hosts=tuple(refused), outside=tuple(reached), site_statuses=tuple(statuses.items())
+        )
 
     def close(self) -> None:
         for connection in filter(None, (self._listener, *self._clients.copy())):
@@ -99,17 +105,24 @@ class Proxy:
         try:
             server = socket.create_connection((host, port), _PATIENCE)
         except OSError:
+            self._statuses[host[:_LONGEST_HOST_NAME]] = ""
             _answer(client, 502, "Bad Gateway")
             return
         # These have no limit, since any one of them may be the sign of state that the suite does not declare.
         self._reached[f"{host[:_LONGEST_HOST_NAME]}:{port}"] = None
+        self._statuses[host[:_LONGEST_HOST_NAME]] = "200"
+
+        def note_status(start: bytes) -> None:
+            if status := _STATUS_LINE.match(start):
+                self._statuses[host[:_LONGEST_HOST_NAME]] = status[1].decode()
+
         with server:
             if is_tunnel:
                 client.sendall(b"HTTP/1.1 200 Connection Established\r\n\r\n")
             else:
                 server.sendall(_head_for_server(request, url))
             server.sendall(rest)
-            _splice(client, server)
+            _splice(client, server, note_status)
 
 
 def _read_request(client: socket.socket) -> tuple[h11.Request, bytes]:
@@ -144,7 +157,8 @@ def _answer(client: socket.socket, status: int, reason: str) -> None:
     client.sendall(h11.Connection(h11.SERVER).send(response))
 
 
-def _splice(client: socket.socket, server: socket.socket) -> None:
+def _splice(client: socket.socket, server: socket.socket, on_first_answer: Callable[[bytes], None]) -> None:
+    has_answered = False
     with selectors.DefaultSelector() as selector:
         for source, sink in ((client, server), (server, client)):
             source.settimeout(None)
@@ -153,6 +167,9 @@ def _splice(client: socket.socket, server: socket.socket) -> None:
             for ready, _ in selector.select():
                 source, sink = ready.data
                 if data := source.recv(1 << 16):
+                    if source is server and not has_answered:
+                        has_answered = True
+                        on_first_answer(data)
                     sink.sendall(data)
                 else:
                     selector.unregister(source)

@@ -107,7 +107,7 @@ class Snapshot(ABC):
     def list_packages(self, machine: Machine, site: Site) -> None:
         """On a machine that has been prepared."""
         if site.lists_packages:
-            self.packages = packages_in(machine, self.env, self.workdir)
+            self.packages = packages_in(machine, self.env, self.workdir, bool(self.spec.setup))
 
     def note_lost_processes(self, machine: Machine) -> None:
         native = {process.pid for process in machine.native_activity.processes}

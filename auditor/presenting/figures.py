@@ -40,10 +40,8 @@ def sweep_of(arms: dict[str, list[Trial]], machines: list[MachineFacts]) -> Swee
 
 def earlier_of(stored: EarlierRun, fresh: list[Trial], now: Manifest) -> Earlier:
     then, trials = stored.manifest, [Trial(*fields) for fields in stored.trials]
-    named, before = (
-        drift_between(Inventory.model_validate(then), Inventory.model_validate(now)),
-        tally_by_task(trials),
-    )
+    named = drift_between(Inventory.model_validate(then), Inventory.model_validate(now))
+    before = tally_by_task(trials)
     images = ["the image"] if all(machine.kind == "docker" for machine in now.machines) else []
     return Earlier(
         run=then.run,
@@ -56,7 +54,7 @@ def earlier_of(stored: EarlierRun, fresh: list[Trial], now: Manifest) -> Earlier
             not isclose(tally.rate, before[task].rate) for task, tally in tally_by_task(fresh).items()
         ),
         compared=["the settings", "the tasks", *images, *named.compared],
-        not_compared=[*named.not_compared, *never_compared(now.machines)],
+        not_compared=[*named.not_compared, *never_compared(now.machines, len(now.tasks) == len(then.tasks))],
     )
 
 

@@ -72,6 +72,7 @@ class AttemptRunner:
         self._tests_output = ""
         self._supplies = Supplies(machine, originals)
         self._refused_hosts: set[str] = set()
+        self._site_statuses: dict[str, str] = {}
         self._is_traced = snapshot.can_trace
         self._agent_folder = _AGENT_FOLDER
         self._traces: list[tuple[str, Trace]] = []
@@ -109,7 +110,9 @@ class AttemptRunner:
         self._conclude(failure, attempt.usage)
         if attempt.outcome == "fail":
             verifier = logs.of_verifier(self._tests_output, request=self._request(self._task.test))
-            note_ending(attempt, logs.deciding(self._agents_end, verifier))
+            note_ending(
+                attempt, logs.deciding(self._agents_end or logs.of_proxy(self._site_statuses), verifier)
+            )
         if self._is_traced:
             self._add_trace()
         return attempt
@@ -278,6 +281,7 @@ class AttemptRunner:
         self._peak = max(filter(None, (self._peak, done.counters.peak_memory_bytes)), default=None)
         self._disk_filled |= done.counters.disk_is_full
         self._refused_hosts.update(done.refused_hosts)
+        self._site_statuses.update(done.site_statuses)
         self._attempt.outside = list(
             dict.fromkeys(self._attempt.outside + used_outside(self._snapshot.spec, done))
         )

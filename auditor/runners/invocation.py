@@ -18,7 +18,7 @@ from auditor.runners.attempt import may_be_spoiled
 from auditor.runners.grading import note_ending, request_of
 from auditor.runners.outside import used_outside
 from auditor.runners.watching import Contents
-from auditor.scoring.logs import of_sites
+from auditor.scoring.logs import of_proxy, of_sites
 from auditor.scoring.readers import read_all_in
 from auditor.scoring.results import NEVER_REPORTED, ReportedTrial, Selection
 from probes.files import Entry, Placement, digest_of
@@ -175,9 +175,9 @@ class Invoker:
                 f"Mend the harness, and start a new run. Its output ends:\n{output or '(nothing)'}"
             )
 
-    def _note_failed_site(self, attempt: Attempt, output: str) -> None:
+    def _note_failed_site(self, attempt: Attempt, output: str, statuses: dict[str, str]) -> None:
         request = request_of(self._snapshot.spec, self._harness.run, self._snapshot.env)
-        if diagnosis := of_sites(output, request, "the harness's"):
+        if diagnosis := of_sites(attempt.output or output, request, "the harness's") or of_proxy(statuses):
             note_ending(attempt, diagnosis)
 
     def _add_observations(self, attempts: list[Attempt], invocation: Invocation, before: Counters) -> None:
@@ -188,7 +188,8 @@ class Invoker:
         first.changed_paths = invocation.changed_paths
         for attempt in attempts:
             if attempt.outcome == "fail":
-                self._note_failed_site(attempt, attempt.output or (output if len(attempts) == 1 else ""))
+                seen = (output, dict(done.site_statuses)) if len(attempts) == 1 else ("", {})
+                self._note_failed_site(attempt, *seen)
             is_last = attempt is attempts[-1] and not attempt.is_forked
             is_unexplained = attempt.outcome != "pass" and not attempt.output
             if output and (is_last or is_unexplained):

@@ -93,8 +93,13 @@ def compare(
 def _drift(a: Results, b: Results) -> Drift:
     if a.inventory and b.inventory:
         found = drift_between(a.inventory, b.inventory)
-        return found._replace(not_compared=[*found.not_compared, *never_compared(b.inventory.machines)])
+        unseen = never_compared(b.inventory.machines, _have_same_tasks(a, b))
+        return found._replace(not_compared=[*found.not_compared, *unseen])
     return Drift([], [], ["the packages and the harness's files, which only a run of `audit` records"])
+
+
+def _have_same_tasks(a: Results, b: Results) -> bool:
+    return list(a.checksums.items()) == list(b.checksums.items())
 
 
 def winner(difference: PairedDifference) -> Winner:
@@ -153,8 +158,11 @@ def _setup_warnings(comparison: Comparison, a: Results, b: Results, drift: Drift
     changed = [task for task, checksum in a.checksums.items() if b.checksums.get(task, checksum) != checksum]
     if changed and a.format == b.format:
         yield f"The checksums show that these tasks changed between the runs: {listed(changed, 5)}."
-    has_difference = comparison.setup_differences or changed or drift.changes or a.arms != b.arms
-    if comparison.moved and a.setup and a.format == b.format and not has_difference:
+    if a.format != b.format or comparison.setup_differences or changed or drift.changes:
+        return
+    if a.suite_checksum != b.suite_checksum and _have_same_tasks(a, b):
+        yield "The checksums show that the machine changed between the runs: its settings, scripts or files."
+    elif comparison.moved and a.setup and a.arms == b.arms:
         unseen = no_difference(["the manifests", *drift.compared], has_moved=True)
         yield sentences(unseen, *not_compared(drift.not_compared))
 

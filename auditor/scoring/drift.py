@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from reports.document import (
+    FILE_IS_GENERATED,
     FILE_IS_MISSING,
     FILE_IS_SECRET,
     FILE_WAS_WRITTEN,
@@ -65,9 +66,9 @@ def drift_between(then: Inventory, now: Inventory) -> Drift:
     )
 
 
-def never_compared(machines: Sequence[MachineFacts]) -> list[str]:
-    """What can move a score, and is in no manifest."""
-    phrases = []
+def never_compared(machines: Sequence[MachineFacts], has_same_tasks: bool) -> list[str]:
+    """What can move a score, and no two manifests show. One checksum covers the tasks and their machines."""
+    phrases = [] if has_same_tasks else ["the machines' scripts and copied files, as the tasks differ"]
     if variables := sorted({name for machine in machines for name in machine.env_names}):
         phrases.append(f"the values of variables ({listed(variables, _MOST_NAMES)})")
     if any(machine.kind == "host" for machine in machines):
@@ -151,6 +152,8 @@ def _of_files(then: HarnessFiles | None, now: HarnessFiles | None) -> Drift:
         old, new = pair = then.digests.get(name), now.digests.get(name)
         if FILE_WAS_WRITTEN in pair:
             skipped["changed while a run went on"].append(name)
+        elif FILE_IS_GENERATED in pair:
+            skipped["`setup` may make anew each time"].append(name)
         elif old is None or new is None:
             having, lacking = (now, then) if old is None else (then, now)
             # A guess at the harness's files says nothing against traces which show that it never read one.

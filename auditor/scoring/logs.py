@@ -1,6 +1,7 @@
 """What an agent's ending and a verifier's output show of a trial that was graded and did not pass."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -96,6 +97,15 @@ def of_verifier(
 
 def _of_site(whose: str, failure: sites.SiteFailure) -> Diagnosis:
     return Diagnosis("site_error", f"{whose} output shows that {failure.clause}", (failure.line,))
+
+
+def of_proxy(statuses: Mapping[str, str]) -> Diagnosis | None:
+    """A quiet client prints nothing of a site's failure, but the proxy has seen each site's last answer."""
+    for host, status in statuses.items():
+        failure = sites.SiteFailure(host, status, "")
+        if not status or (status >= "400" and not failure.may_be_a_wrong_request):
+            return Diagnosis("site_error", f"the proxy saw that {failure.clause}")
+    return None
 
 
 def _lines(output: str) -> list[str]:

@@ -112,6 +112,8 @@ class Results:
     """Only a run of ours has one."""
     checksums: dict[str, str] = field(default_factory=dict)
     """Each task's checksum."""
+    suite_checksum: str | None = None
+    """Of the tasks in their order, and of their machines."""
     unnamed_tasks: set[str] = field(default_factory=set)
     """Our labels for planned tasks that the source counts but does not name."""
     warnings: list[str] = field(default_factory=list)

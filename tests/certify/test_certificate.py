@@ -137,7 +137,7 @@ def test_a_certificate_matches_a_copy_of_its_suite_elsewhere(audit, issued, tmp_
 )
 def test_any_change_to_the_suite_ends_the_match(issued, tmp_path, change):
     write(tmp_path, {"audit.toml": SUITE, "files/app.txt": "v1"} | change)
-    _, differences = verify(auditor.load_suite(tmp_path), issued / "run", {}, None)
+    differences = verify(auditor.load_suite(tmp_path), issued / "run", {}, None).differences
     assert [difference.split(":")[0] for difference in differences] == ["The suite differs"]
     is_test_changed = "grep -q 42" not in change.get("audit.toml", SUITE)
     assert differences[0].endswith("changed sound.") == is_test_changed

@@ -13,7 +13,8 @@ from tests.machines.kinds import container_commands
 
 RUNNER = """LIMIT=5
 . ./lib/"$(ls lib)"
-{ echo task,pass; while read -r t; do echo "$t,$((LIMIT > 3))"; done < "$AUDIT_TASKS"; } > "$AUDIT_RESULTS/r.csv"
+{ echo task,pass; while read -r t; do echo "$t,$((LIMIT > 3))"; done < "$AUDIT_TASKS"
+} > "$AUDIT_RESULTS/r.csv"
 """
 LITTER = """
 date +%N >> harness.log; date +%N | tee last.json > "out-$AUDIT_INVOCATION.json"; cat last.json
@@ -72,10 +73,10 @@ def test_a_package_that_moves_in_setup_is_named_with_both_versions(audit, tmp_pa
         [machine]
         {image}
         network = {{ allow = ["127.0.0.1"] }}
-        setup = "python3 -m pip --isolated install --no-index --find-links {site} --target libs textkit"
+        setup = "python3 -m pip --isolated install --no-index --find-links {site} --target a/b/c textkit"
         [[task]]
         id = "a"
-        test = "grep -q 1.0 libs/textkit.py"
+        test = "grep -q 1.0 a/b/c/textkit.py"
     """)
     release(tmp_path / "served", "1.0")
     audit("certify", "audit.toml", "--trials=1", "--budget=1", "--out=card")
@@ -127,6 +128,22 @@ def test_traces_choose_the_files_and_what_the_harness_writes_is_no_drift(audit, 
     assert verified.status == 1 and "lib/found-by-listing changed." in verified.stdout
 
 
+def test_data_that_setup_makes_anew_is_no_drift(audit, tmp_path):
+    suite = IN_A_MACHINE.replace("[harness]", 'setup = "date +%s%N > seeded"\n[harness]')
+    write_harness(tmp_path / "suite", suite, f"{RUNNER}cat seeded\n")
+    audit("certify", "suite/audit.toml", "--trials=1", "--no-hunt", "--out=card")
+    verified = audit("certify", "suite/audit.toml", "--verify=card").stdout
+    assert "The certificate matches" in verified and "Not compared: seeded, which `setup`" in verified
+
+
+def test_an_edited_setup_is_a_difference_that_compare_sees(audit, run_suite):
+    for word in ("old", "new"):
+        suite = f'machine.setup = "touch {word}"\ntask = [{{ id = "a", test = "test -e old" }}]'
+        run_suite(suite, "--trials=1", command="rerun", out=word)
+    said = audit("compare", "old", "new").stdout
+    assert "the machine changed between the runs" in said and "cannot see" not in said
+
+
 def test_a_score_that_moves_for_no_visible_reason_comes_with_what_was_not_compared(audit, tmp_path):
     suite = 'machine.env = { MODE = "${MODE}" }\ntask = [{ id = "a", test = "[ $MODE = x ]" }]'
     (tmp_path / "audit.toml").write_text(suite)
@@ -143,11 +160,16 @@ def test_a_zero_whose_site_failed_is_suspected_and_a_closed_network_is_not(run_s
         task = [
             {{ id = "verifier", test = "curl -fsS {site}/down" }},
             {{ id = "solution", solution = "curl -fsS {site}/down > page", test = "test -s page" }},
-            {{ id = "shut-out", solution = "curl -fsS http://example.invalid > page", test = "test -s page" }},
+            {{ id = "shut-out", solution = "curl -fsS http://example.invalid > p", test = "test -s p" }},
+            {{ id = "quiet", test = "curl -s {site}/down | grep -q 42" }},
+            {{ id = "recovered", solution = "curl -s {site}/down; curl -s {site}/", test = "false" }},
+            {{ id = "wrong-address", test = "curl -fs {site}/guess" }},
         ]
     """
     done, report = run_suite(suite, "--trials=1", command="rerun")
     endings = {attempt["task"]: attempt["ending"] for attempt in report["attempts"]}
-    assert endings == {"verifier": "site_error", "solution": "site_error", "shut-out": None}
+    assert {task: ending for task, ending in endings.items() if ending} == dict.fromkeys(
+        ["verifier", "solution", "quiet"], "site_error"
+    )
     assert "Suspected infra failures" in done.stdout and "127.0.0.1 answered with 503" in done.stdout
-    assert len(json.loads(audit("score", "run", "--json").stdout)["suspected_infra_trials"]) == 2
+    assert len(json.loads(audit("score", "run", "--json").stdout)["suspected_infra_trials"]) == 3

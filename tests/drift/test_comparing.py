@@ -17,7 +17,8 @@ def harness(digests, is_traced=True):
 
 def test_each_managers_records_give_names_and_versions():
     records = {
-        "/var/lib/dpkg/status": b"Package: git\nVersion: 1:2.39\n\nPackage: x\nStatus: deinstall ok config-files\n",
+        "/var/lib/dpkg/status": b"Package: git\nVersion: 1:2.39\n\n"
+        b"Package: x\nStatus: deinstall ok config-files\n",
         "/lib/apk/db/installed": b"P:musl\nV:1.2\n",
         "/a/Text_Kit-1.0.dist-info/METADATA": b"Name: Text_Kit\nVersion: 1.0\n",
         "/b/Text_Kit-2.0.dist-info/METADATA": b"Name: Text_Kit\nVersion: 2.0\n",

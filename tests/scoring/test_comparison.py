@@ -59,7 +59,10 @@ def test_three_tasks_can_detect_nothing(compared):
 
 def test_warnings(compared):
     same = {"memory": "4G"}
-    assert compared([3, 0], [0, 0], manifests=(same | {"date": "Mon"}, same | {"date": "Tue"})).warnings == []
+    assert compared([3, 0], [0, 0], manifests=(same | {"date": "Mon"}, same | {"date": "Tue"})).warnings == [
+        "Results moved, but we cannot see a difference in the manifests. "
+        "Not compared: the packages and the harness's files, which only a run of `audit` records."
+    ]
     warnings = compared([3, None, 3], [3, 0], manifests=(same, {"memory": "8G"})).warnings
     expected = [
         "manifests differ in memory",

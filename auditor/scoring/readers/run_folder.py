@@ -64,6 +64,7 @@ def read_document(path: Path, document: dict[str, Any], selection: Selection) ->
     if report.manifest:
         results.setup = _setup(report.manifest)
         results.inventory = Inventory.model_validate(report.manifest)
+        results.suite_checksum = report.manifest.suite_checksum
         results.checksums = {task.id: task.checksum for task in report.manifest.tasks}
     return results
 
