@@ -152,10 +152,12 @@ def test_a_name_that_moves_to_another_image_ends_the_match(tmp_path, busybox_ima
             suite = auditor.load_suite(tmp_path)
             assert verify(suite, tmp_path / "run", {}, None).differences == []
             client.api.tag(debian_image, name, force=True)
-            (difference,) = verify(suite, tmp_path / "run", {}, None).differences
+            difference, *packages, rest = verify(suite, tmp_path / "run", {}, None).differences
         finally:
             client.api.remove_image(name)
     assert difference.startswith("The image differs")
+    assert packages and all(" was added (" in package for package in packages)
+    assert rest.endswith("more packages changed.")
 
 
 def test_a_refusal_that_still_matches_stays_a_refusal(audit, hostile):
