@@ -13,19 +13,15 @@ from auditor.certify import condition_values as values
 from auditor.certify import load
 from auditor.certify.certification import Certification
 from auditor.certify.condition_trials import Lost, Trials, passed
-from auditor.machines import proxy
 from auditor.model.conditions import Conditions
 from auditor.model.lanes import Attempt
 from auditor.model.suite import Task
 from auditor.order import betting
-from auditor.runners.attempt import CUT_SHORT
-from probes.tracing.looks import RemoteHost
 from reports.document import ConditionName
 
 MOST_ROUNDS = 16
 _FIRST_ROUNDS, _REPEATS, _MOST_SEEDS = 2, 3, 24
 _TRIALS_FOR_EACH_PROOF = 100
-_SHARE_OF_WAITING_THAT_SLOWS = 0.1
 
 
 class Suspect(NamedTuple):
@@ -196,18 +192,20 @@ class Search:
             return "a certificate or a package index expires by then"
         if attempt.cause == "test_timeout" or attempt.ending == "agent_timeout":
             return "it hung, perhaps in a wait by the true clock"
-        if not attempt.trace or attempt.trace.why_incomplete not in ("", CUT_SHORT):
+        if not attempt.trace or (attempt.outcome == "fail" and not attempt.trace.is_complete):
             return "a process that is not traced keeps the true clock"
-        names = [look.name for look in attempt.trace.looks()]
-        has_called_out = f"tcp:{proxy.PORT}" in names or any(map(RemoteHost.from_look_name, names))
-        if has_called_out and self._parameters.suite.machines[self._task.machine].network != "none":
+        spec = self._parameters.suite.machines[self._task.machine]
+        sockets = [look for look in attempt.trace.looks() if not look.name.startswith("/")]
+        own = {look.name for look in sockets if look.how == "bind"}
+        has_called_out = any(look.how == "connect" and look.name not in own for look in sockets)
+        if attempt.outside or (has_called_out and spec.network != "none"):
             return "it talks to other hosts, which keep the true clock"
         return ""
 
     def _conclude(self, proved: Proved) -> bool:
         suspect = proved.suspect
         failures = [attempt for attempt in proved.failing if not passed(attempt)]
-        if suspect.failing.cpu_speed and all(map(_was_slowed_further, failures)):
+        if suspect.failing.cpu_speed and all(map(load.was_slowed, failures)):
             self.found.starved = failures[0]
             return True
         self.found.proved[suspect.name] = proved
@@ -236,7 +234,3 @@ class Search:
 def date_of(conditions: Conditions, attempt: Attempt) -> date:
     """The date in UTC that the attempt saw."""
     return datetime.fromtimestamp(attempt.began_at, UTC).date() + timedelta(conditions.clock or 0)
-
-
-def _was_slowed_further(attempt: Attempt) -> bool:
-    return load.seconds_waited(attempt) > _SHARE_OF_WAITING_THAT_SLOWS * load.seconds_run(attempt)
