@@ -191,7 +191,7 @@ def _on_no_passing_solution(searched: _Searched) -> Remark:
     if searched.attempts and not searched.lost:
         tried = plural(len(searched.attempts), "attempt")
         text = f"No condition was found to be why {task} is {searched.standing}, in {tried}."
-    headline, remedy = "a task has no steady solution", "Mend `reference` first."
+    headline, remedy = "a task has no steady solution", "Mend the solution until `reference` passes."
     return Remark("unknown", headline, text, [task], remedy=remedy, waiver="reference", is_consequence=True)
 
 
