@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from auditor.certify import load, untested
+from auditor.certify import load, remedies, untested
 from auditor.certify.certification import BUDGET_ENDED, Certification, Parameters
 from auditor.certify.definition import CheckDefinition
 from auditor.certify.remarks import CheckResult, Remark, summarise
@@ -20,7 +20,8 @@ from auditor.runners.grading import SEVERAL_REWARDS
 from reports.wording import percent, spaced
 
 _ALPHA, _TYPICAL_FLAKINESS = 0.05, 0.1
-_IF_NOT_RUN = "Give it what it lacks, or exclude it with a reason."
+_IF_NOT_RUN = "Install or set what the reason names, or `exclude` the task with a reason."
+_IF_FAILING = "Mend the solution or the test until it passes every time."
 
 
 Standing = Literal["passing", "flaky", "broken", "unknown"]
@@ -229,7 +230,8 @@ def _remarks(certification: Certification) -> Iterator[Remark]:
         elif task.id in lost or len(rewards) < parameters.trials:
             why = next((attempt.evidence for attempt in failures if attempt.void), None)
             text = f"Not all {parameters.trials} trials of {task.id} could be graded. {why or BUDGET_ENDED}"
-            yield Remark("unknown", "too few trials ran", text, [task.id])
+            remedy = remedies.for_lost((attempt for attempt in failures if attempt.void), remedies.MORE_RUNS)
+            yield Remark("unknown", "too few trials ran", text, [task.id], remedy=remedy)
 
 
 def _on_failures(task: str, results: _Results) -> Remark:
@@ -250,7 +252,9 @@ def _on_failures(task: str, results: _Results) -> Remark:
     if causes := sorted({spaced(attempt.cause) for attempt in graded if attempt.cause}):
         tally += f", with infra failures ({', '.join(causes)})"
     if passes:
-        return Remark("fail", "the solution is flaky", f"{task} is flaky: it {tally}.", [task])
+        return Remark(
+            "fail", "the solution is flaky", f"{task} is flaky: it {tally}.", [task], remedy=_IF_FAILING
+        )
     if max(rewards):
         tally += f"; its best reward was {max(rewards):g}"
     notes = dict.fromkeys(note for attempt in failures for note in attempt.notes)
@@ -258,7 +262,7 @@ def _on_failures(task: str, results: _Results) -> Remark:
     if len(rewards) == 1:
         sentences.append("One attempt cannot show whether it is only flaky.")
     text = " ".join(sentences)
-    return Remark("fail", "the solution is broken", text, [task])
+    return Remark("fail", "the solution is broken", text, [task], remedy=_IF_FAILING)
 
 
 CHECK = CheckDefinition(judge, plan, "Running the references", usual_lanes, most_further)

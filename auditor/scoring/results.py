@@ -8,6 +8,7 @@ from typing import NamedTuple, get_args
 
 from auditor.errors import InputError
 from auditor.scoring.causes import Failure
+from auditor.scoring.drift import Inventory
 from auditor.scoring.logs import Diagnosis
 from auditor.scoring.statistics import Trial
 from reports.document import Cause, Channel, Ending
@@ -107,8 +108,12 @@ class Results:
     harness: HarnessFigure | None = None
     setup: dict[str, str] = field(default_factory=dict)
     """The settings that could move a score, by name."""
+    inventory: Inventory | None = None
+    """Only a run of ours has one."""
     checksums: dict[str, str] = field(default_factory=dict)
     """Each task's checksum."""
+    suite_checksum: str | None = None
+    """Of the tasks in their order, and of their machines."""
     unnamed_tasks: set[str] = field(default_factory=set)
     """Our labels for planned tasks that the source counts but does not name."""
     warnings: list[str] = field(default_factory=list)

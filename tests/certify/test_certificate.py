@@ -140,7 +140,7 @@ def test_a_certificate_matches_a_copy_of_its_suite_elsewhere(audit, issued, tmp_
 )
 def test_any_change_to_the_suite_ends_the_match(issued, tmp_path, change):
     write(tmp_path, {"audit.toml": SUITE, "files/app.txt": "v1"} | change)
-    _, differences = verify(auditor.load_suite(tmp_path), issued / "run", {}, None)
+    differences = verify(auditor.load_suite(tmp_path), issued / "run", {}, None).differences
     assert [difference.split(":")[0] for difference in differences] == ["The suite differs"]
     is_test_changed = "grep -q 42" not in change.get("audit.toml", SUITE)
     assert differences[0].endswith("changed sound.") == is_test_changed
@@ -155,10 +155,12 @@ def test_a_name_that_moves_to_another_image_ends_the_match(tmp_path, busybox_ima
             suite = auditor.load_suite(tmp_path)
             assert verify(suite, tmp_path / "run", {}, None).differences == []
             client.api.tag(debian_image, name, force=True)
-            (difference,) = verify(suite, tmp_path / "run", {}, None).differences
+            difference, *packages, rest = verify(suite, tmp_path / "run", {}, None).differences
         finally:
             client.api.remove_image(name)
     assert difference.startswith("The image differs")
+    assert packages and all(" was added (" in package for package in packages)
+    assert rest.endswith("more packages changed.")
 
 
 def test_a_refusal_that_still_matches_stays_a_refusal(audit, hostile):
