@@ -40,7 +40,7 @@ def test_a_sweep_blames_the_limits_only_for_a_kill_or_a_gap_beyond_noise():
 def test_a_certificate_names_what_failed_and_what_is_unknown():
     report = kinds.refused()
     assert (
-        run_answer(report).sentence == "1 of 7 checks fails: whether the solutions pass (reference). "
+        run_answer(report).sentence == "1 of 9 checks fails: whether the solutions pass (reference). "
         "Unknown, which never certifies: whether order changes a result (order)."
     )
     report.verdict, report.checks[2].status = "inconclusive", "pass"

@@ -83,7 +83,7 @@ def test_a_hundred_victims_of_one_leak_are_one_cause_with_one_remedy():
                 "waived for: lint",
                 "Digest: sha256:",
             ],
-            "Verdict: refused. 1 of 7 checks fails: whether the solutions pass (reference).",
+            "Verdict: refused. 1 of 9 checks fails: whether the solutions pass (reference).",
         ),
         (kinds.score, ["90% of 78 trials; 95% of completed", "pass^k"], "Strict pass rate: 75%."),
         (kinds.canary_score, ["/tmp/canary (for parse)"], "No: 1 channel leaks."),
