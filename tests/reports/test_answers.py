@@ -46,7 +46,7 @@ def test_a_certificate_names_what_failed_and_what_is_unknown():
     report.verdict, report.checks[2].status = "inconclusive", "pass"
     assert headline(run_answer(report)) == ("doubt", "Not yet known: inconclusive")
     report.verdict, report.checks[1].status = "certified", "pass"
-    assert run_answer(report).sentence.startswith("All 7 checks pass, with 1 waiver. ")
+    assert run_answer(report).sentence.startswith("All 9 checks pass, with 1 waiver. ")
 
 
 @pytest.mark.parametrize(
