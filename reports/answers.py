@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from reports import known, replays
+from reports import known, replays, watching
 from reports.cautions import WAIVED, exceptions, unenforced_limits
 from reports.document import CHECK_TOPICS, Channel, Report, Score, Sweep
 from reports.endings import LABELS
@@ -38,6 +38,7 @@ _QUESTIONS = {
     "rerun": "What is the score when nothing leaks and no failure is dropped?",
     "sweep": "Does the score hold as the resource limits change?",
     "certify": "Is this harness fit to publish a score?",
+    "watch": "Did the trials of this run keep apart?",
 }
 
 
@@ -54,6 +55,10 @@ def run_answer(report: Report) -> Answer:
     question = _QUESTIONS[report.kind]
     if report.kind == "order":
         return _order(report, question)
+    if report.kind == "watch" and report.verdict == "clean":
+        return Answer(question, "good", "Yes, as far as seen", "clean", watching.claim(report))
+    if report.kind == "watch":
+        return Answer(question, "doubt", "Not known", "inconclusive", watching.claim(report))
     if report.complete and report.checks:
         return _certificate(report, question)
     if report.complete and report.sweep:

@@ -228,7 +228,7 @@ def _setup(card: Card) -> list[tuple[str, str]]:
             "Protocol",
             "a new machine for every attempt" if setup.protocol == "fresh" else "machines are reused",
         ),
-        *(("Machine", _machine(machine)) for machine in setup.machines[:_MOST_MACHINES]),
+        *(("Machine", machine_in_words(machine)) for machine in setup.machines[:_MOST_MACHINES]),
         ("Machine", f"and {more:,} more, in card.json" if more > 0 else ""),
         *((f"Time limit, {phase}", _span(seconds)) for phase, seconds in setup.time_limits.items()),
         ("Reference trials", str(card.certificate.reference_trials)),
@@ -240,7 +240,7 @@ def _setup(card: Card) -> list[tuple[str, str]]:
     return [row for row in rows if row[1]]
 
 
-def _machine(facts: MachineFacts) -> str:
+def machine_in_words(facts: MachineFacts) -> str:
     network = f"only {listed(facts.allowed_hosts)}" if facts.allowed_hosts else facts.network
     parts = [
         f"{facts.kind}: {facts.image or facts.host or 'built for the suite'} ({facts.pinned_to})",

@@ -73,7 +73,8 @@ def clause(contact: Contact) -> str:
     """Such as `read file:/tmp/notes, which a left (agent phase)`."""
     source = "its own earlier trial" if contact.source == contact.task else contact.source
     done = contact.change if contact.change in ("removed", "stopped") else "left"
-    return f"{verb(contact)} {what(contact)}, which {source} {done} ({phase(contact)})"
+    when = f" ({phase(contact)})" if contact.phase else ""
+    return f"{verb(contact)} {what(contact)}, which {source} {done}{when}"
 
 
 def how_often(contact: Contact) -> str:
@@ -104,7 +105,7 @@ def readings(report: Report) -> list[Reading]:
 
     The attempts that are scored come before those of the hunt.
     """
-    if not report.manifest or report.manifest.agent in ("oracle", "nop"):
+    if report.watch or not report.manifest or report.manifest.agent in ("oracle", "nop"):
         return []
     by_attempt = defaultdict(list)
     for contact in sorted(filter(is_read, report.contacts), key=lambda contact: contact.phase != "agent"):

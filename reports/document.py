@@ -6,11 +6,13 @@ Every string is still untrusted text.
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 OwnText = Annotated[str, "never masked"]
 """A word of our own or a digest, which programs and renderers go by. It holds no text of a user or a task."""
 ShellCommand = Annotated[str, "masked word by word"]
+# A JSON escape or a file's name can hold half of a surrogate pair, which no output could encode.
+Untrusted = Annotated[str, AfterValidator(lambda text: text.encode(errors="backslashreplace").decode())]
 
 Outcome = Literal["pass", "fail", "infra"]
 Cause = Literal[
@@ -37,6 +39,9 @@ Kind = OwnText
 ConditionName = Literal["clock", "time_zone", "cpu_count", "cpu_speed", "hash_seed", "network"]
 CONDITIONS_ARM = "conditions"
 """Its attempts are the solution's, on another day or host. They say nothing of whether it is flaky."""
+WATCHED_ARM = "watched"
+"""The trials of a run that was not ours."""
+SharedKind = Literal["container", "mount", "volume", "network", "namespace", "devices", "socket"]
 Verdict = Literal["clean", "contaminated", "inconclusive", "certified", "refused"]
 
 ALONE, ON_A_NEW_MACHINE = "alone", ", on a new machine"
@@ -550,9 +555,68 @@ class Certificate(Model):
     """Their share of the score, 0 to 100."""
 
 
+class Loss(Model):
+    """The trials that did not pass for one reason."""
+
+    ending: Ending
+    infra: Literal["recorded", "suspected"] | None
+    """`suspected`: the harness took them for wrong answers, and their logs say otherwise."""
+    trials: int
+    points: float
+    """What they cost the strict rate, of 100."""
+    tasks: list[Untrusted]
+
+
+class ContainerRow(Model):
+    attempt: int
+    """An index into the report's `attempts`."""
+    name: str
+    image: str = ""
+    digest: OwnText = ""
+    """The image's id. Empty if the container was gone before it could be read."""
+    limits: dict[OwnText, Limit] = {}
+    networks: list[str] = []
+    mounts: list[str] = []
+    """Where its writable mounts and volumes lie."""
+    usage: Usage
+
+
+class SharedRow(Model):
+    """Something that watched trials had in common."""
+
+    kind: SharedKind
+    name: str
+    """For a mount, its path on the host."""
+    targets: list[str] = []
+    """Where it lies in the containers."""
+    attempts: list[int]
+    exposed: list[int]
+    """Those that another trial could have reached through it. Both index the report's `attempts`."""
+
+
+class Watch(Model):
+    command: ShellCommand
+    status: int | None
+    """Its exit status. Null if the watcher did not live to see it."""
+    format: OwnText
+    """Of its results."""
+    harness_rate: float | None = None
+    containers: list[ContainerRow] = []
+    shared: list[SharedRow] = []
+    exposed: list[int] = []
+    unmatched: list[int] = []
+    """With no container, or one that was missed. Both index the report's `attempts`."""
+    honest_range: tuple[float, float] | None = None
+    """The strict pass rate if all those trials fail, and if all pass. It leaves out sampling noise."""
+    rerun: ShellCommand = ""
+    """Runs the exposed trials again."""
+    before_rerun: list[str] = []
+    """What that command cannot do by itself, as sentences."""
+
+
 class Report(Model):
     schema_version: Literal[1] = Field(1, alias="schema")
-    kind: Literal["order", "rerun", "sweep", "certify"] = "order"
+    kind: Literal["order", "rerun", "sweep", "certify", "watch"] = "order"
     name: str
     complete: bool = True
     """False where the run was interrupted."""
@@ -594,6 +658,9 @@ class Report(Model):
     earlier: Earlier | None = None
     replays: list[Replay] = []
     sweep: Sweep | None = None
+    watch: Watch | None = None
+    losses: list[Loss] = []
+    """Of a watch. Their points and the strict rate make 100."""
     machine_cost: Cost | None = None
     checks: list[Check] = []
     conditions: list[ConditionRow] = []

@@ -1,7 +1,6 @@
 """Why a trial did not pass, in words, and what to do about it."""
 
-from reports.document import Ending
-from reports.scores import Loss
+from reports.document import Ending, Loss
 
 _WORDS: dict[Ending, tuple[str, str]] = {
     "wrong_answer": ("Wrong answer", "Read what the tests and the agent did."),

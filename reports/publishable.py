@@ -1,5 +1,6 @@
 """Which number of a run may be published. It is the first thing that a reader wants to know."""
 
+from reports import watching
 from reports.cautions import unenforced_limits
 from reports.document import Report
 from reports.wording import percent, plural
@@ -7,6 +8,8 @@ from reports.wording import percent, plural
 
 def publishable(report: Report) -> str:
     """A sentence, or nothing where the run gives no single score."""
+    if report.kind == "watch":
+        return watching.publishable(report)
     score = report.fresh_score
     if score is None or report.kind == "sweep":
         return ""

@@ -1,13 +1,11 @@
 """The documents of `audit score` and `audit compare`. Rates run from 0 to 1."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
-from reports.document import Cause, Channel, Ending, Model, OwnText, PairedDifference, Score
+from reports.document import Cause, Channel, Loss, Model, OwnText, PairedDifference, Score, Untrusted
 
-# A JSON escape or a file's name can hold half of a surrogate pair, which no output could encode.
-Untrusted = Annotated[str, AfterValidator(lambda text: text.encode(errors="backslashreplace").decode())]
 Winner = Literal["a_better", "b_better", "not_distinguishable"]
 
 
@@ -39,18 +37,6 @@ class InfraTrial(Model):
     """Null unless a retry was graded."""
     harness_reward: float | None
     """What the harness counts it as. Null where it drops the trial or has no figure."""
-
-
-class Loss(Model):
-    """The trials that did not pass for one reason."""
-
-    ending: Ending
-    infra: Literal["recorded", "suspected"] | None
-    """`suspected`: the harness took them for wrong answers, and their logs say otherwise."""
-    trials: int
-    points: float
-    """What they cost the strict rate, of 100."""
-    tasks: list[Untrusted]
 
 
 UNKNOWN_SUITE = "SUITE"

@@ -8,6 +8,8 @@ from auditor.errors import InputError
 from auditor.presenting.publishing import public_report, publish
 from auditor.record.masking import Masker
 from auditor.record.store import Record
+from auditor.scoring.readers.files import load
+from auditor.watch.journal import is_watch_folder
 from reports.document import Report
 
 
@@ -24,6 +26,8 @@ def open_record(run: str | Path, masker: Masker | None = None) -> Iterator[Recor
 
 def load_run(run: str | Path, *, include_output: bool | None = None) -> Report:
     """The report of a run folder, built from its record. Writes nothing."""
+    if is_watch_folder(folder := Path(run)) and (folder / "report.json").exists():
+        return load(Report, folder / "report.json")
     with open_record(run) as record:
         return public_report(record, include_output)
 

@@ -38,13 +38,18 @@ class CpuWaits:
         finally:
             _SAMPLER.remove(self)
         before, self._counted = self._counted, done.counters
-        if self._ran and self._at_first_sample:
-            used = (done.counters.cpu_seconds or 0) - (before.cpu_seconds or 0)
-            throttled = (done.counters.throttled_seconds or 0) - (before.throttled_seconds or 0)
-            # A thread also waits while its machine is over its limit, and for the machine's other threads.
-            waited = max(used * self._waited / self._ran - throttled, 0)
-            self._seconds += waited * self._share_of_others(*self._at_first_sample)
+        used = (done.counters.cpu_seconds or 0) - (before.cpu_seconds or 0)
+        throttled = (done.counters.throttled_seconds or 0) - (before.throttled_seconds or 0)
+        self._seconds += self.estimate(used, throttled)
         return done._replace(counters=done.counters._replace(cpu_wait_seconds=self._seconds))
+
+    def estimate(self, used: float, throttled: float) -> float:
+        """The seconds of waiting that went with so many seconds of CPU time, by the samples so far."""
+        if not (self._ran and self._at_first_sample):
+            return 0
+        # A thread also waits while its machine is over its limit, and for the machine's other threads.
+        waited = max(used * self._waited / self._ran - throttled, 0)
+        return waited * self._share_of_others(*self._at_first_sample)
 
     def _share_of_others(self, host_before: float, own_before: float) -> float:
         host, own = _host_cpu_seconds() - host_before, self._own_cpu_seconds() - own_before

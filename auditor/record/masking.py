@@ -4,7 +4,8 @@
 The other methods are for text that a task made, as it is recorded, and mask whatever might be a secret.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -47,6 +48,18 @@ class Masker:
         sensitive.add_host(is_inherited=False)
         sensitive.add_texts(tasks)
         return cls(sensitive)
+
+    @classmethod
+    def for_command(cls, words: Sequence[str]) -> "Masker":
+        sensitive = Sensitive()
+        sensitive.add_host(is_inherited=False)
+        sensitive.add_command(shlex.join(words))
+        for word in words:  # it may be a line of shell
+            sensitive.add_command(word)
+        return cls(sensitive)
+
+    def arguments(self, words: Sequence[str]) -> list[str]:
+        return [_masked(word, self._known(word), sure_secrets(word), likely_tokens(word)) for word in words]
 
     def learn(self, options: Mapping[str, Any], noted: Iterable[str]) -> None:
         """Adds what a record knows besides its suite: the run's options, and the secrets that it noted."""

@@ -21,7 +21,7 @@ from auditor.model.lanes import Attempt, Lane
 from auditor.record import encoding, migrations
 from auditor.record.facts import Facts
 from auditor.record.masking import Masker
-from auditor.suites.folders import RECORD_FILE
+from auditor.suites.folders import JOURNAL_FILE, RECORD_FILE
 from probes.canonical import as_data
 from probes.encoding import decode, encode
 from probes.leftovers import Leftover
@@ -67,6 +67,11 @@ class Record:
         self.history = History()
         if create:
             os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, 0o600))
+        elif (folder / JOURNAL_FILE).is_file():
+            raise InputError(
+                f"{folder} is of a watch, which runs no task of its own. "
+                f"`audit report {folder}` gives its report, with a command to run trials again."
+            )
         elif not os.path.isfile(self._path):
             raise InputError(
                 f"{folder} is not a run folder: it has no {RECORD_FILE}. Name the folder a run wrote."

@@ -55,6 +55,10 @@ class ReportedTrial:
     worker: str = ""
     source: str = ""
     """The folder or the log that holds what its agent did."""
+    id_in_source: str = ""
+    """An Inspect sample's own id. Its task may have the eval's name before that."""
+    is_unstarted: bool = False
+    """The harness gave it 0 without starting a machine, as SWE-bench does for an empty patch."""
     retry_reward: float | None = None
     """The last try's reward, where the first was graded and the harness still tried again."""
     state: str | None = None

@@ -10,8 +10,8 @@ from auditor.scoring.leads import leads
 from auditor.scoring.readers import read_results
 from auditor.scoring.results import ReportedTrial, Results, Selection
 from auditor.scoring.statistics import TaskTally, score, tally_by_task
-from reports.document import Ending
-from reports.scores import InfraTrial, Loss, Repeats, ScoreReport, Spending, TaskScore
+from reports.document import Ending, Loss
+from reports.scores import InfraTrial, Repeats, ScoreReport, Spending, TaskScore
 
 _LARGEST_LISTED_K = 10
 

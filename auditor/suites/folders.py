@@ -10,6 +10,8 @@ from auditor.errors import InputError
 from auditor.model.suite import Upload
 
 RECORD_FILE = "record.sqlite"
+JOURNAL_FILE = "watch.jsonl"
+"""A watch has this in the place of a record."""
 
 
 def is_run_folder(path: str | Path) -> bool:

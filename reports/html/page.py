@@ -20,6 +20,7 @@ from reports import (
     replays,
     score_wording,
     task_verdicts,
+    watching,
     wording,
 )
 from reports.answers import comparison_answer, enough, run_answer, score_answer
@@ -108,6 +109,12 @@ def render_comparison(comparison: Comparison) -> str:
     return _render("compare.html", report=comparison, answer=comparison_answer(comparison))
 
 
+def load_templates() -> None:
+    """Compiles them ahead of their use."""
+    for name in _environment().list_templates():
+        _environment().get_template(name)
+
+
 def _render(template: str, **facts: object) -> str:
     style, script = _assets(".css"), _assets(".js")
     policy = _content_security_policy(style, script)
@@ -138,6 +145,7 @@ def _environment() -> Environment:
         "proof_tallies": proof_tallies,
         "contacts": contacts,
         "known": known,
+        "watching": watching,
         "evidence": evidence,
     }
     environment.filters["with_code"] = _with_code

@@ -6,7 +6,7 @@ import sys
 from functools import partial
 from statistics import median
 
-from tests.benchmark import audits, large_pytest, peers, probing, tracing, unpacking
+from tests.benchmark import audits, large_pytest, peers, probing, tracing, unpacking, watching
 from tests.engine import BUSYBOX_IMAGE
 
 
@@ -147,6 +147,17 @@ def looks():
     memory("Peak memory, with the supervisor's", max(peaks))
 
 
+def watch():
+    seconds, ratio = watching.harbor_job(40)
+    row("A Harbor job of 40 trials, watched", f"{ratio:.3f}× its {seconds:.0f} s", "1.03×", ratio <= 1.03)
+    for count, command in ((16, "sleep 10"), (500, "true")):
+        wrong = watching.containers_wrong(count, command)
+        row(f"{count} containers of `{command}`, 16 at once", f"{wrong} missed or wrong", "None", not wrong)
+    few, many = map(watching.memory_with_files, (20_000, 200_000))
+    measured = f"{few / 1e6:.0f} MB and {many / 1e6:.0f} MB"
+    row("The recorder, with 20,000 and 200,000 shared files", measured, "Flat", many < 1.25 * few)
+
+
 def start():
     commands = [
         [os.path.join(os.path.dirname(sys.executable), "audit"), "--help"],
@@ -159,7 +170,7 @@ def start():
 
 PARTS = {
     part.__name__: part
-    for part in (local, docker, traced, looks, probes, lane, leftovers, mess, scale, pytest, start)
+    for part in (local, docker, traced, looks, probes, lane, leftovers, mess, scale, pytest, watch, start)
 }
 
 if unknown := set(sys.argv[1:]) - PARTS.keys():

@@ -2,7 +2,6 @@
 
 import io
 import json
-import subprocess
 import sys
 from contextlib import closing
 
@@ -96,8 +95,14 @@ def test_each_patch_gets_the_grade_of_the_real_harness(audit, tmp_path, images):
     write_lines(tmp_path / "predictions.jsonl", rows)
     command = [sys.executable, "-m", "swebench.harness.run_evaluation", "--dataset_name=instances.jsonl"]
     command += ["--predictions_path=predictions.jsonl", "--run_id=audit-test", "--max_workers=2"]
-    real = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
-    assert real.returncode == 0, real.stdout + real.stderr
+    real = audit("watch", "--out=watched", "--", *command)
+    assert real.status == 0, real.stdout + real.stderr
+    watched = Report.model_validate_json((tmp_path / "watched/report.json").read_text())
+    assert {attempt.task: attempt.machine for attempt in watched.attempts} == {
+        **{name: f"sweb.eval.{name}.audit-test" for name in patches},
+        "empty": "",
+        "unpredicted": "",
+    }
     theirs = json.loads(next(tmp_path.glob("**/m.audit-test.json")).read_text())
     assert (theirs["resolved_ids"], theirs["unresolved_ids"]) == (["gold"], ["breaks-another", "wrong"])
 

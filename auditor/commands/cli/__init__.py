@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from auditor import machines
-from auditor.commands.cli import certify, host, init, running, score, stored
+from auditor.commands.cli import certify, host, init, running, score, stored, watch
 from auditor.commands.cli.signals import echo_if_heard, interrupt_on_signals
 from auditor.errors import AuditError
 
@@ -54,7 +54,7 @@ def main() -> None:
 
 for command in (
     *(running.demo, running.order, stored.explain, stored.replay, running.rerun, running.sweep),
-    *(score.score, score.compare, certify.certify, certify.canaries),
+    *(watch.watch, score.score, score.compare, certify.certify, certify.canaries),
     *(stored.report, stored.resume, init.init, init.schema, *host.COMMANDS),
 ):
     main.add_command(command)

@@ -54,7 +54,7 @@ selection = all_of(
         help="The tasks that were meant to run: their number, ids with commas between, or a file of ids.",
     ),
 )
-_trials = click.option(
+planned_trials = click.option(
     "--trials",
     type=click.IntRange(min=1),
     metavar="N",
@@ -84,7 +84,7 @@ def _write_page(page: Path, html: str, *inputs: str) -> None:
 @click.argument("results", type=click.Path(), nargs=-1, required=True)
 @arm
 @selection
-@_trials
+@planned_trials
 @_json
 @_html
 def score(results: tuple[str, ...], as_json: bool, page: Path | None, **given: Any) -> None:
@@ -123,7 +123,7 @@ def score(results: tuple[str, ...], as_json: bool, page: Path | None, **given: A
 @click.option("--name-a", default="A", metavar="NAME", help="What the report calls A.")
 @click.option("--name-b", default="B", metavar="NAME", help="What the report calls B.")
 @selection
-@_trials
+@planned_trials
 @_json
 @_html
 def compare(

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from auditor.agents.wrong import WRONG_ANSWERS_OF
-from auditor.commands.cli import options, score
+from auditor.commands.cli import options, score, watch
 
 _run = click.argument("run", type=click.Path(path_type=Path))
 _ENDINGS = {"gone": ("Gone", 0), "there": ("Not gone", 1), "unknown": ("Inconclusive", 3)}
@@ -16,8 +16,18 @@ _ENDINGS = {"gone": ("Gone", 0), "there": ("Not gone", 1), "unknown": ("Inconclu
 @click.command()
 @_run
 @options.include_output
-def report(run: Path, include_output: bool | None) -> None:
+@click.option(
+    "--results",
+    type=click.Path(path_type=Path),
+    metavar="PATH",
+    help="For a watch: judge it by these results.",
+)
+@score.arm
+@score.selection
+def report(run: Path, include_output: bool | None, results: Path | None, **given: Any) -> None:
     """Render a run's report again, from its record.
+
+    The options that choose results are for the folder of an `audit watch`.
 
     \b
     Example:
@@ -25,8 +35,15 @@ def report(run: Path, include_output: bool | None) -> None:
     """
     from auditor.commands.cli.display import show
     from auditor.commands.stored import render_again
+    from auditor.watch.journal import is_watch_folder
 
-    show(render_again(run, include_output=include_output), run.parent if run.is_file() else run)
+    folder = run.parent if run.is_file() else run
+    if is_watch_folder(folder):
+        watch.show_watch(folder, results, **given)
+    elif results or any(given.values()):
+        raise click.UsageError(f"{folder} is not the folder of a watch, so it has no results to choose.")
+    else:
+        show(render_again(run, include_output=include_output), folder)
 
 
 @click.command()

@@ -147,7 +147,7 @@ def _results(path: Path, header: Header, samples: Iterable[Sample], selection: S
         scorers |= dict.fromkeys(sample.scores)
         scorer = scorer or next(iter(scorers), None)
         trial = _trial(sample, scorer, f"{path}, sample {sample.id}, epoch {sample.epoch}")
-        trial.source = str(path)
+        trial.source, trial.id_in_source = str(path), sample.id
         earlier = trials.get((sample.id, sample.epoch))
         trials[sample.id, sample.epoch] = earlier.retried_as(trial) if earlier and earlier.failure else trial
     if not trials and header.status == "success":

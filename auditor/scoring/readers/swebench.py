@@ -118,13 +118,14 @@ def _trials(path: Path, report: _Report) -> list[ReportedTrial]:
         raise _contradiction(
             path, f"it lists {len(tasks)} ids, but total_instances is {report.total_instances}"
         )
-    graded = {*report.resolved_ids, *report.unresolved_ids}
+    graded, empty = {*report.resolved_ids, *report.unresolved_ids}, set(report.empty_patch_ids)
     return [
         ReportedTrial(
             task,
             reward=None if task in failures else rewards[task],
             failure=failures.get(task),
             harness_reward=rewards[task] if task in graded else None,
+            is_unstarted=task in empty,
         )
         for task in tasks
     ]
