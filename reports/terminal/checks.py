@@ -1,50 +1,31 @@
 """A certificate's checks, and the channel table."""
 
-from collections import defaultdict
-
 from reports import task_verdicts
-from reports.document import Channel, Check, Report
-from reports.terminal.lines import ROWS_SHOWN, STYLES, Lines, indented, line, table
+from reports.document import Channel, Report
+from reports.terminal.lines import STYLES, Lines, indented, line, table
 from reports.wording import channel_status, listed
 
-_STATUS_STYLES = {"pass": STYLES["good"], "fail": STYLES["bad"], "unknown": STYLES["doubt"]}
+_STATUS_STYLES = {"fail": STYLES["bad"], "unknown": STYLES["doubt"]}
 _EVIDENCE_SHOWN = 5
 
 
-def check_lines(checks: list[Check], shows_remedies: bool) -> Lines:
-    """The evidence of a check that passes is left to the page."""
-    for check in checks:
-        yield line(f"{check.status:<8} {check.name:<10} ", check.summary, _STATUS_STYLES[check.status])
-        details = [
-            *(check.evidence if check.status != "pass" else ()),
-            *(f"Warning: {warning}" for warning in check.warnings),
-        ]
-        yield from (indented(f"  {detail}") for detail in details[:_EVIDENCE_SHOWN])
-        if len(details) > _EVIDENCE_SHOWN:
-            yield indented(f"  and {len(details) - _EVIDENCE_SHOWN:,} more, listed in the report")
-        for remedy in check.remedies[:_EVIDENCE_SHOWN] * shows_remedies:
-            yield line("    Remedy: ", remedy, "dim")
-
-
-def task_lines(report: Report) -> Lines:
-    """Tasks with the very same problems share their lines."""
-    if not report.task_verdicts:
-        return
-    scores = task_verdicts.without_doubtful(report.fresh_score, report.score_without_doubtful)
-    yield line("Tasks: ", f"{task_verdicts.tally(report.task_verdicts)} {scores}".strip())
-    alike = defaultdict(list)
-    for verdict in task_verdicts.worst_first(report.task_verdicts):
-        alike[
-            verdict.status,
-            tuple((problem.check, problem.reason, problem.remedy) for problem in verdict.problems),
-        ].append(verdict.task)
-    for (status, problems), tasks in list(alike.items())[:ROWS_SHOWN]:
-        yield line(f"{status:<8} ", listed(tasks, 8), _STATUS_STYLES[status])
-        for check, reason, remedy in problems[:_EVIDENCE_SHOWN]:
-            yield indented(f"  {check}: {reason}")
-            yield line("      Remedy: ", remedy, "dim")
-    if rest := sum(map(len, list(alike.values())[ROWS_SHOWN:])):
-        yield indented(f"and {rest:,} more, listed in the report")
+def check_lines(report: Report) -> Lines:
+    """The checks that pass are left to the page."""
+    causes = {text for cause in report.causes for text in (cause.summary, cause.remedy)}
+    for check in (check for check in report.checks if check.status != "pass"):
+        label = "fails" if check.status == "fail" else "could not tell"
+        yield line(f"The check {check.name} {label}: ", check.summary, _STATUS_STYLES[check.status])
+        evidence = [text for text in check.evidence if text not in causes]
+        yield from map(indented, evidence[:_EVIDENCE_SHOWN])
+        if len(evidence) > _EVIDENCE_SHOWN:
+            yield indented(f"and {len(evidence) - _EVIDENCE_SHOWN:,} more, listed in the report")
+        for remedy in [remedy for remedy in check.remedies if remedy not in causes][:_EVIDENCE_SHOWN]:
+            yield line("  Remedy: ", remedy)
+    if warning := [check.name for check in report.checks if check.warnings]:
+        yield line("Warnings: ", f"the report has some for {listed(warning)}.")
+    if report.task_verdicts:
+        scores = task_verdicts.without_doubtful(report.fresh_score, report.score_without_doubtful)
+        yield line("Tasks: ", f"{task_verdicts.tally(report.task_verdicts)} {scores}".strip())
 
 
 def channel_lines(channels: list[Channel]) -> Lines:

@@ -1,18 +1,19 @@
-"""The report of a run."""
+"""The end of a run: each cause with its remedy, whatever qualifies the verdict, and the verdict."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich.console import Console
 
-from reports import contacts, drift, evidence, finding_wording, infra, known, replays, wording
+from reports import contacts, drift, infra, known, replays, wording
 from reports.answers import enough, run_answer
 from reports.causes import ShownCause, causes_with_findings, suspected_findings
 from reports.cautions import cautions
-from reports.document import Finding, Report, Score
+from reports.document import Finding, Report
+from reports.endings import LABELS, REMEDIES
 from reports.publishable import publishable
-from reports.terminal.checks import channel_lines, check_lines, task_lines
+from reports.terminal.checks import check_lines
 from reports.terminal.lines import (
     ROWS_SHOWN,
     STYLES,
@@ -32,41 +33,23 @@ _FINDINGS_SHOWN_OF_A_CAUSE = 3
 def print_report(report: Report, console: Console, page: Path | None = None) -> None:
     """`page` is where the HTML report lies."""
     blocks = [
-        _scores(report),
+        _size(report),
         _sweep(report),
         _earlier(report),
         _replays(report),
         _infra(report),
-        _limits(report),
+        _cautions(report),
         _readings(report),
         *_causes(report),
-        channel_lines(report.channels),
-        check_lines(report.checks, shows_remedies=not report.task_verdicts),
-        task_lines(report),
+        check_lines(report),
     ]
-    print_blocks([*blocks, page_line(page), _answer(report)], console)
+    print_blocks([*blocks, _answer(report, page)], console)
 
 
-def _scores(report: Report) -> Lines:
-    yield line(
-        report.name, f": {plural(len(report.tasks), 'task')}, {plural(report.executions, 'execution')}"
-    )
-    scores = dict(report.scores)
-    if report.fresh_score and report.kind != "rerun":
-        scores["strict pass rate"] = report.fresh_score
-    yield from table([], [_rates(arm, score) for arm, score in scores.items()], most=None)
-    if report.reused_minus_fresh:
-        yield indented(f"reused minus fresh: {wording.gap(report.reused_minus_fresh)}")
-
-
-def _rates(arm: str, score: Score) -> list[str]:
-    strict = [arm, f"{percent(score.pass_rate):>5}", f"({wording.interval(score)})"]
-    if not score.infra:
-        return [*strict, ""]
-    dropping = score.pass_rate_dropping_infra
-    flattering = "undefined" if dropping is None else percent(dropping)
-    counted = f"{plural(score.infra, 'infra failure')} counted as 0"
-    return [*strict, f"{counted}; flattering rate, dropping infra: {flattering}"]
+def _size(report: Report) -> Lines:
+    cost = f", machine cost {wording.money(report.machine_cost.total)}" if report.machine_cost else ""
+    sizes = f"{plural(len(report.tasks), 'task')}, {plural(report.executions, 'execution')}"
+    yield line(report.name, f": {sizes}{cost}")
 
 
 def _sweep(report: Report) -> Lines:
@@ -75,6 +58,7 @@ def _sweep(report: Report) -> Lines:
     rows = [
         [
             level.arm,
+            percent(report.scores[level.arm].pass_rate) if level.arm in report.scores else "",
             percent(level.infra_rate),
             wording.gap(level.minus_first) if level.minus_first else "",
             wording.limits(level.limits),
@@ -82,7 +66,9 @@ def _sweep(report: Report) -> Lines:
         for level in sweep.levels
     ]
     yield line("Levels:")
-    yield from table(["level", "infra", f"score minus {sweep.levels[0].arm}", "limits"], rows, most=None)
+    yield from table(
+        ["level", "score", "infra failures", f"against {sweep.levels[0].arm}", "limits"], rows, most=None
+    )
     if sweep.flips:
         yield line("Tasks whose result changes:")
         rows = [[flip.task, *map(percent, flip.pass_rates.values())] for flip in sweep.flips]
@@ -91,9 +77,7 @@ def _sweep(report: Report) -> Lines:
 
 def _earlier(report: Report) -> Lines:
     if earlier := report.earlier:
-        yield line("The earlier run", f", {earlier.run} of {earlier.date[:10]}:")
-        yield from table([], [_rates(arm, score) for arm, score in earlier.scores.items()], most=None)
-        yield indented(f"now minus then ({earlier.compared_arm}): {wording.gap(earlier.fresh_minus_earlier)}")
+        yield line("Since the earlier run", f", {earlier.run} of {earlier.date[:10]}:")
         yield from map(indented, drift.since(earlier))
 
 
@@ -107,27 +91,16 @@ def _infra(report: Report) -> Lines:
     if failures := infra.failures(report):
         yield line("Infra failures:", f" {wording.INFRA_MEANS}")
         rows = [
-            [failed.task, failed.cause, f"{sum(failed.count_by_arm.values()):,}", failed.evidence]
+            [failed.task, LABELS[failed.cause], f"{sum(failed.count_by_arm.values()):,}", failed.evidence]
             for failed in failures
         ]
         yield from table(["task", "cause", "times", "evidence"], rows)
+        if not report.checks:  # there, the check `infra` gives the remedy
+            for cause in dict.fromkeys(failed.cause for failed in failures):
+                yield line("  Remedy: ", REMEDIES[cause])
 
 
-def _limits(report: Report) -> Lines:
-    if report.coverage is not None and not report.tasks_apart:
-        yield line("Coverage: ", f"{percent(report.coverage)}. {wording.COVERAGE_MEANS}")
-    if report.sensitivity is not None:
-        figure = f"{wording.sensitivity(report)}. {wording.SENSITIVITY_MEANS}"
-        yield line("Sensitivity: ", wording.sentences(figure, wording.finer_sensitivity(report)))
-    if report.hunt and report.hunt.extras:
-        yield line("Extras: ", wording.extras(report.hunt))
-    if report.contacts:
-        telling = sum(map(contacts.is_telling, report.contacts))
-        minor = len(report.contacts) - telling
-        yield line(
-            "Contacts: ",
-            f"{telling:,} with another task's leftover and {minor:,} minor, listed in the report",
-        )
+def _cautions(report: Report) -> Lines:
     if report.flaky:
         yield line("Flaky, whatever the order: ", listed(report.flaky))
     for reason in list(dict.fromkeys(unjudged.reason for unjudged in report.unjudged))[:ROWS_SHOWN]:
@@ -135,16 +108,6 @@ def _limits(report: Report) -> Lines:
         yield line("Could not be judged: ", f"{tasks}. {reason}")
     for caution in cautions(report):
         yield line(f"{caution.label}: ", caution.text, STYLES["doubt"])
-    if report.blind_spots:
-        yield line("Blind spots: ", f"{len(report.blind_spots)}, listed in the report")
-    for host in wording.local_hosts(report):
-        yield line("Local machine: ", f"the result holds for this host ({host})")
-    if report.machine_cost:
-        yield line("Machine cost: ", wording.money(report.machine_cost.total))
-    if report.certificate:
-        yield line("Digest: ", report.certificate.digest)
-    if report.verify:
-        yield line("To check it later: ", report.verify)
     for note in report.notes:
         yield line("Note: ", note)
 
@@ -190,52 +153,41 @@ def _cause(shown: ShownCause, label: str) -> Lines:
         cause.summary,
         STYLES["doubt" if cause.known else "bad"],
     )
+    if len(findings) > 1 or cause.also_seen_in:
+        targets = dict.fromkeys(finding.target for finding in findings)
+        unproved = f"; probably also {listed(cause.also_seen_in, 5)}" if cause.also_seen_in else ""
+        yield line("  It changes: ", f"{listed(targets, 5)}{unproved}")
     yield line("  Remedy: ", cause.remedy)
-    for finding in findings[:_FINDINGS_SHOWN_OF_A_CAUSE]:
-        yield line(f"  {_heading(finding)}: ", finding_wording.chain(finding))
-        if finding.summary != cause.summary:
-            yield indented(f"  {finding.summary}")
-        yield line(f"    {evidence.heading(finding)}: ", evidence.measured(finding), "dim")
-        if finding.survives_fresh:
-            yield line("    Survives fresh: ", "a new machine does not stop it", "dim")
-        yield from _commands(finding, "    ")
-    yield from _more_in_the_report(len(findings) - _FINDINGS_SHOWN_OF_A_CAUSE, "more such finding", "  ")
-    if cause.also_seen_in:
-        yield line("  Also seen, unproved: ", listed(cause.also_seen_in, ROWS_SHOWN), "dim")
+    yield from _commands(findings)
 
 
 def _suspected(finding: Finding) -> Lines:
-    yield line(f"{_heading(finding)}: ", finding.summary, STYLES["doubt"])
-    yield line(f"  {evidence.heading(finding)}: ", evidence.measured(finding), "dim")
-    yield line("  To prove it: ", finding.remedy, "dim")
-    yield from _commands(finding, "  ")
+    yield line(f"Suspected, not proved ({finding.id}): ", finding.summary, STYLES["doubt"])
+    yield line("  To prove it: ", finding.remedy)
+    yield from _commands([finding])
 
 
-def _commands(finding: Finding, indent: str) -> Lines:
-    yield line(f"{indent}Replay: ", finding.replay, "dim")
-    if finding.plain_command:
-        yield line(f"{indent}With pytest alone: ", finding.plain_command, "dim")
+def _commands(findings: Sequence[Finding]) -> Lines:
+    plain = [finding.plain_command for finding in findings if finding.plain_command]
+    for command in plain[:_FINDINGS_SHOWN_OF_A_CAUSE] or [findings[0].replay]:
+        yield line("  To see it: ", command, "dim")
 
 
-def _heading(finding: Finding) -> str:
-    return f"{finding.id} ({finding.status} {wording.spaced(finding.effect)})"
-
-
-def _answer(report: Report) -> Lines:
+def _answer(report: Report, page: Path | None) -> Lines:
     if not report.complete:
         yield line("Incomplete: ", "the run was interrupted, so these results are partial.", STYLES["doubt"])
     for reason in report.reasons:
-        yield line("Open: ", reason)
+        yield line("Not settled: ", reason)
     for label, text in (
         ("For a task's attempts and output: ", report.explain),
+        ("To check the certificate later: ", report.verify),
         ("May be published: ", publishable(report)),
         ("How much is enough: ", enough(report)),
     ):
         if text:
             yield line(label, text)
+    yield from page_line(page)
     answer = run_answer(report)
-    if at_risk := report.certificate.points_at_risk if report.certificate else report.points_at_stake:
-        answer = answer._replace(
-            sentence=f"{answer.sentence} Points at risk: {wording.points(at_risk)} of 100."
-        )
+    if report.verdict == "contaminated":  # what was not audited takes nothing away from a proved leak
+        answer = answer._replace(sentence=answer.sentence.removesuffix(wording.scope(report)).strip())
     yield answer_line(answer, "Verdict" if report.verdict else "")

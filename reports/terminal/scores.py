@@ -54,13 +54,16 @@ def _rates(report: ScoreReport) -> Lines:
     yield line(report.source, f": {report.format}, {_size(report, report.arms)}")
     if report.channels:  # the rewards of a canary job are no score of an agent
         return
-    yield line(f"Strict: {percent(report.pass_rate)}", f" (95% interval {wording.interval(report)})")
+    yield line(
+        f"Strict pass rate: {percent(report.pass_rate)}", f" (95% interval {wording.interval(report)})"
+    )
     yield indented(score_wording.reward(report))
-    if report.tasks > 1:
-        yield indented(f"normal approximation: {score_wording.normal_approximation(report)}")
     if report.infra and report.pass_rate_dropping_infra is not None:
         kept = plural(report.trials - report.infra, "trial")
-        yield line("Dropping infra (flattering): ", f"{percent(report.pass_rate_dropping_infra)} of {kept}")
+        yield line(
+            "With infra failures left out (do not publish this): ",
+            f"{percent(report.pass_rate_dropping_infra)} of {kept}",
+        )
     if report.pass_rate_after_retries is not None:
         yield line(f"After {score_wording.retries(report)}: ", percent(report.pass_rate_after_retries))
     if harness := report.harness:
@@ -85,7 +88,8 @@ def _suspected(report: ScoreReport) -> Lines:
             f"{plural(len(trials), 'suspected infra failure')}, ", "which the harness took for wrong answers:"
         )
         yield from table(
-            ["task", "cause", "evidence"], [[trial.task, trial.cause, trial.evidence] for trial in trials]
+            ["task", "cause", "evidence"],
+            [[trial.task, endings.LABELS[trial.cause], trial.evidence] for trial in trials],
         )
 
 
@@ -99,8 +103,8 @@ def _leads(report: ScoreReport) -> Lines:
 
 def _infra(report: ScoreReport) -> Lines:
     if report.infra:
-        causes = ", ".join(f"{count:,} {cause}" for cause, count in infra.by_cause(report))
-        yield line(f"{plural(report.infra, 'infra failure')}: ", causes)
+        causes = "; ".join(f"{endings.LABELS[cause]}: {count:,}" for cause, count in infra.by_cause(report))
+        yield line(f"{plural(report.infra, 'infra failure')}. ", f"{causes}.")
         yield indented(wording.INFRA_MEANS)
         columns = score_wording.infra_columns(report.infra_trials, report.harness is not None)
         yield from table(list(columns), list(zip(*columns.values(), strict=True)))
@@ -156,8 +160,6 @@ def _setups(comparison: Comparison) -> Lines:
 
 
 def _power(comparison: Comparison) -> Lines:
-    if comparison.tasks > 1:
-        yield line("Normal approximation of the gap: ", f"±{points(100 * comparison.half_width)} points")
     smallest = comparison.smallest_detectable
     found = (
         "so few tasks cannot show one of any size"

@@ -50,7 +50,7 @@ def test_traces_name_a_folder_whose_time_carries_a_leak(run_suite):
     ]
     setup = "mkdir /opt/spool; touch -d 2020-01-01 /opt/spool; touch -d 2021-01-01 /opt/stamp"
     done, _ = run_suite(toml(*tasks, setup=setup), "--no-hunt")
-    assert "passes-through -> (unseen; likely file:/opt/spool) -> compares" in done.stdout
+    assert "Traces point to file:/opt/spool" in done.stdout
 
 
 def test_doctor_says_whether_tracing_works_and_why_not(monkeypatch):

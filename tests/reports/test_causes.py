@@ -91,7 +91,8 @@ def test_every_renderer_gives_a_cause_with_its_findings_and_its_unproved_targets
     ]
     report.causes = samples.causes(report.findings)
     report.causes[0].also_seen_in = ["bystander"]
-    for text in (kinds.printed(report), render_summary(report), kinds.rendered(report)):
+    assert "lint and parse; probably also bystander\n  Remedy: Have the reset" in kinds.printed(report)
+    for text in (render_summary(report), kinds.rendered(report)):
         parts = [
             "changes the result of lint and parse",
             "Have the reset",
@@ -149,7 +150,7 @@ def test_a_flip_that_the_budget_cannot_prove_is_suspected_and_has_no_cause(run_s
     (found,) = report["findings"]
     assert (report["verdict"], report["causes"]) == ("inconclusive", [])
     assert (found["status"], found["sources"], found["target"]) == ("suspected", ["locks"], "victim")
-    assert re.search(r"F1 \(suspected false fail\).*To prove it: .*--budget \d+", done.stdout, re.DOTALL)
+    assert re.search(r"Suspected, not proved \(F1\).*To prove it: .*--budget \d+", done.stdout, re.DOTALL)
 
 
 def test_files_that_pile_up_are_one_cause_whose_remedy_clears_their_folder(run_suite):

@@ -30,7 +30,6 @@ def test_only_a_sampled_agents_real_reads_of_another_tasks_leftover_are_listed()
     text = printed(report)
     assert "Read another task's leftover: 3 attempts of b and c, 2 of them scored." in text
     assert "b  reused-forward, trial 0  pass  read file:/tmp/notes, which a left (agent phase)" in text
-    assert "b -> (unseen; likely port:tcp:6379) -> c" in text
     report.manifest.agent = "oracle"
     assert "read file:" not in printed(report)
 

@@ -1,46 +1,36 @@
+import io
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from rich.console import Console
 
 from reports.document import Report
+from reports.terminal import print_report
 from tests.reports import kinds, samples
 from tests.reports.kinds import printed
 
 
-def test_it_ends_with_the_answer_unwrapped():
+def test_it_gives_each_cause_once_with_its_remedy_the_page_and_a_short_verdict():
     report = samples.contaminated()
     del report.findings[1], report.causes[1]
-    report.points_at_stake = 100 / 6
-    assert printed(report).splitlines()[-8:] == [
+    output = io.StringIO()
+    print_report(report, Console(file=output, width=30), Path("run/report.html"))
+    lines = output.getvalue().splitlines()
+    assert lines[-7:-3] == [
         "Cause of F1: binds-8000 fails only after installs-and-serves, which left port:tcp:8000.",
         "  Remedy: Have the reset remove port:tcp:8000, or give each task a new machine.",
-        "  F1 (confirmed false fail): installs-and-serves -> port:tcp:8000 -> binds-8000",
-        "    Passes: after the source 0 of 6, alone 6 of 6",
-        "    Replay: audit replay audit-runs/example F1",
+        "  To see it: audit replay audit-runs/example F1",
         "",
-        "May be published: Only 66.7%, the strict pass rate of the reference solutions on new machines. "
-        "No score from a reused machine.",
-        "Verdict: contaminated. What ran before changes the result of 1 task. "
-        "A new machine for every task stops each confirmed leak. Audit's own runner ran the tasks on local "
-        "machines; overlapping tasks, state outside the machine and your harness's memory were not audited. "
-        "Points at risk: 16.7 of 100.",
     ]
-
-
-def test_the_flattering_rate_is_beside_the_strict_one_only_with_infra_failures():
-    line = next(line for line in printed(samples.contaminated()).splitlines() if "reused-forward" in line)
-    assert "66.7%" in line
-    assert line.endswith("1 infra failure counted as 0; flattering rate, dropping infra: 80%")
-    assert "flattering" not in printed(samples.clean())
+    assert "66.7%" in lines[-3] and lines[-2] == "Report: run/report.html"
+    assert lines[-1].startswith("Verdict: contaminated. ") and len(lines[-1].split()) < 30
 
 
 def test_a_clean_verdict_comes_with_its_limits():
-    text = printed(samples.clean())
-    assert "Coverage: 100%" in text
-    assert "Blind spots: 2" in text
-    assert "holds for this host (Debian 12, Linux 6.1)" in text
-    assert text.splitlines()[-1].startswith("Verdict: clean.")
+    *_, verdict = printed(samples.clean()).splitlines()
+    assert verdict.startswith("Verdict: clean.") and "not audited" in verdict
 
 
 def test_an_inconclusive_run_says_what_is_open():
@@ -48,7 +38,7 @@ def test_an_inconclusive_run_says_what_is_open():
     assert "Incomplete:" in text
     assert "The budget ended with 1 suspect still open." in text
     assert "Could not be judged: format" in text
-    assert "F1 (suspected false fail)" in text
+    assert "Suspected, not proved (F1)" in text
 
 
 @pytest.mark.parametrize("kind", ["order", "rerun", "sweep", "certify"])
@@ -60,7 +50,7 @@ def test_a_hundred_victims_of_one_leak_are_one_cause_with_one_remedy():
     text = printed(samples.large(200, separate_leaks=15))
     assert "Cause of F1, F2, F3 and 97 more: " in text
     assert text.count("Have the reset remove file:/root/.config/tool/settings.toml") == 1
-    assert "  The report has 97 more such findings.\n" in text
+    assert " and 95 more\n" in text
     assert (text.count("Cause of "), text.count("The report has 4 more causes.")) == (12, 1)
     assert "changes the result of 115 tasks, through 16 causes." in text.splitlines()[-1]
 
@@ -70,7 +60,7 @@ def test_a_hundred_victims_of_one_leak_are_one_cause_with_one_remedy():
     [
         (
             kinds.rerun,
-            ["Machine cost: $12.29", "Limits not enforced: cpus", "reach pypi.example:443", "is now large"],
+            ["machine cost $12.29", "Limits not enforced: cpus", "reach pypi.example:443", "is now large"],
             "Strict pass rate: 75%.",
         ),
         (kinds.sweep, ["+25 points (95% interval -25 to +75)", "train  0%  100%      0%"], "No: +50 points"),
@@ -78,10 +68,9 @@ def test_a_hundred_victims_of_one_leak_are_one_cause_with_one_remedy():
             kinds.refused,
             [
                 "parse passed 0 of 5.",
-                "unknown (waived)",
+                "The check order could not tell",
                 "Excluded: gpu",
                 "waived for: lint",
-                "Digest: sha256:",
             ],
             "Verdict: refused. 1 of 9 checks fails: whether the solutions pass (reference).",
         ),

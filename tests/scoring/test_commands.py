@@ -33,7 +33,7 @@ def test_json_has_the_contracts_fields_at_the_top():
 
 def test_the_terminal_labels_the_flattering_rate():
     printed = output(score, "a.csv")
-    for line in ("Strict pass rate: 50%", "Dropping infra (flattering): 100%", "million tokens: 1,000.00"):
+    for line in ("Strict pass rate: 50%", "do not publish this): 100%", "million tokens: 1,000.00"):
         assert line in printed
 
 

@@ -91,7 +91,7 @@ def test_a_leak_is_found_and_the_project_is_untouched(audit, project, tmp_path):
     (finding,) = report["findings"]
     assert (finding["sources"], finding["target"]) == (["test_a.py::test_write"], "test_a.py::test_read")
     assert {it["name"] for it in report["leftovers"]} == {"/workspace/data"}
-    assert done.status == 1 and "all in one" in " ".join(done.stdout.split())
+    assert done.status == 1 and "all in one" in (tmp_path / "run/report.html").read_text()
     assert sorted(project.rglob("*")) == before
 
 
