@@ -46,7 +46,8 @@ def test_a_leak_is_found_although_any_earlier_task_shields_its_target(order):
     tasks = {f"loads-{it}": f"{load}; SETTING=" for it in range(4)}
     tasks = {"first": load, "spoils": "SETTING=bad", **tasks, "reads": f'{load}; test "$LOADED" = good'}
     tasks |= {name: f"{script}; LOADED=good" for name, script in tasks.items() if name.startswith("loads")}
-    report = order(shell_harness(tasks))
+    # Without a budget, the pairs run only if they fit in a minute, and on a busy host they do not.
+    report = order(shell_harness(tasks), budget=600)
     assert [it[:3] for it in found(report)] == [("confirmed", "reads", ["spoils"])]
 
 

@@ -130,13 +130,14 @@ def _verify(
     from auditor.commands.cli.display import EXIT_STATUS, echo_lines
     from auditor.commands.verify import verify
     from reports.drift import not_compared
+    from reports.wording import listed
 
     issued, differences, unseen = verify(suite, card, given, max_infra, runs_setup=not skip_setup)
     if differences:
         echo_lines([*differences, "The certificate does not match. Certify the suite again."])
         return EXIT_STATUS["refused"]
     if later := issued.later_checks:
-        echo_lines([f"The card is older than these checks, and does not cover them: {', '.join(later)}."])
+        echo_lines([f"The card is older than these checks, and does not cover them: {listed(later)}."])
     echo_lines(not_compared(list(unseen)))
     echo_lines(
         [f"Digest: {issued.certificate.digest}", f"The certificate matches. Its verdict: {issued.verdict}."]
