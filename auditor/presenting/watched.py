@@ -190,7 +190,9 @@ def _networks(seen: Seen) -> dict[str, list[str]]:
 
 
 def _container(container: Container, attempt: int, networks: dict[str, list[str]]) -> ContainerRow:
-    row = ContainerRow(attempt=attempt, name=container.name, usage=container.usage)
+    seconds = container.ended - container.started if container.started and container.ended else 0
+    usage = container.usage.model_copy(update={"wall_seconds": seconds})
+    row = ContainerRow(attempt=attempt, name=container.name, usage=usage)
     if settings := container.settings:
         mode = settings.namespaces["network"]
         row.image, row.digest, row.limits = settings.image, settings.digest, settings.limits
