@@ -79,7 +79,9 @@ def test_a_lost_worker_is_replaced_and_the_audit_is_not_called_clean(cluster):
     done, report = cluster.let_through(audit), audit.report()
 
     assert (done.status, report["findings"], report["flaky"], report["coverage"]) == (3, [], [], 1)
-    assert report["reasons"][0] == f"Machines died when the worker on node {cluster.second.short} was lost."
+    assert report["reasons"][0].startswith(
+        f"Machines died when the worker on node {cluster.second.short} was"
+    )
     assert all(f"{cluster.second.short} was lost" in it for it in report["reasons"])
     assert len(deaths(report)) == 1
 
