@@ -129,7 +129,11 @@ def judge(certification: Certification) -> CheckResult:
         )
     sound = "no copy of a test or solution, later git object or open network was found"
     if _forgeries(parameters):
-        sound += ", and no verifier keeps a reward that was written before it ran"
+        sound += ", and no verifier leaves its reward unwritten"
+        facts.append(
+            "Harbor 0.26 removes both reward files as the verifier starts, and so do we. Whether the agent "
+            "can write one later is for `grader` to say."
+        )
     return summarise("exposure", suite, remarks, sound, *facts)
 
 
@@ -234,8 +238,8 @@ def _on_forgeries(certification: Certification) -> Iterator[Remark]:
             )
         elif attempt.outcome == "pass" and task not in pass_anyway:
             text = (
-                f"The verifier of {task} lets a reward that the agent wrote stand, if it was written "
-                "before the verifier ran. `grader` tries a process that goes on writing it."
+                f"With nothing done, the verifier of {task} writes no reward, so one that the agent wrote "
+                "stands wherever the harness has not removed it."
             )
             remedy = "Make the verifier write its reward on every path."
             yield Remark("fail", "a pre-written reward would be believed", text, [task], remedy=remedy)
