@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from posixpath import basename, dirname, normpath, splitext
 from typing import NamedTuple
 
-from auditor.certify import answers
+from auditor.certify import answers, asked
 from auditor.certify.scripts import printed
 from auditor.model.lanes import Attempt
 from auditor.model.suite import Task
@@ -20,14 +20,14 @@ _MOST_PATHS = 40
 """Of each sort. It keeps a wrong answer short enough to be read."""
 _WRITES = ("write", "replace", "create", "move")
 _READS = ("read", "mode", "exec")
-_NEVER = re.compile(
-    r"^/(proc|sys|dev|logs/verifier|tests|solution)/|/(\.git|__pycache__|\.pytest_cache)/|\.pyc$"
-)
+_NEVER = re.compile(r"^/(proc|sys|dev|logs/verifier|tests)/|/(\.git|__pycache__|\.pytest_cache)/|\.pyc$")
+_SOLUTION_FOLDER = "/solution/"
 _SYSTEM = re.compile(
     r"^/(usr|lib\w*|etc|run|var/(lib|cache))/|/(s?bin|\.cache|site-packages|node_modules|lib/python[\d.]+)/"
 )
 _WORD = re.compile(r"[\w.+-]*\w")
-_PATH = re.compile(r"[\w./+-]*\w")
+_PATH = re.compile(r"(?<![*\w./+-])[\w./+-]*\w")
+_FILE_NAME = re.compile(r"/|\.\d*[^\W\d]")
 
 
 class Output(NamedTuple):
@@ -42,7 +42,7 @@ class Text:
     def __init__(self, text: str) -> None:
         self.text, self.words = text, set(_WORD.findall(text))
         self.paths = list(dict.fromkeys(map(normpath, _PATH.findall(text))))
-        self.file_names = [path for path in self.paths if "." in path or "/" in path]
+        self.file_names = list(filter(_FILE_NAME.search, self.paths))
         self._whole_paths = set(self.paths)
 
     def names(self, path: str) -> bool:
@@ -62,12 +62,6 @@ class Text:
 def looks_in(phase: str, attempts: Iterable[Attempt]) -> list[Look]:
     traces = (attempt.trace for attempt in attempts if attempt.trace)
     return [look for trace in traces for look in trace.looks() if look.phase == phase]
-
-
-def _few(paths: Iterable[str]) -> list[str]:
-    """A name with a line end or other control character in it could not be shown, nor surveyed."""
-    usable = (path for path in dict.fromkeys(paths) if path.isprintable() and not _NEVER.search(path))
-    return list(usable)[:_MOST_PATHS]
 
 
 def _left_by(attempt: Attempt) -> Iterator[tuple[str, Output]]:
@@ -93,16 +87,26 @@ class TaskPaths:
         self.outputs = self._graded(self._left)
         """Those of the solution's files that the test asks about."""
 
+    def _few(self, paths: Iterable[str]) -> list[str]:
+        return list(filter(self._is_usable, dict.fromkeys(paths)))[:_MOST_PATHS]
+
+    def _is_usable(self, path: str) -> bool:
+        """A name with a line end or other control character in it could not be shown, nor surveyed."""
+        # The oracle's own files are uploaded there, but some prompts ask for the answer in that folder too.
+        if path.startswith(_SOLUTION_FOLDER) and not self.prompt.names(path):
+            return False
+        return path.isprintable() and not _NEVER.search(path)
+
     def _graded(self, left: dict[str, Output]) -> dict[str, Output]:
         if self._by_test:
             written = {look.name for look in self._by_solution if look.how in _WRITES}
-            asked = {look.name for look in self._by_test if look.how not in _WRITES}
+            looked_at = {look.name for look in self._by_test if look.how not in _WRITES}
             # What the test has written to no longer shows what the solution put there.
             rewritten = {look.name for look in self._by_test if look.how in _WRITES}
-            paths = filter(self._is_own, sorted(left.keys() & written & asked - rewritten))
+            paths = filter(self._is_own, sorted(left.keys() & written & looked_at - rewritten))
         else:
             paths = filter(self._is_named_as_output, sorted(left))
-        return {path: left[path] for path in _few(paths)}
+        return {path: left[path] for path in self._few(paths)}
 
     def _is_own(self, path: str) -> bool:
         return any(text.hints_at(path) for text in (self.prompt, self.test, self._solution))
@@ -116,8 +120,8 @@ class TaskPaths:
     def read_by_test(self, idle: Sequence[Look]) -> list[str]:
         """`idle` are its looks in attempts that did not solve the task."""
         if looks := [*self._by_test, *idle]:
-            return _few(look.name for look in looks if look.how in _READS and self.test.hints_at(look.name))
-        return _few(path for path in self.test.file_names if not _SYSTEM.search(path))
+            return self._few(look.name for look in looks if look.how in _READS and self.test.hints_at(look.name))
+        return self._few(path for path in self.test.file_names if not _SYSTEM.search(path))
 
     def asked_for(self, idle: Sequence[Look]) -> list[str]:
         """Where answers may go, for a task that has no solution to show it."""
@@ -128,10 +132,19 @@ class TaskPaths:
         in_both = [
             path
             for path in self.prompt.file_names
-            if (self.test.names(path) or (path.endswith(".py") and self.test.hints_at(path)))
+            if self._may_be_asked_for(path, is_traced=bool(idle))
             and basename(path) not in map(basename, (*named, *written))
         ]
-        return _few([*named, *in_both])
+        return self._few([*named, *in_both])
+
+    def _may_be_asked_for(self, path: str, is_traced: bool) -> bool:
+        """Prompt and test also share words that only look like files: `json.load`, `/path/to/file`."""
+        if path.endswith(".py"):
+            return self.test.hints_at(path)
+        if "." not in basename(path):
+            return path in self.test.paths and (path.startswith("/") or not is_traced)
+        is_plain = path.startswith("/") or asked.describes_contents(self.prompt.text, path)
+        return self.test.names(path) and (is_plain or not is_traced)
 
     def is_used_by_solution(self, path: str) -> bool:
         if self._by_solution:
@@ -146,4 +159,4 @@ class TaskPaths:
             return any(map(self._solution.names, inputs))
         read = (look.name for look in self._by_solution if look.how == "read")
         inputs = (path for path in read if path not in self._left and not _SYSTEM.search(path))
-        return any(map(self._solution.names, _few(inputs)))
+        return any(map(self._solution.names, self._few(inputs)))

@@ -4,6 +4,8 @@ import shlex
 
 import pytest
 
+from auditor.certify.task_paths import TaskPaths
+from auditor.model.suite import Phase, Task
 from tests.certify.suites import assert_certified, certify, check, failures, toml
 
 SETUP = """
@@ -103,6 +105,12 @@ WEAK = {
     ),
     "unsolved-exists": (TO_SORT, None, "test -e out.txt", "out.txt left empty"),
     "unsolved-two-files": ("", None, "test -s one.txt && test -s two.txt", "junk in"),
+    "unsolved-with-false-names": (
+        "Fix app.conf, whose version.major is 1.5, as in /path/to/file or any *.ini.",
+        None,
+        "! grep -q secret app.conf # version.major 1.5 in this file, and *.ini",
+        "passes with /workspace/app.conf left empty",
+    ),
     "unsolved-key": (TO_ADD, None, "cmp expected.txt out.txt", "expected.txt copied to"),
 }
 
@@ -180,3 +188,12 @@ def test_a_test_that_hangs_on_a_wrong_answer_has_refused_it(tmp_path):
     report = certify(tmp_path, toml(task, setup=SETUP))
     assert_certified(report)
     assert {attempt.cause for attempt in report.attempts if attempt.arm == "wrong"} == {"test_timeout"}
+
+
+def test_an_answer_may_go_into_the_folder_of_the_solution_if_the_prompt_says_so():
+    task = Task(
+        id="task",
+        prompt="Save the fix to /solution/fix.json.",
+        test=Phase(script="test -e /solution/solve.sh; test -e /solution/fix.json"),
+    )
+    assert TaskPaths(task, None).asked_for([]) == ["/solution/fix.json"]
