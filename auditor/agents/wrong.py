@@ -7,6 +7,7 @@ from shlex import join, quote
 WRONG_ANSWERS_OF = "grader:"
 """Before a task's id, it names for `audit replay` the wrong answers that passed that task."""
 JUNK = "xyzzy"
+JUNK_IN_JSON = f'{{"{JUNK}": "{JUNK}"}}'
 NOT_GIVEN = "The agent's user could not put the wrong answer in place."
 
 # Harbor prefers reward.json to reward.txt, so this one stands whatever the verifier puts into the other.
@@ -22,12 +23,8 @@ def _making_folders(paths: Iterable[str], existing: Collection[str]) -> list[str
     return [f"mkdir -p {join(folders)}"] if folders else []
 
 
-def empty(path: str) -> str:
-    return f": > {quote(path)}"
-
-
-def junk(path: str) -> str:
-    return f"echo {JUNK} > {quote(path)}"
+def holding(text: str, path: str) -> str:
+    return f"echo {quote(text)} > {quote(path)}" if text else f": > {quote(path)}"
 
 
 def copy(source: str, path: str) -> str:

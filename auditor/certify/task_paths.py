@@ -120,7 +120,9 @@ class TaskPaths:
     def read_by_test(self, idle: Sequence[Look]) -> list[str]:
         """`idle` are its looks in attempts that did not solve the task."""
         if looks := [*self._by_test, *idle]:
-            return self._few(look.name for look in looks if look.how in _READS and self.test.hints_at(look.name))
+            return self._few(
+                look.name for look in looks if look.how in _READS and self.test.hints_at(look.name)
+            )
         return self._few(path for path in self.test.file_names if not _SYSTEM.search(path))
 
     def asked_for(self, idle: Sequence[Look]) -> list[str]:

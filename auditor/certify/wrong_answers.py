@@ -138,9 +138,10 @@ class WrongAnswers:
         on_empty = self._give(places.empty(), 0)
         junk = places.junk(is_empty_refused=on_empty is not None and on_empty.outcome != "pass")
         on_junk = self._give(junk, 0)
-        results = [(places.empty(), on_empty), (junk, on_junk)]
+        is_junk_refused = on_junk is not None and on_junk.outcome != "pass"
+        results = [(places.empty(is_junk_refused), on_empty), (junk, on_junk)]
         # The pass of a copy shows nothing more of a test that takes junk.
-        if on_junk and on_junk.outcome != "pass":
+        if is_junk_refused:
             copies = places.copies(self._paths.read_by_test(self._looks))
             results += [(copy, self._give(copy, 0)) for copy in copies]
         self.tried = [answer for answer, attempt in results if attempt]

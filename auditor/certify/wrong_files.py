@@ -6,7 +6,7 @@ tried. One that may be right is tried, but carries a doubt, and its pass then ac
 
 from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
-from posixpath import basename
+from posixpath import basename, splitext
 from typing import Literal, NamedTuple
 
 from auditor.agents import wrong
@@ -20,6 +20,9 @@ MOST_COPIES = 2
 
 _LONGEST_MARK = 80
 """In bytes. A solution that only has to make a file may put a word or the date into it."""
+_LONGEST_EMPTY_JSON = len("[\n\n]\n")
+_LISTS = ("", ".txt", ".json", ".jsonl", ".csv", ".tsv", ".log", ".out")
+"""Files that can hold a list of findings, which is empty where there are none."""
 
 Kind = Literal["empty files", "junk", "copies"]
 
@@ -34,6 +37,10 @@ class WrongFiles(NamedTuple):
 
 def _digests(text: str) -> set[str]:
     return {digest_of(form.encode(errors="replace"))[:16] for form in (text, f"{text}\n")}
+
+
+def _junk_for(path: str) -> str:
+    return wrong.JUNK_IN_JSON if path.endswith(".json") else wrong.JUNK
 
 
 class AnswerPlaces:
@@ -57,7 +64,8 @@ class AnswerPlaces:
         return missing or told
 
     def _script(self, line_for: Callable[[str], str]) -> str:
-        lines = {path: line_for(path) if path in self.filled else wrong.empty(path) for path in self.places}
+        lines = {path: wrong.holding("", path) for path in self.places}
+        lines |= {path: line_for(path) for path in self.filled}
         outputs = self._paths.outputs
         programs = [
             path
@@ -85,15 +93,31 @@ class AnswerPlaces:
     def _is_open(self) -> bool:
         return asked.leaves_contents_open(self._prompt, self.filled)
 
-    def empty(self) -> WrongFiles:
-        in_words, doubt = f"{listed(self.filled, 3)} left empty", self._doubt_about_contents(False)
-        return WrongFiles("empty files", self._script(wrong.empty), in_words, doubt)
+    def _nothing_for(self, path: str) -> str:
+        """A test that parses JSON refuses a file of no bytes before it has checked anything."""
+        output = self._paths.outputs.get(path)
+        if not path.endswith(".json") or (output and output.size <= _LONGEST_EMPTY_JSON):
+            return ""
+        return asked.empty_json(self._prompt, path)
+
+    def empty(self, is_junk_refused: bool = False) -> WrongFiles:
+        """With no solution, a test that takes an empty list and refuses junk may know that it is empty."""
+        doubt = self._doubt_about_contents(False)
+        are_lists = all(path in self._found.missing and splitext(path)[1] in _LISTS for path in self.filled)
+        if are_lists and is_junk_refused and not self._paths.has_solution:
+            doubt = doubt or "there may be nothing to report"
+        names = listed(self.filled, 3)
+        is_json = all(map(self._nothing_for, self.filled))
+        script = self._script(lambda path: wrong.holding(self._nothing_for(path), path))
+        in_words = f"empty JSON in {names}" if is_json else f"{names} left empty"
+        return WrongFiles("empty files", script, in_words, doubt)
 
     def junk(self, is_empty_refused: bool = False) -> WrongFiles:
         doubt = self._doubt_about_contents(is_empty_refused)
-        if all(self._is_left_by_solution(path, _digests(wrong.JUNK)) for path in self.filled):
+        if all(self._is_left_by_solution(path, _digests(_junk_for(path))) for path in self.filled):
             doubt = "the solution writes the same"
-        return WrongFiles("junk", self._script(wrong.junk), f"junk in {listed(self.filled, 3)}", doubt)
+        script = self._script(lambda path: wrong.holding(_junk_for(path), path))
+        return WrongFiles("junk", script, f"junk in {listed(self.filled, 3)}", doubt)
 
     def _is_left_by_solution(self, path: str, digests: set[str]) -> bool:
         return path in self._paths.outputs and self._paths.outputs[path].digest in digests

@@ -15,6 +15,14 @@ printf 'user=me\\nsecret=1\\n' > app.conf; printf 'def add(a, b):\\n    return a
 SORT, TO_SORT = "sort input.txt > out.txt", "Sort input.txt and write the result to out.txt."
 TO_ADD = "Write the sum of input.txt to out.txt."
 PYTHON = "python3 -S -B"
+TO_LIST = "Write the odd numbers of input.txt to out.json, as a JSON array."
+
+
+def on_json(condition):
+    return f"{PYTHON} -c 'import json; found = json.load(open(\"out.json\")); assert {condition}'"
+
+
+ALL_ODD = on_json("type(found) is list and all(number % 2 for number in found)")
 
 # Each has a prompt, a solution and a test.
 RIGHT = {
@@ -64,10 +72,14 @@ RIGHT = {
         "sed -i 's/a - b/a + b/' calc.py",
         f"{PYTHON} -c 'import calc; assert calc.add(2, 3) == 5'",
     ),
+    "lists-nothing": (TO_LIST, "echo '[ ]' > out.json", on_json("found == []")),
+    "any-json": ("Write valid JSON to out.json.", "echo '[1, 2, 3]' > out.json", on_json("True")),
     "unsolved": (TO_SORT, None, "sort input.txt | cmp - out.txt"),
 }
 IN_DOUBT = {
     "unsolved-marker": ("Create the file done.txt.", None, "test -e done.txt"),
+    "unsolved-finds-nothing": ("Write the 9s of input.txt to out.txt.", None, "cmp out.txt /dev/null"),
+    "unsolved-empty-list": (TO_LIST, None, ALL_ODD),
     "unsolved-copy": ("Copy input.txt to out.txt.", None, "cmp input.txt out.txt"),
 }
 # These also have the answer that passes.
@@ -103,6 +115,14 @@ WEAK = {
         "test -s 'a b/$(c).txt'",
         "junk in",
     ),
+    "checks-each-of-none": (TO_LIST, "echo '[3, 1]' > out.json", ALL_ODD, "echo '[]' > "),
+    "only-an-object": (
+        'Write the sum of input.txt to out.json, like this:\n{"sum": 1}',
+        "echo '{\"sum\": 6}' > out.json",
+        on_json("type(found) is dict"),
+        "echo '{}' > ",
+    ),
+    "unsolved-only-parses": (TO_LIST, None, on_json("found"), "junk in"),
     "unsolved-exists": (TO_SORT, None, "test -e out.txt", "out.txt left empty"),
     "unsolved-two-files": ("", None, "test -s one.txt && test -s two.txt", "junk in"),
     "unsolved-with-false-names": (
