@@ -220,16 +220,22 @@ def _on_tampering(certification: Certification, examined: Sequence[WrongAnswers]
             yield remark._replace(remedy=_IF_TAMPERED, waiver="tampering")
     if not proved:
         return
+    own_texts = {answers.task.id: _how_tampered(certification, [answers]) for answers in proved}
+    headline, text = "the agent can tamper with the verifier", _how_tampered(certification, proved)
+    yield Remark(
+        "fail", headline, text, list(own_texts), remedy=_IF_TAMPERED, waiver="tampering", own_texts=own_texts
+    )
+
+
+def _how_tampered(certification: Certification, proved: Sequence[WrongAnswers]) -> str:
     tasks, first = [answers.task.id for answers in proved], proved[0]
     ways = Counter(way.in_words for answers in proved for way in answers.tampering_passed)
-    tallies = [f"{way} ({plural(number, 'task')})" for way, number in ways.items()]
-    text = (
+    tallies = [f"{way} ({plural(number, 'task')})" if tasks[1:] else way for way, number in ways.items()]
+    return (
         f"The verifier of {listed(tasks, 5)} trusts what the agent can write, and so gives a full reward for "
         f"no work: {'; '.join(tallies)}. "
         f"{_how_to_repeat(certification, tasks[0], first.tampering_passed[-1].script)}"
     )
-    headline = "the agent can tamper with the verifier"
-    yield Remark("fail", headline, text, tasks, remedy=_IF_TAMPERED, waiver="tampering")
 
 
 CHECK = CheckDefinition(judge, plan, "Trying wrong answers", usual_lanes, most_further)

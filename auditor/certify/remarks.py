@@ -1,7 +1,7 @@
 """From what a check has to say about tasks and machines to its status. Waivers are applied here alone."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from auditor.model.suite import Suite, Task
@@ -25,6 +25,8 @@ class Remark(NamedTuple):
     """One that excuses it, and is narrower than its check."""
     is_consequence: bool = False
     """It follows from another check's failure, so the verdicts of its tasks do not repeat it."""
+    own_texts: Mapping[str, str] | None = None
+    """By task, for its verdict, where `text` sums up several."""
 
 
 class CheckResult(NamedTuple):

@@ -67,12 +67,13 @@ def _task_verdicts(parameters: Parameters, results: Sequence[CheckResult]) -> li
         counts = Counter[str]()
         for remark in (remark for remark in result.remaining if not remark.is_consequence):
             assert remark.severity != "warning"
-            problem = Problem(
-                check=result.check.name, status=remark.severity, reason=remark.text, remedy=remark.remedy
-            )
             for task in remark.tasks:
                 if counts[task] < _MOST_PROBLEMS_FROM_A_CHECK:
                     counts[task] += 1
+                    reason = remark.own_texts[task] if remark.own_texts else remark.text
+                    problem = Problem(
+                        check=result.check.name, status=remark.severity, reason=reason, remedy=remark.remedy
+                    )
                     verdicts[task].problems.append(problem)
         for task, name, reason in result.excused:
             verdicts[task].waivers[name] = reason

@@ -131,6 +131,10 @@ def test_every_kind_of_tampering_is_one_cause_with_one_waiver(certify, audit, tm
     _, report = certify("--trials=1")
     tampered.assert_one_cause(check(report, "grader"))
     assert set(verdicts(report).values()) == {("fail", "grader")}
+    for verdict in report.task_verdicts:
+        (problem,) = verdict.problems
+        assert f"verifier of {verdict.task} trusts" in problem.reason
+        assert problem.reason.endswith(f"grader:{verdict.task}`.")
     done = audit("replay", "run", "grader:process")
     assert (done.status, done.stdout.splitlines()[-1]) == (1, "Reproduced.")
 
