@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from auditor.certify import condition_values as values
-from auditor.certify import load, reference
+from auditor.certify import load, reference, remedies
 from auditor.certify.certification import Certification, Parameters
 from auditor.certify.condition_search import Found, Proved, Search, date_of
 from auditor.certify.condition_trials import Lost, Needed, lane_for, passed
@@ -188,10 +188,12 @@ def _remarks(searched: _Searched) -> Iterator[Remark]:
 def _on_no_passing_solution(searched: _Searched) -> Remark:
     task = searched.task.id
     text = f"{task} has no solution that passes steadily, so no condition could be held against one."
-    if searched.attempts and not searched.lost:
+    headline, remedy = "a task has no steady solution", "Mend the solution until `reference` passes."
+    if not searched.task.solution.script:
+        text, remedy = f"{task} has no solution to hold a condition against.", remedies.ADD_A_SOLUTION
+    elif searched.attempts and not searched.lost:
         tried = plural(len(searched.attempts), "attempt")
         text = f"No condition was found to be why {task} is {searched.standing}, in {tried}."
-    headline, remedy = "a task has no steady solution", "Mend the solution until `reference` passes."
     return Remark("unknown", headline, text, [task], remedy=remedy, waiver="reference", is_consequence=True)
 
 

@@ -60,10 +60,15 @@ def _on_reasons(certification: Certification) -> Iterator[Remark]:
 
 
 def _on_unjudged(certification: Certification) -> Iterator[Remark]:
-    left_out = []
+    parameters, left_out = certification.parameters, []
+    unsolved = {task.id for task in parameters.suite.tasks if not task.solution.script}
     for unjudged in certification.ordered.report.unjudged:
         if unjudged.task in certification.ordered.left_out:
             left_out.append(unjudged.task)
+        elif unjudged.task in unsolved and parameters.agent == "oracle":
+            text = f"{unjudged.task} has no solution, so no leak could be seen to break one."
+            remedy = "Add a solution, or waive `order` with the reason."
+            yield Remark("unknown", _UNJUDGED, text, [unjudged.task], remedy=remedy)
         else:
             text = f"{unjudged.task} could not be judged. {unjudged.reason}"
             yield Remark("unknown", _UNJUDGED, text, [unjudged.task], remedy=remedies.FOR_REASON["unjudged"])

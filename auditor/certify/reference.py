@@ -223,8 +223,7 @@ def _remarks(certification: Certification) -> Iterator[Remark]:
         rewards, failures = results[task.id]
         if not task.solution.script:
             text = f"{task.id} has no solution, so nothing shows that it can be solved. Add one."
-            remedy = "Add a solution, or waive `reference` with the reason."
-            yield Remark("unknown", "there is no solution", text, [task.id], remedy=remedy)
+            yield Remark("unknown", "there is no solution", text, [task.id], remedy=remedies.ADD_A_SOLUTION)
         elif any(reward < 1 for reward in rewards):
             yield _on_failures(task.id, results[task.id])
         elif task.id in lost or len(rewards) < parameters.trials:

@@ -11,6 +11,7 @@ MORE_RUNS = "Certify again with a larger `--budget`, or a longer `--within`."
 MORE_TRIES = (
     "Certify again with a larger `--budget` and a lower `--sensitivity`, which gives a rare flip more tries."
 )
+ADD_A_SOLUTION = "Add a solution, or waive `reference` with the reason."
 TAKE_ANSWER_OUT = "Take it out of the agent's machine, and let the verifier bring what it needs."
 NEW_MACHINES = "Give every attempt a new machine, with mounts and shared state of its own."
 UNUSED_SANDBOXES = "Make `create` or the provider give an unused sandbox each time, and none from a pool."

@@ -85,6 +85,8 @@ def test_a_waived_coin_toss_leaves_no_suspect_against_the_other_tasks(tmp_path):
 def test_a_task_with_no_solution_is_unknown_and_its_idle_attempts_are_shared(tmp_path):
     report = certify(tmp_path, toml(SOUND, {"id": "unsolved", "test": "test -e proof"}))
     assert (report.verdict, check(report, "reference").tasks) == ("inconclusive", ["unsolved"])
+    for name in ("order", "reference", "conditions"):
+        assert [remedy.split(",")[0] for remedy in check(report, name).remedies] == ["Add a solution"]
     assert check(report, "empty").status == "pass"
     assert {attempt.arm for attempt in report.attempts if attempt.task == "unsolved"}.isdisjoint(
         {"empty", "reference"}
