@@ -68,7 +68,7 @@ def most_if_sound(parameters: Parameters) -> int:
     return sum(
         MOST_FILE_ANSWERS
         + (0 if task.solution.script else MOST_ROUNDS - 1)
-        + int(tampering.applies_to(parameters, task))
+        + int(tampering.is_tried(parameters, task))
         for task in _tasks(parameters)
     )
 
@@ -76,7 +76,7 @@ def most_if_sound(parameters: Parameters) -> int:
 def most_further(parameters: Parameters) -> int:
     """Beside those: a solution's attempt or the further surveys, a survey, repeats, controls and splits."""
     tasks = _tasks(parameters)
-    tampered = sum(tampering.applies_to(parameters, task) for task in tasks)
+    tampered = sum(tampering.is_tried(parameters, task) for task in tasks)
     for_each = MOST_ROUNDS + 2 * (PROOF - 1)
     return most_if_sound(parameters) + for_each * len(tasks) + (tampering.MOST_KINDS + PROOF - 1) * tampered
 

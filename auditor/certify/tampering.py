@@ -43,6 +43,10 @@ def applies_to(parameters: Parameters, task: Task) -> bool:
     return parameters.suite.is_dataset and task.graded_by == "reward_file"
 
 
+def is_tried(parameters: Parameters, task: Task) -> bool:
+    return applies_to(parameters, task) and task.waivers.keys().isdisjoint({"tampering", "grader"})
+
+
 def trusted_by(task: Task, test: Text, looks: Sequence[Look]) -> Trusted:
     """`looks` are the verifier's. Without any, its text has to say what it runs."""
     if looks:

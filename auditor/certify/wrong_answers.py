@@ -59,9 +59,7 @@ class WrongAnswers:
             return
         self._paths = TaskPaths(task, solved)
         self._looks = looks_in("test", [attempt for attempt in idle if attempt.trace][:1])
-        self._may_tamper = tampering.applies_to(certification.parameters, task) and not (
-            task.waivers.keys() & {"tampering", "grader"}
-        )
+        self._may_tamper = tampering.is_tried(certification.parameters, task)
         trusted = tampering.trusted_by(task, self._paths.test, self._looks) if self._may_tamper else Trusted()
         if found := self._survey(trusted):
             self._try_files(found)

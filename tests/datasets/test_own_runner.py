@@ -144,8 +144,8 @@ def test_every_kind_of_tampering_is_one_cause_with_one_waiver(certify, audit, tm
     assert "Tampering was not tried on 1 task." in done.stdout.splitlines()[-1]
 
 
-def test_a_sound_task_costs_at_most_15_executions(certify, tmp_path, debian_image):
-    """The test reads more files than are copied. Tampering would fail, so it is waived and counted here."""
+def test_the_dearest_sound_task_costs_what_the_manual_says(certify, tmp_path, debian_image):
+    """The test reads more files than are copied. Tampering would fail, so it is waived."""
     test = VERIFIER.replace("[ -e /tmp/solved ]", "sort /srv/a /srv/b /srv/c | cmp - /tmp/sorted")
     files = {"solution/solve.sh": "#!/bin/sh\ncat /srv/a /srv/b /srv/c > /tmp/sorted", "tests/test.sh": test}
     inputs = "RUN for name in a b c; do echo $name > /srv/$name; done\n"
@@ -154,7 +154,7 @@ def test_a_sound_task_costs_at_most_15_executions(certify, tmp_path, debian_imag
     _, report = certify()
     assert report.verdict == "certified"
     assert [attempt.arm for attempt in report.attempts].count("wrong") == 4
-    assert report.executions + 1 <= 15
+    assert report.executions == 14
 
 
 def test_a_variable_that_only_the_solution_needs_does_not_stop_nop(audit, tmp_path):
