@@ -27,6 +27,7 @@ _SYSTEM = re.compile(
 )
 _WORD = re.compile(r"[\w.+-]*\w")
 _PATH = re.compile(r"(?<![*\w./+-])[\w./+-]*\w")
+_FOLDER = re.compile(rf"({_PATH.pattern})/(?![\w/*+-]|\.\w)")
 _FILE_NAME = re.compile(r"/|\.\d*[^\W\d]")
 
 
@@ -44,6 +45,11 @@ class Text:
         self.paths = list(dict.fromkeys(map(normpath, _PATH.findall(text))))
         self.file_names = list(filter(_FILE_NAME.search, self.paths))
         self._whole_paths = set(self.paths)
+        self._folders = set(map(normpath, _FOLDER.findall(text)))
+
+    def calls_a_folder(self, path: str) -> bool:
+        """By a slash at its end."""
+        return any(path == folder or path.endswith(f"/{folder}") for folder in self._folders)
 
     def names(self, path: str) -> bool:
         """The system's files have such common names that only a whole path counts for them."""
@@ -137,7 +143,7 @@ class TaskPaths:
             if self._may_be_asked_for(path, is_traced=bool(idle))
             and basename(path) not in map(basename, (*named, *written))
         ]
-        return self._few([*named, *in_both])
+        return self._few(path for path in (*named, *in_both) if not self.prompt.calls_a_folder(path))
 
     def _may_be_asked_for(self, path: str, is_traced: bool) -> bool:
         """Prompt and test also share words that only look like files: `json.load`, `/path/to/file`."""

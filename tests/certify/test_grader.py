@@ -74,6 +74,7 @@ RIGHT = {
     ),
     "lists-nothing": (TO_LIST, "echo '[ ]' > out.json", on_json("found == []")),
     "any-json": ("Write valid JSON to out.json.", "echo '[1, 2, 3]' > out.json", on_json("True")),
+    "unsolved-folder": ("Make the folder `out/`.", None, "test -e out"),
     "unsolved": (TO_SORT, None, "sort input.txt | cmp - out.txt"),
 }
 IN_DOUBT = {
