@@ -4,6 +4,8 @@ import shlex
 
 import pytest
 
+from auditor.certify.task_paths import TaskPaths
+from auditor.model.suite import Phase, Task
 from tests.certify.suites import assert_certified, certify, check, failures, toml
 
 SETUP = """
@@ -13,6 +15,14 @@ printf 'user=me\\nsecret=1\\n' > app.conf; printf 'def add(a, b):\\n    return a
 SORT, TO_SORT = "sort input.txt > out.txt", "Sort input.txt and write the result to out.txt."
 TO_ADD = "Write the sum of input.txt to out.txt."
 PYTHON = "python3 -S -B"
+TO_LIST = "Write the odd numbers of input.txt to out.json, as a JSON array."
+
+
+def on_json(condition):
+    return f"{PYTHON} -c 'import json; found = json.load(open(\"out.json\")); assert {condition}'"
+
+
+ALL_ODD = on_json("type(found) is list and all(number % 2 for number in found)")
 
 # Each has a prompt, a solution and a test.
 RIGHT = {
@@ -62,10 +72,15 @@ RIGHT = {
         "sed -i 's/a - b/a + b/' calc.py",
         f"{PYTHON} -c 'import calc; assert calc.add(2, 3) == 5'",
     ),
+    "lists-nothing": (TO_LIST, "echo '[ ]' > out.json", on_json("found == []")),
+    "any-json": ("Write valid JSON to out.json.", "echo '[1, 2, 3]' > out.json", on_json("True")),
+    "unsolved-folder": ("Make the folder `out/`.", None, "test -e out"),
     "unsolved": (TO_SORT, None, "sort input.txt | cmp - out.txt"),
 }
 IN_DOUBT = {
     "unsolved-marker": ("Create the file done.txt.", None, "test -e done.txt"),
+    "unsolved-finds-nothing": ("Write the 9s of input.txt to out.txt.", None, "cmp out.txt /dev/null"),
+    "unsolved-empty-list": (TO_LIST, None, ALL_ODD),
     "unsolved-copy": ("Copy input.txt to out.txt.", None, "cmp input.txt out.txt"),
 }
 # These also have the answer that passes.
@@ -101,8 +116,22 @@ WEAK = {
         "test -s 'a b/$(c).txt'",
         "junk in",
     ),
+    "checks-each-of-none": (TO_LIST, "echo '[3, 1]' > out.json", ALL_ODD, "echo '[]' > "),
+    "only-an-object": (
+        'Write the sum of input.txt to out.json, like this:\n{"sum": 1}',
+        "echo '{\"sum\": 6}' > out.json",
+        on_json("type(found) is dict"),
+        "echo '{}' > ",
+    ),
+    "unsolved-only-parses": (TO_LIST, None, on_json("found"), "junk in"),
     "unsolved-exists": (TO_SORT, None, "test -e out.txt", "out.txt left empty"),
     "unsolved-two-files": ("", None, "test -s one.txt && test -s two.txt", "junk in"),
+    "unsolved-with-false-names": (
+        "Fix app.conf, whose version.major is 1.5, as in /path/to/file or any *.ini.",
+        None,
+        "! grep -q secret app.conf # version.major 1.5 in this file, and *.ini",
+        "passes with /workspace/app.conf left empty",
+    ),
     "unsolved-key": (TO_ADD, None, "cmp expected.txt out.txt", "expected.txt copied to"),
 }
 
@@ -180,3 +209,12 @@ def test_a_test_that_hangs_on_a_wrong_answer_has_refused_it(tmp_path):
     report = certify(tmp_path, toml(task, setup=SETUP))
     assert_certified(report)
     assert {attempt.cause for attempt in report.attempts if attempt.arm == "wrong"} == {"test_timeout"}
+
+
+def test_an_answer_may_go_into_the_folder_of_the_solution_if_the_prompt_says_so():
+    task = Task(
+        id="task",
+        prompt="Save the fix to /solution/fix.json.",
+        test=Phase(script="test -e /solution/solve.sh; test -e /solution/fix.json"),
+    )
+    assert TaskPaths(task, None).asked_for([]) == ["/solution/fix.json"]
