@@ -78,6 +78,7 @@ def build_report(record: Record, include_output: bool | None = None) -> Report:
         report.reasons = [f"{conclusions.outdated_because} {next_step}"]
     if manifest.command == "certify":
         report.blind_spots += CERTIFY_BLIND_SPOTS
+        report.quick = False  # a dataset's tasks only run alone, as under --quick, but in several trials
         if conclusions:  # its checks have the last word
             report.verdict, report.reasons = conclusions.verdict, conclusions.reasons
     if conclusions is None:

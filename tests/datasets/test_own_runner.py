@@ -142,6 +142,7 @@ def test_every_kind_of_tampering_is_one_cause_with_one_waiver(certify, audit, tm
     done, report = certify("--trials=1", "--task=process", out="waived")
     assert report.verdict == "certified"
     assert "Tampering was not tried on 1 task." in done.stdout.splitlines()[-1]
+    assert "--quick" not in done.stdout
 
 
 def test_the_dearest_sound_task_costs_what_the_manual_says(certify, tmp_path, debian_image):
