@@ -35,7 +35,7 @@ def load_suite(
     if image and harbor_arguments is not None:
         raise InputError("Harbor runs each task on its own image. Leave out --image.")
     try:
-        suite = _Reader(image, track, list_tasks, harbor_arguments).read(Path(path))
+        suite = _Reader(image, track, list_tasks, harbor_arguments, tasks).read(Path(path))
     except OSError as error:
         raise InputError(
             f"{error.filename} cannot be read: {error.strerror}. Check the path and its permissions."
@@ -67,6 +67,7 @@ class _Reader(NamedTuple):
     track: Track
     list_tasks: ListTasks
     harbor_arguments: Sequence[str] | None
+    patterns: Sequence[str]
 
     def read(self, path: Path, settings: DatasetSettings | None = None) -> Suite:
         """`settings` are given when the user named a settings file, and `path` is its dataset."""
@@ -110,7 +111,7 @@ class _Reader(NamedTuple):
             from auditor.suites.harbor.reading import read_harbor
 
             settings = settings or DatasetSettings.beside(path)
-            return read_harbor(path, self.image, self.track, settings, self.harbor_arguments)
+            return read_harbor(path, self.image, self.track, settings, self.harbor_arguments, self.patterns)
         if (path / "task.yaml").exists() or any(path.glob("*/task.yaml")):
             raise InputError(
                 f"{path} is in Terminal-Bench 1's format. Convert it with `harbor task migrate`."

@@ -262,6 +262,13 @@ def test_a_misspelt_key_is_named(add, settings, key, meant):
     assert note == f"Harbor ignores `{key}` in the task.toml of a, and so do we. Did you mean `{meant}`?"
 
 
+def test_notes_name_only_the_tasks_that_were_selected(add, root):
+    for name in ("one", "other"):
+        add(name, "[verifier]\ntimeout = 5", {"solution/solve.sh": None})
+    unsolved, misspelt = load_suite(root, tasks=["on?"]).notes
+    assert unsolved.endswith("does nothing in one.") and "task.toml of one, and so" in misspelt
+
+
 def test_harbors_other_keys_are_no_misspellings(add):
     settings = """
     version = "1.0"

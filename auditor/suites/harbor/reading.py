@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from auditor.errors import InputError
@@ -23,9 +24,17 @@ _SHARES = "It shares mounts or state with tasks of other environments."
 
 
 def read_harbor(
-    path: Path, image: str | None, track: Track, extra: DatasetSettings, arguments: Sequence[str] | None
+    path: Path,
+    image: str | None,
+    track: Track,
+    extra: DatasetSettings,
+    arguments: Sequence[str] | None,
+    patterns: Sequence[str],
 ) -> Suite:
-    """With `arguments`, real Harbor runs every task. Otherwise only those that our runner cannot."""
+    """With `arguments`, real Harbor runs every task. Otherwise only those that our runner cannot.
+
+    If there are `patterns`, the notes name only the tasks that match one.
+    """
     root = path.resolve()
     folders = list(task_folders(root))
     # Nested folders may share a name.
@@ -67,9 +76,12 @@ def read_harbor(
         )
     places = {task: place for place, task in enumerate(chosen.values())}
     tasks = tuple(sorted(tasks, key=lambda task: places[task.id]))
-    if unsolved := [task.id for task in tasks if not task.solution.script]:
+    noted = {task for task in ids.values() if _is_selected(task, patterns)}
+    if unsolved := [task.id for task in tasks if task.id in noted and not task.solution.script]:
         notes += (f"With no solution/solve.sh, the oracle does nothing in {listed(unsolved, 10)}.",)
-    notes += _notes_on_misspellings({ids[folder]: own for folder, own in settings.items()})
+    notes += _notes_on_misspellings(
+        {ids[folder]: own for folder, own in settings.items() if ids[folder] in noted}
+    )
     suite = Suite(
         name=root.name,
         path=str(root),
@@ -82,6 +94,10 @@ def read_harbor(
         is_dataset=True,
     )
     return extra.applied_to(suite, names)
+
+
+def _is_selected(task: str, patterns: Sequence[str]) -> bool:
+    return not patterns or any(task == pattern or fnmatchcase(task, pattern) for pattern in patterns)
 
 
 class _Reading:
