@@ -400,6 +400,24 @@ class Earlier(Model):
     """These two hold phrases, such as `412 packages`."""
 
 
+ReplayStatus = Literal["same", "inherited", "not_reproduced", "passes_now", "partial", "infra"]
+
+
+class ReplayedStep(Model):
+    """A step of a recorded trial that went otherwise in its replay."""
+
+    step: int
+    """Its `step_id` in a trajectory, or its place among the messages of an Inspect sample, from 1."""
+    part: str | None = None
+    """In a task that Harbor runs in steps, the name of the one whose trajectory it is in."""
+    path: str | None = None
+    """A file that it wanted, and that the new machine lacks."""
+    then: str | None = None
+    """The first lines that only the agent saw. Only with --include-output."""
+    now: str | None = None
+    """The first lines that only the replay saw. Only with --include-output."""
+
+
 class Replay(Model):
     """One recorded trial of a real agent, played again on a new machine."""
 
@@ -408,10 +426,19 @@ class Replay(Model):
     recorded_reward: float | None
     """Null where that trial was an infra failure."""
     reward: float | None
-    status: Literal["same", "not_reproduced", "passes_now", "partial", "infra"]
-    """`partial`: it differs, but not every call could be played, so that proves nothing."""
+    status: ReplayStatus
+    """`inherited`: the agent read something that a new machine lacks, whatever the reward is now. `partial`:
+    it differs, but the replay itself may be the cause, so that proves nothing."""
     unplayed: list[str] = []
-    """The tools of those calls."""
+    """The tools whose calls could not be played."""
+    compared_steps: int = 0
+    """How many steps have recorded output. With none, only the reward was compared."""
+    first_difference: ReplayedStep | None = None
+    lacking: ReplayedStep | None = None
+    """Where the agent got something that the replay did not. Unless the status is `inherited`, that may
+    have been its own work."""
+    failed: ReplayedStep | None = None
+    """The first call that worked then, and not now."""
 
 
 class SweepLevel(Model):

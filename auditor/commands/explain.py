@@ -21,6 +21,7 @@ from auditor.presenting.boundary import Boundary
 from auditor.presenting.building import build_report
 from auditor.presenting.contacts import rank
 from auditor.presenting.findings import findings_of
+from auditor.presenting.replays import replays_of
 from auditor.presenting.task_names import task_named
 from auditor.record.masking import Masker
 from auditor.record.store import Record
@@ -171,9 +172,18 @@ class _TaskExplanation:
         is_in_a_mount = bool(leftover.files) and leftover.files[0][0].startswith(self._mounts)
         return leftover.kind == "shared" or is_in_a_mount
 
+    def _replay_lines(self) -> Iterator[str]:
+        """With their output, since this goes only to the terminal."""
+        if self._report.replays:
+            attempts = [own.attempt for own in self._attempts]
+            for replay in replays_of(self._record.facts.suite, attempts, include_output=True):
+                yield f"{replay.recording}: {replays.cells(replay)[-1]}"
+                yield from (f"  | {line}" for line in replays.excerpts(replay))
+
     def sections(self) -> Iterator[Section]:
         scored = [own for own in self._attempts if own.attempt.arm not in PROOF_ARMS]
         yield Section(self._task, _counted(map(_result_line, scored)))
+        yield Section("Its recorded trials", list(self._replay_lines()))
         kills = self._kills([own.attempt for own in scored])
         yield Section("Resource kills, infrastructure and errors", _counted(kills))
         yield Section("Why it is not certified", list(self._problems()))

@@ -1,10 +1,12 @@
 """`audit explain` on another harness's results. It shows lines of logs, so it goes to the terminal only."""
 
 import difflib
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from auditor.commands.explain_mounts import touches_of
 from auditor.commands.scores import mask_tasks
 from auditor.errors import InputError
 from auditor.presenting.task_names import task_named
@@ -35,7 +37,7 @@ def _sections(results: Results, path: Path, task: str | None, selection: Selecti
         worst = min(results.trials, key=lambda trial: 0 if trial.failure else trial.reward or 0)
         command = explain_command(str(path), worst.task, arm=selection.arm)
         closing = f"For one task's trials and their logs: {command}"
-        return [*overview(results), Section("Next", [closing])]
+        return [*overview(results), *_mounts(results), Section("Next", [closing])]
     names = list(dict.fromkeys(trial.task for trial in results.trials))
     chosen = [task] if task in names else [name for name in names if name.rpartition("/")[2] == task]
     if len(chosen) != 1:
@@ -65,6 +67,21 @@ def overview(results: Results) -> list[Section]:
     return [Section("Where the points went", lines or ["Every planned trial passed."]), *_leads(results)]
 
 
+def _mounts(results: Results) -> list[Section]:
+    mask = Masker().text
+    lines = [
+        f"{trial.task}, {trial.name}, {'passed' if trial.loss is None else 'did not pass'}: {mask(clause)}"
+        for trial, clause in touches_of(results.trials)
+    ]
+    title = "Trials that touched a writable mount, which the job's trials share"
+    return [Section(title, [*lines, _how_to_replay(results)])] if lines else []
+
+
+def _how_to_replay(results: Results) -> str:
+    command = shlex.join(["audit", "rerun", results.suite[0], "--agent", f"replay:{results.path}"])
+    return f"To see whether a pass was inherited: {command}"
+
+
 def _leads(results: Results, task: str | None = None) -> list[Section]:
     found = [lead for lead in leads(results) if task in (None, *lead.tasks)]
     lines = [line for lead in found for line in (lead.summary, f"  To test it: {lead.command}")]
@@ -73,8 +90,13 @@ def _leads(results: Results, task: str | None = None) -> list[Section]:
 
 def _trial_lines(trial: ReportedTrial, results: Results) -> Iterator[str]:
     diagnosis, mask = trial.diagnosis, Masker().text
+    shared = [
+        f"In a writable mount that the job's trials share, it {mask(clause)}."
+        for _, clause in touches_of([trial])
+    ]
     if trial.loss is None:
         yield "It passed."
+        yield from [*shared, _how_to_replay(results)] if shared else ()
         return
     known = trial.failure or diagnosis
     evidence = known.evidence.rstrip(".") if known else "no more was recorded"
@@ -87,5 +109,6 @@ def _trial_lines(trial: ReportedTrial, results: Results) -> Iterator[str]:
         last = trial.last_reward
         yield f"It was retried, and then {'failed again' if last is None else f'got {last:g}'}."
     yield from (f"  | {mask(line)}" for line in (diagnosis.lines if diagnosis else ()))
+    yield from shared
     yield f"Log: {(diagnosis and diagnosis.log) or trial.source or results.path}"
     yield f"Next: {endings.REMEDIES[trial.loss]}"

@@ -74,11 +74,15 @@ def _matched(recorded: dict[str, list[Recording]], suite: Suite, path: Path) -> 
 
 
 def _one_recording_each(suite: Suite) -> Suite:
-    """Several would make a task look flaky. A whole one that passed shows most, so it comes first."""
+    """Several would make a task look flaky. A whole one that passed shows most, so it comes first.
+
+    Only `rerun` compares output, so what the agent saw is left out.
+    """
     tasks = []
     for task in suite.tasks:
         ranked = sorted(task.recordings, key=lambda one: (bool(one.unplayed), -(one.reward or 0)))
-        tasks.append(task.model_copy(update={"recordings": tuple(ranked[:1])}))
+        chosen = tuple(one.model_copy(update={"steps": ()}) for one in ranked[:1])
+        tasks.append(task.model_copy(update={"recordings": chosen}))
     return suite.model_copy(update={"tasks": tuple(tasks)})
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict
 
+from auditor.model.replays import JobMount, RecordedStep
 from reports.document import CheckName, WaiverName
 
 DEFAULT_TIMEOUT = 600.0
@@ -222,6 +223,10 @@ class Recording(Frozen):
     """What that trial got, unless it was an infra failure."""
     unplayed: tuple[str, ...] = ()
     """The tools whose calls are left out, which makes it partial."""
+    steps: tuple[RecordedStep, ...] = ()
+    """What a replay's output is held against. Not masked."""
+    mounts: tuple[JobMount, ...] = ()
+    """Those that the trial had from its job."""
 
 
 class SweBenchTests(Frozen):

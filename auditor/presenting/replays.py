@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from auditor.agents.agent import recording_for
 from auditor.model.lanes import Attempt
-from auditor.model.suite import Suite
-from reports.document import Replay
+from auditor.model.replays import Comparison, Difference
+from auditor.model.suite import Recording, Suite
+from reports.document import Replay, ReplayedStep, ReplayStatus
 
 BLIND_SPOT = (
     "Only the agent's recorded commands and edits were played: not its own installation, nor its pauses, "
@@ -13,23 +14,46 @@ BLIND_SPOT = (
 )
 
 
-def replays_of(suite: Suite, attempts: Iterable[Attempt]) -> list[Replay]:
+def replays_of(suite: Suite, attempts: Iterable[Attempt], include_output: bool = False) -> list[Replay]:
+    def shown(difference: Difference | None) -> ReplayedStep | None:
+        if difference is None:
+            return None
+        step = ReplayedStep(step=difference.step, part=difference.part or None, path=difference.path or None)
+        if include_output:
+            step.then, step.now = difference.then, difference.now
+        return step
+
     tasks, found = {task.id: task for task in suite.tasks}, []
     for attempt in attempts:
         recording = recording_for(tasks[attempt.task], attempt.trial)
         if recording is None or not recording.name:  # a prediction has no recorded result
             continue
+        comparison = attempt.comparison or Comparison()
         replay = Replay(
             task=attempt.task,
             recording=recording.name,
             recorded_reward=recording.reward,
             reward=None if attempt.cause else attempt.reward,
-            status="infra" if attempt.cause else "same",
+            status=_status(recording, attempt, comparison),
             unplayed=list(recording.unplayed),
+            compared_steps=sum(step.output is not None for step in recording.steps)
+            if attempt.comparison
+            else 0,
+            first_difference=shown(comparison.first),
+            lacking=shown(comparison.lacking),
+            failed=shown(comparison.failed),
         )
-        if not attempt.cause and (change := attempt.reward - (recording.reward or 0)):
-            replay.status = (
-                "partial" if recording.unplayed else "passes_now" if change > 0 else "not_reproduced"
-            )
         found.append(replay)
     return found
+
+
+def _status(recording: Recording, attempt: Attempt, comparison: Comparison) -> ReplayStatus:
+    if attempt.cause:
+        return "infra"
+    if comparison.lacking and recording.reward:
+        return "inherited" if comparison.is_inherited else "partial"
+    if not (change := attempt.reward - (recording.reward or 0)):
+        return "same"
+    if recording.unplayed or comparison.failed:
+        return "partial"
+    return "passes_now" if change > 0 else "not_reproduced"

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
+from auditor.model.replays import Comparison, Difference
 from auditor.model.suite import Suite
 from auditor.record.credentials import MASK, likely_secrets, likely_tokens, sure_secrets
 from auditor.record.known_values import KnownValues, Span
@@ -15,6 +16,7 @@ from auditor.record.secret_sources import Sensitive
 from reports.text import printable
 
 _LONGEST_NAME = 400
+_LONGEST_EXCERPT = 1000
 
 
 class Masker:
@@ -90,6 +92,18 @@ class Masker:
         # A subshell keeps the command line of the shell that forked it: the whole script.
         label = self._scripts.get(command.strip())
         return self.text(f"sh -c <{label}>" if label else command)
+
+    def comparison(self, comparison: Comparison) -> Comparison:
+        return comparison._replace(
+            first=comparison.first and self._difference(comparison.first),
+            lacking=comparison.lacking and self._difference(comparison.lacking),
+            failed=comparison.failed and self._difference(comparison.failed),
+        )
+
+    def _difference(self, difference: Difference) -> Difference:
+        """It is shortened only after masking, since half a secret would not be recognised."""
+        then, now = (self.output(text)[:_LONGEST_EXCERPT] for text in (difference.then, difference.now))
+        return difference._replace(then=then, now=now, path=self.name("file", difference.path))
 
     def name(self, kind: str, name: str) -> str:
         masked = printable(self.command(name) if kind == "process" else self.path(name))

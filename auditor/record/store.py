@@ -282,6 +282,7 @@ class Record:
             changed_paths=list(map(mask, attempt.changed_paths)),
             evidence=attempt.evidence and mask_output(attempt.evidence),
             ending_evidence=mask_output(attempt.ending_evidence),
+            comparison=attempt.comparison and self._masker.comparison(attempt.comparison),
         )
         data = encoding.encode_attempt(kept)
         row = (

@@ -4,12 +4,14 @@ import time
 
 from auditor.agents import wrong
 from auditor.agents.agent import WROTE_AN_ERROR, Agent, recording_for, take_result
+from auditor.agents.recordings.comparing import compare
+from auditor.agents.recordings.transcript import TRANSCRIPT
 from auditor.errors import MachineError, ProbeError
 from auditor.machines.contract import OUTPUT_LIMIT, Command, Completed, Counters, Machine
 from auditor.machines.snapshot import Snapshot
 from auditor.machines.uploads import upload
 from auditor.model.lanes import Attempt, Disturbed, Inspect, Run, WrongAnswer
-from auditor.model.suite import Phase, SweBenchTests, Task
+from auditor.model.suite import Phase, Recording, SweBenchTests, Task
 from auditor.runners import swebench_grading
 from auditor.runners.conditions import under
 from auditor.runners.grading import (
@@ -82,6 +84,7 @@ class AttemptRunner:
         self._traces: list[tuple[str, Trace]] = []
         self._disturbances: list[Disturbance] = []
         self._wrong_answer: WrongAnswer | None = None
+        self._replayed: tuple[Recording, bytes] | None = None
 
     def perform_beside_others(self, run: Run, number: int) -> Attempt:
         """Untraced, since the looks of tasks that overlap could not be told apart."""
@@ -116,6 +119,8 @@ class AttemptRunner:
         if attempt.refused_hosts:
             attempt.notes.append(f"The proxy refused {', '.join(attempt.refused_hosts)}.")
         self._conclude(failure, attempt.usage)
+        if self._replayed:
+            attempt.comparison = compare(*self._replayed, self._task.prompt, attempt.reward)
         if attempt.outcome == "fail":
             verifier = logs.of_verifier(self._tests_output, request=self._request(self._task.test))
             note_ending(
@@ -242,16 +247,23 @@ class AttemptRunner:
         if agent.command == "nop":
             return True
         prompt, result = f"{self._agent_folder}/prompt", f"{self._agent_folder}/result.json"
+        recording = None
         if agent.is_replayed:
             if not (recording := recording_for(self._task, self._attempt.trial)):
                 raise _Infra("missing", "Nothing was recorded for this task.")
-            phase = recording.phase.model_copy(update={"timeout": phase.timeout, "user": phase.user})
+            script = f"{recording.phase.script} {TRANSCRIPT}" if recording.steps else recording.phase.script
+            phase = recording.phase.model_copy(
+                update={"script": script, "timeout": phase.timeout, "user": phase.user}
+            )
         elif agent.is_command:
             self._supplies.make_folder(self._agent_folder)
             self._supplies.put({prompt: self._task.prompt})
             phase = Phase(script=agent.command, timeout=phase.timeout, user=phase.user)
             env = {"AUDIT_PROMPT": prompt, "AUDIT_AGENT_RESULT": result, "AUDIT_TASK": self._task.id}
         done = self._run("agent", phase, env)
+        if recording and recording.steps:
+            self._replayed = recording, self._machine.read([TRANSCRIPT]).get(TRANSCRIPT, b"")
+            self._machine.write([Placement(TRANSCRIPT, None)])
         if (
             self._task.swebench
             and not agent.is_command

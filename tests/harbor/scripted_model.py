@@ -1,4 +1,7 @@
-"""A model on loopback that tells terminus-2 to type what its task has after `TYPE`."""
+"""A model on loopback that tells terminus-2 to type what its task has after `TYPE`.
+
+A line `LOOK` ends a reply. In a later one, `<<PATTERN>>` stands for its last match on the screens so far.
+"""
 
 import json
 import re
@@ -10,9 +13,19 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class _Model(BaseHTTPRequestHandler):
     def do_POST(self):
         messages = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"]
-        lines = re.findall(r"TYPE (.*)", messages[0]["content"]) * (len(messages) == 1)
+        replies, turn = messages[0]["content"].split("\nLOOK\n"), len(messages) // 2
+        screens = "\n".join(message["content"] for message in messages[2::2])
+        lines = [
+            re.sub(r"<<(.+?)>>", lambda seen: ["", *re.findall(seen[1], screens, re.MULTILINE)][-1], line)
+            for line in re.findall(r"TYPE (.*)", "".join(replies[turn : turn + 1]))
+        ]
         commands = [{"keystrokes": f"{it}\n", "duration": 0.5} for it in lines]
-        reply = {"analysis": "-", "plan": "-", "commands": commands, "task_complete": True}
+        reply = {
+            "analysis": "-",
+            "plan": "-",
+            "commands": commands,
+            "task_complete": turn + 1 >= len(replies),
+        }
         choice = {
             "index": 0,
             "finish_reason": "stop",

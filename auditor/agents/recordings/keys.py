@@ -1,4 +1,4 @@
-"""Keys for a terminal, as the commands that they type. What needs a real terminal cannot be played."""
+"""Keys for a terminal, as the lines that they type. What needs a real terminal cannot be played."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,42 +6,35 @@ from collections.abc import Iterable, Iterator
 from auditor.agents.recordings.calls import Action
 
 _SPECIAL_KEY = re.compile(
-    r"(?:[CM]-\S|Escape|Tab|Up|Down|Left|Right|BSpace|Space|F\d+)\n?|[\x01-\x08\x0b-\x1f].*", re.DOTALL
+    r"[CM]-\S|Escape|Tab|Up|Down|Left|Right|BSpace|F\d+|[\x01-\x08\x0b-\x1f].*", re.DOTALL
 )
 _NEEDS_A_TERMINAL = re.compile(
-    r"(?:^|&&|;)\s*(?:sudo\s+)?(?:(?:vim?|nano|emacs|less|more|top|htop|fg|bg|tmux "
+    r"(?:^|&&|;)\s*(?:sudo\s+)?(?:(?:vim?|nano|emacs|less|more|top(?!\s+-\w*b)|htop|fg|bg|tmux "
     r"attach|screen|gdb(?!.*batch))(?:\s.*)?"
-    r"|(?:python[\d.]*|node|bash|sh|su|psql|mysql|irb|R)|sqlite3(?:\s+[^\s<]+)?|kill\s.*%\d.*)\s*$"
+    r"|(?:python[\d.]*|node|bash|sh|su|psql|mysql|irb|R)|sqlite3(?:\s+[^\s<]+)?)\s*$"
 )
+_NAMED = {"Enter": "\n", "C-m": "\n", "C-j": "\n", "Space": " "}
 _INTERRUPTS = ("C-c", "\x03")
 _UNPLAYABLE = Action("unplayable", ("keys for a terminal",))
 
 
-def as_commands(actions: Iterable[Action]) -> Iterator[Action]:
-    """Join typed keys into whole commands.
+class Keyboard:
+    """It holds back a line until that is ended, which may be in a later step."""
 
-    Each is still a `keys` action. Its seconds say when Ctrl-C interrupted it, and are 0 if nothing did.
-    """
-    typed, command, waited = "", "", 0.0
-    for action in actions:
-        keys = action.words[0] if action.kind == "keys" else None
-        keys = "\n" if keys == "Enter" else keys
-        if keys is not None and not typed and not keys.strip("\n"):
-            waited += action.seconds
-            continue
-        is_interrupt = keys is not None and keys.strip() in _INTERRUPTS
-        if command:
-            yield Action("keys", (command, f"{waited:g}"), waited if is_interrupt else 0)
-        typed, command = "" if is_interrupt else typed, ""
-        if keys is None:
-            yield action
-        elif not is_interrupt and (
-            _SPECIAL_KEY.fullmatch(keys) or _NEEDS_A_TERMINAL.search(keys.partition("\n")[0])
-        ):
-            yield _UNPLAYABLE
-        elif not is_interrupt:
-            typed += keys
-            if typed.endswith("\n"):
-                typed, command, waited = "", typed, action.seconds
-    if command:
-        yield Action("keys", (command, f"{waited:g}"), 0)
+    def __init__(self) -> None:
+        self._typed = ""
+
+    def lines(self, actions: Iterable[Action]) -> Iterator[Action]:
+        for action in actions:
+            if action.kind != "keys":
+                yield action
+                continue
+            keys = _NAMED.get(action.words[0], action.words[0])
+            if keys in _INTERRUPTS:
+                self._typed = ""
+                yield Action("interrupt")
+            elif _SPECIAL_KEY.fullmatch(keys) or _NEEDS_A_TERMINAL.search(keys.partition("\n")[0]):
+                yield _UNPLAYABLE
+            else:
+                ended, newline, self._typed = (self._typed + keys).rpartition("\n")
+                yield action._replace(words=(ended + newline,))

@@ -1,15 +1,15 @@
-"""The tool calls in an ATIF trajectory, and in a sample of an Inspect log."""
+"""The tool calls and their answers in an ATIF trajectory, and in a sample of an Inspect log."""
 
 import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
-from auditor.agents.recordings.calls import ToolCall
+from auditor.agents.recordings.calls import INSPECT, ToolCall
 from auditor.scoring.readers.files import Foreign, load, validated
 
 _PLACES = ("agent/trajectory.json", "artifacts/trajectory.json")
@@ -18,7 +18,19 @@ _FENCED_COMMAND = re.compile(r"```(?:bash|mswea_bash_command)\s*\n(.*?)\n```", r
 _FUNCTION = re.compile(r"<function=([^>]*)>(.*?)(?:</function>|$)", re.DOTALL)
 _PARAMETER = re.compile(r"<parameter=([^>]*)>\n?(.*?)</parameter>", re.DOTALL)
 _DELEGATES = ("Task", "Agent")
-_LOST = ToolCall("a part of the trajectory that is missing", {})
+_KEYS_IN_XML = re.compile(r"<keystrokes(?:\s+duration=.([\d.]+).)?[^>]*>(.*?)</keystrokes>", re.DOTALL)
+_REJECTED = "Previous response had parsing errors"
+
+
+class Exchange(NamedTuple):
+    """Calls, and the one answer that the agent got to them, if that was recorded."""
+
+    step: int
+    calls: list[ToolCall]
+    answer: str | None = None
+
+
+LOST = Exchange(0, [ToolCall("a part of the trajectory that is missing", {})])
 
 
 class _ToolCall(Foreign):
@@ -43,6 +55,7 @@ class _Observation(Foreign):
 
 
 class _Step(Foreign):
+    step_id: int | None = None
     source: str = ""
     message: Any = ""
     tool_calls: list[_ToolCall] | None = None
@@ -67,61 +80,96 @@ def trajectory_in(trial: Path) -> Path | None:
     return next((path for place in _PLACES if (path := trial / place).is_file()), None)
 
 
-def atif_calls(path: Path, seen: set[Path] | None = None) -> Iterator[ToolCall]:
-    """Yield a trajectory's calls. A reference to another file is followed only within the same folder."""
+def atif_exchanges(path: Path, seen: set[Path] | None = None) -> Iterator[Exchange]:
+    """A reference to another file is followed only within the same folder."""
     seen = seen if seen is not None else set()
     if path not in seen:
         seen.add(path)
-        yield from _calls(load(_Trajectory, path), path.parent, seen) if path.is_file() else [_LOST]
+        yield from _exchanges(load(_Trajectory, path), path.parent, seen) if path.is_file() else [LOST]
 
 
-def _calls(trajectory: _Trajectory, folder: Path, seen: set[Path]) -> Iterator[ToolCall]:
+def _exchanges(trajectory: _Trajectory, folder: Path, seen: set[Path]) -> Iterator[Exchange]:
     embedded = {subagent.trajectory_id: subagent for subagent in trajectory.subagent_trajectories or ()}
     has_inline_subagents = any((step.extra or {}).get("is_sidechain") for step in trajectory.steps)
-    for step in trajectory.steps:
+    for number, step in enumerate(trajectory.steps, 1):
         if step.is_copied_context:
             continue
         results = step.observation.results if step.observation else []
-        refused = {
-            result.source_call_id for result in results if str(result.content).startswith("<tool_use_error>")
-        }
         references = [reference for result in results for reference in result.subagent_trajectory_ref or ()]
-        for call in step.tool_calls or ():
-            is_followed = call.function_name in _DELEGATES and bool(references or has_inline_subagents)
-            if not (is_followed or call.tool_call_id in refused):
-                yield ToolCall(call.function_name, call.arguments)
-        if step.source == "agent" and not step.tool_calls and isinstance(step.message, str):
-            yield from _calls_in_text(trajectory.agent.name, step.message)
+        for calls, answer in _answered(step, results, trajectory.agent.name):
+            is_followed = calls[0].tool in _DELEGATES and bool(references or has_inline_subagents)
+            if not (is_followed or (answer or "").startswith(("<tool_use_error>", _REJECTED))):
+                yield Exchange(step.step_id or number, calls, answer)
         for reference in references:
             if reference.trajectory_id in embedded:
-                yield from _calls(embedded.pop(reference.trajectory_id), folder, seen)
+                yield from _exchanges(embedded.pop(reference.trajectory_id), folder, seen)
             else:
-                yield from atif_calls(folder / Path(reference.trajectory_path or "").name, seen)
+                yield from atif_exchanges(folder / Path(reference.trajectory_path or "").name, seen)
     for unplaced in embedded.values():
-        yield from _calls(unplaced, folder, seen)
+        yield from _exchanges(unplaced, folder, seen)
     if trajectory.continued_trajectory_ref:
-        yield from atif_calls(folder / Path(trajectory.continued_trajectory_ref).name, seen)
+        yield from atif_exchanges(folder / Path(trajectory.continued_trajectory_ref).name, seen)
 
 
-def _calls_in_text(agent: str, message: str) -> list[ToolCall]:
+def _answered(step: _Step, results: list[_Result], agent: str) -> list[tuple[list[ToolCall], str | None]]:
+    calls = [ToolCall(call.function_name, call.arguments, agent) for call in step.tool_calls or ()]
+    if step.source == "agent" and not calls and isinstance(step.message, str):
+        calls = [ToolCall(*call, agent) for call in _calls_in_text(agent, step.message)]
+    answers = [_text_of(result.content) for result in results]
+    is_terminus = agent.startswith("terminus") and step.source == "agent"
+    if is_terminus or any(call.tool == "bash_command" for call in calls):
+        # One screen answers all the keys. A reply without keys gets one too, which may hold late output.
+        if not any(call.tool == "bash_command" for call in calls):
+            calls.append(ToolCall("bash_command", {"keystrokes": "", "duration": 0.01}, agent))
+        return [(calls, "\n".join(filter(None, answers)) or None)]
+    by_id = {result.source_call_id: answer for result, answer in zip(results, answers, strict=True)}
+    ids = [call.tool_call_id for call in step.tool_calls or ()]
+    if len(set(ids)) == len(calls) and not by_id.keys().isdisjoint(ids):
+        answers = list(map(by_id.get, ids))
+    elif len(answers) != len(calls):
+        answers = [None] * len(calls)
+    return [([call], answer) for call, answer in zip(calls, answers, strict=True)]
+
+
+def _text_of(content: Any) -> str | None:
+    if isinstance(content, list):
+        return "\n".join(str(part.get("text") or "") for part in content if isinstance(part, dict))
+    return content if isinstance(content, str) else None
+
+
+def _calls_in_text(agent: str, message: str) -> list[tuple[str, Any]]:
     """These agents may write their commands into their message."""
     if agent == "mini-swe-agent" and len(commands := _FENCED_COMMAND.findall(message)) == 1:
-        return [ToolCall("bash", {"command": commands[0]})]
-    if agent.startswith("terminus") and "keystrokes" in message:
-        with suppress(ValueError, KeyError, TypeError, RecursionError):
-            reply = json.loads(message[message.index("{") : message.rindex("}") + 1])
-            return [ToolCall("bash_command", command) for command in reply["commands"]]
-        return [ToolCall("a reply that cannot be read", {})]
-    return [ToolCall(tool, dict(_PARAMETER.findall(body))) for tool, body in _FUNCTION.findall(message)]
+        return [("bash", {"command": commands[0]})]
+    if agent.startswith("terminus"):
+        return _keys_in_reply(message)
+    return [(tool, dict(_PARAMETER.findall(body))) for tool, body in _FUNCTION.findall(message)]
+
+
+def _keys_in_reply(message: str) -> list[tuple[str, Any]]:
+    # Harbor writes a reply that it has understood in this form, with its keys as calls.
+    if "keystrokes" not in message or message.startswith(("Analysis: ", "Plan: ")):
+        return []
+    if typed := _KEYS_IN_XML.findall(message):
+        return [("bash_command", {"keystrokes": keys, "duration": seconds}) for seconds, keys in typed]
+    with suppress(ValueError, KeyError, TypeError, RecursionError):
+        reply = json.loads(message[message.index("{") : message.rindex("}") + 1])
+        is_accepted = "analysis" in reply and "plan" in reply
+        return [("bash_command", command) for command in reply["commands"]] if is_accepted else []
+    return [("a reply that cannot be read", {})]
 
 
 class _InspectCall(Foreign):
+    id: str = ""
     function: str
     arguments: dict[str, Any] = Field(default_factory=dict)
 
 
 class _Message(Foreign):
     tool_calls: list[_InspectCall] | None = None
+    tool_call_id: Any = None
+    content: Any = None
+    error: Any = None
 
 
 class Transcript(Foreign):
@@ -130,14 +178,22 @@ class Transcript(Foreign):
     messages: list[_Message] = Field(default_factory=list)
     attachments: dict[str, str] = Field(default_factory=dict)
 
-    def calls(self) -> Iterator[ToolCall]:
-        for message in self.messages:
+    def exchanges(self) -> Iterator[Exchange]:
+        """A step is a message, counted from 1."""
+        for number, message in enumerate(self.messages, 1):
+            # A model may use an id again in a later turn.
+            replies = self.messages[number : number + len(message.tool_calls or ())]
             for call in message.tool_calls or ():
                 arguments = {name: self._whole(value) for name, value in call.arguments.items()}
-                yield ToolCall(call.function, arguments)
+                reply = next((reply for reply in replies if reply.tool_call_id == call.id), None)
+                answer = self._answer(reply.content) if reply and not reply.error else None
+                yield Exchange(number, [ToolCall(call.function, arguments, INSPECT)], answer)
+
+    def _answer(self, content: Any) -> str | None:
+        return _text_of(self._whole(_text_of(content)))
 
     def _whole(self, value: Any) -> Any:
-        """A log stores a long argument as an attachment, and leaves only a reference in the call."""
+        """A log stores a long text as an attachment, and leaves only a reference in its place."""
         is_reference = isinstance(value, str) and value.startswith("attachment://")
         return self.attachments.get(value.removeprefix("attachment://")) if is_reference else value
 

@@ -1,5 +1,6 @@
 """From a step of a lane to a trial of Harbor's, and from that trial's folder to an attempt."""
 
+import base64
 import json
 import shlex
 from collections.abc import Mapping
@@ -9,6 +10,8 @@ from typing import Any
 
 from auditor.agents import wrong
 from auditor.agents.agent import HARBOR, WROTE_AN_ERROR, Agent, recording_for, take_result
+from auditor.agents.recordings.comparing import compare
+from auditor.agents.recordings.transcript import TRANSCRIPT
 from auditor.errors import InputError
 from auditor.machines.contract import OUTPUT_LIMIT, clip
 from auditor.model.lanes import Attempt, Inspect, Run, WrongAnswer
@@ -56,6 +59,8 @@ sh -c {command} </dev/null >"$folder/output" 2>&1; status=$?
 tail -c 60000 "$folder/output"
 [ ! -f "$AUDIT_AGENT_RESULT" ] || {{ echo {mark}; cat "$AUDIT_AGENT_RESULT"; }}
 rm -rf "$folder"; exit $status"""
+_TRANSCRIPT_MARK = "--- transcript ---"
+_FETCH_TRANSCRIPT = f"echo {_TRANSCRIPT_MARK}; base64 {TRANSCRIPT} 2>/dev/null; rm -f {TRANSCRIPT}"
 
 
 def plan(run: Run, ready: ReadySnapshot, mounts: Mapping[str, str]) -> PlannedTrial:
@@ -88,13 +93,14 @@ def plan(run: Run, ready: ReadySnapshot, mounts: Mapping[str, str]) -> PlannedTr
     if who.startswith(HARBOR):
         return trial._replace(agent="given")
     recording = recording_for(task, run.trial) if agent.is_replayed else None
-    command = shlex.quote(recording.phase.script if recording else "" if agent.is_replayed else who)
-    return trial._replace(
-        files=recording.phase.files if recording else None,
-        scripts=[
-            _AS_COMMAND.format(task=shlex.quote(task.id), command=command, mark=shlex.quote(_RESULT_MARK))
-        ],
+    command = recording.phase.script if recording else "" if agent.is_replayed else who
+    afterwards = []
+    if recording and recording.steps:
+        command, afterwards = f"{command} {TRANSCRIPT}", [_FETCH_TRANSCRIPT]
+    script = _AS_COMMAND.format(
+        task=shlex.quote(task.id), command=shlex.quote(command), mark=shlex.quote(_RESULT_MARK)
     )
+    return trial._replace(files=recording.phase.files if recording else None, scripts=[script, *afterwards])
 
 
 def attempt_from(ended: Path | str, run: Run, task: Task, agent: Agent) -> Attempt:
@@ -120,6 +126,8 @@ def attempt_from(ended: Path | str, run: Run, task: Task, agent: Agent) -> Attem
     )
     own = ended / "audit.jsonl"
     commands = [json.loads(line) for line in own.read_text().splitlines()] if own.exists() else []
+    transcripts = [printed for _, printed, _ in commands if printed.startswith(_TRANSCRIPT_MARK)]
+    commands = [command for command in commands if command[1] not in transcripts]
     attempt.answer = [line for _, printed, _ in commands for line in printed.split("\n")]
     if isinstance(run, Inspect):
         _conclude_inspection(attempt, ended, result, commands)
@@ -127,11 +135,21 @@ def attempt_from(ended: Path | str, run: Run, task: Task, agent: Agent) -> Attem
         _grade(attempt, ended, result, task, agent)
         if not (run.stand_in or run.lists_outputs):
             _add_commands(attempt, commands)
+            if agent.is_replayed and (recording := recording_for(task, run.trial)) and recording.steps:
+                transcript = b"".join(map(_decoded, transcripts))
+                attempt.comparison = compare(recording, transcript, task.prompt, attempt.reward)
     # In a task with steps the script runs again, and may then meet its own work.
     if isinstance(run, WrongAnswer) and commands and commands[0][0]:
         attempt.outcome, attempt.reward = "infra", 0.0
         attempt.cause, attempt.evidence = "setup_failed", wrong.NOT_GIVEN
     return attempt
+
+
+def _decoded(transcript: str) -> bytes:
+    try:
+        return base64.b64decode(transcript.removeprefix(_TRANSCRIPT_MARK))
+    except ValueError:  # the task can put anything in the place of base64
+        return b""
 
 
 def _seconds_since_1970(text: str | None) -> float | None:

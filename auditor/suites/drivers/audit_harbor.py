@@ -66,6 +66,8 @@ class StandIn(BaseAgent):  # type: ignore[misc]
                     await self._oracle.run(instruction, environment, context)
                 continue
             env = {"AUDIT_INSTRUCTION": instruction} if "AUDIT_INSTRUCTION" in script else None
+            if env and self._plan["files"]:  # a recording, which has a part for each of the task's steps
+                env["AUDIT_REPLAY_PART"] = str(self._steps)
             done = await environment.exec(script, env=env)
             with (self._folder / "audit.jsonl").open("a") as file:
                 print(json.dumps([done.return_code, done.stdout or "", done.stderr or ""]), file=file)

@@ -1,0 +1,147 @@
+"""Each recorded step beside its replay: what only one of them saw, and what failed."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from auditor.agents.recordings.answers import ends_at_prompt
+from auditor.agents.recordings.lines import is_complaint, lines_of, only_in, shape_of, squeezed, without_echo
+from auditor.agents.recordings.transcript import ABSENT, SETTLED, Played, name_of
+from auditor.agents.recordings.uses import SHOWS_THE_MOMENT, Uses, uses_of
+from auditor.model.replays import Difference, RecordedCall, RecordedStep
+
+_MOST_LINES_SHOWN = 5
+_TIMED_OUT = 124
+OF_THE_HARNESS = re.compile(
+    r"(?<![\w.])/(?:proc|sys|dev|run|logs|installed-agent|harbor|opt/openhands[\w-]*|openhands"
+    r"|tmp/(?:tmux|claude|codex|gemini|node-compile-cache)[\w.-]*)(?![\w.-])"
+    r"|(?<![\w.])\.(?:claude|codex|gemini|openhands|agents|nvm|npm|bash_history|dockerenv)\b"
+)
+"""Where the kernel, the harness and the agent's own program keep their files."""
+
+
+@dataclass
+class Call:
+    step: RecordedStep
+    recorded: RecordedCall
+    played: Played | None
+
+    @cached_property
+    def uses(self) -> Uses:
+        return uses_of(self.recorded)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return lines_of(self.played.output) if self.played else []
+
+
+@dataclass
+class View:
+    calls: list[Call]
+    then: list[str]
+    lost: list[str]
+    """The lines that only the agent saw."""
+    gained: list[str]
+    """The lines that only the replay saw."""
+    absent: set[str]
+    """The paths that its commands read, and that were not there afterwards."""
+    is_recorded: bool
+    is_whole: bool
+    """The agent would have seen any error of these calls."""
+
+    @property
+    def shows_the_moment(self) -> bool:
+        return any(call.uses.programs & SHOWS_THE_MOMENT for call in self.calls)
+
+    def has_failed(self, call: Call) -> bool:
+        """Whether it worked then, as far as the recording tells, and does not now."""
+        if call.recorded.kind == "unplayable":
+            return False
+        if call.played is None or (call.recorded.kind != "command" and call.played.status):
+            return True
+        if not self.is_recorded or call.step.status:
+            return call.played.status == _TIMED_OUT and not call.step.status
+        new = self.new_lines(call)
+        if call.played.status:
+            is_silent = not call.lines and not call.uses.only_looks and call.played.status >= _TIMED_OUT
+            return call.step.status == 0 or bool(new) or (is_silent and not call.recorded.is_timed)
+        # A pipe or a later command hides the status.
+        return any(map(is_complaint, new)) and (self.is_whole or bool(self.lost))
+
+    def new_lines(self, call: Call) -> list[str]:
+        gained = set(self.gained)
+        return [line for line in call.lines if line in gained]
+
+    def difference(self, call: Call | None = None, path: str = "") -> Difference:
+        step = (call or self.calls[0]).step
+        now = self.gained if self.is_recorded or not call else call.lines
+        then, new = ("\n".join(lines[:_MOST_LINES_SHOWN]) for lines in (self.lost, now))
+        return Difference(step.number, step.part, then, new, path)
+
+
+def views_of(steps: Sequence[RecordedStep], transcript: Mapping[str, Played]) -> Iterator[View]:
+    typed: list[str] = []
+    earlier_screens: set[str] = set()
+    earlier_shapes: set[tuple[str, ...]] = set()
+    for group in _groups(steps):
+        calls = [call for index in group for call in _calls(steps[index], index, transcript)]
+        last, outputs = steps[group[-1]], [steps[index].output for index in group]
+        is_recorded = None not in outputs
+        text = "\n".join(filter(None, outputs))
+        is_whole = all(steps[index].is_whole for index in group)
+        if last.is_terminal:
+            typed += [call.recorded.text for call in calls]
+            is_whole = is_whole and ends_at_prompt(text) and _shows_its_keys(text, calls)
+            text = without_echo(text, typed)
+        then, now = lines_of(text), [line for call in calls for line in call.lines]
+        lost = [line for line in only_in(then, now) if not OF_THE_HARNESS.search(line)]
+        if last.is_terminal:
+            # A screen still shows earlier output, and a job in the background prints when it likes.
+            lost = [
+                line for line in lost if line not in earlier_screens and shape_of(line) not in earlier_shapes
+            ]
+            earlier_screens.update(then)
+            earlier_shapes.update(filter(None, map(shape_of, now)))
+        looks = (transcript.get(name_of(index, ABSENT)) for index in group)
+        absent = {path for look in looks if look for path in look.output.splitlines()}
+        is_compared = is_recorded and all(map(_can_be_compared, calls))
+        gained = only_in(now, then) if is_recorded else []
+        yield View(calls, then, lost if is_compared else [], gained, absent, is_recorded, is_whole)
+
+
+def _groups(steps: Sequence[RecordedStep]) -> Iterator[list[int]]:
+    """Until the prompt is back, a command's output may be on any later screen, so those steps go together."""
+    group: list[int] = []
+    for index, step in enumerate(steps):
+        if group and not step.is_terminal:
+            yield group
+            group = []
+        group.append(index)
+        if not step.is_terminal or step.output is None or ends_at_prompt(step.output):
+            yield group
+            group = []
+    if group:
+        yield group
+
+
+def _calls(step: RecordedStep, index: int, transcript: Mapping[str, Played]) -> list[Call]:
+    calls = [Call(step, call, transcript.get(name_of(index, place))) for place, call in enumerate(step.calls)]
+    settled = transcript.get(name_of(index, SETTLED))
+    played = [call for call in calls if call.played]
+    if settled and played and (last := played[-1].played):
+        status = settled.status if last.status is None else last.status
+        played[-1].played = Played(status, last.output + settled.output, last.is_cut or settled.is_cut)
+    return calls
+
+
+def _shows_its_keys(screen: str, calls: Sequence[Call]) -> bool:
+    """If the first line has scrolled away, or the screen was cleared, an error may have gone with it."""
+    first = next((call.recorded.text for call in calls if call.recorded.text.strip()), "")
+    return squeezed(first.strip().partition("\n")[0]) in squeezed(screen)
+
+
+def _can_be_compared(call: Call) -> bool:
+    if call.played is None or call.played.is_cut:
+        return False
+    return call.recorded.kind != "read" or call.played.status is not None
