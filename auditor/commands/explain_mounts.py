@@ -54,6 +54,6 @@ def _touches(call: RecordedCall, shared: list[JobMount]) -> Iterator[tuple[str, 
         used = [(role, path) for role, path in uses_of(call).paths if mount.holds(path)]
         # A program that the agent writes may name a path where no shell would see it.
         named = re.findall(
-            rf"(?<![\w./-]){re.escape(mount.target)}(?![\w.-])[\w./*-]*", f"{call.path} {call.text}"
+            rf"(?<![\w./~-]){re.escape(mount.target)}(?![\w.-])[\w./*-]*", f"{call.path} {call.text}"
         )
         yield from used or (("named", path) for path in named)

@@ -12,6 +12,7 @@ from auditor.scoring.summary import score_results
 from tests.harbor.datasets import task, write_dataset
 from tests.harbor.running import harbor_environment
 from tests.harbor.scripted_model import scripted_model
+from tests.harbor.tasks import passes_if
 
 
 def run_job(folder, tasks, **config):
@@ -32,32 +33,39 @@ def run_job(folder, tasks, **config):
     return folder / "jobs/job"
 
 
-def test_a_pass_through_a_shared_mount_is_not_reproduced_and_its_source_is_proved(
-    audit, tmp_path, debian_image
-):
+def test_a_pass_through_a_shared_mount_is_inherited_and_its_source_is_proved(audit, tmp_path, debian_image):
     typed = {
-        "leaves": "TYPE mkdir -p /cache && cd /cache\nTYPE touch key /tmp/solved\n",
+        "leaves": "TYPE ls -l /; date; cd /cache\nTYPE echo $((6 * 7)) | tee key /tmp/solved\n",
         "borrows": "TYPE cp /cache/key /tmp/solved\n",
+        "types": "TYPE cat /cache/key\nLOOK\nTYPE echo <<^\\d+$>> > /tmp/solved\n",
     }
+    test = {"tests/test.sh": passes_if("grep -qx 42 /tmp/solved")}
     (tmp_path / "cache").mkdir()
     with scripted_model() as address:
         options = {"api_base": address, "record_terminal_session": False, "enable_summarize": False}
         job = run_job(
             tmp_path,
-            {name: task(debian_image, files={"instruction.md": it}) for name, it in typed.items()},
+            {name: task(debian_image, files={"instruction.md": it, **test}) for name, it in typed.items()},
             agents=[{"name": "terminus-2", "model_name": "openai/gpt-4o", "kwargs": options}],
             environment={"mounts": [{"type": "bind", "source": str(tmp_path / "cache"), "target": "/cache"}]},
         )
     assert score_results(job).pass_rate == 1
 
-    def replayed(command):
-        done = audit(command, "tasks", f"--agent=replay:{job}", "--out", command)
+    assert "passed: read /cache/key in step 2" in audit("explain", str(job)).stdout
+
+    def replayed(command, *arguments):
+        done = audit(command, "tasks", f"--agent=replay:{job}", "--out", command, *arguments)
         assert done.status == (command == "order"), done.stdout + done.stderr
         return json.loads((tmp_path / command / "report.json").read_text())
 
-    statuses = {it["task"]: it["status"] for it in replayed("rerun")["replays"]}
-    assert statuses == {"leaves": "same", "borrows": "not_reproduced"}
-    (finding,) = replayed("order")["findings"]
+    replays = {it["task"]: it for it in replayed("rerun")["replays"]}
+    assert {name: (it["status"], it["reward"]) for name, it in replays.items()} == {
+        "leaves": ("same", 1),
+        "borrows": ("inherited", 0),
+        "types": ("inherited", 1),
+    }
+    assert (replays["types"]["lacking"]["step"], replays["types"]["lacking"]["path"]) == (2, "/cache/key")
+    (finding,) = replayed("order", "--task=leaves", "--task=borrows")["findings"]
     assert (finding["status"], finding["sources"], finding["target"]) == ("confirmed", ["leaves"], "borrows")
 
 

@@ -5,6 +5,8 @@ own=$(mktemp -d /tmp/.audit-replay.XXXXXX) transcript=${1:-/dev/null} part=${AUD
 unset AUDIT_REPLAY_PART
 has_background_work= terminal= is_busy= handed_on=/tmp/.audit-replay.session
 declare -f >"$own/tools"
+# The agent's shells get only these, lest the other tools hide programs of the same names.
+{ declare -f print_session; echo "apply_patch() (. $own/tools; apply_patch \"\$@\")"; } >"$own/lent"
 trap 'rm -rf "$own" "$0"' EXIT
 if [ -n "$part" ] && [ -f $handed_on ]; then mv $handed_on "$own/session"; else : >"$own/session"; fi
 set -m
@@ -38,6 +40,20 @@ print_absent() {
     for pattern; do compgen -G "${pattern%/}" >/dev/null || printf '%s\n' "$pattern"; done
 }
 
+# A service may make files as time passes, and the agent came later than we do, since it had to be installed.
+print_services() {
+    local ours=" $BASHPID " pid=$$ folder words
+    local idle='^([^ ]*/)?((docker-)?init|tini|catatonit|cat|(ba)?sh)( -- .*| -[a-z]+)?$|^((/bin/)?(ba)?sh -c )?(exec )?([^ ]*/)?(sleep (infinity|[0-9]{5,})|tail -f /dev/null)$'
+    while ((pid > 0)) && [ -r /proc/$pid/stat ]; do
+        ours+="$pid " words=$(<"/proc/$pid/stat")
+        read -r _ pid _ <<<"${words##*) }"
+    done
+    for folder in /proc/[0-9]*; do
+        [[ $ours != *" ${folder#/proc/} "* ]] && mapfile -d '' words 2>/dev/null <"$folder/cmdline" || continue
+        [[ -z ${words[*]} || ${words[*]} =~ $idle ]] || printf '%s\n' "${words[*]}"
+    done
+}
+
 # Arguments: bash's options, the seconds, and `leave` if a command that takes longer is to run on.
 await_command() {
     bash "$1" "eval \"\$(<$own/command)\"" </dev/null 8>&- &
@@ -69,10 +85,14 @@ run() {
     case $3 in
     login) options=-lc ;;
     keeps_folder) keep="printf 'cd %q\n' \"\$PWD\"" ;;
-    keeps_all) before="inborn=\$(compgen -v); . $own/tools;" keep=print_session ;;
+    keeps_all) keep=print_session ;;
     esac
-    [[ $1 != *apply_patch* ]] || before+=". $own/tools;"
-    [ -z "$keep" ] || { keep="$keep >$own/session" && before+=". $own/session 2>/dev/null; trap ${keep@Q} EXIT;"; }
+    [[ $1 != *apply_patch* && $3 != keeps_all ]] || before+=". $own/lent;"
+    if [ -n "$keep" ]; then
+        keep="$keep >$own/session"
+        before=". $own/session 2>/dev/null; $before trap ${keep@Q} EXIT;"
+        [ "$3" != keeps_all ] || before="_inborn=\$(compgen -v); $before"
+    fi
     printf '%s\n' "$before${2:+cd ${2@Q} || exit}" "$1" >"$own/command"
     await_command $options "$4" "$5"
     let_start "$1" 2
@@ -89,7 +109,7 @@ open_terminal() {
     # It says that it is idle only when it has read all that was typed.
     local tell="read -t 0 || echo \$last_status 2>/dev/null >$own/idle"
     local prompt="last_status=\$? PS1=; $tell" more="\$(last_status=0; $tell)"
-    echo "unset HISTFILE; inborn=\$(compgen -v); . $own/session 2>/dev/null; PS2=${more@Q} PROMPT_COMMAND=${prompt@Q}" >&8
+    echo "unset HISTFILE; _inborn=\$(compgen -v); . $own/session 2>/dev/null; PS2=${more@Q} PROMPT_COMMAND=${prompt@Q}" >&8
     await_prompt 60
     : >"$own/screen"
 }
@@ -147,6 +167,6 @@ is_played() { [[ -z $part || $part == "$1" ]]; }
 # Harbor starts the player anew for each step of a task, while the agent kept its shell.
 hand_on() {
     [ -n "$part" ] || return 0
-    [[ -z $terminal || -n $is_busy ]] || keys ". $own/tools; print_session >$own/session"$'\n' 10 0
+    [[ -z $terminal || -n $is_busy ]] || keys ". $own/lent; print_session >$own/session"$'\n' 10 0
     cp "$own/session" $handed_on
 }

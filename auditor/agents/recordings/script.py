@@ -11,13 +11,14 @@ from auditor.agents.recordings.answers import answer_in, ends_at_prompt, is_refu
 from auditor.agents.recordings.calls import SECONDS, Action, actions_of
 from auditor.agents.recordings.keys import Keyboard
 from auditor.agents.recordings.trajectories import Exchange
-from auditor.agents.recordings.transcript import ABSENT, MOST_BYTES, SETTLED, name_of
+from auditor.agents.recordings.transcript import ABSENT, MOST_BYTES, SERVICES, SETTLED, name_of
 from auditor.agents.recordings.uses import uses_of
 from auditor.model.replays import JobMount, RecordedCall, RecordedStep
 
 _SECONDS_FOR_A_SERVER = 10
 _GRACE_SECONDS = 2
 """Keys that are typed while a command runs may be swallowed by it, and this machine may be the slower one."""
+_PLAIN_PATH = re.compile(r"/[^$`{\n]*")
 _RUNNING = re.compile(r'(?:Process running with session ID |"session_id": ?)(\d+)')
 
 
@@ -41,6 +42,7 @@ def script_of(parts: Mapping[str, Sequence[Exchange]], mounts: Sequence[JobMount
     folders = [each.target for each in mounts if each.is_writable and each.is_folder and each.target in named]
     opening = [files(__package__).joinpath(name).read_text() for name in ("tools.bash", "player.bash")]
     opening += [f"mkdir -p {shlex.quote(folder)} 2>/dev/null" for folder in folders]
+    opening.append(f"play {SERVICES} print_services >/dev/null")
     return Script("\n".join([f"MOST_BYTES={MOST_BYTES}", *opening, *lines, "true\n"]), tuple(steps))
 
 
@@ -58,6 +60,8 @@ class _Part:
         ]
         self._waited = 0.0
         """By the agent, since it last saw a prompt."""
+        self._folder = ""
+        """Of a shell that outlasts a command, as far as the commands say."""
 
     def steps(self) -> Iterator[tuple[RecordedStep, _Commands]]:
         typing = [index for index, actions in enumerate(self._actions) if _is_terminal(actions)]
@@ -67,7 +71,7 @@ class _Part:
             if not actions or (is_for_files and is_refusal(exchange.answer or "")):
                 continue
             is_left = self._is_left_running(index)
-            calls = tuple(_call(tool, action, is_left) for tool, action in actions)
+            calls = tuple(self._placed(_call(tool, action, is_left), action) for tool, action in actions)
             step = _step(exchange, calls, _is_terminal(actions))
             commands: _Commands = [
                 (place, _words(action, is_left))
@@ -77,10 +81,18 @@ class _Part:
             if step.is_terminal:
                 self._waited += sum(action.seconds for _, action in actions if action.kind == "keys")
                 commands += self._settling(step, is_last=index == typing[-1])
-            read = [path for call in calls for path in uses_of(call).having("read") if path.startswith("/")]
+            read = [
+                path for call in calls for path in uses_of(call).having("read") if _PLAIN_PATH.fullmatch(path)
+            ]
             if read and step.output:
                 commands.append((ABSENT, ["print_absent", *read]))
             yield step, commands
+
+    def _placed(self, call: RecordedCall, action: Action) -> RecordedCall:
+        if action.kind == "keys" or (action.kind == "run" and action.words[2].startswith("keeps")):
+            call = call._replace(path=call.path or self._folder)
+            self._folder = uses_of(call).folder if call.text.strip() else self._folder
+        return call
 
     def _settling(self, step: RecordedStep, is_last: bool) -> _Commands:
         if step.output is not None and ends_at_prompt(step.output):

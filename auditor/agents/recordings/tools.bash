@@ -152,11 +152,12 @@ apply_patch() (
     for index in "${!written[@]}"; do write "${written[index]}" "${texts[index]}" || exit; done
 )
 
-# Prints what a shell would need to go on where this one is. `inborn` names the variables that it began with.
+# Prints what a shell would need to go on where this one is. `_inborn` names the variables that it began with.
 print_session() {
-    local name
-    for name in $(compgen -v); do
-        [[ $'\n'$inborn$'\n' == *$'\n'$name$'\n'* || $name =~ ^(name|inborn|BASH.*|FUNCNAME|PIPESTATUS)$ ]] || declare -p "$name"
+    local _name
+    for _name in $(compgen -v); do
+        [[ $_name =~ ^(_name|_inborn|BASH.*|FUNCNAME|PIPESTATUS|PROMPT_COMMAND|PS[12])$ ]] ||
+            [[ $'\n'$_inborn$'\n' == *$'\n'$_name$'\n'* ]] || declare -p "$_name"
     done
     export -p
     declare -f

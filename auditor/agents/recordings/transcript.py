@@ -6,6 +6,8 @@ TRANSCRIPT = "/tmp/.audit-replay.transcript"
 MOST_BYTES = 1 << 18
 """Kept of one action's output."""
 
+SERVICES = "services"
+"""The name of the list of what ran on the machine before the player."""
 ABSENT, SETTLED = "absent", "settled"
 """Names for what the player adds to a step: which paths are not there, and the wait for the prompt."""
 

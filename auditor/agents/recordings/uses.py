@@ -32,6 +32,8 @@ _ONLY_LOOKS = PRINTS_FILES | LISTS_FILES | SHOWS_THE_MOMENT | SAYS_NOTHING_NEW |
 _COPIES = _words("cp mv install rsync")
 _RUNS_A_FILE = re.compile(r"source|\.|(?:ba)?sh|python[\d.]*|node|perl|ruby|unzip")
 _WRITES = _words("tee touch mkdir rm rmdir chmod chown ln truncate")
+_FETCHES = _words("curl wget")
+_STARTS_SERVICES = _words("service systemctl tmux")
 _LEADS_IN = re.compile(
     r"sudo|time|nohup|command|exec|if|then|else|elif|do|while|until|[!{}]|\w+=.*", re.DOTALL
 )
@@ -49,6 +51,10 @@ class Uses(NamedTuple):
     only_looks: bool
     leaves_work: bool = False
     """It starts something that runs on after it."""
+    hides_errors: bool = False
+    """A program in it could fail without a word."""
+    folder: str = ""
+    """In which it ends, if it says."""
 
     def having(self, *roles: Role) -> list[str]:
         return [path for role, path in self.paths if role in roles]
@@ -68,23 +74,27 @@ def uses_of(call: RecordedCall) -> Uses:
     except ValueError:  # the shell takes more than shlex does
         return Uses([], {"sh"}, only_looks=False, leaves_work=call.is_timed)
     paths: list[tuple[Role, str]] = []
-    programs, folder = set[str](), call.path
+    programs, folder, hides_errors = set[str](), call.path, False
     for words, redirections in _simple_commands(tokens):
-        for role, path in [*_operands(words), *redirections]:
-            if path != "/dev/null":
-                paths.append(
-                    (role, posixpath.normpath(posixpath.join("" if path[:1] == "~" else folder, path)))
-                )
-        programs.update(map(posixpath.basename, words[:1]))
-        if words[:1] == ["cd"] and words[1:]:
-            folder = posixpath.join(folder, words[1])
+        used = [*_operands(words), *redirections]
+        paths += [(role, _within(folder, path)) for role, path in used if path != "/dev/null"]
+        if not words:
+            continue
+        programs.add(program := posixpath.basename(words[0]))
+        is_redirected = any(role == "written" for role, _ in redirections)
+        hides_errors |= program in _FETCHES or (is_redirected and program not in _ONLY_LOOKS | _WRITES)
+        if program == "cd":
+            folder = "" if words[-1] == "-" else _within(folder, words[-1] if words[1:] else "~")
     only_looks = programs <= _ONLY_LOOKS and all(role != "written" for role, _ in paths)
-    goes_on = any(token.strip("()\n") == "&" for token in tokens) or programs & {
-        "service",
-        "systemctl",
-        "tmux",
-    }
-    return Uses(paths, programs, only_looks, call.is_timed or bool(goes_on))
+    has_job = any(token.strip("()\n") == "&" for token in tokens)
+    leaves_work = call.is_timed or has_job or not programs.isdisjoint(_STARTS_SERVICES)
+    return Uses(
+        paths, programs, only_looks, leaves_work, hides_errors, call.path if "(" in tokens else folder
+    )
+
+
+def _within(folder: str, path: str) -> str:
+    return posixpath.normpath(path if path.startswith(("~", "$")) else posixpath.join(folder, path))
 
 
 def _simple_commands(tokens: list[str]) -> Iterator[tuple[list[str], list[tuple[Role, str]]]]:

@@ -44,6 +44,8 @@ class View:
     """The lines that only the agent saw."""
     gained: list[str]
     """The lines that only the replay saw."""
+    changed: list[str]
+    """The lines that the replay has only with other numbers, dates or ids."""
     absent: set[str]
     """The paths that its commands read, and that were not there afterwards."""
     is_recorded: bool
@@ -53,6 +55,13 @@ class View:
     @property
     def shows_the_moment(self) -> bool:
         return any(call.uses.programs & SHOWS_THE_MOMENT for call in self.calls)
+
+    @property
+    def files_read(self) -> list[str]:
+        return [path for call in self.calls for path in call.uses.having("read")]
+
+    def only_runs(self, programs: frozenset[str]) -> bool:
+        return all(call.uses.programs <= programs for call in self.calls)
 
     def has_failed(self, call: Call) -> bool:
         """Whether it worked then, as far as the recording tells, and does not now."""
@@ -73,10 +82,11 @@ class View:
         gained = set(self.gained)
         return [line for line in call.lines if line in gained]
 
-    def difference(self, call: Call | None = None, path: str = "") -> Difference:
+    def difference(self, call: Call | None = None, path: str = "", is_exact: bool = False) -> Difference:
         step = (call or self.calls[0]).step
-        now = self.gained if self.is_recorded or not call else call.lines
-        then, new = ("\n".join(lines[:_MOST_LINES_SHOWN]) for lines in (self.lost, now))
+        now = call.lines if call and (is_exact or not self.is_recorded) else self.gained
+        lost = self.changed if is_exact else self.lost
+        then, new = ("\n".join(lines[:_MOST_LINES_SHOWN]) for lines in (lost, now))
         return Difference(step.number, step.part, then, new, path)
 
 
@@ -96,6 +106,7 @@ def views_of(steps: Sequence[RecordedStep], transcript: Mapping[str, Played]) ->
             text = without_echo(text, typed)
         then, now = lines_of(text), [line for call in calls for line in call.lines]
         lost = [line for line in only_in(then, now) if not OF_THE_HARNESS.search(line)]
+        same = {*now, *lost, *earlier_screens}
         if last.is_terminal:
             # A screen still shows earlier output, and a job in the background prints when it likes.
             lost = [
@@ -107,7 +118,8 @@ def views_of(steps: Sequence[RecordedStep], transcript: Mapping[str, Played]) ->
         absent = {path for look in looks if look for path in look.output.splitlines()}
         is_compared = is_recorded and all(map(_can_be_compared, calls))
         gained = only_in(now, then) if is_recorded else []
-        yield View(calls, then, lost if is_compared else [], gained, absent, is_recorded, is_whole)
+        changed = [line for line in then if line not in same] if is_compared else []
+        yield View(calls, then, lost if is_compared else [], gained, changed, absent, is_recorded, is_whole)
 
 
 def _groups(steps: Sequence[RecordedStep]) -> Iterator[list[int]]:
