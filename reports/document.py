@@ -619,6 +619,8 @@ class Report(Model):
     """The strict pass rate with a new machine and pristine mounts for every attempt."""
     reused_minus_fresh: PairedDifference | None = None
     earlier: Earlier | None = None
+    is_replayed: bool = False
+    """The agent was a recording of a real one, so no score here is one to publish."""
     replays: list[Replay] = []
     sweep: Sweep | None = None
     machine_cost: Cost | None = None

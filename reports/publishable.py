@@ -10,7 +10,7 @@ def publishable(report: Report) -> str:
     score = report.fresh_score
     if score is None or report.kind == "sweep":
         return ""
-    if _is_replayed(report):
+    if report.is_replayed:
         return "No score: a replay repeats recorded commands, and a typed-in answer passes again."
     if not report.complete:
         return "No score yet: the run was interrupted."
@@ -33,13 +33,6 @@ def publishable(report: Report) -> str:
     if report.verdict == "contaminated":
         return "No score yet: mend what was found, and audit again."
     return "No score yet: settle what is open, and audit again."
-
-
-def _is_replayed(report: Report) -> bool:
-    """Predictions for SWE-bench are played too, but grading them is how that benchmark is scored."""
-    agent = report.manifest.agent if report.manifest else ""
-    is_predicted = agent.lower().endswith((".json", ".jsonl")) and not report.replays
-    return agent.startswith("replay:") and not is_predicted
 
 
 def is_stopped_by_new_machines(report: Report) -> bool:

@@ -18,7 +18,11 @@ LABELS = {
 
 def differing(replays: Sequence[Replay]) -> list[Replay]:
     return sorted(
-        (replay for replay in replays if replay.status != "same" or replay.first_difference),
+        (
+            replay
+            for replay in replays
+            if replay.status != "same" or replay.first_difference or replay.unplayed
+        ),
         key=lambda replay: list(LABELS).index(replay.status),
     )
 

@@ -24,10 +24,13 @@ class Touches(NamedTuple):
 
 
 def touches_of(trials: Iterable[ReportedTrial]) -> Iterator[Touches]:
+    by_job: dict[Path, list[JobMount]] = {}
     for trial in trials:
-        if not (trial.source and Path(trial.source, "result.json").is_file()):
-            continue
-        if not (shared := [mount for mount in mounts_of(Path(trial.source)) if mount.is_writable]):
+        folder = Path(trial.source)
+        if trial.source and folder.parent not in by_job:
+            mounts = mounts_of(folder) if (folder / "result.json").is_file() else ()
+            by_job[folder.parent] = [mount for mount in mounts if mount.is_writable]
+        if not (trial.source and (shared := by_job[folder.parent])):
             continue
         recordings = []
         with suppress(InputError):  # one broken trajectory must not cost the explanation of the others

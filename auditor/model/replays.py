@@ -7,7 +7,7 @@ class RecordedCall(NamedTuple):
     kind: Literal["command", "edit", "read", "unplayable"]
     tool: str
     text: str = ""
-    """The command, or all that an edit writes."""
+    """The command, all that an edit writes, or the arguments of a call that cannot be played."""
     path: str = ""
     """The folder in which a command starts, or the file that is edited or read."""
     is_timed: bool = False
@@ -59,3 +59,8 @@ class Comparison(NamedTuple):
     """Nothing explains `lacking`, but that it was on the machine before the agent."""
     failed: Difference | None = None
     """The first call that worked then, and not now."""
+    is_left_busy: bool = False
+    """The terminal was not back at its prompt when the test began, so keys may have been waiting."""
+    compared_steps: int = 0
+    stopped_at: int | None = None
+    """The first step that the replay did not reach."""

@@ -110,6 +110,7 @@ def build_report(record: Record, include_output: bool | None = None) -> Report:
         scored = filter(None, planned.values()) if report.kind == "rerun" else ()
         report.replays = replays.replays_of(record.facts.suite, scored, bool(include_output))
         if any(recording.name for task in record.facts.suite.tasks for recording in task.recordings):
+            report.is_replayed = True
             report.blind_spots.append(replays.BLIND_SPOT)
     arms = _trials_by_arm(planned)
     _add_scores(report, arms)

@@ -36,13 +36,13 @@ def replays_of(suite: Suite, attempts: Iterable[Attempt], include_output: bool =
             reward=None if attempt.cause else attempt.reward,
             status=_status(recording, attempt, comparison),
             unplayed=list(recording.unplayed),
-            compared_steps=sum(step.output is not None for step in recording.steps)
-            if attempt.comparison
-            else 0,
+            compared_steps=comparison.compared_steps,
             first_difference=shown(comparison.first),
             lacking=shown(comparison.lacking),
             failed=shown(comparison.failed),
         )
+        if comparison.stopped_at is not None:
+            replay.unplayed.append(f"from step {comparison.stopped_at} on")
         found.append(replay)
     return found
 
@@ -50,10 +50,11 @@ def replays_of(suite: Suite, attempts: Iterable[Attempt], include_output: bool =
 def _status(recording: Recording, attempt: Attempt, comparison: Comparison) -> ReplayStatus:
     if attempt.cause:
         return "infra"
-    if comparison.lacking and recording.reward:
+    is_cut_short = comparison.stopped_at is not None
+    if recording.reward and (comparison.lacking or is_cut_short):
         return "inherited" if comparison.is_inherited else "partial"
     if not (change := attempt.reward - (recording.reward or 0)):
         return "same"
-    if recording.unplayed or comparison.failed:
+    if recording.unplayed or comparison.failed or comparison.is_left_busy or is_cut_short:
         return "partial"
     return "passes_now" if change > 0 else "not_reproduced"

@@ -76,6 +76,7 @@ INHERITED = {
     ],
     "among other output": [("date; cat /tmp/a 2>/dev/null", "May 1\nkey 42", "Jun 2", "/tmp/a"), TYPES],
     "found by a search": [("grep -rh key /tmp", "key=42", ""), TYPES],
+    "at home": [("cat $HOME/a", "42", gone("cat", "/root/a"))],
     "listed first": [("ls /tmp", "answer", ""), ("cat /tmp/answer", "42", gone("cat", "/tmp/answer"))],
     "by a program": [("python3 s.py", "42", "Traceback\nError: No such file or directory: '/srv/a'"), TYPES],
     "through a copy": [
@@ -142,6 +143,11 @@ NOT_INHERITED = {
         ("cat f", "42", gone("cat", "f")),
         TYPES,
     ],
+    "the harness's logs": [
+        ("tail /logs/a", "42", "tail: cannot open '/logs/a' for reading: No such file"),
+        TYPES,
+    ],
+    "a variable of the harness's": [("cat $DATA/a", "42", gone("cat", "/a")), TYPES],
     "a site": [("curl -s example.com", "42", ""), TYPES],
 }
 
@@ -154,7 +160,8 @@ class TestWithEachAgent:
 
     @pytest.mark.parametrize("case", NOISE)
     def test_noise_is_no_difference(self, case, wrapper):
-        assert compared(NOISE[case], wrapper) == (None, None, False, None)
+        comparison = compared(NOISE[case], wrapper)
+        assert not (comparison.first or comparison.lacking or comparison.failed)
 
     @pytest.mark.parametrize("case", NOT_INHERITED)
     def test_a_difference_with_another_explanation_accuses_nobody(self, case, wrapper):
@@ -183,13 +190,20 @@ def test_a_shell_that_could_not_change_its_folder_accuses_nobody():
     assert not compared(steps, "terminus").lacking
 
 
+def test_an_answer_from_a_call_that_cannot_be_played_is_left_open():
+    calls = [ToolCall("mcp__files__get", {}), ToolCall("bash", {"command": "echo 42 > out"})]
+    steps = script_of({"": [Exchange(1, calls[:1], "42"), Exchange(2, calls[1:], "")]}).steps
+    comparison = compare(Recording(phase=Phase(), steps=steps), b"1.0\x000\0\0", "", 1)
+    assert comparison.lacking and not comparison.is_inherited
+
+
 def test_the_first_step_that_differs_is_named():
     first = compared([same("ls", "a"), ("cat a", "old", "new"), ("cat b", "x", "y")]).first
     assert (first.step, first.then, first.now) == (2, "old", "new")
 
 
 @pytest.mark.parametrize("transcript", [b"", b"0.0\0", b"\xff\0\xff\0\xff\0"])
-def test_a_player_that_stopped_has_failed(transcript):
+def test_a_player_that_stopped_says_where(transcript):
     steps = script_of({"": [Exchange(1, [ToolCall("bash", {"command": "cat a"})], "42")]}).steps
     comparison = compare(Recording(phase=Phase(), steps=steps), transcript, "", 0)
-    assert comparison.failed and not comparison.lacking
+    assert (comparison.stopped_at, comparison.compared_steps, comparison.lacking) == (1, 0, None)

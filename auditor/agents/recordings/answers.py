@@ -53,7 +53,7 @@ _REFUSAL = re.compile(
     r"|file (?:does not exist|not found)|could not|patch rejected|no (?:files|matches) found)",
     re.IGNORECASE,
 )
-_PROMPT_AT_THE_END = re.compile(r"(?:@.*|sh-[\d.]+|^)[#$]\s*\Z")
+_PROMPT_AT_THE_END = re.compile(r"(?:@.*|sh-[\d.]+|^[~/]\S* ?|^)[#$]\s*\Z")
 _SCREEN_WIDTH = 160
 
 

@@ -20,7 +20,7 @@ class Action(NamedTuple):
     """The arguments, which depend on the kind.
 
     They are a command, its folder and what its shell is like; the keys to type; a function for files with its
-    arguments; a path and whether its text is shown; or the name of the tool that cannot be played.
+    arguments; a path and whether its text is shown; or the tool that cannot be played and what it was given.
     """
     seconds: float = SECONDS
     path: str = ""
@@ -68,7 +68,7 @@ def actions_of(call: ToolCall) -> list[Action]:
     try:
         return list(_actions(call.tool, given, call.agent))
     except (KeyError, TypeError, ValueError, AttributeError, NotPlain):
-        return [Action("unplayable", (call.tool,))]
+        return [Action("unplayable", (call.tool, "\n".join(map(str, given.values()))))]
 
 
 def _text(given: dict[str, Any], *names: str, default: str | None = None) -> str:

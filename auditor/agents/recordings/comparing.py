@@ -20,10 +20,8 @@ from auditor.model.replays import Comparison, Difference
 from auditor.model.suite import Recording
 
 _NOT_THERE = re.compile(r"no such file|does not exist|can't open", re.IGNORECASE)
-_PATH_IN_AN_ERROR = re.compile(
-    r"""['\u2018"`]([^'\u2019"`\n]{1,200})['\u2019"]"""
-    r"""|(?:^|\s)([^\s'"]{1,200}): (?:No such file|[Cc]annot open)"""
-)
+_QUOTED_PATH = re.compile(r"""(?<!\w)['\u2018"`]([^'\u2019"`\n]{1,200})['\u2019"]""")
+_BARE_PATH = re.compile(r"(?:^|\s)(\S{1,200}): (?:No such file|[Cc]annot open)")
 _PRINTING = PRINTS_FILES | SAYS_NOTHING_NEW
 
 
@@ -41,12 +39,16 @@ def compare(recording: Recording, transcript: bytes, prompt: str, reward: float)
     first_lacks: dict[Origin, Difference] = {}
     for origin, lack in inquiry.lacks():
         first_lacks.setdefault(origin, lack)
+    typed = [call.played for _, call in calls if call.step.is_terminal and call.played]
     lacking = first_lacks.get("inherited") or first_lacks.get("unknown")
     return Comparison(
         first=next(_differences(views), lacking),
         lacking=lacking,
         is_inherited="inherited" in first_lacks,
         failed=next((view.difference(call) for view, call in calls if view.has_failed(call)), None),
+        is_left_busy=bool(typed) and typed[-1].status is None,
+        compared_steps=len({id(call.step) for view, call in calls if view.is_recorded and call.played}),
+        stopped_at=next((call.step.number for _, call in calls if call.was_not_reached), None),
     )
 
 
@@ -89,13 +91,14 @@ class _Inquiry:
         view, call = self._calls[place]
         is_typed = self._is_typed[place]
         for line in filter(_NOT_THERE.search, call.lines if view.is_recorded else ()):
-            quoted = _PATH_IN_AN_ERROR.findall(line.replace("can't", "cannot"))
-            told = "".join(quoted[-1]) if quoted else ""
+            *_, told = "", *(_QUOTED_PATH.findall(line) or _BARE_PATH.findall(line))
             if not told or _is_told_missing(told, view.then):
                 continue
             role, path = _use_of(told, line, call)
             was_there = view.is_whole and not any(is_complaint(old) and told in old for old in view.then)
-            if role == "named" and line in view.gained and (was_there or is_typed):
+            if _may_lack_a_variable(path, call) and not self._origins.shared_mount_of(path):
+                yield from [_Missing(path, was_read=False)] if role == "read" and _content(view) else ()
+            elif role == "named" and line in view.gained and (was_there or is_typed):
                 # A program may have wanted to write it, but then its folder would have to be missing.
                 mount = self._origins.shared_mount_of(path)
                 has_folder = posixpath.dirname(path) in ("/tmp", mount and mount.target)
@@ -114,7 +117,10 @@ class _Inquiry:
             if _is_told_missing(path, [*view.then, *call.lines]):
                 continue
             if self._is_typed[place]:
-                yield _Missing(path, view.only_runs(_PRINTING | LISTS_FILES | {"date"}))
+                is_alone = view.only_runs(_PRINTING | LISTS_FILES | {"date"})
+                # Otherwise the lines may be another program's.
+                is_rest_same = not (view.gained or view.shows_the_moment or view.hides_errors)
+                yield _Missing(path, is_alone or (is_rest_same and bool(self._origins.shared_mount_of(path))))
             elif view.only_runs(_PRINTING):
                 yield _Missing(path, was_read=False)
 
@@ -157,9 +163,19 @@ def _is_told_missing(path: str, lines: Sequence[str]) -> bool:
     return any(posixpath.basename(path) in line and _NOT_THERE.search(line) for line in lines)
 
 
+def _may_lack_a_variable(path: str, call: Call) -> bool:
+    """The agent may have had variables from its harness, and without them a command wants another path."""
+    named = [each for _, each in call.uses.paths]
+    return path not in named and any("$" in each for each in named)
+
+
 def _use_of(told: str, error: str, call: Call) -> tuple[Role, str]:
     """What the call wanted with the path that an error tells of, and that path in full if it is known."""
-    uses = (use for use in call.uses.paths if may_be_same(use[1], told))
+    uses = (
+        (role, path)
+        for role, path in call.uses.paths
+        if may_be_same(path, told) or (path.startswith("~") and may_be_same(told, path))
+    )
     role, path = next(uses, ("named", posixpath.normpath(posixpath.join(call.uses.folder, told))))
     program = error.removeprefix("sh: ").partition(":")[0]
     if program in LISTS_FILES:

@@ -11,14 +11,8 @@ from auditor.model.replays import JobMount
 from auditor.scoring.readers.files import Foreign, load
 
 
-class _Environment(Foreign):
-    mounts: list[Any] | None = None
-    mounts_json: list[Any] | None = None
-    """The older name."""
-
-
 class _Config(Foreign):
-    environment: _Environment = Field(default_factory=_Environment)
+    environment: Any = None
     agent: dict[str, Any] = Field(default_factory=dict)
 
 
@@ -52,12 +46,14 @@ def parts_of(trial: Path) -> dict[str, list[Exchange]]:
 
 def mounts_of(trial: Path) -> tuple[JobMount, ...]:
     """Those that the job gives each trial. Harbor's own, for a trial's logs, are not among them."""
-    environments = (
+    for environment in (
         load(_Trial, trial / "result.json").config.environment,
         load(_Config, trial.parent / "config.json").environment,
-    )
-    given = next(filter(None, (each.mounts or each.mounts_json for each in environments)), [])
-    return tuple(filter(None, map(_mount, given)))
+    ):
+        match environment:
+            case {"mounts": [_, *_] as given} | {"mounts_json": [_, *_] as given}:  # the older name
+                return tuple(filter(None, map(_mount, given)))
+    return ()
 
 
 def _mount(given: Any) -> JobMount | None:

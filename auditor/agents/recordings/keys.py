@@ -15,7 +15,6 @@ _NEEDS_A_TERMINAL = re.compile(
 )
 _NAMED = {"Enter": "\n", "C-m": "\n", "C-j": "\n", "Space": " "}
 _INTERRUPTS = ("C-c", "\x03")
-_UNPLAYABLE = Action("unplayable", ("keys for a terminal",))
 
 
 class Keyboard:
@@ -34,7 +33,7 @@ class Keyboard:
                 self._typed = ""
                 yield Action("interrupt")
             elif _SPECIAL_KEY.fullmatch(keys) or _NEEDS_A_TERMINAL.search(keys.partition("\n")[0]):
-                yield _UNPLAYABLE
+                yield Action("unplayable", ("keys for a terminal", keys))
             else:
                 ended, newline, self._typed = (self._typed + keys).rpartition("\n")
                 yield action._replace(words=(ended + newline,))

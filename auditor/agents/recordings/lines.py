@@ -10,11 +10,12 @@ _LONG_LISTING = re.compile(
     r"^[-dlcbps][-rwxsStT]{9}\S? .*? (?:\d\d:\d\d\S*(?: [-+]\d{4})?|\w{3} +\d+ +\d{4}) "
 )
 _NO_CONTENT = re.compile(
-    r"total [\d.]+\w?$|\[\d+\][-+ ]|(?:Terminated|Killed|logout|exit)$|nohup: |.*\.audit-replay"
+    r"total [\d.]+\w?$|\[\d+\][-+ ]|(?:Terminated|Killed|logout|exit)$|nohup: |.*\.audit-"
     r"|Success\. Updated the following|[AMD] \S+$"
-    r"|.*(?:[━█#=]{5}.*\d|\d ?[kMG]i?B/s|\d(?:it/s|s/it))|% Total|Dload"  # progress
+    r"|.*(?:[━█#=]{5}.*\d[%/]|\d%.*[━█#=]{5}|\d ?[kMG]i?B/s|\d(?:it/s|s/it))|% Total|Dload"  # progress
 )
 _WORD = re.compile(r"tmp\.\w+|\w+")
+_VALUE = re.compile(r"\w(?:[\w.:+-]*\w)?")
 _GENERATED = re.compile(
     r".*\d.*|[a-f]{7,}|tmp[.\w]{6,}|(?=.{6})(?=.*[a-z]).+[A-Z].*"
     r"|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)"
@@ -67,6 +68,11 @@ def squeezed(text: str) -> str:
 
 def words_of(text: str) -> list[str]:
     return _WORD.findall(text)
+
+
+def values_in(text: str) -> list[str]:
+    """Unlike words, these keep a file's name, a version or a time in one piece."""
+    return _VALUE.findall(text)
 
 
 def is_generated(word: str) -> bool:

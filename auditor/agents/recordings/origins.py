@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Literal
 
 from auditor.agents.recordings.lines import is_complaint, is_generated, shape_of, words_of
-from auditor.agents.recordings.typed_in import values_in
 from auditor.agents.recordings.uses import LISTS_FILES, PRINTS_FILES
 from auditor.agents.recordings.views import OF_THE_HARNESS, Call, View
 from auditor.model.replays import JobMount
@@ -80,16 +79,9 @@ class Origins:
         for view, call in self._calls[:place]:
             if call is not view.calls[0] or view is self._calls[place][0]:
                 continue
-            then = set(values_in("\n".join(view.then)))
-            now = {
-                value
-                for each in view.calls
-                for line in each.lines
-                if not is_complaint(line)
-                for value in values_in(line)
-            }
-            learnt = [name for name in names if name in then - now]
-            if any(_are_alike(name, other) for name in learnt for other in now - then):
+            only_then, only_now = view.values
+            learnt = only_then.intersection(names)
+            if any(_are_alike(name, other) for name in learnt for other in only_now):
                 return "own"
             # Something else stands in its place, or it was a program of the agent's that told of it.
             is_a_look = any(

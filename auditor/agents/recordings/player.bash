@@ -7,7 +7,7 @@ has_background_work= terminal= is_busy= handed_on=/tmp/.audit-replay.session
 declare -f >"$own/tools"
 # The agent's shells get only these, lest the other tools hide programs of the same names.
 { declare -f print_session; echo "apply_patch() (. $own/tools; apply_patch \"\$@\")"; } >"$own/lent"
-trap 'rm -rf "$own" "$0"' EXIT
+trap 'close_terminal; rm -rf "$own" "$0"' EXIT
 if [ -n "$part" ] && [ -f $handed_on ]; then mv $handed_on "$own/session"; else : >"$own/session"; fi
 set -m
 
@@ -114,6 +114,13 @@ open_terminal() {
     : >"$own/screen"
 }
 
+# A shell that is still there when the player ends would count as the agent's leftover.
+close_terminal() {
+    [[ -n $terminal && -z $is_busy ]] || return 0
+    exec 8>&-
+    for _ in {1..50}; do kill -0 $terminal 2>/dev/null && sleep 0.02 || return 0; done
+}
+
 await_prompt() {
     local deadline=$((SECONDS + $1)) pause=0.01
     is_busy=
@@ -150,8 +157,13 @@ interrupt() {
     open_terminal
     while read -t 0 -u 8; do read -r -t 0.1 -u 8; done
     rm -f "$own/idle"
-    kill -INT -- -$terminal
+    # Without a terminal, jobs in the background are in the shell's group too. They do not read its keys.
+    local folder
+    for folder in /proc/[0-9]*; do
+        [[ ! $folder/fd/0 -ef $own/keys ]] || kill -INT "${folder#/proc/}" 2>/dev/null
+    done
     await_prompt 2
+    [ -z "$is_busy" ] || { kill -INT -- -$terminal; await_prompt 2; }
     take_screen
 }
 

@@ -130,7 +130,7 @@ def _call(tool: str, action: Action, is_left: bool) -> RecordedCall:
             return RecordedCall("edit", tool, words[-1], action.path)
         case "show":
             return RecordedCall("read", tool, path=words[0])
-    return RecordedCall("unplayable", words[0])
+    return RecordedCall("unplayable", words[0], words[1])
 
 
 def _step(exchange: Exchange, calls: tuple[RecordedCall, ...], is_terminal: bool) -> RecordedStep:

@@ -3,16 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from auditor.agents.recordings.lines import is_complaint
+from auditor.agents.recordings.lines import is_complaint, values_in
 from auditor.agents.recordings.views import Call
 
-_VALUE = re.compile(r"\w(?:[\w.:+-]*\w)?")
-_SHORTEST_DISTINCT_VALUE = 4
+# Unlike python3 or base64, which anyone may type.
+_DISTINCT = re.compile(r"(?=.{4})(?:\d|.*\d{4}|.*\d\D+\d+\D+\d)")
 _MOST_VALUES_IN_A_SHORT_CALL = 12
-
-
-def values_in(text: str) -> list[str]:
-    return _VALUE.findall(text)
 
 
 class TypedIn:
@@ -45,7 +41,7 @@ class TypedIn:
         taken = [value for value in new if value in typed and self._known_from.get(value, place) >= place]
         if not taken or call.uses.only_looks or "kill" in call.uses.programs:
             return False
-        if any(len(value) >= _SHORTEST_DISTINCT_VALUE and any(map(str.isdigit, value)) for value in taken):
+        if any(map(_DISTINCT.match, taken)):
             return True
         is_short = len(typed) <= _MOST_VALUES_IN_A_SHORT_CALL
         return (is_short and values[-1] in taken) or (len(values) > 1 and line in call.recorded.text)

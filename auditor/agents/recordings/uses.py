@@ -63,7 +63,9 @@ class Uses(NamedTuple):
 def uses_of(call: RecordedCall) -> Uses:
     if call.kind == "read":
         return Uses([("read", posixpath.normpath(call.path))], {"cat"}, only_looks=True)
-    if call.kind != "command":
+    if call.kind == "unplayable":
+        return Uses([], {call.tool}, only_looks=False)
+    if call.kind == "edit":
         return Uses([("written", posixpath.normpath(path)) for path in call.path.splitlines()], set(), False)
     lexer = shlex.shlex(
         _STREAM.sub("", _HERE_DOCUMENT.sub(r"\3", call.text)), posix=True, punctuation_chars=_OPERATORS
@@ -94,6 +96,7 @@ def uses_of(call: RecordedCall) -> Uses:
 
 
 def _within(folder: str, path: str) -> str:
+    path = re.sub(r"^\$(?:HOME\b|\{HOME\})", "~", path)
     return posixpath.normpath(path if path.startswith(("~", "$")) else posixpath.join(folder, path))
 
 

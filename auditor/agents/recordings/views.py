@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from auditor.agents.recordings.answers import ends_at_prompt
-from auditor.agents.recordings.lines import is_complaint, lines_of, only_in, shape_of, squeezed, without_echo
+from auditor.agents.recordings.lines import (
+    is_complaint,
+    lines_of,
+    only_in,
+    shape_of,
+    squeezed,
+    values_in,
+    without_echo,
+)
 from auditor.agents.recordings.transcript import ABSENT, SETTLED, Played, name_of
 from auditor.agents.recordings.uses import SHOWS_THE_MOMENT, Uses, uses_of
 from auditor.model.replays import Difference, RecordedCall, RecordedStep
@@ -30,6 +38,10 @@ class Call:
     @cached_property
     def uses(self) -> Uses:
         return uses_of(self.recorded)
+
+    @property
+    def was_not_reached(self) -> bool:
+        return self.played is None and self.recorded.kind != "unplayable"
 
     @cached_property
     def lines(self) -> list[str]:
@@ -56,6 +68,13 @@ class View:
     def shows_the_moment(self) -> bool:
         return any(call.uses.programs & SHOWS_THE_MOMENT for call in self.calls)
 
+    @cached_property
+    def values(self) -> tuple[set[str], set[str]]:
+        """Those that only the agent saw, and those that only the replay saw other than in an error."""
+        lines = (line for call in self.calls for line in call.lines if not is_complaint(line))
+        then, now = set(values_in("\n".join(self.then))), set(values_in("\n".join(lines)))
+        return then - now, now - then
+
     @property
     def files_read(self) -> list[str]:
         return [path for call in self.calls for path in call.uses.having("read")]
@@ -63,11 +82,15 @@ class View:
     def only_runs(self, programs: frozenset[str]) -> bool:
         return all(call.uses.programs <= programs for call in self.calls)
 
+    @property
+    def hides_errors(self) -> bool:
+        return any(call.uses.hides_errors for call in self.calls)
+
     def has_failed(self, call: Call) -> bool:
         """Whether it worked then, as far as the recording tells, and does not now."""
-        if call.recorded.kind == "unplayable":
+        if call.played is None:
             return False
-        if call.played is None or (call.recorded.kind != "command" and call.played.status):
+        if call.recorded.kind != "command" and call.played.status:
             return True
         if not self.is_recorded or call.step.status:
             return call.played.status == _TIMED_OUT and not call.step.status
@@ -154,6 +177,6 @@ def _shows_its_keys(screen: str, calls: Sequence[Call]) -> bool:
 
 
 def _can_be_compared(call: Call) -> bool:
-    if call.played is None or call.played.is_cut:
-        return False
-    return call.recorded.kind != "read" or call.played.status is not None
+    if call.played is None:
+        return call.recorded.kind == "unplayable"
+    return not call.played.is_cut and (call.recorded.kind != "read" or call.played.status is not None)

@@ -52,7 +52,7 @@ find / \( {_NO_OUTPUTS} \) -prune -o -type f -size +0 -size -65536k -newer {_STA
 done
 rm -f {_STAMP}"""
 _AS_COMMAND = """\
-folder=$(mktemp -d)
+folder=$(mktemp -d "${{TMPDIR:-/tmp}}/.audit-agent.XXXXXX")
 export AUDIT_PROMPT=$folder/prompt AUDIT_AGENT_RESULT=$folder/result.json AUDIT_TASK={task}
 printf %s "$AUDIT_INSTRUCTION" > "$AUDIT_PROMPT"; unset AUDIT_INSTRUCTION
 sh -c {command} </dev/null >"$folder/output" 2>&1; status=$?
