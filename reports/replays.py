@@ -39,7 +39,7 @@ def _why(replay: Replay) -> str:
     first, clauses = replay.first_difference, []
     told = replay.lacking or (replay.failed if replay.status == "partial" else None)
     if told and replay.lacking:
-        verb = "read" if replay.status == "inherited" else "had"
+        verb = "read" if replay.status == "inherited" else "may have had"
         clauses.append(f"{_step(told)} {verb} {told.path or 'text'}, which a new machine lacks")
     elif told:
         clauses.append(f"{_step(told)} worked then, and fails now")

@@ -48,7 +48,9 @@ def _clause(recording: Recording, shared: list[JobMount]) -> str:
         for call in step.calls:
             for touch in _touches(call, shared):
                 first_steps.setdefault(touch, step.number)
-    ranked = sorted(first_steps, key=lambda touch: list(_VERBS).index(touch[0]))
+    understood = {path for role, path in first_steps if role != "named"}
+    told = [(role, path) for role, path in first_steps if role != "named" or path not in understood]
+    ranked = sorted(told, key=lambda touch: list(_VERBS).index(touch[0]))
     return listed([f"{_VERBS[role]} {path} in step {first_steps[role, path]}" for role, path in ranked], 4)
 
 

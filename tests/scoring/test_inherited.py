@@ -76,6 +76,7 @@ INHERITED = {
     ],
     "among other output": [("date; cat /tmp/a 2>/dev/null", "May 1\nkey 42", "Jun 2", "/tmp/a"), TYPES],
     "found by a search": [("grep -rh key /tmp", "key=42", ""), TYPES],
+    "beside another number": [("nproc; cat /tmp/a", "8\n42", f"2\n{gone('cat', '/tmp/a')}"), TYPES],
     "at home": [("cat $HOME/a", "42", gone("cat", "/root/a"))],
     "listed first": [("ls /tmp", "answer", ""), ("cat /tmp/answer", "42", gone("cat", "/tmp/answer"))],
     "by a program": [("python3 s.py", "42", "Traceback\nError: No such file or directory: '/srv/a'"), TYPES],
@@ -96,9 +97,20 @@ NOISE = {
         same("echo 2026 > out"),
     ],
     "git log": [("git log --oneline", "3fa9c1e one", "abcdefa one"), same("git tag v 3fa9c1e")],
+    "git on a terminal": [
+        ("git log", "commit 3fa9c1e (HEAD -> main)", "commit 77aa0b1"),
+        same("git show 3fa9c1e"),
+    ],
     "timings": [("pytest -q", "2 passed in 0.31s", "2 passed in 61.02s (0:01:01)")],
     "ps": [("ps; cat /x 2>/dev/null", "4711 pts/0 node claude", "7 ? bash", "/x"), same("kill 4711")],
     "mktemp": [("mktemp", "/tmp/tmp.abcdefghij", "/tmp/tmp.Zk3mQ9xLpA")],
+    "a reworded error": [
+        (
+            "curl :81",
+            "curl: Failed to connect to port 81: Could not connect",
+            "curl: Failed to connect to port 81",
+        )
+    ],
     "colours": [("grep a f", "\x1b[01;31ma\x1b[mb", "ab")],
     "never there": [same("cat /tmp/a", gone("cat", "/tmp/a")), ("cat /b 2>/dev/null", "", "", "/b"), TYPES],
 }

@@ -80,8 +80,8 @@ def answer_in(text: str, is_terminal: bool = False, is_file: bool = False) -> An
         and re.search("[\t→|:]", text)
     ):
         text = _LINE_NUMBER.sub("", text)
-    if is_terminal:  # tmux breaks a long line where the screen ends
-        text = re.sub(rf"(?m)^(.{{{_SCREEN_WIDTH}}})\n", r"\1", text)
+    if is_terminal:  # tmux breaks a long line where the screen ends, but a ruled line is meant to end there
+        text = re.sub(rf"(?m)^(.{{{_SCREEN_WIDTH}}})(?<![=_-]{{3}})(?<!%\])\n", r"\1", text)
     return Answer(text.strip("\n"), status, is_whole)
 
 

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from auditor.agents.recordings.lines import is_complaint, is_listing
+from auditor.agents.recordings.lines import is_about_a_missing_file, is_complaint, is_listing
 from auditor.agents.recordings.origins import Origin, Origins, may_be_same
 from auditor.agents.recordings.transcript import SERVICES, read_transcript
 from auditor.agents.recordings.typed_in import TypedIn
@@ -19,7 +19,6 @@ from auditor.agents.recordings.views import Call, View, views_of
 from auditor.model.replays import Comparison, Difference
 from auditor.model.suite import Recording
 
-_NOT_THERE = re.compile(r"no such file|does not exist|can't open", re.IGNORECASE)
 _QUOTED_PATH = re.compile(r"""(?<!\w)['\u2018"`]([^'\u2019"`\n]{1,200})['\u2019"]""")
 _BARE_PATH = re.compile(r"(?:^|\s)(\S{1,200}): (?:No such file|[Cc]annot open)")
 _PRINTING = PRINTS_FILES | SAYS_NOTHING_NEW
@@ -90,7 +89,7 @@ class _Inquiry:
         """The files of which only the replay has an error."""
         view, call = self._calls[place]
         is_typed = self._is_typed[place]
-        for line in filter(_NOT_THERE.search, call.lines if view.is_recorded else ()):
+        for line in filter(is_about_a_missing_file, call.lines if view.is_recorded else ()):
             *_, told = "", *(_QUOTED_PATH.findall(line) or _BARE_PATH.findall(line))
             if not told or _is_told_missing(told, view.then):
                 continue
@@ -105,10 +104,10 @@ class _Inquiry:
                 yield _Missing(path, was_there and (is_typed or has_folder))
             elif role == "read" and is_typed:
                 yield _Missing(path, was_there or view.only_runs(_PRINTING))
-            elif role == "read" and (_content(view) or (was_there and self._has_mattered(place))):
+            elif role == "read" and (_content(view) or was_there):
                 # After an error, the command may never have come to the file.
                 has_failed_then = call.step.status or (view.lost and all(map(is_complaint, view.lost)))
-                yield _Missing(path, was_there and not has_failed_then)
+                yield _Missing(path, was_there and not has_failed_then and self._has_mattered(place))
 
     def _silently_missing(self, place: int) -> Iterator[_Missing]:
         """As after `2>/dev/null`. The agent's command may have found nothing either."""
@@ -121,12 +120,14 @@ class _Inquiry:
                 # Otherwise the lines may be another program's.
                 is_rest_same = not (view.gained or view.shows_the_moment or view.hides_errors)
                 yield _Missing(path, is_alone or (is_rest_same and bool(self._origins.shared_mount_of(path))))
-            elif view.only_runs(_PRINTING):
+            elif view.only_runs(_PRINTING) or self._origins.shared_mount_of(path):
                 yield _Missing(path, was_read=False)
 
     def _has_mattered(self, place: int) -> bool:
-        """For a file that was used and not shown, which may have been empty, or a folder."""
-        return self._has_fallen or any(self._is_typed[place:])
+        """A file that showed nothing and changed nothing may have been empty, or a folder."""
+        view, _ = self._calls[place]
+        is_shown = bool(_content(view)) or self._typed.any_of(view.changed, place)
+        return is_shown or self._has_fallen or any(self._is_typed[place:])
 
     def _origin_of_text(self, place: int) -> Origin:
         """The files are there, but hold less. Other text in its place may be made anew for each trial."""
@@ -160,7 +161,7 @@ def _content(view: View) -> list[str]:
 
 
 def _is_told_missing(path: str, lines: Sequence[str]) -> bool:
-    return any(posixpath.basename(path) in line and _NOT_THERE.search(line) for line in lines)
+    return any(posixpath.basename(path) in line and is_about_a_missing_file(line) for line in lines)
 
 
 def _may_lack_a_variable(path: str, call: Call) -> bool:

@@ -16,7 +16,7 @@ from auditor.agents.recordings.lines import (
     without_echo,
 )
 from auditor.agents.recordings.transcript import ABSENT, SETTLED, Played, name_of
-from auditor.agents.recordings.uses import SHOWS_THE_MOMENT, Uses, uses_of
+from auditor.agents.recordings.uses import PRINTS_FILES, SHOWS_THE_MOMENT, Uses, uses_of
 from auditor.model.replays import Difference, RecordedCall, RecordedStep
 
 _MOST_LINES_SHOWN = 5
@@ -117,6 +117,8 @@ def views_of(steps: Sequence[RecordedStep], transcript: Mapping[str, Played]) ->
     typed: list[str] = []
     earlier_screens: set[str] = set()
     earlier_shapes: set[tuple[str, ...]] = set()
+    has_jobs = False
+    all_shapes = {shape_of(line) for played in transcript.values() for line in lines_of(played.output)} - {()}
     for group in _groups(steps):
         calls = [call for index in group for call in _calls(steps[index], index, transcript)]
         last, outputs = steps[group[-1]], [steps[index].output for index in group]
@@ -126,7 +128,7 @@ def views_of(steps: Sequence[RecordedStep], transcript: Mapping[str, Played]) ->
         if last.is_terminal:
             typed += [call.recorded.text for call in calls]
             is_whole = is_whole and ends_at_prompt(text) and _shows_its_keys(text, calls)
-            text = without_echo(text, typed)
+            text = without_echo(text, typed, len(calls))
         then, now = lines_of(text), [line for call in calls for line in call.lines]
         lost = [line for line in only_in(then, now) if not OF_THE_HARNESS.search(line)]
         same = {*now, *lost, *earlier_screens}
@@ -135,6 +137,9 @@ def views_of(steps: Sequence[RecordedStep], transcript: Mapping[str, Played]) ->
             lost = [
                 line for line in lost if line not in earlier_screens and shape_of(line) not in earlier_shapes
             ]
+            has_jobs = has_jobs or any(call.uses.leaves_work for call in calls)
+            if has_jobs and all(call.uses.programs.isdisjoint(PRINTS_FILES) for call in calls):
+                lost = [line for line in lost if shape_of(line) not in all_shapes]
             earlier_screens.update(then)
             earlier_shapes.update(filter(None, map(shape_of, now)))
         looks = (transcript.get(name_of(index, ABSENT)) for index in group)
