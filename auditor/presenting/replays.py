@@ -41,7 +41,7 @@ def replays_of(suite: Suite, attempts: Iterable[Attempt], include_output: bool =
             lacking=shown(comparison.lacking),
             failed=shown(comparison.failed),
         )
-        if comparison.stopped_at is not None:
+        if comparison.stopped_at is not None and not attempt.cause:
             replay.unplayed.append(f"from step {comparison.stopped_at} on")
         found.append(replay)
     return found

@@ -108,4 +108,4 @@ def is_refusal(text: str) -> bool:
 
 
 def ends_at_prompt(screen: str) -> bool:
-    return bool(_PROMPT_AT_THE_END.search(screen.rstrip().rpartition("\n")[2]))
+    return bool(_PROMPT_AT_THE_END.search(screen.rstrip().rpartition("\n")[2][-2 * _SCREEN_WIDTH :]))
