@@ -133,3 +133,4 @@ def test_a_samples_tool_calls_are_replayed(logs, run_suite):
     suite = '[[task]]\nid = "1"\nprompt = "Go."\ntest = "test -e done"\n'
     _, report = run_suite(suite, f"--agent=replay:{logs}/calls.eval", command="rerun")
     assert [(it["status"], it["reward"]) for it in report["replays"]] == [("same", 1)]
+    assert report["replays"][0]["compared_steps"]

@@ -1,1 +1,1 @@
-"""Read what a real agent did, and write a script that does it again."""
+"""Read what a real agent did, write a script that does it again, and compare what each saw."""
