@@ -14,6 +14,8 @@ from auditor.machines import cgroups
 from auditor.machines.contract import Command, Completed, Counters
 
 _SECONDS_BETWEEN_SAMPLES = 0.05
+_MOST_SHARE_OF_A_CPU = 0.02
+"""On a slow host the samples are further apart, or they would cause the waiting that they measure."""
 _MOST_THREADS = 64
 
 
@@ -97,11 +99,14 @@ class _Sampler:
             self._running.discard(waits)
 
     def _sample(self) -> None:
+        cost = 0.0
         while True:
-            time.sleep(_SECONDS_BETWEEN_SAMPLES)
+            time.sleep(max(_SECONDS_BETWEEN_SAMPLES, cost / _MOST_SHARE_OF_A_CPU))
             with self._lock:
+                before = time.thread_time()
                 for waits in self._running:
                     waits.sample()
+                cost = time.thread_time() - before
                 if not self._running:
                     self._is_sampling = False
                     return
