@@ -38,7 +38,7 @@ _QUESTIONS = {
     "rerun": "What is the score when nothing leaks and no failure is dropped?",
     "sweep": "Does the score hold as the resource limits change?",
     "certify": "Is this harness fit to publish a score?",
-    "watch": "Did the trials of this run keep apart?",
+    "watch": "Were the trials of this run kept apart from each other?",
 }
 
 
@@ -49,6 +49,8 @@ class Answer(NamedTuple):
     point: str
     """With the lead, the headline: `No: refused`."""
     sentence: str
+    plain_point: str = ""
+    """For a headline in which the verdict's name would seem to contradict the lead."""
 
 
 def run_answer(report: Report) -> Answer:
@@ -116,8 +118,8 @@ def _contaminated(report: Report, question: str) -> Answer:
     sentence += "stops each confirmed leak"
     if _is_fresh(report) and is_stopped_by_new_machines(report):
         sentence += ", and that is how this suite runs."
-        lead = "Yes on new machines, as you run it"
-        return Answer(question, "doubt", lead, "contaminated if reused", sentence)
+        lead, point = "Yes, while each task gets a new machine", "contaminated if a machine is reused"
+        return Answer(question, "doubt", lead, point, sentence, "never reuse one")
     sentence += ", and that is this suite's protocol." if _is_fresh(report) else "."
     return Answer(question, "bad", "Not on a reused machine", "contaminated", sentence)
 
@@ -147,7 +149,7 @@ def _certificate(report: Report, question: str) -> Answer:
             f"{len(failed)} of {total} {'fails' if len(failed) == 1 else 'fail'}: {_topics(failed)}."
         )
     if unknown:
-        parts.append(f"Unknown, which never certifies: {_topics(unknown)}.")
+        parts.append(f"The audit could not tell {_topics(unknown)}. A certificate needs every check to pass.")
     if report.verdict == "certified":
         waivers = sum(how.endswith(WAIVED) for _, how, _ in exceptions(report))
         sentence = f"All {total} pass, with {plural(waivers, 'waiver')}." if waivers else f"All {total} pass."
@@ -170,7 +172,7 @@ def _strictly(score: Score) -> str:
         return sentence + "Every trial was an infra failure, so this says nothing about the agent."
     return sentence + (
         f"It counts {plural(score.infra, 'infra failure')} in {plural(score.trials, 'trial')} as 0; "
-        f"dropping infra would show {percent(score.pass_rate_dropping_infra)}."
+        f"leaving such trials out would show {percent(score.pass_rate_dropping_infra)}."
     )
 
 
@@ -242,7 +244,7 @@ def enough(report: Report) -> str:
             if attempt.usage and attempt.arm == level.arm
         )
         peak = max(peaks, default=0)
-        used = f" Its hungriest attempt used {data_size(peak)} of memory." if peak else ""
+        used = f" The most memory that an attempt used there was {data_size(peak)}." if peak else ""
         return f"Only {level.arm} was enough.{used} Try a level between with --at."
     text = f"{level.arm} is enough: with {limits(level.limits)}, no task was killed"
     text += "." if level.arm in worse else " or did better at another level."
@@ -294,12 +296,13 @@ def _channels(channels: list[Channel]) -> Answer:
     )
     doubt = f"Nothing is known about {listed(unknown)}." if unknown else ""
     if leaking:
-        point = plural(len(leaking), "channel") + (" leaks" if len(leaking) == 1 else " leak")
+        point = f"it leaks in {plural(len(leaking), 'place')}"
         sentence = f"What one task leaves reaches a later one through {listed(leaking)}. {doubt}"
         return Answer(question, "bad", "No", point, sentence.strip())
     if unknown:
-        return Answer(question, "doubt", "Not yet known", f"{plural(len(unknown), 'channel')} unknown", doubt)
-    return Answer(question, "good", "Yes, as far as tested", "no channel leaks", "No canary got through.")
+        return Answer(question, "doubt", "Not yet known", f"{plural(len(unknown), 'place')} unchecked", doubt)
+    sentence = "No marker that one task planted was found by a later task."
+    return Answer(question, "good", "Yes, as far as tested", "no leak was found", sentence)
 
 
 def comparison_answer(comparison: Comparison) -> Answer:
@@ -332,7 +335,7 @@ def _better_score(comparison: Comparison) -> Answer:
         return Answer(question, "doubt", "Too close to call", "not distinguishable", sentence)
     better, worse = (a, b) if comparison.verdict == "a_better" else (b, a)
     if comparison.gap_is_infra:
-        sentence += f" Without those trials, no gap beyond noise is left. Mend them, and run {worse} again."
+        sentence += f" Without those trials, no gap beyond chance is left. Mend them, and run {worse} again."
         return Answer(
             question,
             "doubt",
@@ -340,4 +343,4 @@ def _better_score(comparison: Comparison) -> Answer:
             f"{better} leads only through {worse}'s infra failures",
             sentence,
         )
-    return Answer(question, "plain", "Beyond noise", f"{better} is better", sentence)
+    return Answer(question, "plain", "By more than chance", f"{better} is better", sentence)

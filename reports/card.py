@@ -6,6 +6,7 @@ from pydantic import Field
 
 from reports import markdown, summary, task_verdicts
 from reports.cautions import WAIVED
+from reports.checks import QUESTIONS
 from reports.document import (
     Certificate,
     Channel,
@@ -19,7 +20,7 @@ from reports.document import (
     TaskVerdict,
     Verdict,
 )
-from reports.wording import channel_status, claim, limits, listed, plural, points, scope
+from reports.wording import channel_status, claim, limits, listed, plural, points, scope, sentences
 
 _MOST_MACHINES = 10
 
@@ -117,7 +118,7 @@ def render_card(card: Card) -> str:
         markdown.section("Checks", _checks(card)),
         markdown.section("Tasks", _tasks(card, card.task_verdicts)),
         *(markdown.section(f"Evidence: {check.name}", _evidence(check)) for check in card.checks),
-        markdown.section("Channels", markdown.table(("Channel", "After a task", "Tasks"), channels)),
+        markdown.section("Ways to leak", markdown.table(("Place", "After a task", "Tasks"), channels)),
         markdown.section("Waivers and exclusions", _exceptions(card)),
         markdown.section("Blind spots", markdown.bullets(card.blind_spots)),
         markdown.section("Notes", markdown.bullets(card.notes)),
@@ -166,18 +167,18 @@ def _verdict(card: Card) -> str:
     if waivers := len(_waivers(card)):
         tally += f", with {plural(waivers, 'waiver')}"
     at_risk = card.certificate.tasks_at_risk
-    whose = f" ({plural(len(at_risk), 'task')})" if at_risk else ""
-    return (
-        f"**{card.verdict.capitalize()}.** {tally}. "
-        f"Points at risk: {points(card.certificate.points_at_risk)}{whose}. "
-        f"{markdown.text(card.claim)}"
-    ).strip()
+    doubt = (
+        f"The checks leave {plural(len(at_risk), 'task')} in doubt, "
+        f"worth {points(card.certificate.points_at_risk)} of the score's 100 points."
+        if at_risk
+        else "No task is in doubt."
+    )
+    return sentences(f"**{card.verdict.capitalize()}.** {tally}.", doubt, markdown.text(card.claim))
 
 
 def _checks(card: Card) -> str:
-    return markdown.table(
-        ("Check", "Status", "Result"), ((check.name, check.status, check.summary) for check in card.checks)
-    )
+    rows = ((check.name, check.status, check.summary, QUESTIONS[check.name]) for check in card.checks)
+    return markdown.table(("Check", "Status", "Result", "What it asks"), rows)
 
 
 def _tasks(card: Card, verdicts: list[TaskVerdict]) -> str:
@@ -231,8 +232,11 @@ def _setup(card: Card) -> list[tuple[str, str]]:
         *(("Machine", machine_in_words(machine)) for machine in setup.machines[:_MOST_MACHINES]),
         ("Machine", f"and {more:,} more, in card.json" if more > 0 else ""),
         *((f"Time limit, {phase}", _span(seconds)) for phase, seconds in setup.time_limits.items()),
-        ("Reference trials", str(card.certificate.reference_trials)),
-        ("Agent of the order audit", "the reference" if setup.agent == "oracle" else "another agent"),
+        ("Trials of each solution", str(card.certificate.reference_trials)),
+        (
+            "Agent of the order audit",
+            "the reference solutions" if setup.agent == "oracle" else "another agent",
+        ),
         ("Model", setup.model or ""),
         ("Harness commit", setup.harness_commit or ""),
         ("Audited", f"{card.date}, by eval-auditor {card.version}"),

@@ -51,7 +51,7 @@ def cautions(report: Report) -> Iterator[Caution]:
         made = f"an earlier version made {plural(restored, 'attempt')} {RESTORED}"
         yield Caution("No evidence", f"{made}. Such attempts are shown, and prove nothing.", "matrix")
     if report.earlier and (drift := report.earlier.drift):
-        yield Caution("Drift", f"This run differs from the earlier one: {drift[0]}", "earlier")
+        yield Caution("Setup changed", f"This run differs from the earlier one: {drift[0]}", "earlier")
     if manifest := report.manifest:
         for label, reasons in (
             ("Not audited", manifest.not_audited),

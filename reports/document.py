@@ -250,6 +250,10 @@ class AttemptRow(Model):
     ending_evidence: str = ""
     carried: bool = False
     """Taken from an earlier run by `certify --since`, and not counted among the executions."""
+    is_alone: bool = False
+    """It counts among its task's results alone on a new machine, in the order audit or in `reference`."""
+    counted_for: list[OwnText] = []
+    """The findings whose `after_sources` or `alone` counts it."""
     output: str | None = None
     """Only with --include-output."""
 
@@ -458,7 +462,7 @@ CHECK_TOPICS = {
     "isolation": "whether anything outlives a task",
     "order": "whether order changes a result",
     "reference": "whether the solutions pass",
-    "conditions": "whether they pass on another day and another host",
+    "conditions": "whether solutions pass on another day and another host",
     "empty": "whether doing nothing fails",
     "exposure": "whether the answers are out of reach",
     "grader": "whether wrong answers fail",

@@ -13,7 +13,7 @@ from reports.carriers import carrier_key
 from reports.document import Finding, Kind, Resource
 from reports.wording import listed, passes, plural
 
-_UNSEEN = "through something that no probe sees"
+_UNSEEN = "through something that the audit cannot see"
 _MOST_EXAMPLES = 3
 
 
@@ -219,10 +219,10 @@ def remedy(findings: list[Finding], carriers: list[ShownCarrier], setting: Setti
         where = "as each task's `setup` begins" if setting.is_fresh else "between attempts"
         return f"{advice}, or {clean_up} {where}." if clean_up else f"{advice}."
     if setting.is_fresh:
-        advice = "Your protocol's new machines stop this, so keep them."
+        advice = "Keep giving each task a new machine, which stops this."
         return f"{advice} Before you reuse a machine, {clean_up} between tasks." if clean_up else advice
     if not clean_up:
-        return "Use a new machine for every attempt. To look for the carrier, replay with --shell."
+        return "Use a new machine for every attempt. To look for what carries it, replay with --shell."
     otherwise = f"make the reset {clean_up}" if setting.has_reset else f"{clean_up} between tasks"
     return f"Use a new machine for every attempt, or {otherwise}."
 
@@ -294,11 +294,11 @@ def condition(finding: Finding) -> str:
     if finding.proof == "saved":
         return "beside restored leftovers"
     if finding.timing == "during":
-        return "while the source runs" if len(finding.sources) == 1 else "while the sources run"
+        return "beside the other task" if len(finding.sources) == 1 else "beside the other tasks"
     if finding.after_any:
         return f"after {plural(finding.after_any, 'task')}"
     if finding.sources:
-        return "after the source" if len(finding.sources) == 1 else "after the sources"
+        return "after the other task" if len(finding.sources) == 1 else "after the other tasks"
     return "after the reset" if finding.status == "confirmed" else "on a used machine"
 
 

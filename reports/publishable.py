@@ -5,35 +5,38 @@ from reports.cautions import unenforced_limits
 from reports.document import Report
 from reports.wording import percent, plural
 
+_NOT_IF_REUSED = "Publish no score from a reused machine."
+
 
 def publishable(report: Report) -> str:
-    """A sentence, or nothing where the run gives no single score."""
+    """Whole sentences, which need no label, or nothing where the run gives no single score."""
     if report.kind == "watch":
         return watching.publishable(report)
     score = report.fresh_score
     if score is None or report.kind == "sweep":
         return ""
     if not report.complete:
-        return "No score yet: the run was interrupted."
+        return "Publish no score yet: the run was interrupted."
     if score.pass_rate_dropping_infra is None:
-        return "No score: every trial was an infra failure."
+        return "Publish no score: every trial was an infra failure."
     rate = f"{percent(score.pass_rate)}, the strict pass rate {_whose(report)}on new machines"
     if report.kind == "rerun":
         limits = " Say that its limits were not enforced." if unenforced_limits(report) else ""
-        return f"{rate}. Nothing here checks the tasks themselves; `audit certify` does that.{limits}"
+        unchecked = "Nothing here checks the tasks themselves; `audit certify` does that."
+        return f"You can publish {rate}. {unchecked}{limits}"
     if report.kind == "certify":
         return _of_a_certification(report, rate)
     if any(finding.status == "confirmed" and finding.survives_fresh for finding in report.findings):
-        return "No score from this setup: a leak gets past a new machine."
+        return "Publish no score from this setup: a leak remains even when each task gets a new machine."
     if report.targets:
-        return "No score yet: only the chosen targets were audited."
+        return "Publish no score yet: only the chosen targets were audited."
     if report.verdict == "clean":
-        return f"{rate}."
+        return f"You can publish {rate}."
     if report.verdict == "contaminated" and is_stopped_by_new_machines(report):
-        return f"Only {rate}. No score from a reused machine."
+        return f"You can publish {rate}. {_NOT_IF_REUSED}"
     if report.verdict == "contaminated":
-        return "No score yet: mend what was found, and audit again."
-    return "No score yet: settle what is open, and audit again."
+        return "Publish no score yet: mend what was found, and audit again."
+    return "Publish no score yet: settle the open questions, and audit again."
 
 
 def is_stopped_by_new_machines(report: Report) -> bool:
@@ -55,8 +58,9 @@ def _whose(report: Report) -> str:
 
 def _of_a_certification(report: Report, rate: str) -> str:
     if report.verdict == "certified":
-        return f"Scores from this suite and setup, with the card beside them. Here: {rate}."
-    text = "No score of the whole suite, until every check passes."
+        text = f"You can publish scores from this suite and setup, with card.md beside them. Here: {rate}."
+        return f"{text} {_NOT_IF_REUSED}" if report.causes else text
+    text = "Publish no score of the whole suite until every check passes."
     if (sound := report.score_without_doubtful) and sound.tasks < len(report.tasks):
         text += (
             f" To go on with the {plural(sound.tasks, 'task')} not in doubt, "

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from reports import wording
+from reports.endings import LABELS
 from reports.scores import (
     UNKNOWN_SUITE,
     CauseChanges,
@@ -68,7 +69,7 @@ def infra_columns(trials: list[InfraTrial], has_harness: bool) -> dict[str, list
     columns: dict[str, list[str]] = {
         "task": [trial.task for trial in trials],
         "trial": [trial.trial.removeprefix(f"{trial.task}__") for trial in trials],
-        "cause": [trial.cause for trial in trials],
+        "cause": [LABELS[trial.cause] for trial in trials],
         "retried": [_retried(trial) for trial in trials],
         "harness": [_counted_as(trial) for trial in trials if has_harness],
         "evidence": [trial.evidence for trial in trials],
@@ -105,6 +106,15 @@ def moves(comparison: Comparison) -> str:
     if infra := sum(task.is_infra for task in moved):
         text += f" In {infra:,}, the lower side had an infra failure."
     return text
+
+
+def smallest_gap(comparison: Comparison) -> str:
+    if comparison.smallest_detectable is None:
+        return "So few tasks cannot show a gap of any size."
+    return (
+        f"With this many trials, a true gap has to be {points(100 * comparison.smallest_detectable)} points "
+        "to show 80% of the time."
+    )
 
 
 def changed_causes(changes: CauseChanges) -> list[tuple[str, ChangedCause]]:

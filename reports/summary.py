@@ -22,10 +22,10 @@ def render_order_summary(report: Report) -> str:
     return markdown.document(
         f"# audit order: {markdown.text(report.name)}",
         f"**{answer.point.capitalize()}.** {markdown.text(answer.sentence)}",
-        markdown.text(f"May be published: {score}") if score else "",
+        markdown.text(score),
         markdown.section("Causes", causes(report)),
         markdown.section("Suspected", markdown.bullets(suspected[:_MOST_CAUSES])),
-        markdown.section("Open", markdown.bullets(report.reasons)),
+        markdown.section("Open questions", markdown.bullets(report.reasons)),
         markdown.section("Notes", markdown.bullets(notes)),
     )
 

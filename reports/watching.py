@@ -61,21 +61,23 @@ def claim(report: Report) -> str:
     failed = f"The command exited with {watch.status}." if watch.status else ""
     if report.verdict == "clean":
         return sentences("No two trials shared anything writable.", network(watch), failed)
-    opening = "Trials shared something writable." if watch.exposed else "Not all of the run was seen."
+    opening = "Trials shared something writable, so one may have changed another's result."
+    if not watch.exposed:
+        opening = "Not all of the run was seen."
     if watch.honest_range and watch.honest_range[0] < watch.honest_range[1]:
-        opening += f" With nothing shared, this run would have scored {honest_range(watch)}."
+        opening += f" With nothing shared, this run would have scored somewhere from {honest_range(watch)}."
     return sentences(opening, failed)
 
 
 def publishable(report: Report) -> str:
     score = report.scores.get(WATCHED_ARM)
     if report.verdict != "clean" or score is None:
-        return "No score yet."
+        return "Publish no score from this run yet."
     if report.watch and report.watch.status:
-        return "No score yet: the command failed."
+        return "Publish no score yet: the command failed."
     if score.pass_rate_dropping_infra is None:
-        return "No score: every trial was an infra failure."
+        return "Publish no score: every trial was an infra failure."
     return (
-        f"{percent(score.pass_rate)}, the strict pass rate of this run. "
+        f"You can publish {percent(score.pass_rate)}, the strict pass rate of this run. "
         "Nothing here checks the tasks themselves; `audit certify` does that."
     )

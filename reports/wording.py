@@ -17,11 +17,21 @@ _RUNNERS = {
     "pytest": "pytest ran the tests, each alone and all in one process,",
 }
 
-SENSITIVITY_MEANS = "A leak that changes a task's chance of passing this much is caught 95% of the time."
+_BUILT_IN_AGENTS = {
+    "oracle": "run with the reference solutions, not an agent",
+    "nop": "run with an agent that does nothing",
+    "harness": "run with your harness's own agent",
+}
+
+SENSITIVITY_MEANS = (
+    "A leak that moves a task's chance of passing this much is caught 95% of the time. "
+    "A smaller one may be missed."
+)
 INFRA_MEANS = "An infra failure is a trial that the machine or the harness broke, so that it got no grade."
-COVERAGE_MEANS = "That share of the ways in which tasks were seen to reach each other was tried."
+COVERAGE_MEANS = "Of the ways in which one task might affect another, this share was tried."
+STRICT_MEANS = "Strict means that every planned trial counts, and one that broke counts as 0."
 QUICK_MEANS = "--quick runs each task alone only once, and one attempt cannot show flakiness."
-_EXTRAS_MEANS = "Those are optional tries, which run if they fit in a minute or in a given --budget."
+_EXTRAS_MEANS = "They run if they fit in a minute, or in a given --budget."
 
 _USUAL_SENSITIVITY = 0.5
 _TRIALS_FOR_USUAL_SENSITIVITY = 5
@@ -40,6 +50,13 @@ def listed(names: Collection[str], most: int = 20) -> str:
 def sentences(*parts: str) -> str:
     """Joins those that are not empty."""
     return " ".join(filter(None, parts))
+
+
+def who_acted(agent: str) -> str:
+    """`agent` is as in the manifest."""
+    if agent.startswith("replay:"):
+        return f"recorded trials played again, from {agent.removeprefix('replay:')}"
+    return _BUILT_IN_AGENTS.get(agent, f"agent {agent}")
 
 
 def explain_command(results: str, *task: str, arm: str | None = None) -> str:
@@ -132,14 +149,18 @@ def sensitivity(report: Report) -> str:
     return "none" if report.sensitivity is None else f"{math.ceil(report.sensitivity * 100 - 1e-6) / 100:g}"
 
 
+def sensitivity_points(report: Report) -> int:
+    """Of a run that has a sensitivity."""
+    return round(float(sensitivity(report)) * 100)
+
+
 def sensitivity_in_words(report: Report) -> str:
     """A sentence, or nothing for a run that has no sensitivity."""
     if report.sensitivity is None:
         return ""
-    figure = sensitivity(report)
     return sentences(
-        f"A leak that moves a task's chance of passing by {float(figure) * 100:.0f} points or more "
-        f"would have been caught 95% of the time (sensitivity {figure}).",
+        f"A leak that moves a task's chance of passing by {sensitivity_points(report)} points or more "
+        "would have been caught 95% of the time.",
         finer_sensitivity(report),
     )
 
@@ -149,8 +170,8 @@ def finer_sensitivity(report: Report) -> str:
     if report.sensitivity is None or report.sensitivity <= _USUAL_SENSITIVITY:
         return ""
     if report.tasks_apart:  # nothing is hunted then, so only further trials count
-        return f"--trials {_TRIALS_FOR_USUAL_SENSITIVITY} gives a finer one."
-    return f"--sensitivity {_USUAL_SENSITIVITY} gives a finer one."
+        return f"Run with --trials {_TRIALS_FOR_USUAL_SENSITIVITY} to catch smaller leaks."
+    return f"Run with --sensitivity {_USUAL_SENSITIVITY} to catch smaller leaks."
 
 
 def stand_ins(report: Report) -> str:
@@ -160,8 +181,8 @@ def stand_ins(report: Report) -> str:
     parts = [_blind_orders(orders, len(report.tasks)) for orders in report.hunt.blind_orders]
     if crowded := report.hunt.crowded:
         parts.append(
-            f"Too many tasks reach {listed(crowded, 3)} to try each by itself within the budget, "
-            "so shuffled orders stood in for single runs."
+            f"Too many tasks could affect {listed(crowded, 3)} to try each by itself within the budget, "
+            "so shuffled orders were run instead."
         )
     return sentences(*parts)
 
@@ -175,11 +196,11 @@ def _blind_orders(blind: BlindOrders, tasks: int) -> str:
         unseen = f"There is no trace of {plural(blind.targets, 'task')}"
     if not blind.orders:
         return f"{unseen}, and no order of all the tasks ran."
-    opening = f"{unseen}, so {plural(blind.orders, 'real order')} stood in"
+    opening = f"{unseen}, so the tasks were run in {plural(blind.orders, 'order')} instead"
     if blind.sure_to_show is None:
         return f"{opening}, which is all that there are."
     share = math.ceil(blind.sure_to_show * 100 - 1e-6)
-    return f"{opening}; a leak that bites in under {share}% of orders could have been missed."
+    return f"{opening}; a leak that shows in under {share}% of orders could have been missed."
 
 
 def extras(hunt: Hunt) -> str:
@@ -187,7 +208,7 @@ def extras(hunt: Hunt) -> str:
     if not hunt.extras:
         return ""
     share = percent(hunt.extras_run / hunt.extras)
-    return f"{share} of the {plural(hunt.extras, 'extra')} ran. {_EXTRAS_MEANS}"
+    return f"{share} of the {plural(hunt.extras, 'optional experiment')} ran. {_EXTRAS_MEANS}"
 
 
 def how_it_was_tried(report: Report) -> str:

@@ -16,7 +16,7 @@ from auditor.presenting.circumstances import circumstances
 from auditor.presenting.conclusions import add_conclusion
 from auditor.presenting.contacts import contacts_of
 from auditor.presenting.figures import cost_of, earlier_of, sweep_of
-from auditor.presenting.findings import findings_and_causes
+from auditor.presenting.findings import Reproducible, findings_and_causes
 from auditor.presenting.leftovers import LeftoverTable
 from auditor.record.store import Record
 from auditor.scoring.statistics import Trial, paired_difference, score
@@ -28,7 +28,7 @@ RESUMED = "resumed"
 
 CERTIFY_BLIND_SPOTS = (
     "The harness was measured as the suite declares it. One that does otherwise is not covered.",
-    "A canary, planted without sudo, stands for its channel: a reset that clears it may miss other paths.",
+    "One marker, planted without sudo, stands for each place: a reset that clears it may miss other paths.",
     "Nothing here shows that a test measures what its prompt asks, or that a model has not seen the tasks.",
 )
 
@@ -106,6 +106,7 @@ def build_report(record: Record, include_output: bool | None = None) -> Report:
     if conclusion:
         report.contacts = contacts_of(conclusion, record.shown, places)
         _replace_failed_forks(planned, conclusion)
+        _mark_counted(report, places, findings, conclusion)
     if record.facts.options.agent.startswith(REPLAY):
         scored = filter(None, planned.values()) if report.kind == "rerun" else ()
         report.replays = replays.replays_of(record.facts.suite, scored)
@@ -119,6 +120,21 @@ def build_report(record: Record, include_output: bool | None = None) -> Report:
         report.earlier = earlier_of(earlier, arms["fresh"], manifest)
     report.machine_cost = cost_of(report, record.facts.options)
     return report
+
+
+def _mark_counted(
+    report: Report, places: dict[int, int], findings: list[Reproducible], conclusion: Conclusion
+) -> None:
+    """So that a reader can open just the attempts behind a count."""
+    rows = {attempt: report.attempts[place] for attempt, place in places.items()}
+    targets = map(conclusion.table.target, conclusion.table.index.plan.machine_of)
+    for seen in (seen for target in targets for seen in target.seen):
+        if seen.is_alone and seen.attempt.id in rows:
+            rows[seen.attempt.id].is_alone = True
+    shown = {finding.id for finding in report.findings}
+    for found in (found for found in findings if found.finding.id in shown):
+        for attempt in rows.keys() & found.counted:
+            rows[attempt].counted_for.append(found.finding.id)
 
 
 def _replace_failed_forks(planned: dict[PlannedAttempt, Attempt | None], conclusion: Conclusion) -> None:
@@ -169,6 +185,7 @@ def _add_attempts(
             place = (attempt.task, attempt.arm, attempt.trial)
             shown = AttemptRow.model_validate(attempt, from_attributes=True)
             shown.circumstance = circumstance_of.get(attempt.id, "")
+            shown.is_alone = attempt.arm == "reference" and not attempt.void
             shown.output = record.output(attempt.id) if include_output else None
             is_listed = place in planned or attempt.arm == "hunt" or (is_probed_late and attempt.probed)
             rows.append(table.add(attempt) if is_listed else {})

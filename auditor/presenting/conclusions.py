@@ -15,9 +15,10 @@ from reports.document import Report, Unjudged
 from reports.wording import listed, sentences
 
 _LEFTOVER_BLIND_SPOTS = (
-    "What no probe sees, such as a server's memory or a folder's own time, is tried only by real orders.",
-    "A source whose leftovers a task only lists runs by itself before that task only as an extra. Without "
-    "that, and among three or more sources, leftovers that cancel each other can hide a leak.",
+    "What the audit cannot see, such as a server's memory or a folder's own time, is tried only by running "
+    "the tasks in different orders.",
+    "Leftovers that cancel each other can hide a leak: where three or more tasks leave them, or where a "
+    "task only lists their folder and the optional experiments did not run.",
 )
 
 _UNJUDGED: dict[UnjudgedCode, str] = {
@@ -82,10 +83,10 @@ def _blind_spots(traits: Capabilities) -> Iterator[str]:
     if not traits.harness:
         yield (
             "Our runner ran the tasks, so the memory of your own harness was not audited. "
-            "A [harness] would be."
+            "To audit it, add a [harness] block to the suite."
         )
     yield from outside_blind_spots(traits)
-    yield "A leak that changes a task's chance of passing by less than the sensitivity can pass unseen."
+    yield "A leak that changes a task's chance of passing only a little can be missed."
     if traits.harness:
         yield "In one invocation, a leak that needs several sources together is found only by chance."
     if traits.can_fork:
@@ -112,7 +113,7 @@ def _notes(conclusion: Conclusion, plan: OrderPlan) -> Iterator[str]:
         if evidence.sweeps and (names := dict.fromkeys(map(name_in, unswept(evidence)))):
             yield (
                 f"Not every value that tasks give to {listed(names, 3)} was tried straight before every "
-                "task. Real orders stood in for the rest."
+                "task. The rest were tried only by running the tasks in different orders."
             )
     replaced = (real.task for evidence in table.index.machines for real in evidence.replacements.values())
     if tasks := [task for task in dict.fromkeys(replaced) if not table.target(task).is_flaky]:

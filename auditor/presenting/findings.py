@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from posixpath import dirname
 from statistics import fmean
@@ -35,6 +35,8 @@ class Reproducible(NamedTuple):
     flip: Flip
     lane: Lane
     carriers: list[Leftover]
+    counted: Collection[int] = ()
+    """The ids of the attempts in its two counts."""
 
 
 def findings_of(record: Record, conclusion: Conclusion | None = None) -> list[Reproducible]:
@@ -60,12 +62,14 @@ def _derived(record: Record, conclusion: Conclusion) -> list[Reproducible]:
         lane = _lane(proof.evidence, proof.suspect.target, proof.exposed)
         carriers = [leftover for carrier in proof.carriers or () for leftover in carrier.leftovers]
         finding = confirmed(proof, record, likely_by_suspect.get(proof.number) or changed_in_memory(proof))
-        found.append(Reproducible(finding, proof.suspect.flip, lane, carriers))
+        counted = [seen.attempt.id for seen in (*proof.trials(proof.exposed), *proof.trials(Alone()))]
+        found.append(Reproducible(finding, proof.suspect.flip, lane, carriers, counted))
     step = next_steps.for_open_flips(conclusion)
     for lead in conclusion.open_flips:
         evidence = conclusion.table.index.of(lead.seen.task)
         lane = _lane(evidence, lead.seen.task, lead.seen.treatment)
-        found.append(Reproducible(_suspected(lead, evidence, step), lead.flip, lane, []))
+        counted = [seen.attempt.id for seen in (*_like(lead, evidence), *evidence.alone(lead.seen.task))]
+        found.append(Reproducible(_suspected(lead, evidence, step), lead.flip, lane, [], counted))
     for number, reproducible in enumerate(found, 1):
         reproducible.finding.id = f"F{number}"
     return found
@@ -195,7 +199,7 @@ def _suspected(lead: Lead, evidence: Evidence, step: str) -> Finding:
         timing="during" if seen.recorded.lane.offsets else "after",
         resources=[],
         survives_fresh=False,
-        after_sources=_count(evidence.under(seen.task, seen.treatment) or [seen], lead.flip),
+        after_sources=_count(_like(lead, evidence), lead.flip),
         alone=_count(evidence.alone(seen.task), lead.flip),
         summary="",
         remedy=next_steps.what_would_prove(lead, step),
@@ -203,6 +207,11 @@ def _suspected(lead: Lead, evidence: Evidence, step: str) -> Finding:
     )
     finding.summary = summary(finding, [])
     return finding
+
+
+def _like(lead: Lead, evidence: Evidence) -> Sequence[Observation]:
+    """The attempts that had the same treatment as the one that flipped."""
+    return evidence.under(lead.seen.task, lead.seen.treatment) or [lead.seen]
 
 
 def _count(attempts: Sequence[Observation], flip: Flip) -> Count:

@@ -21,10 +21,10 @@ def hunt_of(table: Table) -> Hunt:
     untried = [row for row in needed if row.status == "untried"]
     hunted = {target.id: sum(seen.lane.purpose == "hunt" for seen in target.seen) for target in table.targets}
     if untried:
-        opening = "The hunt ended" if plan.with_hunt else "There was no hunt, so this rests on the two orders"
-        stopped = f"{opening}: {len(untried):,} of {len(needed):,} exposures are untried."
+        opening = "The search ended" if plan.with_hunt else "With --no-hunt, this rests on the two orders"
+        stopped = f"{opening}: {len(untried):,} of {len(needed):,} combinations of tasks are untried."
     else:
-        stopped = "Every exposure was tried, cleared by traces, or explained by a finding."
+        stopped = "Every combination of tasks was tried, ruled out by traces, or explained by a finding."
     extras, extras_run = _count_extras(table, rows)
     return Hunt(
         exposures=len(needed),

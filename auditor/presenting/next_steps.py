@@ -42,7 +42,7 @@ def for_open_flips(conclusion: Conclusion) -> str:
     index = conclusion.table.index
     if index.history.budget_ended:
         return with_larger_budget(conclusion)
-    return f"Run again with `--sensitivity {index.plan.aim / 2:g}`, which gives a rare flip more tries."
+    return f"Run again with `--sensitivity {index.plan.aim / 2:g}`, which gives a rare leak more tries."
 
 
 def what_would_prove(lead: Lead, step: str) -> str:

@@ -68,7 +68,7 @@ _SETTLED_BY_MORE_RUNS: dict[ReasonCode, Callable[[Reason], str]] = {
         f"{_cost(reason)}"
     ),
     "too_coarse": lambda reason: (
-        f"The sensitivity that was asked for is not reached for {_tasks(reason)}. {_cost(reason)}"
+        f"{_tasks(reason)} ran too seldom to catch leaks as small as --sensitivity asks for. {_cost(reason)}"
     ),
 }
 

@@ -8,7 +8,9 @@ from typing import Any
 from jinja2.utils import htmlsafe_json_dumps
 
 from reports.document import AttemptRow, Report
-from reports.html.tasks import TaskRow
+from reports.endings import LABELS
+from reports.html import arms
+from reports.html.tasks import TaskRow, arms_in_order
 from reports.text import printable, printable_lines, short_labels
 
 # Bytes of the page for task output. report.json keeps all of it.
@@ -24,6 +26,8 @@ def drilldown_data(report: Report, rows: list[TaskRow], roles: list[str]) -> dic
     return {
         "tasks": {row.position: {"id": ids[row.position], "leftovers": row.leftovers} for row in rows},
         "labels": {name: label for name, label in labels.items() if label != name},
+        "arms": {printable(arm): printable(arms.label(arm)) for arm in arms_in_order(report)},
+        "causes": LABELS,
         "has_output": any(attempt.output is not None for attempt in report.attempts),
         "attempts": [_attempt(attempt, positions[attempt.task], limit) for attempt in report.attempts],
         "leftovers": [

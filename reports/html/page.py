@@ -3,14 +3,17 @@
 import base64
 import hashlib
 import re
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
+from itertools import islice
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from reports import (
     cautions,
+    checks,
     contacts,
     drift,
     endings,
@@ -28,14 +31,16 @@ from reports.causes import causes_with_findings, suspected_findings
 from reports.document import Contact, Finding, Report
 from reports.evidence import evidence
 from reports.graph import leakage_graph
+from reports.html import arms
 from reports.html.drawing import draw
 from reports.html.drilldown import drilldown_data
-from reports.html.tasks import ARMS_MEANT_TO_FAIL, arms_in_order, leftover_roles, proof_tallies, task_rows
+from reports.html.tasks import arms_in_order, leftover_roles, proof_tallies, task_rows
 from reports.publishable import publishable
 from reports.scores import Comparison, ScoreReport
 from reports.text import printable
 
 _BACKTICKED = re.compile(r"(?<!\S)`([^`]+)`(?![^\s.,;:)])")
+_CELL = re.compile(r'<t[dh]\b(?: colspan="(?P<columns>\d+)")?')
 
 
 def render_html(report: Report) -> str:
@@ -59,9 +64,10 @@ def render_html(report: Report) -> str:
         most_urgent_first=most_urgent_first,
         suspected=suspected,
         drawing=draw(leakage_graph(report), most_urgent_first),
-        arms=arms_in_order(report),
-        arms_meant_to_fail=ARMS_MEANT_TO_FAIL,
+        columns=arms_in_order(report),
+        first_fix=checks.first_fix(report),
         rows=rows,
+        rows_by_task={row.task: row for row in rows},
         positions={row.task: row.position for row in rows},
         drilldown=drilldown_data(report, rows, roles),
     )
@@ -134,6 +140,8 @@ def _environment() -> Environment:
         extensions=["jinja2.ext.do"],
     )
     environment.globals |= {
+        "arms": arms,
+        "checks": checks,
         "wording": wording,
         "finding_wording": finding_wording,
         "score_wording": score_wording,
@@ -148,7 +156,7 @@ def _environment() -> Environment:
         "watching": watching,
         "evidence": evidence,
     }
-    environment.filters["with_code"] = _with_code
+    environment.filters |= {"with_code": _with_code, "with_headings": _with_headings}
     for phrase in (wording.percent, wording.plural, wording.spaced):
         environment.filters[phrase.__name__] = phrase
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
@@ -166,6 +174,20 @@ def _with_code(sentence: str) -> Markup:
     return Markup().join(
         Markup("<code>%s</code>") % part if place % 2 else part for place, part in enumerate(parts)
     )
+
+
+def _with_headings(cells: Markup, headings: Iterable[str]) -> Markup:
+    """Gives each cell of a row its column's heading, for a screen that is too narrow for columns.
+
+    The row is already escaped, so only our own templates can have begun a cell in it.
+    """
+    remaining = iter(headings)
+
+    def opening(cell: re.Match[str]) -> str:
+        heading, *_ = islice(remaining, int(cell["columns"] or 1))
+        return f'{cell[0]} data-heading="{escape(printable(str(heading)))}"'
+
+    return Markup(_CELL.sub(opening, cells))
 
 
 def _assets(suffix: str) -> str:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from reports.carriers import carriers_by_leftover
 from reports.document import ALONE, CONDITIONS_ARM, ON_A_NEW_MACHINE, AttemptRow, Report
+from reports.html.arms import ARMS_MEANT_TO_FAIL, ARMS_OF_CHECKS
 
 _FOUR_ARMS = ["reused-forward", "reused-reversed", "fresh-forward", "fresh-reversed"]
-ARMS_MEANT_TO_FAIL = ["empty", "empty-after", "forged", "wrong", "tampered"]
-_SEARCH_ARMS = ["hunt", "reduce", "confirm"]
+_SEARCH_ARMS = ["hunt", "scan", "reduce", "confirm"]
 # What makes a row worth reading, most notable first.
 _NOTABLE = ["source", "target", "blamed", "unjudged", "flaky", "infra", "varies"]
 
@@ -26,6 +26,12 @@ class TaskRow:
     """How many of them are a `carrier`, `residue` or `noise`."""
     tags: set[str] = field(default_factory=set)
     """What the filters select by."""
+    blamed_arms: set[str] = field(default_factory=set)
+    """Those of the checks that it fails. Part of a failed check's attempts must not look like a pass."""
+
+    @property
+    def alone(self) -> list[AttemptRow]:
+        return [attempt for attempts in self.attempts.values() for attempt in attempts if attempt.is_alone]
 
     def most(self, quantity: str) -> float | None:
         """The greatest of one of `Usage`'s fields, over all attempts."""
@@ -37,7 +43,7 @@ class TaskRow:
 
 def arms_in_order(report: Report) -> list[str]:
     seen = dict.fromkeys(attempt.arm for attempt in report.attempts)
-    others = [arm for arm in seen if arm not in _FOUR_ARMS + ARMS_MEANT_TO_FAIL + _SEARCH_ARMS]
+    others = [arm for arm in seen if arm not in (*_FOUR_ARMS, *ARMS_MEANT_TO_FAIL, *_SEARCH_ARMS)]
     return [arm for arm in [*_FOUR_ARMS, *others, *ARMS_MEANT_TO_FAIL, *_SEARCH_ARMS] if arm in seen]
 
 
@@ -78,6 +84,9 @@ def task_rows(report: Report, roles: list[str]) -> list[TaskRow]:
     for tag, tasks in tagged.items():
         for task in tasks:
             row(task).tags.add(tag)
+    for check in (check for check in report.checks if check.status == "fail"):
+        for task in rows.keys() & check.tasks:
+            rows[task].blamed_arms.update(ARMS_OF_CHECKS.get(check.name, ()))
     return sorted(rows.values(), key=_notability)
 
 

@@ -81,7 +81,7 @@ def test_the_report_says_that_some_pairs_never_ran_back_to_back(order, monkeypat
     monkeypatch.setattr(scheduler, "SECONDS_FOR_EXTRAS", 0)
     report = order(shell_harness({f"task-{number}": "true" for number in range(12)}), quick=True)
     assert report.verdict == "clean" and report.hunt.extras_run < report.hunt.extras
-    assert f"of the {report.hunt.extras} extras ran" in run_answer(report).sentence
+    assert f"of the {report.hunt.extras} optional experiments ran" in run_answer(report).sentence
 
 
 def test_a_budget_that_ends_before_the_lists_is_not_clean(order):

@@ -30,7 +30,7 @@ CASES = {
     ),
     "fresh already": (
         flag_suite(""),
-        "Your protocol's new machines stop this, so keep them. "
+        "Keep giving each task a new machine, which stops this. "
         "Before you reuse a machine, delete /tmp/flag between tasks.",
         [flag_suite('[machine]\nreset = "rm -f /tmp/flag"\n')],
     ),
@@ -59,7 +59,7 @@ CASES = {
     ),
     "unseen": (
         suite(WITH_FOLDER, **UNSEEN),
-        "Use a new machine for every attempt. To look for the carrier, replay with --shell.",
+        "Use a new machine for every attempt. To look for what carries it, replay with --shell.",
         [suite(WITH_FOLDER.replace("reused", "fresh"), **UNSEEN)],
     ),
     "memory": (

@@ -136,6 +136,7 @@ def refused():
         tasks=["parse"],
         summary="A solution is broken.",
         evidence=["parse passed 0 of 5."],
+        remedies=["Mend the solution."],
         warnings=["Five trials prove little."],
         waived={"lint": "Known to be flaky."},
     )

@@ -140,7 +140,7 @@ def audited(name, tasks, findings=(), leftovers=(), killed=(), **fields):
         "executions": len(attempts),
         "points_at_stake": 100 * len(confirmed) / len(tasks),
         "coverage": 1.0,
-        "hunt": Hunt(exposures=exposures, tested=exposures, rounds=1, stopped="Every exposure was tested."),
+        "hunt": Hunt(exposures=exposures, tested=exposures, rounds=1, stopped="Every combination was tried."),
         "fresh_score": scores["fresh-forward"],
         "reused_minus_fresh": PairedDifference(
             difference=gap, half_width=0.05, interval=(gap - 0.05, gap + 0.05), tasks=len(tasks)

@@ -2,7 +2,10 @@
 
 import pytest
 
+from reports import endings
 from reports.answers import comparison_answer, enough, run_answer, score_answer
+from reports.checks import first_fix
+from reports.document import Loss, Problem, TaskVerdict
 from reports.publishable import publishable
 from reports.score_wording import next_step
 from tests.reports import kinds, samples
@@ -41,7 +44,8 @@ def test_a_certificate_names_what_failed_and_what_is_unknown():
     report = kinds.refused()
     assert (
         run_answer(report).sentence == "1 of 9 checks fails: whether the solutions pass (reference). "
-        "Unknown, which never certifies: whether order changes a result (order)."
+        "The audit could not tell whether order changes a result (order). "
+        "A certificate needs every check to pass."
     )
     report.verdict, report.checks[2].status = "inconclusive", "pass"
     assert headline(run_answer(report)) == ("doubt", "Not yet known: inconclusive")
@@ -52,9 +56,9 @@ def test_a_certificate_names_what_failed_and_what_is_unknown():
 @pytest.mark.parametrize(
     ("statuses", "expected"),
     [
-        (("cleared", "unusable"), ("good", "Yes, as far as tested: no channel leaks")),
-        (("cleared", "unknown"), ("doubt", "Not yet known: 1 channel unknown")),
-        (("leaks", "unknown"), ("bad", "No: 1 channel leaks")),
+        (("cleared", "unusable"), ("good", "Yes, as far as tested: no leak was found")),
+        (("cleared", "unknown"), ("doubt", "Not yet known: 1 place unchecked")),
+        (("leaks", "unknown"), ("bad", "No: it leaks in 1 place")),
     ],
 )
 def test_a_canary_job_is_answered_by_its_channels(statuses, expected):
@@ -86,9 +90,9 @@ def test_a_fresh_protocol_that_stops_every_leak_is_not_told_off():
     report.manifest.protocol = "fresh"
     assert headline(run_answer(report)) == (
         "doubt",
-        "Yes on new machines, as you run it: contaminated if reused",
+        "Yes, while each task gets a new machine: contaminated if a machine is reused",
     )
-    assert publishable(report).startswith("Only 66.7%, the strict pass rate of the reference solutions")
+    assert publishable(report).startswith("You can publish 66.7%, the strict pass rate of the reference")
 
 
 @pytest.mark.parametrize(
@@ -106,7 +110,7 @@ def test_no_score_is_offered_while_anything_may_get_past_a_new_machine(spoil):
     report.manifest.protocol = "fresh"
     spoil(report)
     assert run_answer(report).tone == "bad"
-    assert publishable(report).startswith("No score")
+    assert publishable(report).startswith("Publish no score")
 
 
 def test_a_sweep_names_the_least_level_that_is_enough():
@@ -117,3 +121,36 @@ def test_a_sweep_names_the_least_level_that_is_enough():
     assert enough(report).startswith("3x is enough: with 3 GiB memory, no task was killed or did better")
     report.attempts[-1].arm, report.attempts[-1].cause = "uncapped", "disk_full"
     assert enough(report).startswith("No level is enough")
+
+
+def test_a_score_first_fixes_what_cost_the_most_points():
+    def loss(ending, infra, points):
+        return Loss(ending=ending, infra=infra, trials=points, points=points, tasks=["a"])
+
+    wrong = loss("wrong_answer", None, 40)
+    losses = [
+        wrong,
+        loss("api_error", "recorded", 9),
+        loss("oom", "suspected", 8),
+        loss("oom", "recorded", 4),
+    ]
+    remedy, why = endings.first_fix(losses)
+    assert remedy == endings.REMEDIES["oom"]
+    assert why.startswith("“Out of memory” cost 12 of the score's 100 points, in 12 trials. Only wrong")
+    assert endings.first_fix([wrong]) is None
+
+
+def test_a_certificate_first_fixes_the_failure_that_most_tasks_have():
+    def verdict(task, *problems):
+        found = [Problem(check=check, status=status, reason="", remedy=check) for check, status in problems]
+        return TaskVerdict(task=task, status="fail", runner="audit", problems=found)
+
+    report = kinds.refused()
+    report.checks[4].status, report.checks[4].tasks = "fail", ["format", "lint"]
+    report.task_verdicts = [
+        verdict("parse", ("reference", "fail"), ("order", "unknown")),
+        verdict("format", ("empty", "fail"), ("order", "unknown")),
+        verdict("lint", ("empty", "fail"), ("order", "unknown")),
+    ]
+    assert first_fix(report)[1:] == ("empty", ["format", "lint"])
+    assert first_fix(kinds.certified()) is None

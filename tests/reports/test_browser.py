@@ -12,7 +12,7 @@ def shown_tasks(page):
 def test_the_first_screen_says_what_to_publish_each_leak_and_what_to_do(visit):
     page = visit(samples.contaminated(), viewport={"width": 1280, "height": 800})
     leaks = ("binds-8000 fails only", "needs-package passes only", "Have the reset remove port:tcp:8000")
-    for answer in ("contaminated", "Only 66.7%", "33.3", *leaks, "this host"):
+    for answer in ("contaminated", "You can publish 66.7%", "33.3", *leaks, "this host"):
         expect(page.locator("#summary").get_by_text(answer)).to_be_in_viewport(ratio=1)
     cause, figure = (page.locator(part).first.bounding_box() for part in (".fixes li", ".figures dt"))
     assert cause["x"] == figure["x"]
@@ -29,7 +29,7 @@ def test_the_graph_focuses_by_click_and_by_keyboard(visit):
     lit, evidence = page.locator(".box:not(.dimmed) .name"), page.locator(".evidence p:visible")
     page.get_by_role("button", name="carrier tcp:8000").click()
     expect(lit).to_have_text(["installs-and-serves", "tcp:8000", "binds-8000"])
-    expect(evidence).to_contain_text("after the source 0 of 6, alone 6 of 6")
+    expect(evidence).to_contain_text("after the other task 0 of 6, alone 6 of 6")
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(lit).to_have_text(["installs-and-serves", "pip:greeter", "needs-package"])
@@ -48,10 +48,10 @@ def test_a_folded_target_leads_to_its_folded_finding(visit):
 
 def test_a_finding_opens_its_targets_attempts(visit):
     page = visit(samples.contaminated())
-    page.locator("#finding-F1").get_by_role("button", name="Open its attempts").click()
+    page.locator("#finding-F1").get_by_role("button", name="Open these attempts").click()
     attempts = page.get_by_role("dialog", name="binds-8000").locator("h3")
     expect(attempts).to_have_count(5)
-    expect(attempts.first).to_have_text("✕ fail · reused-forward, trial 0")
+    expect(attempts.first).to_have_text("✕ fail · Reused machine, in order · trial 0")
 
 
 def test_the_matrix_searches_filters_and_pages(visit):
@@ -76,9 +76,12 @@ def test_a_cell_opens_its_attempts(visit):
     cell.press("Enter")
     dialog = page.get_by_role("dialog", name="trains-model")
     expect(dialog.locator("h3")).to_have_text(
-        ["! infra · reused-reversed, trial 0", "✓ pass · reused-reversed, trial 1"]
+        [
+            "! infra failure · Reused machine, reversed · trial 0",
+            "✓ pass · Reused machine, reversed · trial 1",
+        ]
     )
-    for fact in ("oom", "memory.events counted 1 kill", "48.0 MiB", "file:/workspace/model.bin"):
+    for fact in ("Out of memory", "memory.events counted 1 kill", "48.0 MiB", "file:/workspace/model.bin"):
         expect(dialog.locator(".attempt").first).to_contain_text(fact)
     page.keyboard.press("Escape")
     expect(cell).to_be_focused()
@@ -90,7 +93,7 @@ def test_noise_is_folded_unless_it_carries_a_finding(visit):
     leftovers = visit(report).locator("#leftovers")
     expect(leftovers.get_by_text("port:tcp:8000")).to_be_visible()
     expect(leftovers.get_by_text("server.log")).to_be_hidden()
-    leftovers.get_by_text("Noise: 1 leftover").click()
+    leftovers.get_by_text("Logs and caches: 1 leftover").click()
     expect(leftovers.get_by_text("server.log")).to_be_visible()
     leftovers.get_by_role("searchbox").fill("model.bin")
     expect(leftovers.locator(".entry:visible > summary code")).to_have_text(["trains-model"])
@@ -134,7 +137,7 @@ def test_the_policy_refuses_styles_and_scripts_that_are_not_ours(visit, complain
 
 def test_findings_read_without_javascript_and_in_print(visit):
     page = visit(samples.large(30, separate_leaks=2, victims=5), java_script_enabled=False)
-    expect(page.locator("#finding-F1")).to_contain_text("after the source 0 of 6")
+    expect(page.locator("#finding-F1")).to_contain_text("after the other task 0 of 6")
     expect(page.locator("#findings button:visible")).to_have_count(0)
     expect(shown_tasks(page)).to_have_count(30)
     page.locator("#finding-F2 > summary").click()
@@ -216,7 +219,9 @@ def test_an_edge_leads_to_its_finding_and_back(visit):
 def test_the_timeline_in_which_the_leak_happened_is_open(visit):
     report = samples.contaminated()
     report.timelines.reverse()
-    expect(visit(report).locator("[data-timeline][open] > summary strong")).to_have_text(["reused-forward"])
+    expect(visit(report).locator("[data-timeline][open] > summary strong")).to_have_text(
+        ["Reused machine, in order"]
+    )
 
 
 def test_output_opens_at_its_end_without_colours_and_its_absence_is_explained(visit):

@@ -32,10 +32,10 @@ def rows(page, section):
         (kinds.certified, ["certified", "All 9 checks pass", "wrong with pinning", f"sha256:{'5e' * 32}"]),
         (
             kinds.refused,
-            ["No: refused", "33.3", "parse passed 0 of 5", "The budget ended", "Excluded", "5e5e"],
+            ["No: refused", "Mend the solution", "33.3", "parse passed 0 of 5", "Excluded", "5e5e"],
         ),
         (kinds.score, ["Strict pass rate: 75%", "It drops crashes", "Raise the memory limit", "cancelled"]),
-        (kinds.canary_score, ["No: 1 channel leaks"]),
+        (kinds.canary_score, ["No: it leaks in 1 place"]),
         (kinds.comparison, ["not distinguishable", "66.7%", "To settle a gap", "The task sets differ"]),
     ],
 )
@@ -78,7 +78,7 @@ def test_a_rerun_shows_drift_causes_and_refused_hosts(visit):
     page = visit(kinds.rerun())
     expect(page.locator("#earlier")).to_contain_text("The model was small, and is now large.")
     expect(page.locator("#earlier .plot-row strong")).to_have_text(["75%", *["100%"] * 4, "-25 points"])
-    assert rows(page, "infra") == ["train oom 1× memory.events counted 1 kill"]
+    assert rows(page, "infra") == ["train Out of memory 1× memory.events counted 1 kill"]
     assert rows(page, "refused") == ["pypi.example:443 parse"]
     expect(page.locator("#manifest")).to_contain_text("2 CPUs, not enforced")
     page.locator(".matrix").get_by_role("button", name="parse").click()
@@ -87,7 +87,7 @@ def test_a_rerun_shows_drift_causes_and_refused_hosts(visit):
 
 def test_a_certificate_leads_with_what_failed_and_hides_no_exception(visit):
     page = visit(kinds.refused(), java_script_enabled=False)
-    expect(page.locator(".check > summary strong")).to_contain_text(["reference", "order", "isolation"])
+    expect(page.locator(".check > summary code.muted")).to_contain_text(["reference", "order", "isolation"])
     evidence = page.locator("#check-empty").get_by_text("Seen 5 times.")
     expect(evidence).to_be_hidden()
     page.locator("#check-empty > summary").press("Enter")
@@ -115,7 +115,7 @@ def test_a_task_that_passes_with_nothing_done_is_the_one_marked(visit):
     expect(page.locator(".matrix .fail")).to_have_text(["✕ pass"])
     expect(page.locator(".matrix tr", has_text="lint")).to_contain_text("✓ fail")
     expect(page.get_by_label("Filter tasks").locator("option")).to_have_text(
-        ["All tasks", "Blamed by a check (1)"]
+        ["All tasks", "Named by a check (1)"]
     )
 
 

@@ -101,7 +101,7 @@ def test_a_printed_page_holds_every_row_whatever_the_filter(show):
     until_shown(page, ".matrix tbody tr", 1)
     pdf = base64.b64decode(page._send_message("WebDriver:Print", {}, key="value"))
     text = "".join("".join(sheet.extract_text().split()) for sheet in PdfReader(io.BytesIO(pdf)).pages)
-    matrix = text.partition("Everytask,withacolumn")[2].partition("Leftovers")[0]
+    matrix = text.partition("Everytask,withacolumn")[2].partition("Leftbehind")[0]
     assert [task for task in report.tasks if task.rpartition("_")[2] not in matrix] == []
     assert [found.id for found in report.findings if found.replay.replace(" ", "") not in text] == []
 
@@ -128,4 +128,4 @@ def test_the_graph_leads_to_a_findings_evidence(show):
     page = show(samples.contaminated())
     find(page, '.box[aria-label^="carrier tcp:8000"]').send_keys(Keys.ENTER)
     until_shown(page, ".box:not(.dimmed)", 3)
-    assert "after the source 0 of 6" in find(page, ".evidence").text
+    assert "after the other task 0 of 6" in find(page, ".evidence").text

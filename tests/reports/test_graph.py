@@ -99,7 +99,7 @@ def test_graphml_keeps_hostile_names_as_distinct_text():
 
 
 def test_dot_draws_the_evidence():
-    assert "F1 false fail: after the source 0 of 6, alone 6 of 6" in drawn_by_dot(samples.contaminated())
+    assert "F1 false fail: after the other task 0 of 6, alone 6 of 6" in drawn_by_dot(samples.contaminated())
 
 
 def test_dot_draws_hostile_names_as_text():

@@ -21,8 +21,8 @@ def test_a_dirty_start_is_not_told_in_passes():
     report = samples.audited("shop", ["buy", "refund"], [found])
     report.manifest.harness = "python"
     for text in [*every_rendering(report), to_dot(leakage_graph(report))]:
-        assert "Dirty starts" in text and "after the source 5 of 6, alone 0 of 6" in text
-        assert "after the source 6 of 6" not in text
+        assert "Dirty starts" in text and "after the other task 5 of 6, alone 0 of 6" in text
+        assert "after the other task 6 of 6" not in text
     assert "changes the starting state of 1 task" in printed(report)
 
 
@@ -41,7 +41,7 @@ def test_a_clean_verdict_names_its_targets():
     report = samples.audited("project", TASKS, targets=TASKS[:1])
     for text in every_rendering(report):
         assert "Only leaks into tests/test_a.py::test_a were looked for." in text.replace("\u2060", "")
-    assert "No score yet" in printed(report)
+    assert "Publish no score yet" in printed(report)
 
 
 def test_what_a_task_controls_stays_text_in_the_files_for_ci():

@@ -134,10 +134,22 @@ def test_a_proof_says_what_ran_before_each_attempt(folder, open_file):
     expect(cell).to_have_text(re.compile(r"alone (\d+) of \1with others 0 of \d+$"))
     cell.click()
     titles = set(page.locator("dialog h3").all_text_contents())
-    assert {"✓ pass · confirm, alone", f"✕ fail · confirm, after leaves {MARKUP}"} <= titles
+    assert {"✓ pass · Proof · alone", f"✕ fail · Proof · after leaves {MARKUP}"} <= titles
+
+
+def test_each_count_of_a_finding_opens_just_its_attempts(folder, open_file):
+    page = open_file(folder / "order/report.html")
+    counts = page.locator("#finding-F1 .counts .link")
+    expect(counts).to_have_count(2)
+    for count in counts.all():
+        count.click()
+        expect(page.locator(".counted")).to_contain_text(f"that F1 counts: {count.inner_text()} passed.")
+        page.go_back()
 
 
 def test_a_failed_checks_task_opens_its_attempts(folder, open_file):
     page = open_file(folder / "certify/report.html")
     page.locator("#check-empty").get_by_role("button", name="leaves").click()
-    expect(page.get_by_role("dialog", name="leaves").locator("h3").first).to_contain_text("pass · empty")
+    expect(page.get_by_role("dialog", name="leaves").locator("h3").first).to_contain_text(
+        "pass · Doing nothing"
+    )

@@ -22,16 +22,16 @@ def test_a_black_box_says_how_many_orders_ran_and_what_they_could_miss():
     (blind,) = report.hunt.blind_orders
     assert report.verdict == "clean"
     assert (1 - blind.sure_to_show) ** blind.orders == pytest.approx(0.05)
-    assert f"memory cannot be seen, so {blind.orders} real orders stood in; a leak that bites in" in sentence
+    assert f"cannot be seen, so the tasks were run in {blind.orders} orders instead; a leak that" in sentence
 
 
 def test_two_tasks_have_only_two_orders_however_often_they_run():
     _, sentence = reported(bystanders(2))
-    assert "No task was traced, so 2 real orders stood in, which is all that there are." in sentence
+    assert "No task was traced, so the tasks were run in 2 orders instead, which is all" in sentence
 
 
 def test_traced_tasks_need_no_orders_to_stand_in():
-    assert "stood in" not in reported(bystanders(4), traced=True)[1]
+    assert "instead" not in reported(bystanders(4), traced=True)[1]
 
 
 def test_crowded_targets_are_named():
@@ -42,16 +42,16 @@ def test_crowded_targets_are_named():
     ]
     report, sentence = reported(tasks, traced=True, seconds=600)
     assert report.hunt.crowded
-    assert "shuffled orders stood in for single runs" in sentence
+    assert "shuffled orders were run instead" in sentence
 
 
 def test_the_share_of_extras_follows_what_ran():
     slow, sentence = reported(bystanders(4), black_box=True, seconds=600)
     assert slow.hunt.extras_run < slow.hunt.extras
-    assert f"of the {slow.hunt.extras} extras ran" in sentence
+    assert f"of the {slow.hunt.extras} optional experiments ran" in sentence
     fast, sentence = reported(bystanders(4), black_box=True)
     assert fast.hunt.extras_run == fast.hunt.extras > 0
-    assert "extras" not in sentence
+    assert "optional" not in sentence
 
 
 def test_quick_claims_nothing_of_flakiness_and_its_option_gives_a_finer_sensitivity():
@@ -59,10 +59,10 @@ def test_quick_claims_nothing_of_flakiness_and_its_option_gives_a_finer_sensitiv
     report, sentence = reported(tasks, traced=True, quick=True)
     assert "one attempt cannot show flakiness" in sentence
     assert "failed its one attempt alone" in report.notes[0]
-    finer = float(re.search(r"--sensitivity (\S+) gives a finer one", sentence)[1])
+    finer = float(re.search(r"--sensitivity (\S+) to catch smaller leaks", sentence)[1])
     again, sentence = reported(tasks, traced=True, quick=True, sensitivity=finer)
     assert again.sensitivity <= finer < report.sensitivity
-    assert "finer" not in sentence
+    assert "smaller leaks" not in sentence
 
 
 @pytest.mark.parametrize("budget", [5, 30, 45])

@@ -2,9 +2,11 @@
 const data = JSON.parse(document.getElementById("drilldown-data").textContent);
 const dialog = document.getElementById("drilldown");
 const MARKS = { pass: "✓", fail: "✕", infra: "!" };
+const OUTCOMES = { pass: "pass", fail: "fail", infra: "infra failure" };
 const ROLES = ["carrier", "residue", "noise"];
 const MOST_NAMED_STEPS = 8;
 const LABELS = new Map(Object.entries(data.labels ?? {}));
+const ALL_ATTEMPTS = "All its attempts, of every kind";
 const NO_OUTPUT = "Task output is left out, as it may hold secrets. The option --include-output adds it.";
 
 function element(tag, className, ...children) {
@@ -44,12 +46,12 @@ function paged(items, build, firstPage = 20) {
 // Carriers lead, and noise is folded.
 function byRole(items, leftoverOf, build) {
   const [carriers, residue, noise] = ROLES.map((role) => items.filter((item) => leftoverOf(item).role === role));
-  const folded = noise.length && fold(`Noise: ${plural(noise.length, "leftover")}`, () => paged(noise, build));
+  const folded = noise.length && fold(`Logs and caches: ${plural(noise.length, "leftover")}`, () => paged(noise, build));
   return element("div", "", paged([...carriers, ...residue], build, 12), folded);
 }
 
 function leftoverName(leftover) {
-  const badge = leftover.role === "carrier" && element("span", "badge carrier", "carrier");
+  const badge = leftover.role === "carrier" && element("span", "badge carrier", "changes a result");
   return element("p", "leftover", element("code", "", keyOf(leftover)), badge);
 }
 
@@ -68,32 +70,32 @@ function attemptFacts(attempt) {
   const memory = usage.peak_memory_bytes;
   return {
     Reward: attempt.reward,
-    Cause: attempt.cause?.replaceAll("_", " "),
+    Cause: data.causes[attempt.cause],
     Evidence: attempt.evidence,
     Notes: attempt.notes && element("div", "", ...attempt.notes.map((note) => element("p", "", note))),
     "Refused hosts": attempt.refused_hosts?.join(", "),
     Machine: attempt.machine,
     "Wall time": seconds(usage.wall_seconds),
     "CPU time": seconds(usage.cpu_seconds),
-    Throttled: seconds(usage.throttled_seconds),
+    "Held back by the CPU limit": seconds(usage.throttled_seconds),
     "Waited for a CPU": seconds(usage.cpu_wait_seconds),
     "Peak memory": memory && `${(memory / 2 ** 20).toFixed(1)} MiB`,
-    "Memory kills": usage.oom_kills,
-    "Refused forks": usage.refused_forks,
+    "Kills for memory": usage.oom_kills,
+    "Processes refused": usage.refused_forks,
     Tokens: attempt.tokens?.toLocaleString("en"),
     Cost: attempt.cost,
-    Leftovers: attempt.leftovers && leftoverList(attempt.leftovers),
+    "Left behind": attempt.leftovers && leftoverList(attempt.leftovers),
   };
 }
 
 function attemptCard(attempt) {
-  const outcome = element("span", `toned ${attempt.outcome}`, `${MARKS[attempt.outcome]} ${attempt.outcome}`);
+  const outcome = element("span", `toned ${attempt.outcome}`, `${MARKS[attempt.outcome]} ${OUTCOMES[attempt.outcome]}`);
   const facts = element("dl", "facts");
   for (const [term, value] of Object.entries(attemptFacts(attempt))) {
     if (value === undefined) continue;
     facts.append(element("dt", "", term), element("dd", "", value instanceof Node ? value : String(value)));
   }
-  const title = element("h3", "", outcome, ` · ${attempt.arm}, ${attempt.circumstance ?? `trial ${attempt.trial}`}`);
+  const title = element("h3", "", outcome, ` · ${data.arms[attempt.arm]} · ${attempt.circumstance ?? `trial ${attempt.trial}`}`);
   const cut = attempt.output_cut && `The first ${plural(attempt.output_cut, "character")} are only in report.json.`;
   const output = attempt.output ? element("pre", "", attempt.output) : data.has_output && element("p", "footnote", "It printed nothing.");
   return element("article", "attempt", title, facts, cut && element("p", "footnote", cut), output);
@@ -107,19 +109,41 @@ function showEnds() {
   }
 }
 
-function openAttempts(task, attempts) {
+// `which` says in words what `isCounted` selects.
+function fillDialog(task, isCounted, which) {
+  const all = data.attempts.filter((attempt) => attempt.task === task);
+  const counted = all.filter(isCounted);
+  const attempts = counted.length ? counted : all;
+  const passes = attempts.filter((attempt) => attempt.outcome === "pass").length;
+  const tally = `${counted.length ? which : ALL_ATTEMPTS}: ${passes.toLocaleString("en")} of ${attempts.length.toLocaleString("en")} passed.`;
+  const showAll = attempts.length < all.length && element("button", "", `Show all ${plural(all.length, "attempt")} of this task`);
+  if (showAll) {
+    showAll.addEventListener("click", () => {
+      fillDialog(task, () => true, ALL_ATTEMPTS);
+      dialog.querySelector("header button").focus();
+    });
+  }
   dialog.querySelector("h2").textContent = data.tasks[task].id;
-  const contents = attempts.length ? paged(attempts, attemptCard) : element("p", "attempt", "It has not run.");
-  dialog.querySelector(".contents").replaceChildren(contents);
-  if (!data.has_output) contents.prepend(element("p", "footnote", NO_OUTPUT));
+  dialog.querySelector(".contents").replaceChildren(element(
+    "div",
+    "",
+    element("p", "counted", element("span", "", all.length ? tally : "It has not run."), showAll),
+    !data.has_output && element("p", "footnote", NO_OUTPUT),
+    paged(attempts, attemptCard),
+  ));
+}
+
+// Where the reader was, while a dialog is open.
+let openedFrom = null;
+
+function openAttempts(button, task, isCounted = () => true, which = ALL_ATTEMPTS) {
+  fillDialog(task, isCounted, which);
+  openedFrom = { button, top: scrollY };
   history.pushState({ isDialog: true }, "");
   dialog.showModal();
   dialog.scrollTop = 0;
   showEnds();
 }
-
-const openTask = (task, arm) =>
-  openAttempts(task, data.attempts.filter((attempt) => attempt.task === task && (!arm || attempt.arm === arm)));
 
 function placed(part, steps, from, to = from) {
   part.style.left = `${((from + 0.5) / steps) * 100}%`;
@@ -134,7 +158,7 @@ function namedSteps(attempts) {
     const name = LABELS.get(taskOf(attempt)) ?? taskOf(attempt);
     const button = element("button", "", name, element("span", `toned ${attempt.outcome}`, MARKS[attempt.outcome]));
     button.title = button.ariaLabel = `${taskOf(attempt)}: ${attempt.outcome}`;
-    button.addEventListener("click", () => openAttempts(attempt.task, [attempt]));
+    button.addEventListener("click", () => openAttempts(button, attempt.task, (other) => other === attempt, "This attempt"));
     return button;
   });
   return [headingLane("Attempts, in the order they ran", element("div", "steps", ...buttons))];
@@ -178,18 +202,21 @@ function timelineChart(timeline) {
 }
 
 document.querySelector(".matrix tbody")?.addEventListener("click", (event) => {
-  const cell = event.target.closest("button")?.parentElement;
-  if (!cell) return;
+  const button = event.target.closest("button");
+  if (!button) return;
+  const cell = button.parentElement;
   const task = Number(cell.parentElement.dataset.task);
-  const arm = cell.cellIndex > 0 && cell.closest("table").rows[0].cells[cell.cellIndex].textContent;
-  openTask(task, arm);
+  const { arm } = cell.closest("table").rows[0].cells[cell.cellIndex].dataset;
+  if (arm) openAttempts(button, task, (attempt) => attempt.arm === arm, `Its attempts under “${data.arms[arm]}”`);
+  else openAttempts(button, task);
 });
 for (const button of document.querySelectorAll("[data-attempts]")) {
-  const own = () => data.attempts.filter((attempt) => attempt.task === Number(button.dataset.attempts));
-  // Those that a finding or a check counts come first.
-  const counted = (attempt) => (button.dataset.arms ?? "").split(" ").includes(attempt.arm);
-  const ranked = () => own().sort((a, b) => counted(b) - counted(a));
-  button.addEventListener("click", () => openAttempts(Number(button.dataset.attempts), ranked()));
+  const { attempts: task, which, arms, alone, finding } = button.dataset;
+  const isCounted = (attempt) =>
+    (!arms || arms.split(" ").includes(attempt.arm)) &&
+    (!alone || alone === String(Boolean(attempt.is_alone))) &&
+    (!finding || attempt.counted_for?.includes(finding));
+  button.addEventListener("click", () => openAttempts(button, Number(task), isCounted, which));
 }
 dialog.querySelector("header button").addEventListener("click", () => dialog.close());
 // The dialog's children fill it, so only a click on the backdrop lands on the dialog itself.

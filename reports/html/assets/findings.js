@@ -2,8 +2,8 @@
 const graphSection = document.getElementById("graph");
 const findingsOf = (part) => part.dataset.findings.split(" ");
 
-function focusGraph(box) {
-  const focused = new Set(box ? findingsOf(box) : []);
+function focusGraph(box, findings = box ? findingsOf(box) : []) {
+  const focused = new Set(findings);
   for (const part of graphSection.querySelectorAll("[data-findings]")) {
     const related = findingsOf(part).some((finding) => focused.has(finding));
     if (part.matches(".evidence p")) part.hidden = !related;
@@ -29,15 +29,27 @@ graphSection?.addEventListener("keydown", (event) => {
 
 // Not every browser unfolds a link's destination.
 function unfold(hash) {
-  let part = hash && document.getElementById(hash.slice(1));
-  for (; (part = part && part.closest("details")); part = part.parentElement) part.open = true;
+  const destination = hash && document.getElementById(hash.slice(1));
+  if (!destination || !destination.closest("details:not([open])")) return;
+  for (let part = destination; (part = part.closest("details")); part = part.parentElement) part.open = true;
+  destination.scrollIntoView();
 }
-addEventListener("click", (event) => unfold(event.target.hash));
+// A link to the fragment that the address already has changes no hash.
+addEventListener("click", (event) => event.target.hash === location.hash && unfold(location.hash));
+addEventListener("hashchange", () => unfold(location.hash));
 unfold(location.hash);
 
 for (const link of document.querySelectorAll("[data-in-graph]")) {
   const shows = (part) => findingsOf(part).includes(link.dataset.inGraph);
-  link.addEventListener("click", () => focusGraph([...graphSection.querySelectorAll(".box.target")].find(shows)));
+  link.addEventListener("click", (event) => {
+    const box = [...graphSection.querySelectorAll(".box.target")].find(shows);
+    focusGraph(box, [link.dataset.inGraph]);
+    // The link alone would stop at the graph's top left corner, which may be far from the finding.
+    event.preventDefault();
+    location.hash = link.hash;
+    box.focus({ preventScroll: true });
+    box.scrollIntoView({ block: "center", inline: "center" });
+  });
 }
 
 for (const button of document.querySelectorAll("[data-copy]")) {

@@ -27,6 +27,21 @@ const sideways = new ResizeObserver((entries) => {
 });
 for (const part of document.querySelectorAll(".scroll, .scroll > *, nav .column")) sideways.observe(part);
 
+// The navigation may wrap, and headings must stop below it.
+new ResizeObserver(([{ target }]) => {
+  document.documentElement.style.setProperty("--nav-height", `${target.offsetHeight}px`);
+}).observe(document.querySelector("nav"));
+
 // An open dialog is a step in the history, so Back closes it and stays on the page.
-addEventListener("popstate", () => dialog.close());
+addEventListener("popstate", () => {
+  dialog.close();
+  if (!openedFrom) return;
+  const { button, top } = openedFrom;
+  openedFrom = null;
+  // After this event the browser goes to the address's fragment again, which moves the focus and the page.
+  setTimeout(() => {
+    button.focus({ preventScroll: true });
+    scrollTo({ top });
+  });
+});
 dialog.addEventListener("close", () => history.state?.isDialog && history.back());
