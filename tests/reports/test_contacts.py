@@ -63,7 +63,7 @@ def test_the_page_draws_contacts_beside_findings_and_folds_minor_ones(visit):
     rows = page.locator("#contacts tbody tr:visible")
     expect(rows).to_have_count(4)
     expect(rows.first.get_by_role("link")).to_have_text("F1")
-    page.get_by_text("3 minor contacts").click()
+    page.get_by_text("3 minor cases").click()
     expect(rows.last).to_contain_text("harmless")
 
 

@@ -23,8 +23,35 @@ def stored(request, tmp_path):
     return folder
 
 
+_REWORDED = {
+    "A canary, planted without sudo, stands for its channel": (
+        "One marker, planted without sudo, stands for each place"
+    ),
+    "What no probe sees,": "What the audit cannot see,",
+    "is tried only by real orders": "is tried only by running the tasks in different orders",
+    "A source whose leftovers a task only lists runs by itself before that task only as an extra. Without "
+    "that, and among three or more sources, leftovers that cancel each other can hide a leak.": (
+        "Leftovers that cancel each other can hide a leak: where three or more tasks leave them, or where a "
+        "task only lists their folder and the optional experiments did not run."
+    ),
+    "by less than the sensitivity can pass unseen": "only a little can be missed",
+    "A [harness] would be.": "To audit it, add a [harness] block to the suite.",
+    " (sensitivity 0.46)": "",
+    "Every exposure was tried, cleared by": "Every combination of tasks was tried, ruled out by",
+}
+"""Sentences are made anew from the record, in today's words."""
+
+
+def reworded(text):
+    for then, now in _REWORDED.items():
+        text = text.replace(then, now)
+    return text
+
+
 def only_fields_of(old, new):
     """Later versions may add fields."""
+    if isinstance(old, str) and reworded(old) == new:
+        return old
     if isinstance(old, dict):
         return {name: only_fields_of(it, new[name]) for name, it in old.items()}
     if isinstance(old, list):
