@@ -85,7 +85,7 @@ def _add_finding(graph: nx.DiGraph[str], finding: Finding, left_by: dict[str, se
         label = resource.pattern or resource.name
         graph.add_node(carrier_key(resource), kind=resource.kind, label=label, residue=False)
     carriers = list(dict.fromkeys(map(carrier_key, finding.resources)))
-    unseen = f"likely {finding.likely_carriers[0].key}" if finding.likely_carriers else "carrier unseen"
+    unseen = f"likely {finding.likely_carriers[0].key}" if finding.likely_carriers else "something unseen"
     carriers = carriers or [_add_stand_in(graph, unseen, f" after {', '.join(sources)}")]
     target = _add_task(graph, finding.target)
     for edge in [*_who_left_what(sources, carriers, left_by), *product(carriers, [target])]:

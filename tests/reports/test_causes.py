@@ -91,7 +91,8 @@ def test_every_renderer_gives_a_cause_with_its_findings_and_its_unproved_targets
     ]
     report.causes = samples.causes(report.findings)
     report.causes[0].also_seen_in = ["bystander"]
-    for text in (kinds.printed(report), render_summary(report), kinds.rendered(report)):
+    below_first_screen = kinds.rendered(report).partition("<section")[2]
+    for text in (kinds.printed(report), render_summary(report), below_first_screen):
         parts = [
             "changes the result of lint and parse",
             "Have the reset",

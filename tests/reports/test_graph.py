@@ -64,8 +64,8 @@ def test_a_missing_source_or_carrier_has_a_stand_in():
         return {node["label"] for node in nodes if node["kind"] == "stand_in"}
 
     assert stand_ins("F2") == {"the reset alone"}
-    assert stand_ins("F3") == {"carrier unseen"}
-    assert stand_ins("F5") == {"no source found", "carrier unseen"}
+    assert stand_ins("F3") == {"something unseen"}
+    assert stand_ins("F5") == {"no source found", "something unseen"}
 
 
 def test_a_carrier_under_another_random_name_is_not_residue():

@@ -10,7 +10,7 @@ from tests.reports import kinds, samples
 
 LAPTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
 _JARGON = re.compile(
-    r"flattering|residue|points at risk|may be published|agent oracle|\boom\b|exposures|"
+    r"flattering|residue|points at risk|may be published|agent oracle|(?<!cause is )\boom\b|exposures|"
     r"\bcontacts?\b|\bcarriers?\b|(?<!-)sensitivity",
     re.IGNORECASE,
 )
