@@ -136,8 +136,9 @@ def choose_finding(record: Record, name: str) -> Reproducible:
 
 def _choose(record: Record, name: str) -> tuple[Finding, Flip, Lane, Suite]:
     """The suite has only the finding's machine."""
-    (finding, flip, lane, _), suite = choose_finding(record, name), recorded_suite(record)
-    return finding, flip, lane, suite.model_copy(update={"machines": (suite.machines[lane.machine],)})
+    found, suite = choose_finding(record, name), recorded_suite(record)
+    machines = (suite.machines[found.lane.machine],)
+    return found.finding, found.flip, found.lane, suite.model_copy(update={"machines": machines})
 
 
 def describe_replay(run: str | Path, name: str, accepted: Sequence[str]) -> Iterator[str]:
