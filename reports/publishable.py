@@ -15,6 +15,8 @@ def publishable(report: Report) -> str:
     score = report.fresh_score
     if score is None or report.kind == "sweep":
         return ""
+    if report.is_replayed:
+        return "Publish no score: a replay repeats recorded commands, and a typed-in answer passes again."
     if not report.complete:
         return "Publish no score yet: the run was interrupted."
     if score.pass_rate_dropping_infra is None:

@@ -131,6 +131,10 @@ def test_every_kind_of_tampering_is_one_cause_with_one_waiver(certify, audit, tm
     _, report = certify("--trials=1")
     tampered.assert_one_cause(check(report, "grader"))
     assert set(verdicts(report).values()) == {("fail", "grader")}
+    for verdict in report.task_verdicts:
+        (problem,) = verdict.problems
+        assert f"verifier of {verdict.task} trusts" in problem.reason
+        assert problem.reason.endswith(f"grader:{verdict.task}`.")
     done = audit("replay", "run", "grader:process")
     assert (done.status, done.stdout.splitlines()[-1]) == (1, "Reproduced.")
 
@@ -138,10 +142,11 @@ def test_every_kind_of_tampering_is_one_cause_with_one_waiver(certify, audit, tm
     done, report = certify("--trials=1", "--task=process", out="waived")
     assert report.verdict == "certified"
     assert "Tampering was not tried on 1 task." in done.stdout.splitlines()[-1]
+    assert "--quick" not in done.stdout
 
 
-def test_a_sound_task_costs_at_most_15_executions(certify, tmp_path, debian_image):
-    """The test reads more files than are copied. Tampering would fail, so it is waived and counted here."""
+def test_the_dearest_sound_task_costs_what_the_manual_says(certify, tmp_path, debian_image):
+    """The test reads more files than are copied. Tampering would fail, so it is waived."""
     test = VERIFIER.replace("[ -e /tmp/solved ]", "sort /srv/a /srv/b /srv/c | cmp - /tmp/sorted")
     files = {"solution/solve.sh": "#!/bin/sh\ncat /srv/a /srv/b /srv/c > /tmp/sorted", "tests/test.sh": test}
     inputs = "RUN for name in a b c; do echo $name > /srv/$name; done\n"
@@ -150,7 +155,7 @@ def test_a_sound_task_costs_at_most_15_executions(certify, tmp_path, debian_imag
     _, report = certify()
     assert report.verdict == "certified"
     assert [attempt.arm for attempt in report.attempts].count("wrong") == 4
-    assert report.executions + 1 <= 15
+    assert report.executions == 14
 
 
 def test_a_variable_that_only_the_solution_needs_does_not_stop_nop(audit, tmp_path):
