@@ -138,7 +138,7 @@ def test_the_policy_refuses_styles_and_scripts_that_are_not_ours(visit, complain
 def test_findings_read_without_javascript_and_in_print(visit):
     page = visit(samples.large(30, separate_leaks=2, victims=5), java_script_enabled=False)
     expect(page.locator("#finding-F1")).to_contain_text("after the other task 0 of 6")
-    expect(page.locator("#findings button:visible")).to_have_count(0)
+    expect(page.locator("#findings button:not(.link):visible")).to_have_count(0)
     expect(shown_tasks(page)).to_have_count(30)
     page.locator("#finding-F2 > summary").click()
     expect(page.locator("#finding-F2").get_by_text("audit replay")).to_be_visible()

@@ -151,7 +151,7 @@ def test_each_recording_is_held_against_its_recorded_result(run_suite, audit, tm
     }
     assert report["executions"] == len(PLAYED | OTHERS)
     assert "lucky" in done.stdout and "lucky" in (tmp_path / "run/report.html").read_text()
-    assert "May be published: No score" in done.stdout
+    assert "Publish no score: a replay" in done.stdout
     assert "step 1 read /cache/answer" in " ".join(done.stdout.split())
 
     def lacking():
