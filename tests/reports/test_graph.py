@@ -64,8 +64,8 @@ def test_a_missing_source_or_carrier_has_a_stand_in():
         return {node["label"] for node in nodes if node["kind"] == "stand_in"}
 
     assert stand_ins("F2") == {"the reset alone"}
-    assert stand_ins("F3") == {"carrier unseen"}
-    assert stand_ins("F5") == {"no source found", "carrier unseen"}
+    assert stand_ins("F3") == {"something unseen"}
+    assert stand_ins("F5") == {"no source found", "something unseen"}
 
 
 def test_a_carrier_under_another_random_name_is_not_residue():
@@ -99,7 +99,7 @@ def test_graphml_keeps_hostile_names_as_distinct_text():
 
 
 def test_dot_draws_the_evidence():
-    assert "F1 false fail: after the source 0 of 6, alone 6 of 6" in drawn_by_dot(samples.contaminated())
+    assert "F1 false fail: after the other task 0 of 6, alone 6 of 6" in drawn_by_dot(samples.contaminated())
 
 
 def test_dot_draws_hostile_names_as_text():
