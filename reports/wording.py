@@ -42,9 +42,9 @@ def sentences(*parts: str) -> str:
     return " ".join(filter(None, parts))
 
 
-def explain_command(results: str, *task: str, arm: str | None = None) -> str:
+def explain_command(results: str, *task: str, arm: str | None = None, chosen: Collection[str] = ()) -> str:
     words = [results, *task]
-    options = [f"--arm={arm}"] if arm else []
+    options = [f"--arm={arm}", *chosen] if arm else list(chosen)
     if any(word.startswith("-") for word in words):
         options.append("--")
     return shlex.join(["audit", "explain", *options, *words])

@@ -33,7 +33,7 @@ def explain_results(path: Path, task: str | None, selection: Selection) -> list[
 def _sections(results: Results, path: Path, task: str | None, selection: Selection) -> list[Section]:
     if task is None:
         worst = min(results.trials, key=lambda trial: 0 if trial.failure else trial.reward or 0)
-        command = explain_command(str(path), worst.task, arm=selection.arm)
+        command = explain_command(str(path), worst.task, arm=selection.arm, chosen=selection.options())
         closing = f"For one task's trials and their logs: {command}"
         return [*overview(results), Section("Next", [closing])]
     names = list(dict.fromkeys(trial.task for trial in results.trials))

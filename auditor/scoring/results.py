@@ -33,6 +33,21 @@ class Selection(NamedTuple):
     """The tasks that were meant to run, or their number, in the place of what the source says."""
     with_state: bool = False
     """Whether to keep a table's `state` column."""
+    rows: str | None = None
+    """Where the rows lie in a JSON document, as a JMESPath."""
+    are_tasks_ours: bool = False
+    """We asked a harness for these trials and will check its answer, so no row is second-guessed."""
+    are_repeats_planned: bool = False
+    """Several trials were planned for each task, so a later `attempt` is no retry."""
+
+    def options(self) -> list[str]:
+        """The options with which another command reads the same rows in the same way."""
+        given = [("rows", self.rows), ("scorer", self.scorer)]
+        given += [("column", f"{role}={name}") for role, name in self.columns]
+        return [f"--{option}={value}" for option, value in given if value]
+
+    def chosen_columns(self) -> dict[str, str]:
+        return dict(self.columns) | ({"result": self.scorer} if self.scorer else {})
 
 
 @dataclass(slots=True)

@@ -13,17 +13,6 @@ ROWS = [
 LINES = "".join(f"{json.dumps(row)}\n" for row in ROWS)
 
 
-@pytest.fixture
-def scored(tmp_path):
-    def run(content, name="results.csv", **options):
-        if isinstance(content, dict | list):
-            content, name = json.dumps(content), "results.json"
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return score_results(tmp_path / name, **options)
-
-    return run
-
-
 @pytest.mark.parametrize(
     "content",
     [
@@ -64,7 +53,6 @@ def test_tables_as_people_save_them(scored, content):
         (CLEAN + "c,0,85\n", "line 6: .*from 0 to 1"),
         (CLEAN + ",0,true\n", "line 6: task is blank"),
         (CLEAN + "a,1,true\n", "line 6: trial 1 of a already has a result"),
-        (CLEAN + "Total,2,\n", "looks like a summary"),
         ("task;pass;cost\na;1;1,250\n", "thousands or decimals"),
         ("task;pass;tokens\na;1;5.000\n", "thousands or decimals"),
         (CLEAN.encode("utf-16"), "not UTF-8"),

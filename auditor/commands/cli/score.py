@@ -12,10 +12,10 @@ from auditor.errors import AuditError
 def _columns(
     context: click.Context, option: click.Parameter, given: tuple[str, ...]
 ) -> tuple[tuple[str, str], ...]:
-    from auditor.scoring.readers.columns import ROLES
+    from auditor.scoring.readers.columns import ROLES, role_named
 
     pairs = tuple(
-        (role.strip().lower(), name.strip()) for role, _, name in (pair.partition("=") for pair in given)
+        (role_named(role) or "", name.strip()) for role, _, name in (pair.partition("=") for pair in given)
     )
     if not all(role in ROLES and name for role, name in pairs):
         raise click.BadParameter(f"write ROLE=NAME, where ROLE is one of {', '.join(ROLES)}.")
@@ -40,12 +40,17 @@ selection = all_of(
         "--scorer", metavar="NAME", help="The Inspect scorer, Harbor reward or table column to score by."
     ),
     click.option(
+        "--rows",
+        metavar="PATH",
+        help="Where the rows lie in a JSON document, as a JMESPath such as run.cases.",
+    ),
+    click.option(
         "--column",
         "columns",
         multiple=True,
         callback=_columns,
         metavar="ROLE=NAME",
-        help="A table's column for a role, such as task=meta.id or error=info.why. Repeatable.",
+        help="A column's name or JMESPath for a role, such as task=meta.id or result=runs[0].ok. Repeatable.",
     ),
     click.option(
         "--planned",
@@ -90,13 +95,15 @@ def _write_page(page: Path, html: str, *inputs: str) -> None:
 def score(results: tuple[str, ...], as_json: bool, page: Path | None, **given: Any) -> None:
     """Score results strictly, with infra failures as 0, and say where the points went.
 
-    RESULTS is a run folder, a Harbor job, an Inspect log or eval set, a report of SWE-bench, Terminal-Bench 1
-    or JUnit, or a CSV, JSON or JSON Lines table. Several are scored as one run.
+    RESULTS is a run folder, a Harbor job, an Inspect log or eval set, the results of SWE-bench,
+    Terminal-Bench 1, tau2-bench, promptfoo, EvalPlus, lm-eval, verifiers or Aider, a JUnit report, or any
+    CSV, JSON or JSON Lines table. Several are scored as one run.
 
     \b
     Example:
       audit score jobs/nightly
       audit score results.csv --html score.html
+      audit score out.json --rows run.cases --column task=name --column result=grade.ok
     """
     from rich.console import Console
 

@@ -1,27 +1,31 @@
 """Tell which kind of results a path holds, and read it. Each format has a module of its own."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Any, Protocol
 
 from auditor.errors import InputError
 from auditor.scoring.readers import (
+    aider,
     delimited,
     harbor,
     inspect_log,
     inspect_set,
     junit,
+    known_formats,
+    layouts,
     rows,
     run_folder,
     swebench,
     terminal_bench,
     verdict_map,
 )
-from auditor.scoring.readers.columns import names_a_task
+from auditor.scoring.readers.columns import UnknownLayout, names_a_task
 from auditor.scoring.readers.files import ENCODING, explained
 from auditor.scoring.readers.json_stream import JsonStream
+from auditor.scoring.readers.suggestion import likeliest_command
 from auditor.scoring.results import (
     ReportedTrial,
     Results,
@@ -51,12 +55,18 @@ _DOCUMENT_READERS: tuple[DocumentReader, ...] = (
 )
 _FORMATS = (
     "Give a run folder, a Harbor job folder, an Inspect log, a SWE-bench or JUnit report, "
-    "or a CSV or JSON table with task, trial and pass."
+    "or a CSV or JSON table with task, trial and pass. --rows and --column say where they are in other JSON."
 )
+_CHOSEN_ROWS = "JSON rows"
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _SUFFIXES = {".eval", ".csv", ".tsv", ".xml", *_JSON_SUFFIXES}
 # The format is known only once a document has been read, so every format's long arrays are named here.
-_LONG_ARRAYS = {**inspect_log.LONG_ARRAYS, **run_folder.LONG_ARRAYS, **harbor.LONG_ARRAYS}
+_LONG_ARRAYS = {
+    **inspect_log.LONG_ARRAYS,
+    **run_folder.LONG_ARRAYS,
+    **harbor.LONG_ARRAYS,
+    **known_formats.LONG_ARRAYS,
+}
 
 
 def read_results(
@@ -67,6 +77,8 @@ def read_results(
     for path, count in Counter(path.resolve() for path in paths).items():
         if count > 1:
             raise InputError(f"{path} is named twice, and would count twice. Name it once.")
+    if (trials_per_task or 0) > 1:
+        selection = selection._replace(are_repeats_planned=True)
     results = joined([_read(path, selection) for path in paths])
     if selection.planned:
         replan(results, selection.planned)
@@ -80,8 +92,16 @@ def read_results(
 
 
 def _read(path: Path, selection: Selection) -> Results:
-    with explained(path):
-        results = _read_folder(path, selection) if path.is_dir() else _read_file(path, selection)
+    try:
+        with explained(path):
+            results = _read_folder(path, selection) if path.is_dir() else _read_file(path, selection)
+    except UnknownLayout as error:
+        command = None if selection.are_tasks_ours else likeliest_command(path, selection)
+        raise InputError(
+            f"{error} This is likeliest to read it:\n  {command}" if command else str(error)
+        ) from error
+    if selection.rows and results.format != _CHOSEN_ROWS:
+        raise InputError(f"{path}: it is no JSON file, so it has no rows to choose from. Leave out --rows.")
     for option, wanted, used in (
         ("arm", selection.arm, results.arms),
         ("scorer", selection.scorer, results.scorer),
@@ -94,6 +114,7 @@ def _read(path: Path, selection: Selection) -> Results:
 
 def read_all_in(folder: Path, selection: Selection) -> list[ReportedTrial]:
     """The trials of every result in a folder that a harness wrote, whatever else it put there."""
+    selection = selection._replace(are_tasks_ours=True)
     if (folder / "report.json").is_file() or harbor.is_job(folder):
         return read_results(folder, selection).trials
     trials = []
@@ -118,12 +139,17 @@ def _read_folder(folder: Path, selection: Selection) -> Results:
         return _read_file(folder / "results.json", selection)
     if (folder / "manifest.json").is_file():
         raise InputError(f"{folder}: it has no report.json, so the run did not end. Finish the run first.")
+    if aider.is_run(folder):
+        return aider.read(folder, selection)
     inside = [
         entry.name
         for entry in sorted(folder.iterdir())
         if entry.suffix in _SUFFIXES
         or (entry / "report.json").is_file()
-        or (entry.is_dir() and (harbor.is_job(entry) or swebench.is_folder_of_instances(entry)))
+        or (
+            entry.is_dir()
+            and (harbor.is_job(entry) or aider.is_run(entry) or swebench.is_folder_of_instances(entry))
+        )
     ]
     advice = (
         f"Name one of the results in it, or several as one run: {listed(inside, 5)}." if inside else _FORMATS
@@ -152,6 +178,8 @@ def _read_file(path: Path, selection: Selection) -> Results:
 
 
 def _read_json(path: Path, stream: JsonStream, selection: Selection) -> Results:
+    if selection.rows:
+        return rows.read(path, _CHOSEN_ROWS, _chosen_rows(path, stream, selection.rows, selection), selection)
     if stream.peek() == "[":
         items = ((f"row {number}", item) for number, item in enumerate(stream.items(), 1))
         results = rows.read(path, "JSON table", items, selection)
@@ -159,18 +187,53 @@ def _read_json(path: Path, stream: JsonStream, selection: Selection) -> Results:
         return results
     first_line = stream.line()
     document = stream.slim_object({**_LONG_ARRAYS, **rows.long_arrays(selection)})
+    lines = rows.json_lines(first_line, document, stream)
+    if layout := _known_layout(path, document, lines, stream, selection):
+        return layouts.read(path, layout, selection)
+    if stream.peek() == "{" and names_a_task(document):
+        return rows.read(path, "JSON Lines table", lines, selection)
     if reader := next((reader for reader in _DOCUMENT_READERS if reader.recognises(document)), None):
         stream.expect_end()
         return reader.read_document(path, document, selection)
+    known_formats.refuse_lm_eval_summary(path, document)
+    if path.name == aider.FILE:
+        raise InputError(f"{path}: it is one exercise of Aider's benchmark. Give the run's folder.")
     if "n_total_trials" in document:
         return harbor.read(path.parent, selection)
     if "trial_name" in document and "verifier_result" in document:
         raise InputError(f"{path}: it is one trial of a Harbor job. Give the job's folder.")
     if stream.peek() or names_a_task(document) or selection.columns:
-        return rows.read(path, "JSON Lines table", rows.json_lines(first_line, document, stream), selection)
-    raise InputError(
+        return rows.read(path, "JSON Lines table", lines, selection)
+    raise UnknownLayout(
         f"{path}: it is JSON of an unknown kind, with the keys {listed(document, 5) or 'none'}. {_FORMATS}"
     )
+
+
+def _known_layout(
+    path: Path,
+    first: dict[str, Any],
+    lines: Iterator[rows.PlacedRow],
+    stream: JsonStream,
+    selection: Selection,
+) -> layouts.Layout | None:
+    if selection.are_tasks_ours and names_a_task(first):
+        return None
+    if layout := next(
+        filter(None, (known(path, first, selection) for known in known_formats.DOCUMENTS)), None
+    ):
+        stream.expect_end()
+        return layout
+    return next(filter(None, (known(path, first, lines, selection) for known in known_formats.LINES)), None)
+
+
+def _chosen_rows(
+    path: Path, stream: JsonStream, expression: str, selection: Selection
+) -> Iterator[rows.PlacedRow]:
+    """In JSON Lines, every line is such a document."""
+    while stream.peek():
+        line = stream.line()
+        for place, row in layouts.rows_at(path, stream.value(), expression, selection):
+            yield f"{place}, in the document from line {line}" if line > 1 else place, row
 
 
 def _doubts(results: Results) -> list[str]:

@@ -13,6 +13,7 @@ _BLANKS = {"", "null", "none", "nan", "na", "n/a", "#n/a", "-"}
 _PASSES = {"true", "t", "yes", "y", "pass", "passed", "success", "resolved", "correct"}
 _FAILS = {"false", "f", "no", "n", "fail", "failed", "failure", "unresolved", "incorrect"}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+_IN_PERCENT = re.compile(r"%|(^|[\W_])(percent|percentage|pct)($|[\W_])", re.IGNORECASE)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([., ])\d{3}(\1\d{3})*")
 _AMBIGUOUS_COUNT = re.compile(r"[1-9]\d{0,2}[.,]000")
 _AMBIGUOUS_AMOUNT = re.compile(r"[1-9]\d{0,2},\d{3}")
@@ -31,7 +32,7 @@ def word(value: Any) -> str:
 
 
 def is_set(value: Any) -> bool:
-    return bool(value) and word(value) not in {"", "0", "0.0", "false", "no"}
+    return bool(value) and word(value) not in {"", "0", "0.0", "0,0", "false", "f", "no", "n"}
 
 
 def label(value: Any, column: str) -> str:
@@ -45,19 +46,25 @@ def label(value: Any, column: str) -> str:
     return str(value).strip()
 
 
+@lru_cache(maxsize=64)
+def is_in_percent(column: str) -> bool:
+    return bool(_IN_PERCENT.search(column))
+
+
 def reward(value: Any, column: str) -> float | None:
     text = word(value)
     if not text:
         return None
     if text in _PASSES or text in _FAILS:
         return float(text in _PASSES)
-    number = _number(text.removesuffix("%").strip()) / (100 if text.endswith("%") else 1)
-    if not 0 <= number <= 1:
+    is_percent = text.endswith("%") or (is_in_percent(column) and not isinstance(value, bool))
+    share = number(text.removesuffix("%").strip()) / (100 if is_percent else 1)
+    if not 0 <= share <= 1:
         raise ValueError(
-            f"{column} is {reprlib.repr(value)}. Write true, false or a reward from 0 to 1, "
-            "or choose another column with --scorer"
+            f"{column} is {reprlib.repr(value)}. Write true, false, a reward from 0 to 1 or a percentage "
+            "with its % sign, or choose another column with --scorer"
         )
-    return number
+    return share
 
 
 def amount(value: Any, column: str, *, whole: bool = False) -> float | None:
@@ -71,21 +78,22 @@ def amount(value: Any, column: str, *, whole: bool = False) -> float | None:
         )
     if whole and isinstance(value, str) and (grouped := _GROUPED.fullmatch(text)):
         text = text.replace(grouped[1], "")
-    number = _number(text)
-    if not 0 <= number <= 1e18:
+    quantity = number(text)
+    if not 0 <= quantity <= 1e18:
         raise ValueError(f"{column} is {reprlib.repr(value)}. Write a plain number, 0 or more")
-    return number
+    return quantity
 
 
-def _number(text: str) -> float:
-    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else math.nan
+def number(text: str) -> float:
+    """NaN where the text is no number."""
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text.lower()) else math.nan
 
 
 def moment(value: Any) -> float | None:
-    """Seconds since 1970, or None. Only leads depend on times, so an unreadable one is no error."""
+    """Seconds since 1970 of a time as programs write it, or None. `dates` reads the other forms."""
     with suppress(ValueError, OverflowError, OSError):
         if _NUMBER.fullmatch(text := str(value).strip()):
-            seconds = _number(text) / (1000 if _number(text) > 1e11 else 1)
+            seconds = number(text) / (1000 if number(text) > 1e11 else 1)
             return datetime.fromtimestamp(seconds, UTC).timestamp()
         parsed = datetime.fromisoformat(text)
         return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()

@@ -2,21 +2,26 @@
 
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, get_args
 
 from auditor.errors import InputError
 from auditor.scoring import logs
 from auditor.scoring.causes import AGENT_ENDINGS, AGENT_LIMIT, Failure, class_of, failure_from_message
-from auditor.scoring.readers import cells
+from auditor.scoring.readers import cells, judges
 from auditor.scoring.results import ReportedTrial, Selection, total
 from reports.document import Cause
 from reports.wording import listed
 
 # Where a table has several columns for one role, the first named here is used.
 _TASK = ("task", "taskid", "instanceid", "sampleid", "taskname")
-_TRIAL = ("trial", "trialid", "epoch", "attempt")
+_OTHER_TASK = ("exampleid", "problemid", "questionid", "docid", "caseid", "testid", "itemid", "promptid")
+_ROW_ID = ("id", "idx", "index")
+"""These may name the task, or only the row."""
+_TRIAL = ("trial", "trialid", "epoch")
+_ATTEMPT = ("attempt", "attemptnumber", "try")
+_RETRY = ("retry", "isretry")
 _REWARD = (
     "reward",
     "pass",
@@ -36,25 +41,54 @@ _TOKENS = ("tokens", "totaltokens")
 _TOKEN_PARTS = ("inputtokens", "outputtokens")
 _COST = ("cost", "costusd")
 _ARM = ("arm", "agent", "model")
-_BEGAN = ("startedat", "starttime", "started", "start", "timestamp", "trialstartedat")
+_BEGAN = ("startedat", "starttime", "started", "start", "timestamp", "trialstartedat", "began")
 _WORKER = ("worker", "workerid", "host", "hostname", "machine", "node")
 _KNOWN = {*_TASK, *_TRIAL, *_REWARD, *_STATUS, *_ERROR, *_INFRA, *_TOKENS, *_TOKEN_PARTS, *_COST, *_ARM}
+_KNOWN |= {"attempt", *_RETRY}
+_WITH_A_ROLE = {*_KNOWN, *_ATTEMPT, *_BEGAN, *_WORKER}
 # The last two are Terminal-Bench 1's, whose rows lie under the same key as a table's.
-_KEPT = {*_KNOWN, *_BEGAN, *_WORKER, "trialname", "failuremode"}
+_KEPT = {*_WITH_A_ROLE, *_OTHER_TASK, *_ROW_ID, "trialname", "failuremode"}
 _NESTED_REWARD = ("resolved", "isresolved", "reward", "passed", "success")
 """The names that count as a reward in a nested field. Others, such as `status`, may mean anything there."""
 _DEEPEST = 3
-ROLES = ("task", "trial", "result", "error", "tokens", "cost", "arm", "began", "worker")
+_LONGEST_NAME = 80
+ROLES = {
+    "task": _TASK,
+    "trial": (*_TRIAL, *_ATTEMPT),
+    "retry": _RETRY,
+    "result": _REWARD,
+    "infra": (*_INFRA, "judgefailed"),
+    "cause": _STATUS,
+    "error": (*_ERROR, "errortext"),
+    "tokens": _TOKENS,
+    "cost": (*_COST, "spending"),
+    "arm": _ARM,
+    "began": _BEGAN,
+    "worker": _WORKER,
+}
+"""Each role of --column, and the other names by which it goes."""
 
 _CAUSES: dict[str, Cause] = {cause: cause for cause in get_args(Cause)}
 _CAUSES |= dict.fromkeys(("infra", "infra_error", "error", "errored", "crash", "crashed"), "unknown")
+
+
+class UnknownLayout(InputError):
+    """The file may well hold results, if the user says where."""
+
+
+class MissingColumn(ValueError):
+    """A row has no task, or no result."""
 
 
 class Columns(NamedTuple):
     """For each role, the table's columns that can play it, best first."""
 
     task: list[str]
+    other_task: list[str]
     trial: list[str]
+    attempt: list[str]
+    retry: list[str]
+    judge: list[str]
     reward: list[str]
     status: list[str]
     error: list[str]
@@ -69,6 +103,27 @@ class Columns(NamedTuple):
 
 def names_a_task(names: Iterable[str]) -> bool:
     return any(cells.canonical(name) in _TASK for name in names)
+
+
+def may_name_a_row(name: str) -> bool:
+    return cells.canonical(name) in _ROW_ID
+
+
+def may_name_a_task(name: str) -> bool:
+    return _last_part(name) in (*_TASK, *_OTHER_TASK, *_ROW_ID)
+
+
+def has_a_role(name: str) -> bool:
+    return cells.canonical(name) in _WITH_A_ROLE
+
+
+def role_named(name: str) -> str | None:
+    name = cells.canonical(name)
+    return name if name in ROLES else next((role for role, names in ROLES.items() if name in names), None)
+
+
+def columns_named(role: str, names: Sequence[str]) -> list[str]:
+    return [name for usual in ROLES[role] for name in names if cells.canonical(name) == usual]
 
 
 def refuse_repeated_columns(names: Iterable[str], place: str) -> None:
@@ -94,18 +149,22 @@ def flattened(row: dict[str, Any], depth: int = 1) -> dict[str, Any]:
     return inner | {key: value for key, value in row.items() if key not in nested}
 
 
-def slim_row(chosen: Collection[str], item: Any) -> Any:
-    """Keep our columns, those that the user chose, and any other that --scorer could name."""
-    if not isinstance(item, dict):
+def slim_row(item: Any) -> Any:
+    """Keep our columns, and any other that could be the task or the result."""
+    if not isinstance(item, dict) or "promptIdx" in item:  # promptfoo's rows have paths of their own
         return item
     return {
         sys.intern(key): value
         for key, value in flattened(item).items()
-        if key in chosen
-        or _last_part(key) in _KEPT
-        or cells.canonical(key) in _KEPT
+        if _is_kept(key)
         or isinstance(value, int | float)
+        or (isinstance(value, str) and len(value) <= _LONGEST_NAME)
     }
+
+
+@lru_cache(maxsize=1024)
+def _is_kept(name: str) -> bool:
+    return _last_part(name) in _KEPT or cells.canonical(name) in _KEPT or judges.is_about_the_judge(name)
 
 
 def _last_part(name: str) -> str:
@@ -115,12 +174,15 @@ def _last_part(name: str) -> str:
 @lru_cache(maxsize=64)
 def columns_of(names: tuple[str, ...], selection: Selection) -> Columns:
     """Raises ValueError, with advice, where a trial cannot be read from such columns."""
-    spelling = {cells.canonical(name): name for name in names}
-    chosen = dict(selection.columns) | ({"result": selection.scorer} if selection.scorer else {})
+    chosen = selection.chosen_columns()
+    # A column that the user gave one role does not also play the role that its name suggests.
+    taken = {cells.canonical(name) for name in chosen.values()} - set(_STATUS)
+    spelling = {cells.canonical(name): name for name in names if cells.canonical(name) not in taken}
 
     def find(role: str, *usual: str) -> list[str]:
-        wanted = [cells.canonical(chosen[role])] if role in chosen else usual
-        return [spelling[name] for name in wanted if name in spelling]
+        if role in chosen:
+            return [chosen[role]] if chosen[role] in names else []
+        return [spelling[name] for name in usual if name in spelling]
 
     def nested(role: str, *usual: str) -> list[str]:
         found = (name for last in usual for name in names if "." in name and _last_part(name) == last)
@@ -128,12 +190,18 @@ def columns_of(names: tuple[str, ...], selection: Selection) -> Columns:
 
     columns = Columns(
         task=find("task", *_TASK),
+        other_task=[]
+        if "task" in chosen
+        else find("", *_OTHER_TASK, *_ROW_ID) + nested("", *_TASK[1:], *_OTHER_TASK),
         trial=find("trial", *_TRIAL),
+        attempt=find("", *_ATTEMPT)[:1],
+        retry=find("retry", *_RETRY)[:1],
+        judge=list(filter(judges.is_about_the_judge, names)),
         reward=find("result", *_REWARD) or nested("result", *_NESTED_REWARD),
-        status=find("", *_STATUS),
-        error=find("error", *_ERROR, "cause"),
+        status=find("cause") + find("", *_STATUS),
+        error=find("error", *_ERROR) + find("cause") + find("", "cause"),
         nested_error=[name for name in nested("error", *_ERROR) if name.count(".") == 1],
-        infra=find("", *_INFRA),
+        infra=find("infra") + find("", *_INFRA),
         tokens=find("tokens", *_TOKENS)[:1] or find("tokens", *_TOKEN_PARTS),
         cost=find("cost", *_COST)[:1],
         arm=find("arm", *_ARM),
@@ -141,7 +209,7 @@ def columns_of(names: tuple[str, ...], selection: Selection) -> Columns:
         worker=find("worker", *_WORKER)[:1],
     )
     if not columns.task:
-        raise ValueError(
+        raise MissingColumn(
             f"there is no task among {listed(names, 12) or 'its fields'}. Name one column task, "
             "or choose one with --column task=NAME"
         )
@@ -154,11 +222,12 @@ def trial_of(row: dict[str, Any], columns: Columns, is_ragged: bool = False) -> 
     `is_ragged` says that earlier rows had a result, so that this one may simply never have been graded.
     """
     reward = None
-    if columns.reward and cells.word(row[columns.reward[0]]) not in _CAUSES:
+    failure = judges.failure_of_judge(row, columns.judge, columns.status)
+    if not failure and columns.reward and cells.word(row[columns.reward[0]]) not in _CAUSES:
         reward = cells.reward(row[columns.reward[0]], columns.reward[0])
-    failure = _failure(row, columns, reward)
+    failure = failure or _failure(row, columns, reward)
     if not columns.reward and not failure and not (is_ragged and columns.error):
-        raise ValueError(
+        raise MissingColumn(
             f"there is no result among {listed(row, 12)}. "
             "Name a column pass or reward, or choose one with --scorer"
         )
@@ -177,7 +246,6 @@ def trial_of(row: dict[str, Any], columns: Columns, is_ragged: bool = False) -> 
         tokens=total(cells.amount(row[name], name, whole=True) for name in columns.tokens),
         cost=total(cells.amount(row[name], name) for name in columns.cost),
         diagnosis=diagnosis,
-        began=next((cells.moment(row[name]) for name in columns.began), None),
         worker=next((str(row[name]).strip() for name in columns.worker if cells.word(row[name])), ""),
     )
 

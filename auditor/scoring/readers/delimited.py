@@ -10,10 +10,10 @@ from auditor.errors import InputError
 from auditor.scoring.readers import rows
 from auditor.scoring.readers.bounds import LONGEST_ROW, too_long
 from auditor.scoring.readers.cells import canonical
-from auditor.scoring.readers.columns import names_a_task, refuse_repeated_columns
+from auditor.scoring.readers.columns import UnknownLayout, names_a_task, refuse_repeated_columns
 from auditor.scoring.results import Results, Selection
 
-_SEPARATORS = ",;\t|"
+SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 30
 _LONGEST_HEADER = 1 << 20
 
@@ -49,7 +49,7 @@ def read(path: Path, text: IO[str], selection: Selection) -> Results:
     lines = _Lines(path, text)
     above, header, separator = _find_header(path, lines, dict(selection.columns).get("task"))
     results = rows.read(path, "CSV table", _rows(path, header, lines, separator), selection)
-    if any(line.strip(f'{_SEPARATORS}" \r\n') for line in above):
+    if any(line.strip(f'{SEPARATORS}" \r\n') for line in above):
         results.warnings.append(f"The header is on line {len(above) + 1}; the lines above it were not read.")
     return results
 
@@ -61,7 +61,7 @@ def _find_header(path: Path, lines: _Lines, task_column: str | None) -> tuple[li
     """
     above: list[str] = []
     for line in islice(lines, _HEADER_WITHIN_LINES):
-        for separator in _SEPARATORS:
+        for separator in SEPARATORS:
             cells = next(csv.reader([line[:_LONGEST_HEADER]], delimiter=separator), [])
             names = [name for name in cells if name.strip()]
             if len(names) > 1 and (
@@ -70,7 +70,7 @@ def _find_header(path: Path, lines: _Lines, task_column: str | None) -> tuple[li
                 return above, line, separator
         above.append(line)
     first = next((line.strip() for line in above if line.strip()), "")
-    raise InputError(
+    raise UnknownLayout(
         f"{path}: no header with a task column was found; the text begins {first[:60]!r}. "
         "A table starts with a line such as task,trial,pass, separated by commas, semicolons, tabs or bars."
     )

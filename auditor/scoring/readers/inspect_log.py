@@ -276,9 +276,13 @@ def _figure(header: Header, scorer: str | None, trials: Iterable[ReportedTrial])
             by_task[trial.task].append(trial.harness_reward)
     rate, reducer = header.stated_rate(scorer)
     reduce = _REDUCERS.get(reducer or "mean")
+    recomputed = mean(map(reduce, by_task.values())) if reduce else None
+    # Some writers state percent. Up to 1%, only the trials themselves show that.
+    if rate and (rate > 1 or math.isclose(rate, 100 * (recomputed or 0), rel_tol=0.01)):
+        rate /= 100
     return HarnessFigure(
         rate=rate,
         rule=_RULE if reduce is mean else f"{_RULE} It joins a task's epochs by {reducer}.",
         trials=sum(map(len, by_task.values())),
-        recomputed=mean(map(reduce, by_task.values())) if reduce else None,
+        recomputed=recomputed,
     )

@@ -26,6 +26,12 @@ def keeping(*keys: str) -> Callable[[Any], Any]:
     return lambda item: {key: item[key] for key in keys if key in item} if isinstance(item, dict) else item
 
 
+def without(*keys: str) -> Callable[[Any], Any]:
+    return lambda item: (
+        {key: item[key] for key in item if key not in keys} if isinstance(item, dict) else item
+    )
+
+
 class JsonStream:
     """A cursor in JSON text. Every method raises InputError where the text is not as expected."""
 

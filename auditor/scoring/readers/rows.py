@@ -3,34 +3,49 @@
 import json
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from auditor.errors import InputError
-from auditor.scoring.readers import cells
-from auditor.scoring.readers.columns import Columns, columns_of, flattened, slim_row, trial_of
+from auditor.scoring.readers import cells, totals
+from auditor.scoring.readers.columns import (
+    Columns,
+    MissingColumn,
+    UnknownLayout,
+    columns_of,
+    flattened,
+    has_a_role,
+    may_name_a_task,
+    slim_row,
+    trial_of,
+)
+from auditor.scoring.readers.dates import read_times
+from auditor.scoring.readers.entries import Entry
 from auditor.scoring.readers.json_stream import JsonStream, Slimmers
+from auditor.scoring.readers.paths import ChosenColumns, search
+from auditor.scoring.readers.retries import joined_tries, settle_attempts
+from auditor.scoring.readers.task_column import settle_tasks
 from auditor.scoring.results import Plan, ReportedTrial, Results, Selection, choose_arm
 from auditor.scoring.setups import flatten
 from reports.wording import listed
 
-_SUMMARY_LABELS = {"total", "totals", "grand total", "sum", "mean", "average"}
+PlacedRow = tuple[str, Any]
+"""A row, after its place in the file."""
+
 _PLANNED_TRIALS = ("trials", "trialspertask", "epochs")
 _NOT_SETTINGS = {"tasks", "run", "runid", "date", "time", "timestamp", "startedat", "finishedat", "createdat"}
 
 
 def long_arrays(selection: Selection) -> Slimmers:
-    chosen = {selection.scorer or "", *(name for _, name in selection.columns)}
-    return {"results": (lambda row: row) if selection.with_state else partial(slim_row, chosen)}
+    return {} if selection.with_state or selection.chosen_columns() else {"results": slim_row}
 
 
 def recognises(document: dict[str, Any]) -> bool:
     return isinstance(document.get("results"), list)
 
 
-def json_lines(first_line: int, first: dict[str, Any], stream: JsonStream) -> Iterator[tuple[str, Any]]:
+def json_lines(first_line: int, first: dict[str, Any], stream: JsonStream) -> Iterator[PlacedRow]:
     yield f"line {first_line}", first
     while stream.peek():
         yield f"line {stream.line()}", stream.value()
@@ -39,19 +54,24 @@ def json_lines(first_line: int, first: dict[str, Any], stream: JsonStream) -> It
 def read_document(path: Path, document: dict[str, Any], selection: Selection) -> Results:
     """Read `{manifest, results}`."""
     numbered = ((f"row {number} of results", row) for number, row in enumerate(document["results"], 1))
-    results = read(path, "JSON results", numbered, selection)
     manifest = (
         next((value for key, value in document.items() if cells.canonical(key) == "manifest"), None) or {}
     )
     if not isinstance(manifest, dict):
         raise InputError(f"{path}: the manifest is not an object. Write it as one, or leave it out.")
+    try:
+        plan = _plan({cells.canonical(key): value for key, value in manifest.items()})
+    except ValueError as error:
+        raise InputError(f"{path}, manifest: {error}.") from error
+    if (plan.trials_per_task or 0) > 1:
+        selection = selection._replace(are_repeats_planned=True)
+    results = read(
+        path, "JSON results", numbered, selection._replace(planned=selection.planned or tuple(plan.tasks))
+    )
+    results.plan = plan
     results.setup = flatten(
         {key: value for key, value in manifest.items() if cells.canonical(key) not in _NOT_SETTINGS}
     )
-    try:
-        results.plan = _plan({cells.canonical(key): value for key, value in manifest.items()})
-    except ValueError as error:
-        raise InputError(f"{path}, manifest: {error}.") from error
     return results
 
 
@@ -75,54 +95,163 @@ def _plan(manifest: dict[str, Any]) -> Plan:
     return Plan(Counter({cells.label(task, "a task's id"): 1 for task in ids}), per_task)
 
 
-def read(path: Path, format: str, rows: Iterable[tuple[str, Any]], selection: Selection) -> Results:
-    """Each row comes with its place in the file."""
-    by_arm: dict[str, dict[tuple[str, str], ReportedTrial]] = defaultdict(dict)
-    warnings: dict[str, None] = {}
-    rewarded_errors: list[str] = []
-    unseen = {cells.canonical(name) for _, name in selection.columns}
+def read(
+    path: Path,
+    format: str,
+    rows: Iterable[PlacedRow],
+    selection: Selection,
+    declared: Mapping[str, str] | None = None,
+) -> Results:
+    """`declared` are a known format's columns, each with its JMESPath. Its other columns have no role."""
+    table = _Table(selection, declared or {})
     for place, row in rows:
         try:
-            if not isinstance(row, dict):
-                raise ValueError(
-                    'it is not an object. Write rows like {"task": "a", "trial": 0, "pass": true}'
-                )
-            state, row = _state_in(row) if selection.with_state else None, flattened(row)
-            columns = columns_of(tuple(row), selection)
-            trial = trial_of(row, columns, is_ragged=bool(by_arm))
-            trial.state = state
-            if unseen:
-                unseen -= set(map(cells.canonical, row))
-            names = [str(row[name]).strip() for name in columns.arm if cells.word(row[name])]
-            _add(by_arm["/".join(names)], trial, place)
-            warnings |= dict.fromkeys(_column_choices(columns))
-            if trial.reward and any(cells.is_set(row[name]) for name in columns.error):
-                rewarded_errors.append(place)
+            table.add(place, row)
         except ValueError as error:
-            raise InputError(f"{path}, {place}: {error}.") from error
-    for role, name in selection.columns:
-        if cells.canonical(name) in unseen:
-            raise InputError(f"{path}: no row has a column {name}. Mend --column {role}={name}.")
-    results = Results(path, format, [], scorer=selection.scorer, warnings=list(warnings), has_columns=True)
-    if any(by_arm):
-        # A trial that died early may not have recorded its model.
-        unlabelled = by_arm.pop("", {})
-        results.arms = [choose_arm(path, by_arm, selection.arm)]
-        if unlabelled and (len(by_arm) > 1 or unlabelled.keys() & by_arm[results.arms[0]].keys()):
-            raise InputError(
-                f"{path}: a trial of {next(iter(unlabelled))[0]} names no arm, agent or model, "
-                "and others do. Fill it in."
+            kind = UnknownLayout if isinstance(error, MissingColumn) else InputError
+            raise kind(f"{path}, {place}: {error}.") from error
+    table.refuse_unseen_columns(path)
+    entries, arms = _of_one_arm(path, table.entries, selection.arm)
+    warnings = list(table.warnings)
+    if not (selection.are_tasks_ours or declared):
+        entries, left_out = totals.without_totals(entries, table.planned)
+        warnings += left_out
+        if "task" not in selection.chosen_columns():
+            warnings += settle_tasks(
+                path, entries, sorted(table.varying, key=lambda name: (not may_name_a_task(name), name))
             )
-        results.trials = [*by_arm[results.arms[0]].values(), *unlabelled.values()]
-    else:
-        results.trials = list(by_arm[""].values())
-    _refuse_summary_row(path, results.trials)
-    results.warnings += _doubts(results.trials)
-    if rewarded_errors:
-        results.warnings.append(
-            f"These keep their reward, as their error shows no infra failure: {listed(rewarded_errors, 5)}."
+    warnings += settle_attempts(entries, selection.are_tasks_ours or selection.are_repeats_planned)
+    times, about_times = read_times([entry.began for entry in entries])
+    for entry, began in zip(entries, times, strict=True):
+        entry.trial.began = began
+    trials = joined_tries(path, entries)
+    warnings += [*about_times, *_doubts(trials)]
+    if any(trial.retries for trial in trials) and not any(entry.retry for entry in entries):
+        warnings.append("A row that repeats the task and trial of an infra failure was read as its retry.")
+    if table.percent_column and 0 < max((trial.reward or 0 for trial in trials), default=0) <= 0.01:
+        raise InputError(
+            f"{path}: {table.percent_column} is named as a percentage, but no value is over 1. "
+            "Rename the column if it holds rates, or else write each value with its % sign."
         )
-    return results
+    if table.rewarded_errors:
+        places = listed(table.rewarded_errors, 5)
+        warnings.append(f"These keep their reward, as their error shows no infra failure: {places}.")
+    return Results(
+        path, format, trials, arms=arms, scorer=selection.scorer, warnings=warnings, has_columns=True
+    )
+
+
+class _Table:
+    """Takes in one row at a time, and keeps only what scoring needs of it."""
+
+    def __init__(self, selection: Selection, declared: Mapping[str, str]) -> None:
+        self._selection = selection
+        self._declared = declared
+        self._first_row: dict[str, Any] = {}
+        self._first_columns: list[str] = []
+        self._has_one_task = True
+        self._chosen = ChosenColumns(selection.chosen_columns().values())
+        self.planned = selection.planned if isinstance(selection.planned, tuple) else ()
+        self.entries: list[Entry] = []
+        self.warnings: dict[str, None] = {}
+        self.rewarded_errors: list[str] = []
+        self.varying: set[str] = set()
+        self.percent_column = ""
+        """The result's column, if only its name says that it is in percent."""
+
+    def add(self, place: str, nested: Any) -> None:
+        """Raises ValueError, with advice, where the row cannot be read."""
+        if not isinstance(nested, dict):
+            raise MissingColumn(
+                'it is not an object. Write rows like {"task": "a", "trial": 0, "pass": true}'
+            )
+        row = flattened(nested)
+        self._first_columns = self._first_columns or list(row)
+        chosen = self._chosen.values(nested, row)
+        if self._declared:
+            found = {name: search(expression, nested) for name, expression in self._declared.items()}
+            row = {name: value for name, value in found.items() if value is not None or name == "reward"}
+        row = row | chosen if chosen else row
+        columns = columns_of(tuple(row), self._selection)
+        try:
+            trial = trial_of(row, columns, is_ragged=bool(self.entries))
+        except ValueError:
+            label = str(row[columns.task[0]]).strip()
+            if self._selection.are_tasks_ours or label in self.planned or not totals.is_label_of_total(label):
+                raise
+            self.warnings[totals.left_out(label, place)] = None
+            return
+        trial.state = _state_in(nested) if self._selection.with_state else None
+        candidates = [*columns.task, *columns.other_task]
+        self.entries.append(
+            Entry(
+                place,
+                trial,
+                arm="/".join(_text(row, [name]) for name in columns.arm if cells.word(row[name])),
+                names={name: _text(row, [name]) for name in candidates} if len(candidates) > 1 else {},
+                attempt=_text(row, columns.attempt),
+                retry=_text(row, columns.retry),
+                began=next((row[name] for name in columns.began), None),
+            )
+        )
+        self._note_varying(row, trial)
+        if trial.reward and cells.is_in_percent(name := columns.reward[0]) and "%" not in str(row[name]):
+            self.percent_column = name
+        self.warnings |= dict.fromkeys(_column_choices(columns))
+        if trial.reward and any(cells.is_set(row[name]) for name in columns.error):
+            self.rewarded_errors.append(place)
+
+    def refuse_unseen_columns(self, path: Path) -> None:
+        failures = [entry.trial.failure for entry in self.entries]
+        # Trials that all crashed have no result under any name.
+        have_crashed = all(failure and failure.cause != "no_reward" for failure in failures)
+        for role, name in self._selection.chosen_columns().items():
+            if name in self._chosen.unseen and not (role == "result" and have_crashed):
+                option = f"--scorer {name}" if name == self._selection.scorer else f"--column {role}={name}"
+                columns = listed(self._first_columns, 12) or "none"
+                raise InputError(
+                    f"{path}: no row has a column {name}. Mend {option}. The first row has {columns}."
+                )
+
+    def _note_varying(self, row: dict[str, Any], trial: ReportedTrial) -> None:
+        """While all rows name one task, look for a column that could tell them apart."""
+        self._first_row = self._first_row or row
+        self._has_one_task &= trial.task == self.entries[0].trial.task
+        if self._has_one_task:
+            self.varying |= {
+                name
+                for name, value in row.items()
+                if type(value) in (str, int)
+                and value != self._first_row.get(name)
+                and not has_a_role(name)
+                and name not in self._selection.chosen_columns().values()
+            }
+
+
+def _text(row: dict[str, Any], names: list[str]) -> str:
+    value = row[names[0]] if names else None
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None or isinstance(value, list | dict) else str(value).strip()
+
+
+def _of_one_arm(path: Path, entries: list[Entry], wanted: str | None) -> tuple[list[Entry], list[str]]:
+    by_arm = defaultdict(list)
+    for entry in entries:
+        by_arm[entry.arm].append(entry)
+    # A trial that died early may not have recorded its model.
+    unlabelled = by_arm.pop("", [])
+    if not by_arm:
+        return entries, []
+    arm = choose_arm(path, by_arm, wanted)
+    numbered = {(entry.trial.task, entry.trial.name or entry.attempt) for entry in by_arm[arm]}
+    for entry in unlabelled:
+        task, name = entry.trial.task, entry.trial.name or entry.attempt
+        if not totals.is_label_of_total(task) and (len(by_arm) > 1 or (name and (task, name) in numbered)):
+            raise InputError(
+                f"{path}: a trial of {task} names no arm, agent or model, and others do. Fill it in."
+            )
+    return [*by_arm[arm], *unlabelled], [arm]
 
 
 def _state_in(row: dict[str, Any]) -> str | None:
@@ -130,32 +259,7 @@ def _state_in(row: dict[str, Any]) -> str | None:
     return state if state is None or isinstance(state, str) else json.dumps(state, sort_keys=True)
 
 
-def _add(trials: dict[tuple[str, str], ReportedTrial], trial: ReportedTrial, place: str) -> None:
-    key = trial.task, trial.name or place
-    earlier = trials.get(key)
-    if earlier and earlier.reward is not None:
-        raise ValueError(
-            f"trial {trial.name} of {trial.task} already has a result. "
-            "Remove one row, or number the trials apart"
-        )
-    trials[key] = earlier.retried_as(trial) if earlier else trial
-
-
-def _refuse_summary_row(path: Path, trials: list[ReportedTrial]) -> None:
-    """A task may well be called `mean`, so the row must also be unlike the others."""
-    if not trials or (last := trials[-1]).task.lower() not in _SUMMARY_LABELS:
-        return
-    counts = Counter(trial.task for trial in trials)
-    blank = last.failure and last.failure.cause == "no_reward"
-    if counts[last.task] == 1 and (blank or max(counts.values()) > 1):
-        raise InputError(
-            f"{path}: the last row, {last.task}, looks like a summary and not a trial. Remove it."
-        )
-
-
 def _column_choices(columns: Columns) -> Iterator[str]:
-    if len(columns.task) > 1:
-        yield f"Tasks are named by {columns.task[0]}, not by {listed(columns.task[1:], 5)}."
     if others := [name for name in columns.reward[1:] if name not in columns.status]:
         yield f"Scored by {columns.reward[0]}, not by {listed(others, 5)}. --scorer picks another."
 
@@ -166,7 +270,3 @@ def _doubts(trials: list[ReportedTrial]) -> Iterator[str]:
         spellings[unicodedata.normalize("NFKC", trial.task).casefold().rstrip(".")].add(trial.task)
     if alike := [" and ".join(sorted(tasks)) for tasks in spellings.values() if len(tasks) > 1]:
         yield f"These differ only in letter case or typing, and count as separate tasks: {listed(alike, 5)}."
-    if trials and trials[-1].task.lower() in _SUMMARY_LABELS:
-        yield f"The last row, {trials[-1].task}, counts as a trial. Remove it if it sums up the others."
-    if any(trial.retries for trial in trials):
-        yield "A row that repeats the task and trial of an infra failure was read as its retry."

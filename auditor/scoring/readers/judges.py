@@ -1,0 +1,47 @@
+"""Tell from a row that its judge failed. Its score is then a default, and says nothing of the agent."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from auditor.scoring.causes import Failure, recognise
+from auditor.scoring.readers import cells
+
+# `verifier_failed` is not here, since it may only say that the tests failed.
+_FAILED = re.compile(
+    r"(is|has|llm)?((judge|judging|grader|grading|scorer|scoring)(api|call|parse)?"
+    r"(failed|failure|error|errored|exception|crashed|timeout|timedout)"
+    r"|(eval|evaluation|evaluator|verifier)(error|exception))(message|msg)?"
+)
+_STATUS = re.compile(r"(judge|grader|grading|scorer)status")
+_BAD_STATUS = re.compile(r"error|timeout|crash")
+_REMARK = re.compile(r"(judge|grader)?(reasoning|reason|explanation|rationale|feedback|comment)")
+_SAYS_FAILED = re.compile(
+    r"(the |llm[ _-])?(judge|grader)[ _](api |call |request )?(error\b|timed out|crashed|failed\s*(:|$))"
+)
+
+
+def is_about_the_judge(column: str) -> bool:
+    return any(_is_named(pattern, column) for pattern in (_FAILED, _STATUS, _REMARK))
+
+
+def failure_of_judge(row: Mapping[str, Any], columns: Sequence[str], status: Sequence[str]) -> Failure | None:
+    sign = next((name for name in columns if _shows_failure(name, row[name])), None) or next(
+        (name for name in status if _FAILED.fullmatch(re.sub(r"[\W_]", "", cells.word(row[name])))), None
+    )
+    if not sign:
+        return None
+    known = recognise("", " ".join(str(row[name]) for name in columns))
+    return Failure(known.cause if known else "no_reward", f"{sign} shows that the judge failed")
+
+
+def _shows_failure(column: str, value: Any) -> bool:
+    if _is_named(_FAILED, column):
+        return cells.is_set(value)
+    if _is_named(_STATUS, column):
+        return bool(_BAD_STATUS.search(cells.word(value)))
+    return bool(_SAYS_FAILED.match(cells.word(value)))
+
+
+def _is_named(pattern: re.Pattern[str], column: str) -> bool:
+    return any(pattern.fullmatch(cells.canonical(name)) for name in (column, column.rpartition(".")[2]))

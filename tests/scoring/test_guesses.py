@@ -1,0 +1,143 @@
+"""Tables that could be read in two ways are read rightly, or the user is asked."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from auditor.errors import InputError
+from auditor.scoring.comparison import compare_results
+from auditor.scoring.readers import read_all_in
+from auditor.scoring.readers.dates import read_times
+from auditor.scoring.results import Selection
+
+
+def table(lines):
+    return lines.replace(" ", "\n") + "\n"
+
+
+@pytest.mark.parametrize(
+    ("lines", "tasks"),
+    [
+        ("task,id,pass env,p,1 env,p,0 env,q,1 env,q,1", ["p", "q"]),
+        ("task,example_id,pass env,7,1 env,8,0", ["7", "8"]),
+        ("task,id,pass a,1,1 b,2,0", ["a", "b"]),
+        ("task,id,trial,pass a,1,0,1 a,2,1,0 b,3,0,1 b,4,1,1", ["a", "b"]),
+        ("task,id,trial,pass a,1,0,1 a,2,1,0", ["a"]),
+        ("task,sample_id,trial,pass x,p,0,1 x,p,1,0 x,q,0,1 x,q,1,1 y,r,0,1 y,r,1,1", ["p", "q", "r"]),
+    ],
+)
+def test_the_rows_show_which_column_is_the_task(scored, lines, tasks):
+    assert [task.task for task in scored(table(lines)).by_task] == tasks
+
+
+@pytest.mark.parametrize(
+    ("lines", "other"),
+    [
+        ("task,id,pass x,1,1 x,2,0 y,3,1 y,4,1", "id"),
+        ("task,sample_id,pass a,0,1 a,1,0 b,0,1 b,1,1", "sample_id"),
+        ("task,riddle,pass env,p,1 env,q,0", "riddle"),
+    ],
+)
+def test_the_user_is_asked_where_they_do_not(scored, lines, other):
+    with pytest.raises(InputError, match=f"--column task={other}"):
+        scored(table(lines))
+    for position, name in enumerate(("task", other)):
+        report = scored(table(lines), columns=(("task", name),))
+        assert {task.task for task in report.by_task} == {
+            line.split(",")[position] for line in lines.split()[1:]
+        }
+
+
+@pytest.mark.parametrize(
+    ("lines", "options", "figures"),
+    [
+        ("task,attempt,pass a,1,0 a,2,1 b,1,1", {}, (1, 2, 1)),
+        ("task,attempt,pass a,2,1 b,1,1 a,1,0", {}, (1, 2, 1)),
+        ("task,attempt,pass a,2,1 b,1,1 c,1,0 d,,1", {}, (2, 4, 0.75)),
+        ("task,attempt,pass a,1,0 a,2,1 b,1,1", {"trials": 2}, (2, 4, None)),
+        ("task,attempt,pass a,1,0 a,2,1 b,1,1", {"columns": (("trial", "attempt"),)}, (2, 3, None)),
+        ("task,attempt,pass a,1,1 a,2,1 b,1,0 b,2,1", {}, (3, 4, None)),
+        ("task,attempt,pass a,1,0 a,2,1 b,1,0 b,2,1", {"columns": (("retry", "attempt"),)}, (0, 2, 1)),
+        ("task,attempt,pass a,1,0 b,2,1 c,3,1", {}, (2, 3, None)),
+        ("task,trial,attempt,pass a,0,1,0 a,0,2,1 a,1,1,1", {}, (1, 2, 1)),
+        ("task,retry,pass a,no,0 a,yes,1 a,no,1 b,no,1 b,no,1", {}, (3, 4, 1)),
+        ("task,retry,pass a,3,1 b,3,1", {}, (2, 2, None)),
+    ],
+)
+def test_a_retry_is_no_planned_trial(scored, lines, options, figures):
+    report = scored(table(lines), **options)
+    assert (report.reward_sum, report.trials, report.pass_rate_after_retries) == figures
+
+
+@pytest.mark.parametrize(
+    "last", ["Total,1", "TOTAL:,17", "Total,", "Total,1/3", "Average,33.3%", "Sum,1 Mean,0.33"]
+)
+def test_a_total_is_no_task(scored, last):
+    report = scored(table(f"task,pass a,1 b,0 c,0 {last}"))
+    assert (report.reward_sum, report.trials) == (1, 3)
+    assert "left out as a summary" in report.warnings[0]
+
+
+def test_a_task_may_have_the_name_of_a_total(scored):
+    assert scored(table("task,pass sum,1 a,1 mean,0 b,0")).trials == 4
+    assert scored(table("task,trial,pass a,0,1 a,1,1 total,0,1 total,1,0")).trials == 4
+    assert scored(table("task,pass a,1 total,1"), planned=("a", "total")).reward_sum == 2
+
+
+def test_a_harness_that_we_asked_is_taken_at_its_word(tmp_path):
+    (tmp_path / "results.csv").write_text(table("task,id,attempt,pass a,1,1,0 a,2,2,1 total,3,1,1"))
+    assert [trial.task for trial in read_all_in(tmp_path, Selection())] == ["a", "a", "total"]
+
+
+def test_a_figure_in_percent_is_no_rate(scored):
+    assert scored("task,Score (%)\na,1\nb,99\n").pass_rate == 0.5
+    with pytest.raises(InputError, match="no value is over 1"):
+        scored("task,Score (%)\na,1\nb,0.5\n")
+    with pytest.raises(InputError, match="with its % sign"):
+        scored("task,score\na,1\nb,99\n")
+
+
+@pytest.mark.parametrize(
+    ("row", "causes"),
+    [
+        ({"judge_failed": True, "reasoning": "429 Too Many Requests"}, ["api_error"]),
+        ({"score": -1, "judge": {"error": "no JSON"}}, ["no_reward"]),
+        ({"score": 1, "meta": {"grader_error": True}}, ["no_reward"]),
+        ({"status": "judge_error"}, ["no_reward"]),
+        ({"reasoning": "Judge error: timed out"}, ["no_reward"]),
+        ({"judge_failed": "False", "reasoning": "The judge failed it, as it ignores the rate limit"}, []),
+        ({"verifier_failed": True}, []),
+    ],
+)
+def test_a_failed_judge_is_an_infra_failure(scored, row, causes):
+    assert list(scored({"results": [{"task": "a", "score": 0, **row}]}).infra_by_cause) == causes
+
+
+def test_a_failed_judge_makes_no_winner(tmp_path):
+    for name, failed in (("a", 0), ("b", 8)):
+        rows = [{"task": n, "score": n >= failed, "judge_failed": n < failed} for n in range(12)]
+        (tmp_path / name).write_text(json.dumps(rows))
+    assert compare_results(tmp_path / "a", tmp_path / "b").gap_is_infra
+
+
+@pytest.mark.parametrize(
+    ("times", "warning"),
+    [
+        (["03/04/2026 09:20", "03/14/2026 09:20"], ""),
+        (["04/03/2026 09:20", "14/03/2026 09:20"], ""),
+        (["2026/03/04 09:20", "14/03/2026 09:20"], ""),
+        (["3/4/26 9:20\u202fAM"], "ambiguous in 3/4/26, which was read with the month first"),
+        (["04.03.2026 09:20"], "read with the day first"),
+        (["03/04/2026 09:20", "14/03/2026", "03/14/2026"], "there are 14/03/2026 and 03/14/2026"),
+        (["4-Mar-26 09:20", ""], ""),
+        (["Wed Mar 04 2026 11:20:00 GMT+0200"], ""),
+        (["March 4, 2026 9:20 PST"], "PST was read as UTC"),
+        (["46085.388889"], ""),
+        (["2026-03-04T09:20:00Z", "#####"], "'#####' cannot be read"),
+    ],
+)
+def test_times_as_spreadsheets_write_them(times, warning):
+    (first, *_), warnings = read_times(times)
+    assert first == datetime(2026, 3, 4, 9, 20, tzinfo=UTC).timestamp()
+    assert len(warnings) == bool(warning) and warning in "".join(warnings)
