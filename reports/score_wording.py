@@ -28,7 +28,9 @@ def public_name(source: str) -> str:
 def explain_command(report: ScoreReport) -> str:
     """The command that explains the first task that lost points."""
     arm = report.arms[0] if len(report.arms) == 1 else None
-    return wording.explain_command(public_name(report.source), *report.losses[0].tasks[:1], arm=arm)
+    return wording.explain_command(
+        public_name(report.source), *report.losses[0].tasks[:1], arm=arm, chosen=report.options
+    )
 
 
 def to_fill_in(lead: FailureLead) -> str:

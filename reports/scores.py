@@ -80,6 +80,8 @@ class ScoreReport(Score):
     format: str
     arms: list[Untrusted]
     """The arms that were scored, where the source has such a thing."""
+    options: list[Untrusted] = Field(default_factory=list)
+    """--rows, --scorer and --column as they were given, for the commands that the report suggests."""
     reward_sum: float
     missing: int
     """Planned trials that never reported."""

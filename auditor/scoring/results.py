@@ -137,6 +137,8 @@ class Results:
     """Our labels for planned tasks that the source counts but does not name."""
     warnings: list[str] = field(default_factory=list)
     channels: list[Channel] = field(default_factory=list)
+    options: list[str] = field(default_factory=list)
+    """The options with which it was read."""
     has_columns: bool = False
     are_unlisted_wrong: bool = False
     """The source leaves out the tasks that were graded and failed."""

@@ -38,6 +38,7 @@ def summarise(results: Results) -> ScoreReport:
         source=str(results.path),
         format=results.format,
         arms=results.arms,
+        options=results.options,
         reward_sum=math.fsum(trial.strict_reward for trial in trials),
         missing=strict.infra_by_cause.get("missing", 0),
         retries=retries,

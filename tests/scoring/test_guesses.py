@@ -22,6 +22,8 @@ def table(lines):
         ("task,id,pass env,p,1 env,p,0 env,q,1 env,q,1", ["p", "q"]),
         ("task,example_id,pass env,7,1 env,8,0", ["7", "8"]),
         ("task,id,pass a,1,1 b,2,0", ["a", "b"]),
+        ("task,question,pass a,p,1 b,p,0 c,q,1", ["a", "b", "c"]),
+        ("task,seconds,pass a,1.5,1 a,2.5,0", ["a"]),
         ("task,id,trial,pass a,1,0,1 a,2,1,0 b,3,0,1 b,4,1,1", ["a", "b"]),
         ("task,id,trial,pass a,1,0,1 a,2,1,0", ["a"]),
         ("task,sample_id,trial,pass x,p,0,1 x,p,1,0 x,q,0,1 x,q,1,1 y,r,0,1 y,r,1,1", ["p", "q", "r"]),
@@ -36,6 +38,7 @@ def test_the_rows_show_which_column_is_the_task(scored, lines, tasks):
     [
         ("task,id,pass x,1,1 x,2,0 y,3,1 y,4,1", "id"),
         ("task,sample_id,pass a,0,1 a,1,0 b,0,1 b,1,1", "sample_id"),
+        ("task,question,pass x,p,1 x,q,0 y,r,1 y,s,1", "question"),
         ("task,riddle,pass env,p,1 env,q,0", "riddle"),
     ],
 )
@@ -71,7 +74,7 @@ def test_a_retry_is_no_planned_trial(scored, lines, options, figures):
 
 
 @pytest.mark.parametrize(
-    "last", ["Total,1", "TOTAL:,17", "Total,", "Total,1/3", "Average,33.3%", "Sum,1 Mean,0.33"]
+    "last", ["Total,1", "TOTAL:,17", "Total,", "Total,1/3", "**Total**,1", "Average,33.3%", "Sum,1 Mean,0.33"]
 )
 def test_a_total_is_no_task(scored, last):
     report = scored(table(f"task,pass a,1 b,0 c,0 {last}"))
@@ -83,6 +86,24 @@ def test_a_task_may_have_the_name_of_a_total(scored):
     assert scored(table("task,pass sum,1 a,1 mean,0 b,0")).trials == 4
     assert scored(table("task,trial,pass a,0,1 a,1,1 total,0,1 total,1,0")).trials == 4
     assert scored(table("task,pass a,1 total,1"), planned=("a", "total")).reward_sum == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        (table("task,pass" + " x,1 y,0" * 6), "repeats of only 2 tasks"),
+        (table("task,pass,retries a,1,2 b,1,0"), "--column retry=retries"),
+        (table("task,attempt,pass a,1,0 a,2,1 b,1,0 b,2,0"), "--column retry=attempt"),
+        ([{"task": "a", "setup": {"success": True}}], "Scored by setup.success"),
+        ({"a": True, "b": False, "c": True, "total": 1}, "total was left out"),
+    ],
+)
+def test_a_reading_that_may_be_wrong_is_stated(scored, content, warning):
+    assert warning in scored(content).warnings[0]
+
+
+def test_rows_on_one_line_are_separate_trials(scored):
+    assert scored('{"task": "a", "pass": 1}\r{"task": "a", "pass": 0}').trials == 2
 
 
 def test_a_harness_that_we_asked_is_taken_at_its_word(tmp_path):
@@ -107,7 +128,7 @@ def test_a_figure_in_percent_is_no_rate(scored):
         ({"status": "judge_error"}, ["no_reward"]),
         ({"reasoning": "Judge error: timed out"}, ["no_reward"]),
         ({"judge_failed": "False", "reasoning": "The judge failed it, as it ignores the rate limit"}, []),
-        ({"verifier_failed": True}, []),
+        ({"verifier_failed": True, "judge_timeout": 60}, []),
     ],
 )
 def test_a_failed_judge_is_an_infra_failure(scored, row, causes):

@@ -104,5 +104,7 @@ def test_other_commands_take_the_same_paths():
     Path("a.json").write_text(json.dumps({"out": GRADED}))
     options = ("--rows=out", "--column=task=name", "--column=result=grade.correct")
     assert json.loads(output("compare", "a.json", "a.json", "--json", *options))["a"]["pass_rate"] == 0.5
+    output("score", "a.json", "--html=score.html", *options)
+    assert "audit explain --rows=out" in Path("score.html").read_text()
     next_command = output("explain", "a.json", *options).rpartition(": audit ")[2]
     assert "b" in output(*shlex.split(next_command))

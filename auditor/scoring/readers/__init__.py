@@ -80,6 +80,7 @@ def read_results(
     if (trials_per_task or 0) > 1:
         selection = selection._replace(are_repeats_planned=True)
     results = joined([_read(path, selection) for path in paths])
+    results.options = selection.options()
     if selection.planned:
         replan(results, selection.planned)
     if trials_per_task:

@@ -9,11 +9,14 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
+from click import unstyle
+
 _BLANKS = {"", "null", "none", "nan", "na", "n/a", "#n/a", "-"}
 _PASSES = {"true", "t", "yes", "y", "pass", "passed", "success", "resolved", "correct"}
 _FAILS = {"false", "f", "no", "n", "fail", "failed", "failure", "unresolved", "incorrect"}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 _IN_PERCENT = re.compile(r"%|(^|[\W_])(percent|percentage|pct)($|[\W_])", re.IGNORECASE)
+_DECORATION = re.compile(r"</?(b|i|em|strong)>|&nbsp;|\*\*|\x00")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([., ])\d{3}(\1\d{3})*")
 _AMBIGUOUS_COUNT = re.compile(r"[1-9]\d{0,2}[.,]000")
 _AMBIGUOUS_AMOUNT = re.compile(r"[1-9]\d{0,2},\d{3}")
@@ -29,6 +32,11 @@ def word(value: Any) -> str:
     """The cell in lower case, or nothing where it is blank in any of the usual spellings."""
     text = unicodedata.normalize("NFKC", str(value)).strip().lower()
     return "" if text in _BLANKS else text
+
+
+def undecorated(text: str) -> str:
+    """Without what a terminal, a web page or Markdown puts around a name."""
+    return unicodedata.normalize("NFKC", _DECORATION.sub("", unstyle(text))).strip()
 
 
 def is_set(value: Any) -> bool:

@@ -17,6 +17,8 @@ from reports.wording import listed
 # Where a table has several columns for one role, the first named here is used.
 _TASK = ("task", "taskid", "instanceid", "sampleid", "taskname")
 _OTHER_TASK = ("exampleid", "problemid", "questionid", "docid", "caseid", "testid", "itemid", "promptid")
+_QUESTION = ("problem", "question", "example", "case", "testcase")
+"""These may split what the task column holds together. Two tasks may well share one."""
 _ROW_ID = ("id", "idx", "index")
 """These may name the task, or only the row."""
 _TRIAL = ("trial", "trialid", "epoch")
@@ -47,7 +49,7 @@ _KNOWN = {*_TASK, *_TRIAL, *_REWARD, *_STATUS, *_ERROR, *_INFRA, *_TOKENS, *_TOK
 _KNOWN |= {"attempt", *_RETRY}
 _WITH_A_ROLE = {*_KNOWN, *_ATTEMPT, *_BEGAN, *_WORKER}
 # The last two are Terminal-Bench 1's, whose rows lie under the same key as a table's.
-_KEPT = {*_WITH_A_ROLE, *_OTHER_TASK, *_ROW_ID, "trialname", "failuremode"}
+_KEPT = {*_WITH_A_ROLE, *_OTHER_TASK, *_ROW_ID, *_QUESTION, "trialname", "failuremode"}
 _NESTED_REWARD = ("resolved", "isresolved", "reward", "passed", "success")
 """The names that count as a reward in a nested field. Others, such as `status`, may mean anything there."""
 _DEEPEST = 3
@@ -88,6 +90,7 @@ class Columns(NamedTuple):
     trial: list[str]
     attempt: list[str]
     retry: list[str]
+    retry_count: list[str]
     judge: list[str]
     reward: list[str]
     status: list[str]
@@ -107,6 +110,10 @@ def names_a_task(names: Iterable[str]) -> bool:
 
 def may_name_a_row(name: str) -> bool:
     return cells.canonical(name) in _ROW_ID
+
+
+def may_be_shared(name: str) -> bool:
+    return cells.canonical(name) in _QUESTION
 
 
 def may_name_a_task(name: str) -> bool:
@@ -192,10 +199,11 @@ def columns_of(names: tuple[str, ...], selection: Selection) -> Columns:
         task=find("task", *_TASK),
         other_task=[]
         if "task" in chosen
-        else find("", *_OTHER_TASK, *_ROW_ID) + nested("", *_TASK[1:], *_OTHER_TASK),
+        else find("", *_OTHER_TASK, *_ROW_ID, *_QUESTION) + nested("", *_TASK[1:], *_OTHER_TASK),
         trial=find("trial", *_TRIAL),
         attempt=find("", *_ATTEMPT)[:1],
         retry=find("retry", *_RETRY)[:1],
+        retry_count=[] if "retry" in chosen else find("", "retries", "retrycount", "numretries")[:1],
         judge=list(filter(judges.is_about_the_judge, names)),
         reward=find("result", *_REWARD) or nested("result", *_NESTED_REWARD),
         status=find("cause") + find("", *_STATUS),

@@ -37,7 +37,8 @@ def failure_of_judge(row: Mapping[str, Any], columns: Sequence[str], status: Seq
 
 def _shows_failure(column: str, value: Any) -> bool:
     if _is_named(_FAILED, column):
-        return cells.is_set(value)
+        # `judge_timeout: 60` is a setting.
+        return cells.is_set(value) and not ("timeout" in column.lower() and cells.number(str(value)) > 1)
     if _is_named(_STATUS, column):
         return bool(_BAD_STATUS.search(cells.word(value)))
     return bool(_SAYS_FAILED.match(cells.word(value)))

@@ -56,10 +56,10 @@ def joined_tries(path: Path, entries: Sequence[Entry]) -> list[ReportedTrial]:
     retried = {entry.trial.task for entry in entries if _try_number(entry) > first_number}
     by_trial: dict[tuple[str, str], list[Entry]] = defaultdict(list)
     open_trials: dict[str, str] = {}
-    for entry in entries:
+    for position, entry in enumerate(entries):
         task, name = entry.trial.task, entry.trial.name
         if not name:
-            name = entry.place
+            name = f"row at {position}"
             if task in retried:
                 # Without trial numbers, a try that this task has had before begins another trial.
                 earlier = by_trial.get((task, open_trials.get(task, "")), [])

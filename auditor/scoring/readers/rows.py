@@ -1,7 +1,7 @@
 """Tables with one row per trial, whether they come as CSV, JSON Lines or JSON."""
 
 import json
-import unicodedata
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -33,6 +33,8 @@ from reports.wording import listed
 PlacedRow = tuple[str, Any]
 """A row, after its place in the file."""
 
+_DECIMAL = re.compile(r"\d*[.,]\d+")
+_HOLDS_A_GRADE = re.compile(r"report|result|grad|eval|reward|metric|score|verif|test|outcome|judge|info")
 _PLANNED_TRIALS = ("trials", "trialspertask", "epochs")
 _NOT_SETTINGS = {"tasks", "run", "runid", "date", "time", "timestamp", "startedat", "finishedat", "createdat"}
 
@@ -189,15 +191,20 @@ class _Table:
                 trial,
                 arm="/".join(_text(row, [name]) for name in columns.arm if cells.word(row[name])),
                 names={name: _text(row, [name]) for name in candidates} if len(candidates) > 1 else {},
-                attempt=_text(row, columns.attempt),
-                retry=_text(row, columns.retry),
+                attempt=cells.word(_text(row, columns.attempt)),
+                retry=cells.word(_text(row, columns.retry)),
                 began=next((row[name] for name in columns.began), None),
             )
         )
         self._note_varying(row, trial)
+        if trial.reward and any(cells.is_set(row[name]) for name in columns.retry_count):
+            name = columns.retry_count[0]
+            self.warnings[
+                f"Passes that took {name} count as passes. --column retry={name} counts them as 0."
+            ] = None
         if trial.reward and cells.is_in_percent(name := columns.reward[0]) and "%" not in str(row[name]):
             self.percent_column = name
-        self.warnings |= dict.fromkeys(_column_choices(columns))
+        self.warnings |= dict.fromkeys(_column_choices(columns, self._selection))
         if trial.reward and any(cells.is_set(row[name]) for name in columns.error):
             self.rewarded_errors.append(place)
 
@@ -222,6 +229,7 @@ class _Table:
                 name
                 for name, value in row.items()
                 if type(value) in (str, int)
+                and not _DECIMAL.fullmatch(str(value))
                 and value != self._first_row.get(name)
                 and not has_a_role(name)
                 and name not in self._selection.chosen_columns().values()
@@ -259,7 +267,10 @@ def _state_in(row: dict[str, Any]) -> str | None:
     return state if state is None or isinstance(state, str) else json.dumps(state, sort_keys=True)
 
 
-def _column_choices(columns: Columns) -> Iterator[str]:
+def _column_choices(columns: Columns, selection: Selection) -> Iterator[str]:
+    outer = columns.reward[0].rpartition(".")[0] if len(columns.reward) == 1 else ""
+    if outer and not _HOLDS_A_GRADE.search(outer.lower()) and "result" not in selection.chosen_columns():
+        yield f"Scored by {columns.reward[0]}, as no other field fits. --scorer picks another."
     if others := [name for name in columns.reward[1:] if name not in columns.status]:
         yield f"Scored by {columns.reward[0]}, not by {listed(others, 5)}. --scorer picks another."
 
@@ -267,6 +278,6 @@ def _column_choices(columns: Columns) -> Iterator[str]:
 def _doubts(trials: list[ReportedTrial]) -> Iterator[str]:
     spellings: dict[str, set[str]] = defaultdict(set)
     for trial in trials:
-        spellings[unicodedata.normalize("NFKC", trial.task).casefold().rstrip(".")].add(trial.task)
+        spellings[cells.undecorated(trial.task).casefold().rstrip(".")].add(trial.task)
     if alike := [" and ".join(sorted(tasks)) for tasks in spellings.values() if len(tasks) > 1]:
         yield f"These differ only in letter case or typing, and count as separate tasks: {listed(alike, 5)}."

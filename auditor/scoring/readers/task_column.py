@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from auditor.errors import InputError
-from auditor.scoring.readers.columns import may_name_a_row, names_a_task
+from auditor.scoring.readers.columns import may_be_shared, may_name_a_row, names_a_task
 from auditor.scoring.readers.entries import Entry
 from reports.wording import listed, plural
+
+_USUAL_TRIALS = 5
 
 
 def settle_tasks(path: Path, entries: Sequence[Entry], varying: Sequence[str]) -> list[str]:
@@ -20,14 +22,21 @@ def settle_tasks(path: Path, entries: Sequence[Entry], varying: Sequence[str]) -
     columns = [name for name in entries[0].names if all(entry.names.get(name) for entry in entries)]
     warnings = _choose(path, entries, columns) if len(columns) > 1 else []
     is_numbered = any(entry.trial.name or entry.attempt or entry.retry for entry in entries)
-    if len(entries) > 1 and not is_numbered and len({entry.trial.task for entry in entries}) == 1:
-        problem = f"all {len(entries):,} rows name one task, {entries[0].trial.task[:60]}"
-        if varying:
-            raise InputError(
-                f"{path}: {problem}, but they differ in {listed(varying, 5)}. Say which column is the task, "
-                f"as in {_option(varying[0])}. If there is only one task, name its column in that way."
-            )
-        warnings.append(f"The interval means little, as {problem}.")
+    tasks = len({entry.trial.task for entry in entries})
+    if is_numbered or tasks == len(entries):
+        return warnings
+    if tasks == 1 and varying:
+        raise InputError(
+            f"{path}: all {len(entries):,} rows name one task, {entries[0].trial.task[:60]}, but they "
+            f"differ in {listed(varying, 5)}. Choose the task, as in {_option(varying[0])}. "
+            "If there is only one task, name its column in that way."
+        )
+    # Categories and environments are often called tasks, and have more rows each than there are of them.
+    if tasks == 1 or len(entries) / tasks > max(tasks, _USUAL_TRIALS):
+        warnings.append(
+            f"The {len(entries):,} rows were read as repeats of only {plural(tasks, 'task')}. "
+            "If they are different problems, give their column with --column task=NAME."
+        )
     return warnings
 
 
@@ -38,7 +47,11 @@ def _choose(path: Path, entries: Sequence[Entry], columns: Sequence[str]) -> lis
     if max(trials):
         fitting = [name for name in fitting if _fits_trials(entries, groups[name], trials)] or fitting
     best, *rivals = fitting
-    rivals = [name for name in rivals if groups[name] != groups[best]]
+    rivals = [
+        name
+        for name in rivals
+        if _splits(groups[name], groups[best]) or (groups[name] != groups[best] and not may_be_shared(name))
+    ]
     # Numbered trials of one task may each have an `id` of their own.
     if best != columns[0] and may_name_a_row(best) and max(trials) and max(groups[best]) + 1 == len(entries):
         return []
@@ -62,6 +75,10 @@ def _grouping(values: Sequence[str]) -> list[int]:
     return [numbers.setdefault(value, len(numbers)) for value in values]
 
 
+def _splits(finer: Sequence[int], groups: Sequence[int]) -> bool:
+    return len(set(zip(finer, groups, strict=True))) > max(groups) + 1
+
+
 def _fits_trials(entries: Sequence[Entry], tasks: Sequence[int], trials: Sequence[int]) -> bool:
     """A task has several of the numbered trials, and one result for each."""
     graded = [
@@ -69,7 +86,7 @@ def _fits_trials(entries: Sequence[Entry], tasks: Sequence[int], trials: Sequenc
         for task, trial, entry in zip(tasks, trials, entries, strict=True)
         if entry.trial.reward is not None
     ]
-    return len(set(graded)) == len(graded) and len(set(zip(tasks, trials, strict=True))) > max(tasks) + 1
+    return len(set(graded)) == len(graded) and _splits(trials, tasks)
 
 
 def _option(column: str) -> str:

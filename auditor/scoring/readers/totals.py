@@ -6,16 +6,23 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 
+from auditor.scoring.readers.cells import undecorated
 from auditor.scoring.readers.entries import Entry
 
 _ENDING = r"( (score|reward|tasks|passed|pass rate))?\s*(\(.*\))?[:.]?"
 _TOTAL = re.compile(rf"((grand |sub-?)?totals?|overall|gesamt|summe){_ENDING}", re.IGNORECASE)
-_MAYBE_TOTAL = re.compile(rf"(sum|mean|average|avg|all|summary|accuracy|pass rate){_ENDING}", re.IGNORECASE)
+_ANY_TOTAL = re.compile(
+    rf"{_TOTAL.pattern}|(sum|mean|average|avg|all|summary|accuracy|pass rate){_ENDING}", re.IGNORECASE
+)
 _ROUNDED_TO = 0.005
 
 
 def is_label_of_total(task: str) -> bool:
-    return bool(_TOTAL.fullmatch(task) or _MAYBE_TOTAL.fullmatch(task))
+    return bool(_ANY_TOTAL.fullmatch(undecorated(task)))
+
+
+def _says_total(task: str) -> bool:
+    return bool(_TOTAL.fullmatch(undecorated(task)))
 
 
 def without_totals(entries: Sequence[Entry], planned: Sequence[str]) -> tuple[list[Entry], list[str]]:
@@ -34,12 +41,12 @@ def without_totals(entries: Sequence[Entry], planned: Sequence[str]) -> tuple[li
         if trial.task not in labels or (trial.failure and trial.failure.cause != "no_reward"):
             return False
         if counts[trial.task] > 1:
-            return trial.task.lower().startswith("sub")
+            return "sub" in trial.task.lower()
         if trial.reward is None or fewest_trials > 1:
             return True
         is_last = trial.task in closing
         adds_up = any(abs(trial.reward - figure) <= _ROUNDED_TO for figure in figures)
-        if _TOTAL.fullmatch(trial.task):
+        if _says_total(trial.task):
             return is_last or adds_up or entry is entries[0]
         return is_last and adds_up
 
@@ -50,7 +57,7 @@ def without_totals(entries: Sequence[Entry], planned: Sequence[str]) -> tuple[li
         else:
             kept.append(entry)
     for task in sorted({entry.trial.task for entry in kept} & labels):
-        if task in closing or _TOTAL.fullmatch(task):
+        if task in closing or _says_total(task):
             warnings.append(f"{task} counts as a task. Remove it if it sums up the others.")
     return kept, warnings
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from auditor.errors import InputError
 from auditor.scoring.causes import Failure
-from auditor.scoring.readers import cells
+from auditor.scoring.readers import cells, totals
 from auditor.scoring.readers.columns import is_a_column
 from auditor.scoring.results import ReportedTrial, Results, Selection
 
@@ -23,8 +23,13 @@ def recognises(document: dict[str, Any]) -> bool:
 
 
 def read_document(path: Path, document: dict[str, Any], selection: Selection) -> Results:
-    trials = []
+    trials, warnings = [], []
     for task, value in document.items():
+        if totals.is_label_of_total(task) and not isinstance(value, bool | None):
+            warnings.append(
+                f"The key {task} was left out as a summary. If it is a task, write true or false."
+            )
+            continue
         try:
             reward, name = cells.reward(value, "its value"), cells.label(task, "a key")
         except ValueError as error:
@@ -34,4 +39,4 @@ def read_document(path: Path, document: dict[str, Any], selection: Selection) ->
                 name, reward=reward, failure=Failure("no_reward", "null") if reward is None else None
             )
         )
-    return Results(path, "map of verdicts", trials)
+    return Results(path, "map of verdicts", trials, warnings=warnings)
