@@ -65,6 +65,8 @@ def test_the_user_is_asked_where_they_do_not(scored, lines, other):
         ("task,attempt,pass a,1,0 b,2,1 c,3,1", {}, (2, 3, None)),
         ("task,trial,attempt,pass a,0,1,0 a,0,2,1 a,1,1,1", {}, (1, 2, 1)),
         ("task,retry,pass a,no,0 a,yes,1 a,no,1 b,no,1 b,no,1", {}, (3, 4, 1)),
+        ("task,pass,cause a,0,oom a,1, b,1,", {}, (1, 2, 1)),
+        ("task,pass,cause a,0,oom a,1, b,1,", {"trials": 2}, (2, 4, None)),
         ("task,retry,pass a,3,1 b,3,1", {}, (2, 2, None)),
     ],
 )

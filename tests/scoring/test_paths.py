@@ -9,6 +9,9 @@ from click.testing import CliRunner
 
 from auditor.commands.cli import main
 from auditor.errors import InputError
+from auditor.scoring.results import Selection
+from auditor.watch.journal import Began, Seen
+from auditor.watch.judging import judge
 
 CASES = [
     {"name": "a", "runs": [{"ok": True}], "stars": 5},
@@ -98,6 +101,14 @@ def test_every_role_of_the_manual_is_accepted():
         output("score", "a.json", "--json", *(f"--column={role}=my_{role}" for role in roles))
     )
     assert len(roles) == 12 and (report["pass_rate"], report["cost"]["mean"]) == (1, 2)
+
+
+def test_a_watch_is_judged_by_the_chosen_rows(tmp_path):
+    Path("a.json").write_text(json.dumps({"out": ROWS}))
+    seen = Seen(Began(format=1, run="r", at=0, folder="/", command=["harness"]), stopped=9, status=0)
+    assert len(judge(seen, tmp_path / "a.json", Selection(rows="out"), None).trials) == 2
+    for command in ("watch", "report"):
+        assert "--rows" in output(command, "--help")
 
 
 def test_other_commands_take_the_same_paths():

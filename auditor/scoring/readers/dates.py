@@ -20,7 +20,7 @@ _ADVICE = "Write times as 2026-03-14 09:20."
 
 def read_times(values: Sequence[Any]) -> tuple[list[float | None], list[str]]:
     """Seconds since 1970 for each value, and warnings. Only leads depend on times, so nothing is refused."""
-    texts = [cells.word(value).upper() for value in values]
+    texts = ["" if value is None else cells.word(value).upper() for value in values]
     written = list(dict.fromkeys(filter(None, texts)))
     if all(_FIRST_DAY <= cells.number(text) <= _LAST_DAY for text in written):
         days = {text: round((_DAY_ZERO + timedelta(cells.number(text))).timestamp()) for text in written}

@@ -27,7 +27,7 @@ def is_about_the_judge(column: str) -> bool:
 
 def failure_of_judge(row: Mapping[str, Any], columns: Sequence[str], status: Sequence[str]) -> Failure | None:
     sign = next((name for name in columns if _shows_failure(name, row[name])), None) or next(
-        (name for name in status if _FAILED.fullmatch(re.sub(r"[\W_]", "", cells.word(row[name])))), None
+        (name for name in status if _FAILED.fullmatch(cells.canonical(str(row[name])[:40]))), None
     )
     if not sign:
         return None

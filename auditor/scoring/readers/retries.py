@@ -50,6 +50,25 @@ def settle_attempts(entries: Sequence[Entry], are_planned: bool) -> list[str]:
     return []
 
 
+def settle_repeats(entries: Sequence[Entry]) -> list[str]:
+    """Unnumbered rows are retries if tasks come again only after infra failures. Returns warnings."""
+    if any(entry.trial.name or entry.retry for entry in entries):
+        return []
+    by_task = defaultdict(list)
+    for entry in entries:
+        by_task[entry.trial.task].append(entry)
+    is_even = len({len(group) for group in by_task.values()}) <= 1
+    if is_even or not all(entry.trial.failure for group in by_task.values() for entry in group[:-1]):
+        return []
+    for group in by_task.values():
+        for number, entry in enumerate(group):
+            entry.retry = str(number)
+    return [
+        "Tasks come again only after infra failures, so those rows were read as retries. "
+        "If they were planned, give --trials."
+    ]
+
+
 def joined_tries(path: Path, entries: Sequence[Entry]) -> list[ReportedTrial]:
     """Raises InputError where a trial has two results, and neither is marked as a retry."""
     first_number = min(map(_try_number, entries), default=0)
@@ -68,7 +87,7 @@ def joined_tries(path: Path, entries: Sequence[Entry]) -> list[ReportedTrial]:
                     name = open_trials[task]
                 open_trials[task] = name
         by_trial[task, name].append(entry)
-    return [_joined(path, sorted(tries, key=_try_number), first_number) for tries in by_trial.values()]
+    return [_joined(path, tries, first_number) for tries in by_trial.values()]
 
 
 def _try_number(entry: Entry) -> float:
@@ -78,7 +97,8 @@ def _try_number(entry: Entry) -> float:
     return float(cells.is_set(entry.retry)) if math.isnan(number) else number
 
 
-def _joined(path: Path, tries: Sequence[Entry], first_number: float) -> ReportedTrial:
+def _joined(path: Path, tries: list[Entry], first_number: float) -> ReportedTrial:
+    tries.sort(key=_try_number)
     trial = tries[0].trial
     if _try_number(tries[0]) > first_number:
         trial = replace(trial, failure=_ONLY_A_RETRY, retries=1)

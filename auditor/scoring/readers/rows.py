@@ -24,7 +24,7 @@ from auditor.scoring.readers.dates import read_times
 from auditor.scoring.readers.entries import Entry
 from auditor.scoring.readers.json_stream import JsonStream, Slimmers
 from auditor.scoring.readers.paths import ChosenColumns, search
-from auditor.scoring.readers.retries import joined_tries, settle_attempts
+from auditor.scoring.readers.retries import joined_tries, settle_attempts, settle_repeats
 from auditor.scoring.readers.task_column import settle_tasks
 from auditor.scoring.results import Plan, ReportedTrial, Results, Selection, choose_arm
 from auditor.scoring.setups import flatten
@@ -122,7 +122,10 @@ def read(
             warnings += settle_tasks(
                 path, entries, sorted(table.varying, key=lambda name: (not may_name_a_task(name), name))
             )
-    warnings += settle_attempts(entries, selection.are_tasks_ours or selection.are_repeats_planned)
+    are_planned = selection.are_tasks_ours or selection.are_repeats_planned
+    warnings += settle_attempts(entries, are_planned)
+    if not (are_planned or declared):
+        warnings += settle_repeats(entries)
     times, about_times = read_times([entry.began for entry in entries])
     for entry, began in zip(entries, times, strict=True):
         entry.trial.began = began
@@ -151,6 +154,7 @@ class _Table:
         self._declared = declared
         self._first_row: dict[str, Any] = {}
         self._first_columns: list[str] = []
+        self._last_columns: Columns | None = None
         self._has_one_task = True
         self._chosen = ChosenColumns(selection.chosen_columns().values())
         self.planned = selection.planned if isinstance(selection.planned, tuple) else ()
@@ -189,22 +193,23 @@ class _Table:
             Entry(
                 place,
                 trial,
-                arm="/".join(_text(row, [name]) for name in columns.arm if cells.word(row[name])),
-                names={name: _text(row, [name]) for name in candidates} if len(candidates) > 1 else {},
-                attempt=cells.word(_text(row, columns.attempt)),
-                retry=cells.word(_text(row, columns.retry)),
+                arm="/".join(_text(row[name]) for name in columns.arm if cells.word(row[name])),
+                names={name: _text(row[name]) for name in candidates} if len(candidates) > 1 else {},
+                attempt=_count(row, columns.attempt),
+                retry=_count(row, columns.retry),
                 began=next((row[name] for name in columns.began), None),
             )
         )
         self._note_varying(row, trial)
-        if trial.reward and any(cells.is_set(row[name]) for name in columns.retry_count):
-            name = columns.retry_count[0]
+        if trial.reward and columns.retry_count and cells.is_set(row[name := columns.retry_count[0]]):
             self.warnings[
                 f"Passes that took {name} count as passes. --column retry={name} counts them as 0."
             ] = None
         if trial.reward and cells.is_in_percent(name := columns.reward[0]) and "%" not in str(row[name]):
             self.percent_column = name
-        self.warnings |= dict.fromkeys(_column_choices(columns, self._selection))
+        if columns is not self._last_columns:
+            self._last_columns = columns
+            self.warnings |= dict.fromkeys(_column_choices(columns, self._selection))
         if trial.reward and any(cells.is_set(row[name]) for name in columns.error):
             self.rewarded_errors.append(place)
 
@@ -236,8 +241,11 @@ class _Table:
             }
 
 
-def _text(row: dict[str, Any], names: list[str]) -> str:
-    value = row[names[0]] if names else None
+def _count(row: dict[str, Any], names: list[str]) -> str:
+    return cells.word(_text(row[names[0]])) if names else ""
+
+
+def _text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return "" if value is None or isinstance(value, list | dict) else str(value).strip()
@@ -277,7 +285,7 @@ def _column_choices(columns: Columns, selection: Selection) -> Iterator[str]:
 
 def _doubts(trials: list[ReportedTrial]) -> Iterator[str]:
     spellings: dict[str, set[str]] = defaultdict(set)
-    for trial in trials:
-        spellings[cells.undecorated(trial.task).casefold().rstrip(".")].add(trial.task)
+    for task in dict.fromkeys(trial.task for trial in trials):
+        spellings[cells.undecorated(task).casefold().rstrip(".")].add(task)
     if alike := [" and ".join(sorted(tasks)) for tasks in spellings.values() if len(tasks) > 1]:
         yield f"These differ only in letter case or typing, and count as separate tasks: {listed(alike, 5)}."
