@@ -53,7 +53,6 @@ _KEPT = {*_WITH_A_ROLE, *_OTHER_TASK, *_ROW_ID, *_QUESTION, "trialname", "failur
 _NESTED_REWARD = ("resolved", "isresolved", "reward", "passed", "success")
 """The names that count as a reward in a nested field. Others, such as `status`, may mean anything there."""
 _DEEPEST = 3
-_LONGEST_NAME = 80
 ROLES = {
     "task": _TASK,
     "trial": (*_TRIAL, *_ATTEMPT),
@@ -163,9 +162,7 @@ def slim_row(item: Any) -> Any:
     return {
         sys.intern(key): value
         for key, value in flattened(item).items()
-        if _is_kept(key)
-        or isinstance(value, int | float)
-        or (isinstance(value, str) and len(value) <= _LONGEST_NAME)
+        if _is_kept(key) or isinstance(value, int | float)
     }
 
 
