@@ -624,7 +624,7 @@ class Report(Model):
     reasons: list[str] = []
     """Why the verdict is inconclusive, or what else is open beside the findings."""
     reason_codes: list[OwnText] = []
-    """The order audit's reasons, for programs. docs/proofs.md lists them."""
+    """The order audit's reasons, for programs. docs/reference/proofs.md lists them."""
     sensitivity: float | None = None
     """The smallest change in a task's chance of passing that the runs would have caught 95% of the time,
     for the worst-covered exposure. Null if an exposure is untried."""

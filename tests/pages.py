@@ -22,8 +22,13 @@ class Block(NamedTuple):
     shown: str
 
 
-def blocks_of(page: Path) -> list[Block]:
-    return [Block(_commands(script), shown) for script, shown in _BLOCK.findall(page.read_text())]
+def blocks_of(page: Path, section: str | None = None) -> list[Block]:
+    """All of them, or those under the heading `## section`."""
+    text = page.read_text()
+    if section:
+        _, text = text.split(f"\n## {section}\n")
+        text = text.partition("\n## ")[0]
+    return [Block(_commands(script), shown) for script, shown in _BLOCK.findall(text)]
 
 
 def _commands(script):

@@ -1,6 +1,6 @@
 """A probe, a check and a result reader are each one new module and at most two other files.
 
-Each test changes a copy of the source as docs/architecture.md says, and runs that copy.
+Each test changes a copy of the source as docs/reference/architecture.md says, and runs that copy.
 """
 
 import json

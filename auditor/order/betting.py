@@ -1,4 +1,4 @@
-"""The sequential test behind every confirmed finding. docs/proofs.md derives its bound.
+"""The sequential test behind every confirmed finding. docs/reference/proofs.md derives its bound.
 
 Each round tries the target once with the sources and once under a control. We bet that the pair will differ
 in the suspected direction. If the control is no different, no bet gains on average, so the chance that the

@@ -59,7 +59,7 @@ def check_exactly(findings, known):
 
 @pytest.mark.parametrize("name", ANSWERS)
 def test_each_suite_gets_its_known_answer(name, tmp_path, request):
-    """A suite whose tasks toss coins can be wrong by chance, at the rates in docs/proofs.md."""
+    """A suite whose tasks toss coins can be wrong by chance, at the rates in docs/reference/proofs.md."""
     if "--pytest" in ANSWERS[name].get("command", ""):
         request.getfixturevalue("bare_pytest")
     check(name, tmp_path)

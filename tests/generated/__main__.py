@@ -3,7 +3,7 @@
 Exits with 1 after a false accusation, a false clean or an error. Each suite, its truth and its latest run
 stay under .cache/generated, so a second run only audits. The last line is the summary.
 
-A flaky suite may be wrong by chance, at the rates in docs/proofs.md. Run its seed again to tell.
+A flaky suite may be wrong by chance, at the rates in docs/reference/proofs.md. Run its seed again to tell.
 """
 
 import argparse

@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 MANUAL = Path(__file__).parents[2] / "docs/harnesses.md"
-POSTGRES_RECIPE, REDIS_RECIPE = re.findall(r"(?s)```toml\n(.*?)```", MANUAL.read_text())
+REFERENCE = Path(__file__).parents[2] / "docs/reference/harnesses.md"
+POSTGRES_RECIPE, REDIS_RECIPE = re.findall(r"(?s)```toml\n(.*?)```", REFERENCE.read_text())
 
 
 def shell_harness(tasks, before="", keys="", top=""):

@@ -26,7 +26,7 @@ def test_the_orders_put_each_task_straight_after_each_other(size):
 
 
 def test_the_manuals_example_is_found_replayed_and_explained(tmp_path, audit):
-    run_blocks(blocks_of(MANUAL)[:1], tmp_path)
+    run_blocks(blocks_of(MANUAL, "A harness that is a command"), tmp_path)
     (run,) = (tmp_path / "audit-runs").iterdir()
     assert "Reproduced" in audit("replay", run, "F1").stdout
     assert "reused-reversed, trial 0: fail" in audit("explain", run, "check-default").stdout

@@ -15,7 +15,7 @@ def variables(report):
 
 
 def test_the_manuals_gymnasium_example(tmp_path):
-    run_blocks(blocks_of(MANUAL)[1:], tmp_path)
+    run_blocks(blocks_of(MANUAL, "A harness that is a Python class"), tmp_path)
     assert len(auditor.load_run(tmp_path / "pole-run").causes) == 1
 
 

@@ -1,6 +1,6 @@
 """Measure false cleans and false accusations on simulated audits: python -m tests.order.calibrate [AUDITS]
 
-It prints the table of docs/proofs.md.
+It prints the table of docs/reference/proofs.md.
 """
 
 import random

@@ -11,28 +11,22 @@ from auditor.suites.toml_tables import HarnessTable, MachineTable, SharedTable, 
 from tests.pages import blocks_of, run_blocks
 
 DOCS = Path(__file__).parents[2] / "docs"
-WALKTHROUGH = blocks_of(DOCS / "your-suite.md")
-REFERENCE = (DOCS / "suite-file.md").read_text()
+WALKTHROUGH = blocks_of(DOCS / "harnesses.md", "Tasks that are shell commands")
+REFERENCE = (DOCS / "reference/suite-file.md").read_text()
 IMAGE = "debian:bookworm-slim"
 
 
-def needs_docker(block):
-    return any(IMAGE in command for command in block.commands)
-
-
 def test_the_walkthrough(tmp_path, bare_pytest):
-    run_blocks(
-        [block for block in WALKTHROUGH if not needs_docker(block)], tmp_path, {"PATH": os.environ["PATH"]}
-    )
+    run_blocks(WALKTHROUGH, tmp_path, {"PATH": os.environ["PATH"]})
 
 
 def test_the_page_on_test_suites(tmp_path, bare_pytest):
     run_blocks(blocks_of(DOCS / "pytest.md"), tmp_path, {"PATH": os.environ["PATH"]})
 
 
-def test_the_walkthroughs_harbor_folder(tmp_path, debian_image):
+def test_the_guides_harbor_folder(tmp_path, debian_image):
     """The test engine has no registry, so its own Debian stands in."""
-    (block,) = filter(needs_docker, WALKTHROUGH)
+    (block,) = blocks_of(DOCS / "datasets.md", "See what reusing a machine would do")
     commands = [command.replace(IMAGE, debian_image) for command in block.commands]
     run_blocks([block._replace(commands=commands)], tmp_path)
 

@@ -43,7 +43,7 @@ def suites_in(page):
 
 
 def test_every_suite_in_the_docs_validates():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
     examples = [(page.name, document) for page in pages for document in suites_in(page)]
     assert {"task", "harness", "shared", "dataset"} <= {key for _, document in examples for key in document}
     for page, document in examples:

@@ -17,7 +17,7 @@ from auditor import machines
 from auditor.machines import cgroups
 from auditor.machines.cgroups import V2_CONTROLLERS, Cgroup
 
-_SEE_THE_MANUAL = 'see "Limits" in docs/local-machine.md'
+_SEE_THE_MANUAL = 'see "Limits" in docs/reference/local-machine.md'
 
 
 class Delegation(NamedTuple):

@@ -17,7 +17,7 @@ CONTAINER = (
     f"docker run --rm --privileged --network none --env PATH={PATH} --volume $FOLDER:$FOLDER "
     "--volume /usr:/usr:ro --volume /opt:/opt:ro busybox"
 )
-# As docs/local-machine.md advises.
+# As docs/reference/local-machine.md advises.
 MAKE_ROOM = (
     "cd /sys/fs/cgroup && mkdir init && xargs -n1 <cgroup.procs >init/cgroup.procs 2>/dev/null; "
     "echo +cpu +memory +pids >cgroup.subtree_control"
