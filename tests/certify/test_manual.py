@@ -1,4 +1,4 @@
-"""docs/certification.md says what the product does."""
+"""The pages on certification say what the product does."""
 
 import re
 from pathlib import Path
@@ -9,11 +9,12 @@ import auditor
 from tests.certify.suites import require_limits
 from tests.pages import Block, blocks_of, run_blocks
 
-PAGE = Path(__file__).parents[2] / "docs/certification.md"
+PAGE = Path(__file__).parents[2] / "docs/datasets.md"
+REFERENCE = Path(__file__).parents[2] / "docs/reference/certification.md"
 
 
 def test_the_commands_and_the_ci_job(tmp_path):
-    first, *others = blocks_of(PAGE)
+    first, *others = blocks_of(PAGE, "Try it on a small suite") + blocks_of(REFERENCE)
     run_blocks([first], tmp_path)
     require_limits(auditor.load_run(tmp_path / "refused"))
     run_blocks(others, tmp_path)
