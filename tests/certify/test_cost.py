@@ -7,7 +7,7 @@ import pytest
 
 from tests.certify.suites import HARBOR_SETTINGS, harbor_task, waive_tampering
 
-MANUAL = Path(__file__).parents[2] / "docs/datasets.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/datasets.md"
 SEPARATE = f'artifacts = ["/tmp/solved"]\nverifier.environment_mode = "separate"\n{HARBOR_SETTINGS}'
 
 
