@@ -11,6 +11,7 @@ from auditor.certify.remarks import CheckResult, Remark, ids, summarise, waivers
 from auditor.model.lanes import Attempt, Inspect, Lane, Run
 from auditor.model.suite import Task
 from reports.document import Usage
+from reports.endings import LABELS
 from reports.wording import percent, plural, spaced
 
 CLOSE = 0.8
@@ -90,7 +91,7 @@ def _on_failures(attempts: Sequence[Attempt], is_over: bool) -> Iterator[Remark]
     totals = Counter(attempt.task for attempt in attempts)
     causes = Counter((attempt.task, attempt.cause) for attempt in attempts if attempt.cause)
     for (task, cause), count in causes.items():
-        text = f"{task}: {spaced(cause)} in {count} of {plural(totals[task], 'attempt')}."
+        text = f"{task}: {LABELS[cause].lower()} in {count} of {plural(totals[task], 'attempt')}."
         yield Remark(
             "fail" if is_over else "warning",
             "infra failures are over the threshold",

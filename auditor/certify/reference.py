@@ -17,7 +17,8 @@ from auditor.model.lanes import Attempt, Lane, Probe, Run, StandIn
 from auditor.model.suite import Task
 from auditor.order import arms
 from auditor.runners.grading import SEVERAL_REWARDS
-from reports.wording import percent, spaced
+from reports.endings import LABELS
+from reports.wording import percent
 
 _ALPHA, _TYPICAL_FLAKINESS = 0.05, 0.1
 _IF_NOT_RUN = "Install or set what the reason names, or `exclude` the task with a reason."
@@ -248,7 +249,7 @@ def _on_failures(task: str, results: _Results) -> Remark:
         remedy = "Name the one that counts as `reward` in the dataset's settings file."
         return Remark("unknown", "no reward is named", text, [task], remedy=remedy)
     tally = f"passed {passes} of {len(rewards)}"
-    if causes := sorted({spaced(attempt.cause) for attempt in graded if attempt.cause}):
+    if causes := sorted({LABELS[attempt.cause].lower() for attempt in graded if attempt.cause}):
         tally += f", with infra failures ({', '.join(causes)})"
     if passes:
         return Remark(

@@ -181,7 +181,7 @@ def _answer(report: Report, page: Path | None) -> Lines:
     for label, text in (
         ("For a task's attempts and output: ", report.explain),
         ("To check the certificate later: ", report.verify),
-        ("May be published: ", publishable(report)),
+        ("", publishable(report)),
         ("How much is enough: ", enough(report)),
     ):
         if text:

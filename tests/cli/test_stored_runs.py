@@ -58,7 +58,7 @@ def test_the_report_is_rendered_again_from_the_record_alone(audit, run_suite, tm
 def test_explain_puts_a_kill_first_and_wrong_names_get_a_hint(audit, run_suite):
     require(not os.geteuid(), "limits need root")
     run_suite('machine.memory = "32M"\ntask = [{ id = "hungry", test = "tail /dev/zero" }]')
-    assert "hungry: an infrastructure failure (oom)" in audit("explain", "run").stdout
+    assert "hungry: an infra failure. Out of memory." in audit("explain", "run").stdout
     story = audit("explain", "run", "hungry").stdout
     assert story.index("killed") < story.index("What it inherited") < story.index("Noise")
     assert "Did you mean 'hungry'?" in audit("explain", "run", "hungri").stderr

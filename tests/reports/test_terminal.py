@@ -75,7 +75,7 @@ def test_a_hundred_victims_of_one_leak_are_one_cause_with_one_remedy():
             "Verdict: refused. 1 of 9 checks fails: whether the solutions pass (reference).",
         ),
         (kinds.score, ["90% of 78 trials; 95% of completed", "pass^k"], "Strict pass rate: 75%."),
-        (kinds.canary_score, ["/tmp/canary (for parse)"], "No: 1 channel leaks."),
+        (kinds.canary_score, ["/tmp/canary (for parse)"], "No: it leaks in 1 place."),
         (kinds.comparison, ["1 task moved", "(unset)", "To settle a gap"], "Too close to call"),
     ],
 )
