@@ -31,7 +31,6 @@ from probes.kinds import PROBES
 from probes.leftovers import Leftover
 from reports import contacts, endings, evidence, replays, wording
 from reports.document import CONDITIONS_ARM, Cause, Report
-from reports.endings import LABELS
 
 _MOST_LEFTOVERS, _MOST_DIFFS, _MOST_DIFF_LINES, _LARGEST_TEXT = 15, 5, 40, 256 << 10
 _OUTSIDE_CODES = {"outside_state", "stays_changed", "used_machines", "slowed"}
@@ -84,7 +83,7 @@ def _overview(report: Report, run: str, mask: Callable[[str], str]) -> Section:
     suspected = {
         attempt.task: attempt.ending_evidence for attempt in scored if attempt.ending in get_args(Cause)
     }
-    lines = [f"{task}: an infra failure. {LABELS[cause]}." for task, cause in causes.items()]
+    lines = [f"{task}: an infra failure. {endings.LABELS[cause]}." for task, cause in causes.items()]
     lines += [f"{task}: a suspected infrastructure failure ({why})" for task, why in suspected.items()]
     lines += [f"{replay.task}: {replays.cells(replay)[-1]}" for replay in replays.differing(report.replays)]
     lines += [f"{finding.target}: {finding.id}, {finding.summary}" for finding in report.findings]
