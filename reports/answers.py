@@ -60,7 +60,8 @@ def run_answer(report: Report) -> Answer:
     if report.kind == "watch" and report.verdict == "clean":
         return Answer(question, "good", "Yes, as far as seen", "clean", watching.claim(report))
     if report.kind == "watch":
-        return Answer(question, "doubt", "Not known", "inconclusive", watching.claim(report))
+        lead = "No, and the effect is unknown" if report.watch and report.watch.exposed else "Not known"
+        return Answer(question, "doubt", lead, "inconclusive", watching.claim(report))
     if report.complete and report.checks:
         return _certificate(report, question)
     if report.complete and report.sweep:
@@ -184,6 +185,8 @@ def _rerun(report: Report, score: Score, question: str) -> Answer:
         then = percent(earlier.scores[earlier.compared_arm].pass_rate)
         sentence += f" The earlier run scored {then}; paired by task, the change is "
         sentence += f"{gap(earlier.fresh_minus_earlier)}."
+    if report.is_replayed:
+        question = "What do the recorded commands score on new machines?"
     return Answer(question, "plain", "Strict pass rate", percent(score.pass_rate), sentence)
 
 

@@ -53,10 +53,11 @@ def cautions(report: Report) -> Iterator[Caution]:
     if report.earlier and (drift := report.earlier.drift):
         yield Caution("Setup changed", f"This run differs from the earlier one: {drift[0]}", "earlier")
     if manifest := report.manifest:
+        waived = sorted({name for own in manifest.waivers.values() for name in own})
         for label, reasons in (
             ("Not audited", manifest.not_audited),
             ("Excluded", manifest.excluded),
-            ("Checks waived for", manifest.waivers if report.kind == "certify" else {}),
+            (f"The suite waives {listed(waived)} for", manifest.waivers if report.kind == "certify" else {}),
         ):
             if reasons:
                 yield Caution(label, f"{listed(reasons, _NAMES_SHOWN)}.", "exceptions")

@@ -212,7 +212,12 @@ def remedy(findings: list[Finding], carriers: list[ShownCarrier], setting: Setti
         return _remedy_for_reset(findings, carriers)
     if carriers and carriers[0].kind == "memory":
         return _remedy_for_memory(findings, carriers[0].name)
-    clean_up = _all_of(carrier.clean_up for carrier in carriers)
+    # One task may make a file that another changes, and "delete it and restore it" cannot be followed.
+    ways = Counter(name for name, _ in {(carrier.name, carrier.clean_up) for carrier in carriers})
+    clean_up = _all_of(
+        carrier.clean_up if ways[carrier.name] == 1 else f"put {carrier.name} back as a new machine has it"
+        for carrier in carriers
+    )
     if survivors:
         needs = "its own copy" if survivors == len(findings) else "a new machine and its own copy"
         advice = f"A new machine does not stop this. Give every attempt {needs} of what machines share"

@@ -16,7 +16,10 @@ def publishable(report: Report) -> str:
     if score is None or report.kind == "sweep":
         return ""
     if report.is_replayed:
-        return "Publish no score: a replay repeats recorded commands, and a typed-in answer passes again."
+        return (
+            "Publish no score: a replay retypes any answer that the agent saw, so its pass proves nothing. "
+            "For a score, run the agent itself again with nothing shared."
+        )
     if not report.complete:
         return "Publish no score yet: the run was interrupted."
     if score.pass_rate_dropping_infra is None:

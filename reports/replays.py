@@ -7,12 +7,12 @@ from reports.document import Replay, ReplayedStep
 from reports.wording import listed, plural
 
 LABELS = {
-    "inherited": "inherited",
+    "inherited": "inherited what a new machine lacks",
     "not_reproduced": "not reproduced",
     "passes_now": "scores higher now",
     "partial": "only partly played",
     "infra": "an infra failure now",
-    "same": "the same",
+    "same": "the same reward",
 }
 
 
@@ -69,5 +69,5 @@ def tally(replays: Sequence[Replay]) -> str:
     parts = [f"{label}: {counts[status]:,}" for status, label in LABELS.items() if counts[status]]
     sentence = f"{plural(len(replays), 'recorded trial')} played again; {'; '.join(parts)}."
     if unseen := sum(not replay.compared_steps for replay in replays if replay.status == "same"):
-        sentence += f" For {unseen:,} of the same, only the reward could be compared."
+        sentence += f" For {unseen:,} of those, only the reward could be compared."
     return sentence

@@ -177,7 +177,8 @@ def judge(certification: Certification) -> CheckResult:
         text = f"{task} was not run. {reason}"
         remarks.append(Remark("unknown", "a task could not be run", text, [task], remedy=_IF_NOT_RUN))
     limit = (
-        f"{trials} of {trials} bounds a task's failure rate only below {percent(1 - _ALPHA ** (1 / trials))} "
+        f"A task that passes {trials} of {trials} could still fail up to "
+        f"{percent(1 - _ALPHA ** (1 / trials))} of the time "
         f"(one-sided, {percent(1 - _ALPHA)}). A task that fails {percent(_TYPICAL_FLAKINESS)} of the time "
         f"passes {trials} of {trials} in {percent((1 - _TYPICAL_FLAKINESS) ** trials)} of audits."
     )

@@ -18,7 +18,7 @@ def check_lines(report: Report) -> Lines:
         evidence = [text for text in check.evidence if text not in causes]
         yield from map(indented, evidence[:_EVIDENCE_SHOWN])
         if len(evidence) > _EVIDENCE_SHOWN:
-            yield indented(f"and {len(evidence) - _EVIDENCE_SHOWN:,} more, listed in the report")
+            yield indented("The report has more evidence.")
         for remedy in [remedy for remedy in check.remedies if remedy not in causes][:_EVIDENCE_SHOWN]:
             yield line("  Remedy: ", remedy)
     if warning := [check.name for check in report.checks if check.warnings]:

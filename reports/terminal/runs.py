@@ -83,7 +83,7 @@ def _earlier(report: Report) -> Lines:
 
 def _replays(report: Report) -> Lines:
     if differing := replays.differing(report.replays):
-        yield line("Recorded trials that went otherwise on a new machine:")
+        yield line("Recorded trials whose reward or output differs on a new machine:")
         yield from table(["task", "trial", "then", "now", ""], list(map(replays.cells, differing)))
 
 
@@ -190,4 +190,6 @@ def _answer(report: Report, page: Path | None) -> Lines:
     answer = run_answer(report)
     if report.verdict == "contaminated":  # what was not audited takes nothing away from a proved leak
         answer = answer._replace(sentence=answer.sentence.removesuffix(wording.scope(report)).strip())
+    if report.sweep and report.complete:  # its answer is a yes or a no
+        yield line("", answer.question)
     yield answer_line(answer, "Verdict" if report.verdict else "")

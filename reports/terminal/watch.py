@@ -39,11 +39,11 @@ def _sharing(report: Report, watch: Watch) -> Lines:
         yield indented(f"and {len(harmful) - _SHOWN:,} more, in the report")
     direct = [contact for contact in report.contacts if not contact.indirect]
     for contact in sorted(direct, key=lambda contact: not contacts.is_read(contact))[:_SHOWN]:
-        yield indented(f"{contact.task} {contacts.clause(contact)}.")
+        yield indented(f"The task {contact.task} {contacts.clause(contact)}.")
     for step in watch.before_rerun[:_SHOWN]:
         yield line("To do: ", step)
     if watch.rerun:
-        yield line("Run those again: ", watch.rerun)
+        yield line("Run those again, with nothing shared: ", watch.rerun)
 
 
 def _open(report: Report) -> Lines:

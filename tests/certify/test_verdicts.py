@@ -43,7 +43,7 @@ def test_the_unhealthy_suite_is_refused_for_exactly_its_faults(audit, tmp_path, 
     broken, flaky, limit = check(report, "reference").evidence
     assert broken == f"broken-reference is broken: it passed 0 of {trials}."
     assert flaky.startswith("flaky-reference is flaky: it passed")
-    assert f"{trials} of {trials} bounds a task's failure rate only below" in limit
+    assert f"{trials} of {trials} could still fail up to" in limit
     assert report.certificate.points_at_risk == 75
 
 
@@ -72,7 +72,7 @@ def test_a_sound_suite_is_certified_at_the_cost_that_a_dry_run_gives(audit, run_
     assert_certified(report)
     assert done.status == 0
     assert (report.certificate.reference_trials, report.certificate.points_at_risk) == (5, 0)
-    assert "5 of 5 bounds a task's failure rate only below 45.1%" in check(report, "reference").evidence[0]
+    assert "5 of 5 could still fail up to 45.1%" in check(report, "reference").evidence[0]
     assert "passes 5 of 5 in 59% of audits" in check(report, "reference").evidence[0]
     # Three of each task's five trials are the order audit's, and one precedes its idle attempt.
     arms = Counter(attempt.arm for attempt in report.attempts)

@@ -70,7 +70,7 @@ def test_a_hundred_victims_of_one_leak_are_one_cause_with_one_remedy():
                 "parse passed 0 of 5.",
                 "The check order could not tell",
                 "Excluded: gpu",
-                "waived for: lint",
+                "waives reference for: lint",
             ],
             "Verdict: refused. 1 of 9 checks fails: whether the solutions pass (reference).",
         ),

@@ -8,12 +8,14 @@ from hypothesis import strategies as st
 
 from auditor.presenting.watched import build_watch_report
 from auditor.scoring.results import ReportedTrial, Selection
-from auditor.watch.journal import Began, Container, Gap, Joined, Mount, Seen, Settings
+from auditor.watch.journal import Began, Container, FileContact, Gap, Joined, Mount, Seen, Settings
 from auditor.watch.judging import judge
 from auditor.watch.sharing import shared_by
 from auditor.watch.trials import WatchedTrial
 from reports import watching
 from reports.document import Usage
+from reports.html import render_html
+from reports.watch_card import render_watch_card, watch_card_of
 
 
 def container(name, start, end, mounts=(), network="none", kills=0, labels=None):
@@ -124,3 +126,16 @@ def test_what_was_missed_is_never_clean_and_leaves_the_whole_score_open(tmp_path
             [code],
             (0, 1),
         )
+
+
+def test_what_a_task_or_a_container_is_called_stays_text(tmp_path):
+    hostile = "<img/src=x>[a](b)"
+    containers = [
+        container(name, 1, 2, [(f"/{hostile}", True)], labels={"audit.task": name}) for name in (hostile, "b")
+    ]
+    seen = seen_of(containers)
+    seen.contacts.append(FileContact(writer=hostile, reader="b", path=hostile, how="read"))
+    report = report_of(tmp_path, f"{hostile},0,1 b,0,1", seen)
+    page, card = render_html(report), render_watch_card(watch_card_of(report))
+    assert "&lt;img/src=x&gt;" in page and "<img" not in page
+    assert "img/src" in card and hostile not in card
