@@ -62,7 +62,9 @@ def test_an_attempt_has_the_looks_of_its_phases_and_none_of_ours(driver):
     driver.machine.capture()
     attempt = perform(driver, "grep ok /tmp/out && ! cat /tmp/b", "cat /tmp/a; echo ok > /tmp/out")
     assert (attempt.outcome, attempt.trace.is_complete) == ("pass", True)
-    seen = {look[:3] for look in attempt.trace.looks() if look.name.startswith(("/tmp/", "/by-"))}
+    # The PATH has folders under /tmp too, if this project lies there.
+    looks = [look for look in attempt.trace.looks() if not look.name.endswith(("/bin/cat", "/bin/grep"))]
+    seen = {look[:3] for look in looks if look.name.startswith(("/tmp/", "/by-"))}
     assert seen == {
         ("/tmp/a", "read", "agent"),
         ("/tmp/out", "write", "agent"),
