@@ -177,7 +177,7 @@ def _verdict(card: Card) -> str:
 
 
 def _checks(card: Card) -> str:
-    rows = ((check.name, check.status, check.summary, QUESTIONS[check.name]) for check in card.checks)
+    rows = ((check.name, check.status, check.summary, QUESTIONS.get(check.name, "")) for check in card.checks)
     return markdown.table(("Check", "Status", "Result", "What it asks"), rows)
 
 
