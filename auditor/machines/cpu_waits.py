@@ -20,8 +20,9 @@ _MOST_THREADS = 64
 
 
 class CpuWaits:
-    def __init__(self, cgroup: cgroups.Cgroup) -> None:
-        self._cgroup = cgroup
+    def __init__(self, cgroup: cgroups.Cgroup, seconds_to_start: float = 0) -> None:
+        """`seconds_to_start` is the CPU time that starting a command takes. Its waiting delays no task."""
+        self._cgroup, self._seconds_to_start = cgroup, seconds_to_start
         self._seconds = 0.0
         self._threads: dict[int, tuple[int, int]] = {}
         """By id, the nanoseconds that each had run and waited when it was last seen."""
@@ -42,7 +43,7 @@ class CpuWaits:
         before, self._counted = self._counted, done.counters
         used = (done.counters.cpu_seconds or 0) - (before.cpu_seconds or 0)
         throttled = (done.counters.throttled_seconds or 0) - (before.throttled_seconds or 0)
-        self._seconds += self.estimate(used, throttled)
+        self._seconds += self.estimate(used - self._seconds_to_start, throttled)
         return done._replace(counters=done.counters._replace(cpu_wait_seconds=self._seconds))
 
     def estimate(self, used: float, throttled: float) -> float:

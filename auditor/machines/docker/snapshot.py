@@ -276,7 +276,9 @@ class DockerSnapshot(Snapshot):
         machine.scan = scan
         with suppress(OSError):
             cgroup = cgroups.Cgroup.of_process(machine.details["State"]["Pid"])
-            machine.restart_peak, machine.cpu_waits = cgroup.restart_peak, CpuWaits(cgroup)
+            machine.restart_peak = cgroup.restart_peak
+            # The engine's runtime and our shell start inside the container, and are counted there.
+            machine.cpu_waits = CpuWaits(cgroup, seconds_to_start=0.05)
 
     def close(self) -> None:
         with self._closing:
