@@ -13,7 +13,6 @@ from auditor.watch.journal import Seen
 from auditor.watch.matching import match
 from auditor.watch.sharing import Shared, shared_by
 from auditor.watch.trials import WatchedTrial
-from reports.wording import plural
 
 _KILLS_MAY_EXPLAIN = ("unknown", "no_reward", "machine_died", "test_timeout", "command_timeout")
 
@@ -79,5 +78,5 @@ def _count_kills(trial: WatchedTrial) -> None:
     if any(own.strict_reward or not own.reported for own in (trial, *trial.rivals)):
         return
     if reported.failure is None or reported.failure.cause in _KILLS_MAY_EXPLAIN:
-        evidence = f"{plural(usage.oom_kills, 'kill')} for memory in its container"
+        evidence = "a process in its container was killed for memory"
         reported.reward, reported.failure = None, Failure("oom", evidence)

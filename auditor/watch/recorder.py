@@ -45,7 +45,6 @@ class _Tracked:
     generations: Mapping[str, int]
     lock: threading.Lock = field(default_factory=threading.Lock)
     meter: CgroupMeter | EngineMeter | None = None
-    oom_events: int = 0
     execs: dict[str, tuple[float, list[int]]] = field(default_factory=dict)
     """Those that are running, by id."""
     execs_seen: int = 0
@@ -144,8 +143,8 @@ class Recorder:
             record.started, record.ended = record.started or at, None
             self._soon(self._describe, tracked)
         elif action == "oom":
-            tracked.oom_events += 1
-            self._add(tracked, Usage(oom_kills=tracked.oom_events), is_news=True)
+            # One kill may give several events, so only the cgroup can tell of more than one.
+            self._add(tracked, Usage(oom_kills=1), is_news=True)
             self._soon(self._read, tracked)
         elif action == "exec_create" and names.inspect_task(record.labels):
             tracked.execs_seen += 1

@@ -53,7 +53,7 @@ def test_trials_that_share_nothing_writable_are_clean_and_a_kill_is_named(watch,
     assert audit("report", "run").status == 0
     assert auditor.load_run(tmp_path / "run") == report
     assert json.loads(audit("score", "run", "--json").stdout)["infra_by_cause"] == {"oom": 1}
-    assert "1 kill for memory" in audit("explain", "run", "killed").stdout
+    assert "killed for memory" in audit("explain", "run", "killed").stdout
     assert "is of a watch" in audit("resume", "run").stderr
 
 
