@@ -74,8 +74,10 @@ class Search:
                 self._explain(screen, is_pass=False)
 
     def from_broken(self) -> None:
-        for guess in values.guesses(self._parameters, self._task):
-            if passed(self.trials.one(guess)):
+        """A broken solution needs every guess, and a harness may be slow to start, so they run together."""
+        guesses = values.guesses(self._parameters, self._task)
+        for guess, attempt in zip(guesses, self.trials.each(guesses), strict=True):
+            if passed(attempt):
                 self._explain(guess, is_pass=True)
                 return
 
