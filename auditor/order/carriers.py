@@ -141,7 +141,7 @@ class _Search:
             key = f"file:{part.folder}" if part.folder else part.versions[0].key
             name = self._pattern(part) or glob.escape(key)
             globs += [name, f"{name.rstrip('/')}/*"] if part.folder else [name]
-        return not self._trials.flips(replace(self._control, removed=tuple(sorted(globs))))
+        return not self._trials.still_flips(replace(self._control, removed=tuple(sorted(globs))))
 
     def _descend(self, parts: list[Part]) -> list[Part]:
         """Go down the tree of folders for as long as few parts have to be taken away."""

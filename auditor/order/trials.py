@@ -56,6 +56,12 @@ class Trials:
         known = None if self.flipping in (None, treatment) else self.tally(self.flipping or treatment)
         return self._answer(treatment, known, LIKELY, UNLIKELY)
 
+    def still_flips(self, treatment: Treatment) -> bool:
+        """As `flips`, where a wrong yes loses the carrier for good. A flaky target flips by chance too."""
+        if not self.tally(Alone()).flips or self.flipping is None:
+            return self.flips(treatment)
+        return self._answer(treatment, self.tally(self.flipping), SURE * LIKELY, UNLIKELY)
+
     def seems_to_flip(self, treatment: Treatment) -> bool:
         """By the trials so far. Of a flaky target, a flip is no news until it comes more often than alone."""
         tally = self.tally(treatment)

@@ -31,7 +31,8 @@ def test_each_task_gets_the_right_verdict(with_harbor, tmp_path, debian_image, b
         json.loads(path.read_text())["n_total_trials"]
         for path in tmp_path.glob("run/harbor-jobs/*/result.json")
     ]
-    assert len(jobs) <= 6 < 6 * 6 <= sum(jobs)
+    # Each stage of a check is one job for all the tasks, and no attempt gets a start of Harbor to itself.
+    assert len(jobs) <= 11 < 6 * 6 <= sum(jobs)
 
     again, _ = with_harbor("certify", "tasks", "--verify", "run", out=None)
     assert "The certificate matches" in again.stdout
