@@ -32,7 +32,7 @@ printf 'writes,1\\nreads,1\\n' >> results.csv
 """
 
 
-def harbor_job(trials, turns=3):
+def harbor_job(trials, turns=2):
     """The median seconds unwatched, and the median ratio of watched to unwatched."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
