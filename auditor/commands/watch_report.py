@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from auditor.presenting.boundary import Boundary
-from auditor.presenting.publishing import write_file, write_json
+from auditor.presenting.publishing import write_file, write_json, write_report
 from auditor.presenting.watched import build_watch_report
 from auditor.record.masking import Masker
 from auditor.scoring.readers.files import load
@@ -15,8 +15,6 @@ from auditor.watch import journal
 from auditor.watch.judging import judge
 from auditor.watch.rerunning import HARBOR_FILE, rerun_of
 from reports.document import Report
-from reports.graph import leakage_graph, to_dot, to_graphml
-from reports.html import render_html
 from reports.terminal.watch import print_watch
 from reports.watch_card import render_watch_card, watch_card_of
 
@@ -31,13 +29,8 @@ def report_on_watch(
     report = load(Report, folder / "report.json") if (folder / "report.json").exists() else None
     if not (report and report.complete and report.scores) or results or chosen:
         report = _judge(folder, results, chosen)
-    assert report.manifest
-    graph, card = leakage_graph(report), watch_card_of(report)
-    write_json(folder / "manifest.json", report.manifest)
-    write_json(folder / "report.json", report)
-    write_file(folder / "report.html", render_html(report))
-    write_file(folder / "graph.graphml", to_graphml(graph))
-    write_file(folder / "graph.dot", to_dot(graph))
+    write_report(folder, report)
+    card = watch_card_of(report)
     write_json(folder / "card.json", card)
     write_file(folder / "card.md", render_watch_card(card))
     return report

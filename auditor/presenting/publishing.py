@@ -43,19 +43,24 @@ def public_report(record: Record, include_output: bool | None = None) -> Report:
     return report
 
 
-def publish(record: Record, include_output: bool | None = None) -> Report:
+def write_report(folder: Path, report: Report) -> None:
+    """The files that every kind of run has."""
     from reports.graph import leakage_graph, to_dot, to_graphml
     from reports.html import render_html
 
-    report = public_report(record, include_output)
     assert report.manifest is not None
-    write_json(record.folder / "manifest.json", report.manifest)
-    write_json(record.folder / "report.json", report)
-    write_file(record.folder / "report.html", render_html(report))
-    if report.hunt:
+    write_json(folder / "manifest.json", report.manifest)
+    write_json(folder / "report.json", report)
+    write_file(folder / "report.html", render_html(report))
+    if report.hunt or report.watch:
         graph = leakage_graph(report)
-        write_file(record.folder / "graph.graphml", to_graphml(graph))
-        write_file(record.folder / "graph.dot", to_dot(graph))
+        write_file(folder / "graph.graphml", to_graphml(graph))
+        write_file(folder / "graph.dot", to_dot(graph))
+
+
+def publish(record: Record, include_output: bool | None = None) -> Report:
+    report = public_report(record, include_output)
+    write_report(record.folder, report)
     if report.kind == "order":
         _publish_for_ci(record.folder, report)
     if report.kind == "certify":

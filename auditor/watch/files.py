@@ -18,10 +18,10 @@ from pathlib import Path
 from time import sleep, time
 from typing import Literal
 
+from auditor.machines.local.plan import is_within
 from auditor.watch import fanotify
 from auditor.watch.fanotify import Event, Group
 from auditor.watch.journal import Entry, FileContact, Gap
-from auditor.watch.settings import is_within
 
 _MOST_FOLDERS_BEFORE_START = 256
 _MOST_CONTACTS_OF_A_PAIR = 20

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from auditor.errors import InputError
@@ -30,7 +31,7 @@ class Judged:
     def scored(self) -> list[WatchedTrial]:
         return [trial for trial in self.trials if trial.reported]
 
-    @property
+    @cached_property
     def exposed(self) -> set[WatchedTrial]:
         return {trial for shared in self.shared for trial in shared.exposed if trial.reported}
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from auditor.errors import InputError
 from auditor.scoring.readers.files import load_json
+from auditor.scoring.results import ReportedTrial
 from auditor.watch.judging import Judged
 from auditor.watch.sharing import Shared
 
@@ -30,7 +31,7 @@ def rerun_of(judged: Judged, folder: Path) -> Rerun | None:
     began, kind = judged.seen.began, judged.results.format
     harmful = [shared for shared in judged.shared if shared.exposed]
     exposed = [trial.reported for trial in judged.trials if trial in judged.exposed and trial.reported]
-    if kind.startswith("Harbor") and (rerun := _under_harbor(judged, harmful, folder)):
+    if kind.startswith("Harbor") and (rerun := _under_harbor(judged.results.path, exposed, harmful, folder)):
         return rerun
     further: list[str] = []
     if kind.startswith("SWE-bench") and any("swebench" in word for word in began.command[:3]):
@@ -41,12 +42,12 @@ def rerun_of(judged: Judged, folder: Path) -> Rerun | None:
     return Rerun(["audit", "watch", *results, "--", *began.command, *further], bool(further), harmful)
 
 
-def _under_harbor(judged: Judged, harmful: Sequence[Shared], folder: Path) -> Rerun | None:
+def _under_harbor(
+    path: Path, exposed: Sequence[ReportedTrial], harmful: Sequence[Shared], folder: Path
+) -> Rerun | None:
     """The job's own configuration, with only those tasks, and without the mounts that they shared."""
-    assert judged.results
-    exposed = [trial.reported for trial in judged.trials if trial in judged.exposed and trial.reported]
     try:
-        job = load_json(judged.results.path / "config.json")
+        job = load_json(path / "config.json")
         own = [load_json(Path(trial.source, "config.json")) for trial in exposed if trial.source]
         tasks = Counter(json.dumps(config["task"]) for config in own)
         environment = job.get("environment") or {}

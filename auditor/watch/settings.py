@@ -11,6 +11,7 @@ import docker
 from docker.errors import NotFound
 
 from auditor.machines import cgroups
+from auditor.machines.local.plan import is_within
 from auditor.watch.journal import Mount, Settings
 from reports.document import Limit
 
@@ -95,7 +96,3 @@ def _mount(client: docker.APIClient, mount: Details, generations: Mapping[str, i
         generation=generation,
         is_engine_socket=holds_socket or source.endswith(_SOCKET_NAMES),
     )
-
-
-def is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")

@@ -141,9 +141,9 @@ def _causes(report: Report) -> Iterator[Lines]:
     yield _more_in_the_report(len(suspected) - ROWS_SHOWN, "more suspected finding")
 
 
-def _more_in_the_report(number: int, noun: str, indent: str = "") -> Lines:
+def _more_in_the_report(number: int, noun: str) -> Lines:
     if number > 0:
-        yield line("", f"{indent}The report has {plural(number, noun)}.")
+        yield line("", f"The report has {plural(number, noun)}.")
 
 
 def _cause(shown: ShownCause, label: str) -> Lines:
