@@ -7,6 +7,10 @@ WITH_ENGINE := PATH="$(BIN):$(CURDIR)/.cache/harbor/bin:$$PATH" "$(BIN)/python" 
 PYTEST := pytest --dist loadgroup --no-loadscope-reorder --durations 40
 # Otherwise each import of NumPy starts threads that spin, and nothing here has work for them.
 export OPENBLAS_NUM_THREADS := 1
+# The tests start Docker's Go programs many thousand times. These spare them the garbage collection and the
+# threads of each start, which is a third of their CPU time. The benchmark keeps an engine as users have it.
+test test-slow test-hosts: export GOGC := 1000
+test test-slow test-hosts: export GOMAXPROCS := 1
 
 .PHONY: demo test test-slow test-hosts lint bench tools guest harbor bytecode images
 

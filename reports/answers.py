@@ -206,10 +206,10 @@ def _sweep(report: Report, sweep: Sweep, question: str) -> Answer:
         key=lambda pair: (not could_be_noise(pair[1]), abs(pair[1].difference)),
     )
     sentence = f"The result of {plural(len(sweep.flips), 'task')} changes"
-    sentence += f", and a limit killed {plural(killed, 'such task')}. " if killed else ". "
-    sentence += (
-        f"The share of infra failures goes from {percent(first.infra_rate)} to {percent(level.infra_rate)}. "
-    )
+    if killed:
+        sentence += f", and a limit killed {'it' if len(sweep.flips) == 1 else f'{killed:,} of them'}"
+    sentence += ". The share of infra failures goes "
+    sentence += f"from {percent(first.infra_rate)} to {percent(level.infra_rate)}. "
     sentence += f"The gap's 95% interval, {span(difference)}, "
     sentence += "includes 0, so its size is uncertain." if could_be_noise(difference) else "excludes 0."
     point = f"{signed_points(difference.difference)} points from {first.arm} to {level.arm}"

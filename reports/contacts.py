@@ -81,7 +81,7 @@ def how_often(contact: Contact) -> str:
     """A look counts even where nothing was there, since a leftover would have changed its answer."""
     if contact.attempts:
         return f"It was there in {plural(len(contact.attempts), 'attempt')}."
-    return "The task never met it, outside proofs, but looks at that place."
+    return "The task looks at that place, and would meet it there."
 
 
 def findings_by_contact(report: Report) -> list[list[Finding]]:

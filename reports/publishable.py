@@ -2,7 +2,7 @@
 
 from reports import watching
 from reports.cautions import unenforced_limits
-from reports.document import Report
+from reports.document import Report, Score
 from reports.wording import percent, plural
 
 _NOT_IF_REUSED = "Publish no score from a reused machine."
@@ -24,21 +24,21 @@ def publishable(report: Report) -> str:
         return "Publish no score yet: the run was interrupted."
     if score.pass_rate_dropping_infra is None:
         return "Publish no score: every trial was an infra failure."
-    rate = f"{percent(score.pass_rate)}, the strict pass rate {_whose(report)}on new machines"
+    rate = _rate(report, score)
     if report.kind == "rerun":
         limits = " Say that its limits were not enforced." if unenforced_limits(report) else ""
         unchecked = "Nothing here checks the tasks themselves; `audit certify` does that."
-        return f"You can publish {rate}. {unchecked}{limits}"
+        return f"{rate} {unchecked}{limits}"
     if report.kind == "certify":
-        return _of_a_certification(report, rate)
+        return _of_a_certification(report)
     if any(finding.status == "confirmed" and finding.survives_fresh for finding in report.findings):
         return "Publish no score from this setup: a leak remains even when each task gets a new machine."
     if report.targets:
         return "Publish no score yet: only the chosen targets were audited."
     if report.verdict == "clean":
-        return f"You can publish {rate}."
+        return rate
     if report.verdict == "contaminated" and is_stopped_by_new_machines(report):
-        return f"You can publish {rate}. {_NOT_IF_REUSED}"
+        return f"{rate} {_NOT_IF_REUSED}"
     if report.verdict == "contaminated":
         return "Publish no score yet: mend what was found, and audit again."
     return "Publish no score yet: settle the open questions, and audit again."
@@ -55,15 +55,17 @@ def is_stopped_by_new_machines(report: Report) -> bool:
     return is_ours and is_settled and are_stopped
 
 
-def _whose(report: Report) -> str:
-    """Lest a reader take it for the score of an agent."""
-    agent = report.manifest.agent if report.manifest else ""
-    return {"oracle": "of the reference solutions ", "nop": "of doing nothing "}.get(agent, "")
+def _rate(report: Report, score: Score) -> str:
+    """Where no agent ran, a reader must not take the number for an agent's score."""
+    agent, rate = report.manifest.agent if report.manifest else "", percent(score.pass_rate)
+    if who := {"oracle": "The reference solutions score", "nop": "Doing nothing scores"}.get(agent):
+        return f"You can publish scores from new machines. {who} {rate} there; no agent ran."
+    return f"You can publish {rate}, the strict pass rate on new machines."
 
 
-def _of_a_certification(report: Report, rate: str) -> str:
+def _of_a_certification(report: Report) -> str:
     if report.verdict == "certified":
-        text = f"You can publish scores from this suite and setup, with card.md beside them. Here: {rate}."
+        text = "You can publish scores from this suite and setup, with card.md beside them."
         return f"{text} {_NOT_IF_REUSED}" if report.causes else text
     text = "Publish no score of the whole suite until every check passes."
     if (sound := report.score_without_doubtful) and sound.tasks < len(report.tasks):

@@ -26,12 +26,10 @@ def public_name(source: str) -> str:
     return str(PurePath(*path.parts[-2:])) if path.is_absolute() else source
 
 
-def explain_command(report: ScoreReport) -> str:
+def explain_command(report: ScoreReport, source: str) -> str:
     """The command that explains the first task that lost points."""
     arm = report.arms[0] if len(report.arms) == 1 else None
-    return wording.explain_command(
-        public_name(report.source), *report.losses[0].tasks[:1], arm=arm, chosen=report.options
-    )
+    return wording.explain_command(source, *report.losses[0].tasks[:1], arm=arm, chosen=report.options)
 
 
 def to_fill_in(lead: FailureLead) -> str:

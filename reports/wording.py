@@ -47,6 +47,11 @@ def listed(names: Collection[str], most: int = 20) -> str:
     return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
+def task_name(task: str) -> str:
+    """In a sentence, an id such as `reads` would pass for one of its words."""
+    return f"“{task}”" if task.isalpha() else task
+
+
 def sentences(*parts: str) -> str:
     """Joins those that are not empty."""
     return " ".join(filter(None, parts))
@@ -169,9 +174,10 @@ def finer_sensitivity(report: Report) -> str:
     """The option that gives one, where the sensitivity is coarser than usual. Otherwise nothing."""
     if report.sensitivity is None or report.sensitivity <= _USUAL_SENSITIVITY:
         return ""
+    option = f"--sensitivity {_USUAL_SENSITIVITY}"
     if report.tasks_apart:  # nothing is hunted then, so only further trials count
-        return f"Run with --trials {_TRIALS_FOR_USUAL_SENSITIVITY} to catch smaller leaks."
-    return f"Run with --sensitivity {_USUAL_SENSITIVITY} to catch smaller leaks."
+        option = f"--trials {_TRIALS_FOR_USUAL_SENSITIVITY}"
+    return f"To catch one of {_USUAL_SENSITIVITY * 100:g} points, run with {option}."
 
 
 def stand_ins(report: Report) -> str:
@@ -204,11 +210,10 @@ def _blind_orders(blind: BlindOrders, tasks: int) -> str:
 
 
 def extras(hunt: Hunt) -> str:
-    """What share of them ran. Nothing where there are none."""
+    """How many of them ran. Nothing where there are none."""
     if not hunt.extras:
         return ""
-    share = percent(hunt.extras_run / hunt.extras)
-    return f"{share} of the {plural(hunt.extras, 'optional experiment')} ran. {_EXTRAS_MEANS}"
+    return f"{hunt.extras_run:,} of the {plural(hunt.extras, 'optional experiment')} ran. {_EXTRAS_MEANS}"
 
 
 def how_it_was_tried(report: Report) -> str:

@@ -8,10 +8,13 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 
 
-def build_wheel(folder):
+def copy_source(folder):
     unwanted = shutil.ignore_patterns(".*", "*.egg-info", "__pycache__", "audit-runs", "build", "tests")
-    shutil.copytree(ROOT, folder / "source", ignore=unwanted)
+    return shutil.copytree(ROOT, folder / "source", ignore=unwanted)
+
+
+def build_wheel(folder):
     pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, folder / "source"], check=True)
+    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, copy_source(folder)], check=True)
     (wheel,) = folder.glob("*.whl")
     return wheel

@@ -1,4 +1,4 @@
-"""`empty`: doing nothing fails, on a fresh machine, after its own solution, and after the other tasks."""
+"""`empty`: doing nothing fails, on a new machine, after its own solution, and after the other tasks."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ def _trials(parameters: Parameters) -> dict[str, list[Lane]]:
 
 
 def _idle_elsewhere(parameters: Parameters, task: Task, is_protocol_only: bool, in_arms: int) -> int:
-    """How many attempts of other checks do nothing for this task on a fresh machine."""
+    """How many attempts of other checks do nothing for this task on a new machine."""
     if _has_idle_oracle(parameters, task):
         return parameters.trials if is_protocol_only else min(in_arms, len(FRESH_ARMS))
     # The forger of `exposure` does nothing to solve the task either.
@@ -67,7 +67,7 @@ def plan(certification: Certification) -> list[Lane]:
     for task, lanes in _trials(parameters).items():
         idle = [attempt for attempt in _attempts_in(certification, lanes) if not attempt.void]
         has_failed = task in refused or any(attempt.outcome == "pass" for attempt in idle)
-        # A task that has failed still gets one try on a fresh machine, which may name a further cause.
+        # A task that has failed still gets one try on a new machine, which may name a further cause.
         if not (has_failed and any(attempt.arm == "empty" for attempt in idle)):
             needed += certification.next_trials(lanes)
     return needed or after_others.progress(certification).needed or certification.pending(_lists(parameters))
@@ -132,7 +132,7 @@ def _idle_attempts(
 def _limits(certification: Certification) -> list[str]:
     tries = _tries(certification.parameters)
     limits = [
-        f"Doing nothing was tried {plural(tries, 'time')} on a fresh machine. A task that failed "
+        f"Doing nothing was tried {plural(tries, 'time')} on a new machine. A task that failed "
         f"each time could still pass that way up to {percent(float(if_steady(tries)))} of the time."
     ]
     parameters = certification.parameters
@@ -175,7 +175,7 @@ def _remark(
         )
         return Remark("fail", "doing nothing passes after an earlier trial", text, [task.id], remedy=_IF_LEFT)
     if passed:
-        text = f"{task.id} passes with nothing done, on a fresh machine."
+        text = f"{task.id} passes with nothing done, on a new machine."
         return Remark("fail", "doing nothing passes", text, [task.id], remedy=_IF_FREE)
     ungraded = [attempt for attempt in idle if not idle_lists.is_graded(attempt)]
     if ungraded or not idle:

@@ -1,7 +1,7 @@
 """Have the user's own harness do nothing for each task, after its reference and after itself.
 
 A reference passes on a dirty start too, so its rewards cannot show one. An idle agent's rewards can: what it
-gets beyond its reward on a fresh machine, it has inherited.
+gets beyond its reward on a new machine, it has inherited.
 """
 
 from collections import defaultdict
@@ -36,7 +36,7 @@ REMEDY = (
 
 
 class Change(NamedTuple):
-    """An idle attempt in a list, whose result the task never has on a fresh machine."""
+    """An idle attempt in a list, whose result the task never has on a new machine."""
 
     lane: Lane
     place: int
@@ -52,7 +52,7 @@ class Change(NamedTuple):
         on_fresh = "fails" if attempt.outcome == "pass" else f"gets {fresh.reward:g}"
         return (
             f"{attempt.task} {result} with nothing done, {_WHEN[attempt.arm]}. "
-            f"On a fresh machine it {on_fresh} that way."
+            f"On a new machine it {on_fresh} that way."
         )
 
 
@@ -94,7 +94,7 @@ def is_graded(attempt: Attempt) -> bool:
 
 
 def _differs(certification: Certification, attempt: Attempt, fresh: Sequence[Attempt]) -> bool:
-    """Only what is steady on a fresh machine can be seen to change."""
+    """Only what is steady on a new machine can be seen to change."""
     rewards, states = {own.reward for own in fresh}, {own.state for own in fresh}
     if certification.order_audit:  # a state is reported before the agent acts, so a reference's counts too
         states |= certification.ordered.states_alone[attempt.task]

@@ -22,7 +22,7 @@ def judge(certification: Certification) -> CheckResult:
         return summarise("order", suite, remarks, sound)
     sound = "no result was found to depend on what ran before it"
     if report.findings:
-        sound = "no result changes on fresh machines, but some would on a reused one"
+        sound = "no result changes on new machines, but some would on a reused one"
     coverage = f"Tasks were tried against {percent(report.coverage or 0)} of what the others leave."
     return summarise("order", suite, remarks, sound, f"{coverage} {sensitivity_in_words(report)}".strip())
 

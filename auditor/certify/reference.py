@@ -1,4 +1,4 @@
-"""`reference`: each task's solution passes k of k times, alone on a fresh machine.
+"""`reference`: each task's solution passes k of k times, alone on a new machine.
 
 The order audit's attempts alone count among the trials, and this check runs the rest before it. The order
 audit looks for no leak into a task from the moment that one of them has failed.
@@ -29,7 +29,7 @@ Standing = Literal["passing", "flaky", "broken", "unknown"]
 
 
 class _Results(NamedTuple):
-    """Of one task's solution, alone on fresh machines."""
+    """Of one task's solution, alone on new machines."""
 
     rewards: list[float]
     failures: list[Attempt]
@@ -58,7 +58,7 @@ def followed_by_idling(parameters: Parameters) -> dict[str, Lane]:
     lanes = {}
     for task in parameters.suite.tasks:
         if task.solution.script and parameters.runner(task.machine).can_probe:
-            # Where nothing is shared, the idle attempt is also one on a fresh machine.
+            # Where nothing is shared, the idle attempt is also one on a new machine.
             idle = Run(task.id, "empty-after" if parameters.shares_state(task.machine) else "empty", 0, "nop")
             steps = (_solving(parameters, task, 0), parameters.between_tasks, idle)
             lanes[task.id] = Lane(task.machine, steps, wait="idle")

@@ -79,7 +79,7 @@ def _why_no_idling(certification: Certification, task: str) -> str:
     if not certification.parameters.runner(0).can_idle:
         return "there is no idle agent."
     if task in _passing_idle(certification):
-        return "doing nothing passes even on a fresh machine."
+        return "doing nothing passes even on a new machine."
     why = _ungraded(certification).get(task)
     return f"doing nothing could not be graded. {why or BUDGET_ENDED}"
 

@@ -1,4 +1,4 @@
-"""For `grader`: what the agent finds at chosen paths of a fresh machine. A trace does not say that."""
+"""For `grader`: what the agent finds at chosen paths of a new machine. A trace does not say that."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence

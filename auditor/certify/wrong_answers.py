@@ -37,7 +37,7 @@ def showing_outputs(task: Task, lists_outputs: bool) -> Lane:
 class WrongAnswers:
     """Making one reads the history, and fills in the attributes. It runs nothing.
 
-    `idle` are the task's attempts with nothing done on a fresh machine, none of which passed. `solved` is a
+    `idle` are the task's attempts with nothing done on a new machine, none of which passed. `solved` is a
     passing attempt of its solution that shows what that left, if there has been one.
     """
 

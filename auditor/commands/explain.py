@@ -94,7 +94,7 @@ def _overview(report: Report, run: str, mask: Callable[[str], str]) -> Section:
         rest = told | {entry.task for entry in report.unjudged}
         rest |= {attempt.task for attempt in report.attempts if attempt.outcome == "pass"}
         ran = dict.fromkeys(attempt.task for attempt in report.attempts)
-        lines += [f"{task}: Its solution never passed." for task in ran if task not in rest]
+        lines += [f"{task}: It never passed." for task in ran if task not in rest]
     read = {reading.attempt.task: reading.contacts[0] for reading in reversed(contacts.readings(report))}
     lines += [f"{task}: {contacts.clause(contact)}" for task, contact in reversed(read.items())]
     lines += report.reasons if not _OUTSIDE_CODES.isdisjoint(report.reason_codes) else []
@@ -268,13 +268,14 @@ class _TaskExplanation:
     def _noise(self) -> str:
         rewards = [attempt.reward for attempt in self._alone]
         if self._task not in self._report.flaky and len(set(rewards)) <= 1:
-            steady = f"Alone on a fresh machine it scored the same {len(rewards)} time(s)."
+            attempts = wording.plural(len(rewards), "attempt")
+            steady = f"Alone on a new machine it scored the same, in {attempts}."
             if len({attempt.state for attempt in self._alone} - {None}) > 1:
                 return f"{steady} But its state varies even alone, so no dirty start could be seen."
             return steady
         is_outside = not _OUTSIDE_CODES.isdisjoint(set(self._report.reason_codes) - {"slowed"})
         why = ", but outside state may be the cause" if is_outside else ": it is flaky"
-        return f"Its results vary even alone on a fresh machine{why}."
+        return f"Its results vary even alone on a new machine{why}."
 
     def _contacts(self) -> list[str]:
         report = self._report
@@ -290,9 +291,9 @@ class _TaskExplanation:
         lines = []
         for contact, findings in shown:
             arms = wording.listed(dict.fromkeys(report.attempts[place].arm for place in contact.attempts), 5)
-            proved = "".join(f"  ← the carrier of {finding.id}" for finding in findings)
-            where = f"in {arms}" if arms else "but never met it outside a proof"
-            lines.append(f"It {contacts.clause(contact)}, {where}.{proved}")
+            proved = "".join(f"  ← this carries the leak {finding.id}" for finding in findings)
+            where = f", in {arms}" if arms else ". It looks there even when nothing has been left"
+            lines.append(f"It {contacts.clause(contact)}{where}.{proved}")
         if rest := len(own) - len(shown):
             harmless = sum(contact.noise for contact, _ in own)
             lines.append(f"{wording.plural(rest, 'contact')} not shown, {harmless:,} of them harmless.")
@@ -317,7 +318,7 @@ class _TaskExplanation:
         lines = []
         for source, leftover in inherited[:_MOST_LEFTOVERS]:
             deed = PROBES[leftover.kind].describe(leftover, self._record.shown[leftover.id].name)
-            mark = "  ← the carrier" if leftover.key in self._carrier_keys else ""
+            mark = "  ← this carries the leak" if leftover.key in self._carrier_keys else ""
             lines.append(f"{source} {deed}{mark}")
         if len(inherited) > _MOST_LEFTOVERS:
             lines.append(f"and {len(inherited) - _MOST_LEFTOVERS:,} more")
@@ -339,7 +340,7 @@ class _TaskExplanation:
         if leftover.change == "mode" and not before:
             return []
         texts = [self._masker.text(data.decode(errors="replace")) for data in (before, after)]
-        return _diff(texts, f"{name} on a fresh machine", f"{name} as inherited")
+        return _diff(texts, f"{name} on a new machine", f"{name} as inherited")
 
     def _output(self, odd: Attempt | None) -> Iterator[Section]:
         if not self._alone:

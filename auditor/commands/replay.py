@@ -97,7 +97,7 @@ class Reproduction(NamedTuple):
         after, alone = self.finding.after_sources, self.finding.alone
         is_steady = abs(after.passes - alone.passes) == after.trials == alone.trials > 1
         for _ in range(2 if is_steady else _MOST_TRIES):
-            tell("Alone, on a fresh machine:")
+            tell("Alone, on a new machine:")
             (lone,) = self.bench.run(Lane(self.lane.machine, self.lane.steps[-1:]))
             is_after = self.finding.sources and self.finding.timing == "after"
             ran = "After its sources:" if is_after else f"{condition(self.finding).capitalize()}:"

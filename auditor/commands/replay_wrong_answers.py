@@ -39,7 +39,7 @@ def _choose(record: Record, name: str) -> tuple[list[WrongAnswer], int, Suite]:
 
 
 def _shown(answer: WrongAnswer) -> Iterator[str]:
-    yield "On a fresh machine, as the agent:"
+    yield "On a new machine, as the agent:"
     yield from (f"  $ {line}" for line in answer.script.split("\n"))
 
 
@@ -64,7 +64,7 @@ def replay_wrong_answers(
         with open_bench(record, suite, record.facts.options, tell) as bench:
             if bench.ready.snapshot.pinned_to != record.facts.manifest.machines[machine].pinned_to:
                 tell("Note: the host or the image has changed since this run.")
-            tell("On a fresh machine, with nothing done:")
+            tell("On a new machine, with nothing done:")
             (idle,) = bench.run(Lane(machine, (Run(answers[0].task, "empty", 0, "nop"),)))
             attempts = []
             for answer in answers:

@@ -14,7 +14,7 @@ from typing import IO
 
 from auditor.commands.folders import new_run_folder
 from auditor.errors import AuditError, InputError, MachineError
-from auditor.watch.command import Command
+from auditor.watch.command import HOW_TO_GIVE_A_COMMAND, Command
 from auditor.watch.names import RUN_VARIABLE
 
 _SECONDS_FOR_THE_RECORDER = 180
@@ -29,10 +29,7 @@ def watch(
 ) -> tuple[Path, int]:
     """Returns the run folder, which has no report yet, and the command's exit status."""
     if not shutil.which(words[0]):
-        raise InputError(
-            f"{words[0]} is no program that can be run. Give a program and its arguments after --. "
-            "For a line of shell, that is: sh -c 'LINE'."
-        )
+        raise InputError(f"{words[0]} is no program that can be run. {HOW_TO_GIVE_A_COMMAND}")
     folder, run = new_run_folder(out, f"watch-{Path(words[0]).name}"), os.urandom(6).hex()
     # In a session of its own, it gets none of the terminal's signals.
     with subprocess.Popen(

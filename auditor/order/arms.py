@@ -1,4 +1,4 @@
-"""The arms: each task forward and reversed, on reused and on fresh machines."""
+"""The arms: each task forward and reversed, on reused and on new machines."""
 
 import random
 from collections import defaultdict

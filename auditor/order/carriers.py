@@ -5,7 +5,7 @@ So a carrier is what a remedy has to clear. These trials lie outside the 1% boun
 
 import glob
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from os.path import commonprefix
 from posixpath import commonpath
@@ -33,9 +33,6 @@ class Part(NamedTuple):
 
     versions: list[Version]
     folder: str | None = None
-
-
-Stops = Callable[[Sequence[Part]], bool]
 
 
 def carriers_of(proof: Proof, reach: Reach) -> list[Carrier]:

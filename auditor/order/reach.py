@@ -155,10 +155,6 @@ class Reach:
         return self._spoilers[source]
 
     @cached_property
-    def every_source(self) -> list[Source]:
-        return self.sources(frozenset(self.evidence.versions))
-
-    @cached_property
     def contested(self) -> frozenset[Version]:
         """The leftovers that another task can undo, and which a real order may therefore hide."""
         return frozenset(

@@ -12,7 +12,7 @@ from auditor.presenting.hunt import hunt_of
 from auditor.presenting.outside import outside_blind_spots
 from auditor.presenting.reasons import in_words
 from reports.document import Report, Unjudged
-from reports.wording import listed, sentences
+from reports.wording import listed, sentences, task_name
 
 _LEFTOVER_BLIND_SPOTS = (
     "What the audit cannot see, such as a server's memory or a folder's own time, is tried only by running "
@@ -22,14 +22,14 @@ _LEFTOVER_BLIND_SPOTS = (
 )
 
 _UNJUDGED: dict[UnjudgedCode, str] = {
-    "never_alone": "It has no result alone on a fresh machine.",
+    "never_alone": "It has no result alone on a new machine.",
     "only_infra": "Every attempt ended in an infrastructure failure.",
     "flaky": "Its results alone vary, and too few attempts were made to tell a leak from that noise.",
     "left_out": "Its reference had already failed, so no leak into it was looked for.",
-    "passes_nowhere": "Its solution never passed, so no leak could be seen to break it.",
+    "passes_nowhere": "It never passed, so no leak could be seen to break it.",
 }
 _FAILED_ONCE = (
-    "Its solution failed its one attempt alone, so no leak could be seen to break it. "
+    "It failed its one attempt alone, so no leak could be seen to break it. "
     "One attempt cannot show flakiness."
 )
 
@@ -127,6 +127,6 @@ def _notes(conclusion: Conclusion, plan: OrderPlan) -> Iterator[str]:
     unpassed = [target for target in judged if passes_nowhere(target, plan)]
     limit = "so only a leak that makes it pass could be seen."
     if tasks := [target.id for target in unpassed if len(target.alone) > 1]:
-        yield f"The solution of {listed(tasks, 3)} never passed, {limit}"
+        yield f"{listed(list(map(task_name, tasks)), 3)} never passed, {limit}"
     if tasks := [target.id for target in unpassed if len(target.alone) <= 1]:
-        yield f"The solution of {listed(tasks, 3)} failed its one attempt alone, {limit}"
+        yield f"{listed(list(map(task_name, tasks)), 3)} failed its one attempt alone, {limit}"

@@ -58,6 +58,10 @@ def may_be_spoiled(attempts: list[Attempt], disturbance: Disturbance, is_idle: b
     return disturbance.is_certain or is_idle or any(attempt.outcome != "pass" for attempt in attempts)
 
 
+def killed_for_memory(kills: int) -> str:
+    return f"The kernel killed {'a process' if kills == 1 else f'{kills:,} processes'} for memory."
+
+
 class AttemptRunner:
     """`counters` are the machine's as the attempt began, so that an earlier task's kill does not taint it."""
 
@@ -148,7 +152,7 @@ class AttemptRunner:
     def _conclude(self, failure: _Infra | None, usage: Usage) -> None:
         attempt = self._attempt
         limits_hit: list[tuple[Cause, str, object]] = [
-            ("oom", f"The kernel killed {usage.oom_kills} process(es) for memory.", usage.oom_kills),
+            ("oom", killed_for_memory(usage.oom_kills), usage.oom_kills),
             ("pid_limit", f"The process limit refused {usage.refused_forks} fork(s).", usage.refused_forks),
             ("disk_full", "The machine's disk was full.", self._disk_filled),
         ]

@@ -39,8 +39,6 @@ class RunnerCapabilities(NamedTuple):
     """What a task looks at can be traced, if its machine allows that."""
     can_inspect: bool = True
     """A script of ours can run where the agent would act, as canaries need."""
-    can_overlap: bool = True
-    """It can run chosen tasks at the same time."""
     can_change_agent: bool = True
     """The agent is ours to choose. Otherwise it is part of the user's harness."""
     can_measure_usage: bool = True

@@ -14,7 +14,7 @@ from auditor.machines.snapshot import Snapshot
 from auditor.machines.temporary import TemporaryFolder, no_room
 from auditor.machines.uploads import upload
 from auditor.model.lanes import HARNESS_ID, Attempt, Disturbed, Lane, Run
-from auditor.runners.attempt import may_be_spoiled
+from auditor.runners.attempt import killed_for_memory, may_be_spoiled
 from auditor.runners.conditions import under
 from auditor.runners.grading import note_ending, request_of
 from auditor.runners.outside import used_outside
@@ -198,7 +198,7 @@ class Invoker:
                 kept = output if len(attempts) == 1 else output[-_OUTPUT_KEPT_IN_A_LIST:]
                 attempt.output = attempt.output or f"--- harness ---\n{kept}\n"
             if (kills := done.counters.oom_kills - before.oom_kills) > 0 and attempt.cause == "missing":
-                attempt.cause, attempt.evidence = "oom", f"The kernel killed {kills} process(es) for memory."
+                attempt.cause, attempt.evidence = "oom", killed_for_memory(kills)
         if done.trace and len(attempts) == 1 and not self._snapshot.spec.is_host:
             first.trace = join_phases([("harness", done.trace)])
 

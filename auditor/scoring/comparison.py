@@ -2,15 +2,12 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any
 
 from auditor.errors import InputError
 from auditor.scoring import setups
 from auditor.scoring.drift import Drift, drift_between, never_compared
 from auditor.scoring.power import observed_design
-from auditor.scoring.readers import read_results
-from auditor.scoring.results import Results, Selection
+from auditor.scoring.results import Results
 from auditor.scoring.statistics import TaskTally, difference_of_tallies, score, tally_by_task
 from reports.document import PairedDifference
 from reports.drift import no_difference, not_compared
@@ -21,27 +18,6 @@ from reports.wording import listed, sentences
 # Resource limits alone move scores by about this much.
 SMALL_GAP = 0.03
 _ROUNDING = 1e-9
-
-
-def compare_results(
-    a: str | Path,
-    b: str | Path,
-    *,
-    arm_a: str | None = None,
-    arm_b: str | None = None,
-    names: tuple[str, str] = ("A", "B"),
-    trials: int | None = None,
-    **selection: Any,
-) -> Comparison:
-    """Give A's strict pass rate minus B's, over the tasks that both have.
-
-    Raises InputError if either cannot be read, or if they share no task.
-    """
-    return compare(
-        read_results(Path(a), Selection(arm_a, **selection), trials),
-        read_results(Path(b), Selection(arm_b, **selection), trials),
-        names,
-    )
 
 
 def compare(

@@ -3,27 +3,14 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
-from pathlib import Path
-from typing import Any
 
 from auditor.scoring.leads import leads
-from auditor.scoring.readers import read_results
-from auditor.scoring.results import ReportedTrial, Results, Selection
+from auditor.scoring.results import ReportedTrial, Results
 from auditor.scoring.statistics import TaskTally, score, tally_by_task
 from reports.document import Ending, Loss
 from reports.scores import InfraTrial, Repeats, ScoreReport, Spending, TaskScore
 
 _LARGEST_LISTED_K = 10
-
-
-def score_results(
-    path: str | Path, *more: str | Path, trials: int | None = None, **selection: Any
-) -> ScoreReport:
-    """Score results strictly; several paths are one run. `trials` says how many were planned for each task.
-
-    Raises InputError if the results cannot be read, or hold several things and none is chosen.
-    """
-    return summarise(read_results([Path(source) for source in (path, *more)], Selection(**selection), trials))
 
 
 def summarise(results: Results) -> ScoreReport:

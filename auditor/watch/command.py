@@ -7,6 +7,9 @@ from collections.abc import Mapping, Sequence
 
 from auditor.errors import InputError
 
+HOW_TO_GIVE_A_COMMAND = (
+    "Give a program and its arguments after --. For a line of shell, that is: sh -c 'LINE'."
+)
 _PASSED_ON = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
 _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _AWAITED = {*_PASSED_ON, signal.SIGCHLD}
@@ -38,8 +41,7 @@ class Command:
         except OSError as error:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             raise InputError(
-                f"{words[0]} cannot be started: {error.strerror}. Give a program and its arguments after --. "
-                "For a line of shell, that is: sh -c 'LINE'."
+                f"{words[0]} cannot be started: {error.strerror}. {HOW_TO_GIVE_A_COMMAND}"
             ) from None
 
     def wait(self) -> int:

@@ -26,7 +26,7 @@ from auditor.machines.docker.engine import FAILURES, asking_engine, connect
 from auditor.watch import journal, names
 from auditor.watch.files import FileWatcher, can_watch_files
 from auditor.watch.journal import Container, Engine, Entry, Exec, Gap, Joined, Stopped
-from auditor.watch.settings import engine_socket, read_back, settings_of
+from auditor.watch.settings import engine_socket, limits_in_cgroup, settings_of
 from auditor.watch.usage import CgroupMeter, EngineMeter, cgroup_of, greatest
 from reports.document import Usage
 
@@ -208,7 +208,7 @@ class Recorder:
                 if record.ended:
                     self._files.ended(record.id)
             if cgroup:
-                record.settings.limits = read_back(settings.limits, cgroup)
+                record.settings.limits = limits_in_cgroup(settings.limits, cgroup)
                 self._read(tracked)
         self._add(tracked, Usage(), is_news=True)
 

@@ -4,13 +4,13 @@ import os
 import stat
 from collections.abc import Mapping
 from contextlib import suppress
-from math import isclose
 from typing import Any
 
 import docker
 from docker.errors import NotFound
 
 from auditor.machines import cgroups
+from auditor.machines.limits import read_back
 from auditor.machines.local.plan import is_within
 from auditor.watch.journal import Mount, Settings
 from reports.document import Limit
@@ -58,18 +58,11 @@ def _limits(host: Details) -> dict[str, Limit]:
     }
 
 
-def read_back(limits: Mapping[str, Limit], cgroup: cgroups.Cgroup) -> dict[str, Limit]:
+def limits_in_cgroup(limits: Mapping[str, Limit], cgroup: cgroups.Cgroup) -> dict[str, Limit]:
     in_force = cgroups.limits_in_force(cgroup.read)
     if not cgroup.read("cgroup.procs"):  # it has ended meanwhile, and its files say nothing
         return dict(limits)
-    return {
-        name: Limit(
-            asked=limit.asked,
-            enforced=isclose(in_force.get(name, 0), limit.asked, rel_tol=0.02),
-            detail=f"read back as {in_force[name]:.12g}" if name in in_force else "not in its cgroup",
-        )
-        for name, limit in limits.items()
-    }
+    return read_back({name: limit.asked for name, limit in limits.items()}, in_force, "not in its cgroup")
 
 
 def _mount(client: docker.APIClient, mount: Details, generations: Mapping[str, int]) -> Mount:

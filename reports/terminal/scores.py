@@ -27,7 +27,7 @@ def print_score(report: ScoreReport, console: Console, page: Path | None = None)
         spending,
         channel_lines(report.channels),
     ]
-    ending = [_warnings(report.warnings), page_line(page)]
+    ending = [_warnings(report.warnings), _next_step(report), page_line(page)]
     print_blocks([*blocks, *ending, [answer_line(score_answer(report))]], console)
 
 
@@ -80,6 +80,14 @@ def _losses(report: ScoreReport) -> Lines:
             for loss in report.losses
         ]
         yield from table(["why", "trials", "points", "tasks"], rows, most=None)
+
+
+def _next_step(report: ScoreReport) -> Lines:
+    if report.channels or not report.losses:
+        return
+    if fix := endings.first_fix(report.losses):
+        yield line("Fix first: ", " ".join(fix))
+    yield line("To see why a trial did not pass: ", score_wording.explain_command(report, report.source))
 
 
 def _suspected(report: ScoreReport) -> Lines:

@@ -12,9 +12,9 @@ from auditor.machines.snapshot import Site
 from auditor.runners.attempt import command_for
 from auditor.runners.grading import REWARD_FILES
 from auditor.scoring.channels import LABELS, LOOK_TASK, PLANT_TASK, channel_table
-from auditor.scoring.summary import score_results
 from probes.files import Entry, Placement
 from tests.certify.suites import write
+from tests.scoring.reading import score_results
 
 ODD_MOUNT = '/srv/a "b\\c'
 

@@ -56,7 +56,7 @@ def test_a_varying_state_is_no_leak_even_after_one_trial(checks):
 def test_a_grader_that_passes_everything_cannot_show_isolation(checks):
     found = checks(PYTHON, shop(state=None, reward="1"))
     assert statuses(found) == ["unknown", "pass", "pass", "fail"]
-    assert found["empty"].evidence[0] == "a passes with nothing done, on a fresh machine."
+    assert found["empty"].evidence[0] == "a passes with nothing done, on a new machine."
 
 
 def test_an_idle_agent_that_raises_has_tried_nothing(checks):

@@ -110,8 +110,8 @@ def test_a_clean_verdict_says_what_it_leaves_out(audit, run_suite):
     tasks = [f'{{ id = "t{n}", test = "test {n} != 0" }}' for n in range(5)]
     done, report = run_suite(f'machine.image = "unused"\ntask = [{", ".join(tasks)}]', "--machine=local")
     assert done.stdout.endswith("your harness's memory were not audited.\n")
-    assert "The solution of t0 never passed, so only a leak that makes it pass" in done.stdout
-    assert "t0: Its solution never passed" in audit("explain", "run").stdout
+    assert "Note: t0 never passed, so only a leak that makes it pass" in done.stdout
+    assert "t0: It never passed" in audit("explain", "run").stdout
     assert "The suite's image was not used" in done.stdout
     assert report["manifest"]["machines"][0]["image"] is None
 

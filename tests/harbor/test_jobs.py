@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from auditor.errors import InputError
-from auditor.scoring.summary import score_results
 from tests.harbor.datasets import task, write_dataset
 from tests.harbor.running import harbor_environment
 from tests.harbor.scripted_model import scripted_model
 from tests.harbor.tasks import passes_if
+from tests.scoring.reading import score_results
 
 
 def run_job(folder, tasks, **config):

@@ -37,7 +37,7 @@ def test_a_dirty_start_moves_no_reward_is_explained_and_its_remedy_works(order, 
     assert {(it.effect, it.status) for it in report.findings} == {("dirty_start", "confirmed")}
     assert {attempt.reward for attempt in report.attempts} == {1}
     explained = audit("explain", "run-0", "a").stdout
-    assert '$.b: "open" → "closed"' in explained and "scored the same 2 time(s)" in explained
+    assert '$.b: "open" → "closed"' in explained and "scored the same, in 2 attempts" in explained
     assert "Dirty starts after 1 task 5 of 5, alone 0 of 5." in explained
 
     done = audit("replay", "run-0", "F1", "--on", "suite")

@@ -64,5 +64,5 @@ def test_a_controller_that_was_not_delegated_is_not_enforced(tmp_path):
     child = tree(tmp_path, is_v2=True).child("machine")
     assert child.paths == [f"{tmp_path}/sys/own/machine"]
     child.limit(ASKED.asked())
-    limits = read_back(ASKED, cgroups.limits_in_force(child.read), "not delegated")
+    limits = read_back(ASKED.asked(), cgroups.limits_in_force(child.read), "not delegated")
     assert {(limit.enforced, limit.detail) for limit in limits.values()} == {(False, "not delegated")}

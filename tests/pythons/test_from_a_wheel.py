@@ -1,4 +1,7 @@
-"""The installed wheel under conda-forge's Pythons, which are built for an old libc and lack some calls."""
+"""The manual's commands where the project is installed from a wheel or a git URL, and no clone is at hand.
+
+The Pythons are conda-forge's, which are built for an old libc and lack some calls.
+"""
 
 import json
 import os
@@ -10,7 +13,7 @@ import pytest
 from tests import ordinary_user
 from tests.needs import require
 from tests.pages import Block, blocks_of, run_blocks
-from tests.wheel import ROOT, build_wheel
+from tests.wheel import ROOT, build_wheel, copy_source
 
 # Each costs a download and an installation, so others are tried on request: PYTHONS="3.12 3.13".
 VERSIONS = os.environ.get("PYTHONS", "newest").split()
@@ -18,25 +21,37 @@ VERSIONS = os.environ.get("PYTHONS", "newest").split()
 WRITE_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
 
 
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    return build_wheel(tmp_path_factory.mktemp("wheel"))
+@pytest.fixture(scope="module", params=["wheel", "git-url"])
+def package(request, tmp_path_factory):
+    """What pip is given. The repository is a new one, so that it holds uncommitted changes too."""
+    folder = tmp_path_factory.mktemp("package")
+    if request.param == "wheel":
+        return build_wheel(folder)
+    git = ["git", "-C", copy_source(folder), "-c", "user.name=Test", "-c", "user.email=test@example.org"]
+    for words in (["init", "--quiet"], ["add", "."], ["commit", "--quiet", "--message=All"]):
+        subprocess.run([*git, *words], check=True)
+    return f"git+file://{folder}/source"
 
 
 @pytest.fixture(scope="module", params=VERSIONS)
-def environment(request, wheel, tmp_path_factory):
-    """A conda environment with the wheel in it."""
+def environment(request, package, tmp_path_factory):
+    """A conda environment with the project in it."""
     require(shutil.which("micromamba"), "micromamba must be installed")
     prefix = tmp_path_factory.mktemp("python") / "env"
     create = ["micromamba", "create", "--quiet", "--yes", "--prefix", prefix, "--channel", "conda-forge"]
     python = "python" if request.param == "newest" else f"python={request.param}"
     subprocess.run([*create, python, "pip"], check=True)
     # Starting pytest once writes its bytecode, which it cannot keep from inside a machine.
-    for words in (["pip", "install", "--quiet", "--no-compile", wheel, "pytest"], ["pytest", "--help"]):
+    for words in (["pip", "install", "--quiet", "--no-compile", package, "pytest"], ["pytest", "--help"]):
         command = [prefix / "bin/python", "-m", *words]
         subprocess.run(command, cwd=prefix, env=os.environ | WRITE_BYTECODE, check=True)
     yield prefix
     shutil.rmtree(prefix)
+
+
+def run_installed(blocks, environment, folder):
+    path = f"{environment}/bin:{os.defpath}"
+    return run_blocks(blocks, folder, {"PATH": path, "PYTHONPATH": "", **WRITE_BYTECODE})
 
 
 def test_the_first_commands_of_the_readme(environment, tmp_path):
@@ -47,12 +62,49 @@ def test_the_first_commands_of_the_readme(environment, tmp_path):
         block for block in blocks if any(command.startswith("audit doctor") for command in block.commands)
     )
     commands = [command for command in use.commands if command.startswith("audit ")]
-    shown, _ = run_blocks(
-        [Block(["audit demo  # exits with 1"], demo.shown), Block(commands, use.shown)],
-        tmp_path,
-        {"PATH": f"{environment}/bin:{os.defpath}", **WRITE_BYTECODE},
-    )
+    blocks = [Block(["audit demo  # exits with 1"], demo.shown), Block(commands, use.shown)]
+    shown, _ = run_installed(blocks, environment, tmp_path)
     assert "pip:greeter" in shown and "tcp:8000" in shown
+
+
+@pytest.mark.parametrize(
+    ("page", "section"),
+    [
+        ("datasets.md", "Try it on a small suite"),
+        ("harnesses.md", "Tasks that are shell commands"),
+        ("pytest.md", "Find the tests that depend on order"),
+    ],
+)
+def test_the_guides_that_bring_their_own_example(environment, tmp_path, page, section):
+    run_installed(blocks_of(ROOT / "docs" / page, section), environment, tmp_path)
+
+
+LABELLING_HARNESS = """
+import subprocess
+
+with open("results.csv", "w") as results:
+    print("task,pass", file=results)
+    for task in ("a", "b"):
+        run = ["docker", "run", "--rm", "--network=none", f"--label=audit.task={{task}}", "{image}"]
+        print(task, subprocess.call([*run, "sleep", "2"]) == 0, sep=",", file=results)
+"""
+
+
+def test_the_guide_to_watching(environment, tmp_path, busybox_image):
+    (tmp_path / "my_harness.py").write_text(LABELLING_HARNESS.format(image=busybox_image))
+    blocks = blocks_of(ROOT / "docs/watching.md", "Watch your own harness")
+    (shown,) = run_installed(blocks, environment, tmp_path)
+    assert "Verdict: clean." in shown
+
+
+def test_the_guide_to_explaining(environment, tmp_path):
+    for job in ("nightly", "monday", "friday"):
+        shutil.copytree(ROOT / "tests/scoring/miniatures/harbor-zeros", tmp_path / "jobs" / job)
+    opening, *_, comparing = blocks_of(ROOT / "docs/explaining.md")
+    commands = [command.replace("mailman", "grader-hung") for command in opening.commands]
+    explained, compared = run_installed([Block(commands, ""), comparing], environment, tmp_path)
+    assert "Strict pass rate: 12.5%" in explained and "timed out" in explained
+    assert "not distinguishable" in compared
 
 
 LOCKING_TESTS = """

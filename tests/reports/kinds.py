@@ -9,8 +9,6 @@ from typing import get_args
 from pydantic import BaseModel
 from rich.console import Console
 
-from auditor.scoring.comparison import compare_results
-from auditor.scoring.summary import score_results
 from probes import leftovers
 from reports import document, html, terminal
 from reports.document import (
@@ -28,6 +26,7 @@ from reports.document import (
 )
 from reports.scores import Comparison, HarnessFigure, ScoreReport, SetupDifference, Winner
 from tests.reports import samples
+from tests.scoring.reading import compare_results, score_results
 
 _RENDERERS = {
     Report: (html.render_html, terminal.print_report),

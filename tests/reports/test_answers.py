@@ -32,7 +32,7 @@ def test_a_sweep_whose_limits_were_not_enforced_shows_nothing():
 
 def test_a_sweep_blames_the_limits_only_for_a_kill_or_a_gap_beyond_noise():
     report = kinds.sweep()
-    assert "The result of 2 tasks changes, and a limit killed 2 such tasks" in run_answer(report).sentence
+    assert "The result of 2 tasks changes, and a limit killed 2 of them" in run_answer(report).sentence
     for attempt in report.attempts:
         attempt.cause = None
     assert headline(run_answer(report)) == ("doubt", "Not yet known: +50 points from 1x to uncapped")
@@ -92,7 +92,9 @@ def test_a_fresh_protocol_that_stops_every_leak_is_not_told_off():
         "doubt",
         "Yes, while each task gets a new machine: contaminated if a machine is reused",
     )
-    assert publishable(report).startswith("You can publish 66.7%, the strict pass rate of the reference")
+    assert publishable(report).startswith("You can publish scores from new machines. The reference")
+    report.manifest.agent = "my-agent"
+    assert publishable(report).startswith("You can publish 66.7%, the strict pass rate")
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ def shown_tasks(page):
 def test_the_first_screen_says_what_to_publish_each_leak_and_what_to_do(visit):
     page = visit(samples.contaminated(), viewport={"width": 1280, "height": 800})
     leaks = ("binds-8000 fails only", "needs-package passes only", "Have the reset remove port:tcp:8000")
-    for answer in ("contaminated", "You can publish 66.7%", "33.3", *leaks, "this host"):
+    for answer in ("contaminated", "You can publish", "solutions score 66.7%", "33.3", *leaks, "this host"):
         expect(page.locator("#summary").get_by_text(answer)).to_be_in_viewport(ratio=1)
     cause, figure = (page.locator(part).first.bounding_box() for part in (".fixes li", ".figures dt"))
     assert cause["x"] == figure["x"]
@@ -202,7 +202,9 @@ def test_on_a_phone_whatever_is_off_screen_has_a_hint(visit):
         .filter(it => getComputedStyle(it).overflowX === "auto" && it.scrollWidth > it.clientWidth + 1)
         .map(it => getComputedStyle(it, "::before").content + getComputedStyle(it, "::after").content)"""
     )
-    assert len(hints) >= 3 and all("→" in hint for hint in hints)
+    assert len(hints) >= 2 and all("→" in hint for hint in hints)
+    for link in page.locator("nav a").all():
+        expect(link).to_be_in_viewport(ratio=1)
 
 
 def test_an_edge_leads_to_its_finding_and_back(visit):

@@ -112,8 +112,8 @@ def test_a_task_that_passes_with_nothing_done_is_the_one_marked(visit):
         AttemptRow(task="lint", arm="empty", trial=0, outcome="fail", reward=0),
     ]
     page = visit(report)
-    expect(page.locator(".matrix .fail")).to_have_text(["✕ pass"])
-    expect(page.locator(".matrix tr", has_text="lint")).to_contain_text("✓ fail")
+    expect(page.locator(".matrix .fail")).to_have_text(["✕ wrongly passes"])
+    expect(page.locator(".matrix tr", has_text="lint")).to_contain_text("✓ rightly fails")
     expect(page.get_by_label("Filter tasks").locator("option")).to_have_text(
         ["All tasks", "Named by a check (1)"]
     )

@@ -81,7 +81,8 @@ def until_shown(page, selector, count):
 @pytest.mark.parametrize("sample", kinds.ALL)
 def test_every_kind_of_page_runs_its_script_and_fits_a_phone(show, sample):
     page = show(kinds.with_markup(sample()), width=360)
-    until(page, "document.querySelector('nav .column').matches('.fits, .overflows')")
+    until(page, "document.documentElement.style.getPropertyValue('--nav-height') === '0px'")
+    assert find(page, "nav .column").get_property("scrollWidth") <= 360
     page.execute_script("document.querySelectorAll('details').forEach(fold => fold.open = true)")
     assert samples.HOSTILE_SHOWN in find(page, "#summary").get_property("textContent")
     assert not page.find_elements(By.CSS_SELECTOR, "img")

@@ -59,10 +59,10 @@ def test_quick_claims_nothing_of_flakiness_and_its_option_gives_a_finer_sensitiv
     report, sentence = reported(tasks, traced=True, quick=True)
     assert "one attempt cannot show flakiness" in sentence
     assert "failed its one attempt alone" in report.notes[0]
-    finer = float(re.search(r"--sensitivity (\S+) to catch smaller leaks", sentence)[1])
+    finer = float(re.search(r"To catch one of 50 points, run with --sensitivity (\S+)\.", sentence)[1])
     again, sentence = reported(tasks, traced=True, quick=True, sensitivity=finer)
     assert again.sensitivity <= finer < report.sensitivity
-    assert "smaller leaks" not in sentence
+    assert "--sensitivity" not in sentence
 
 
 @pytest.mark.parametrize("budget", [5, 30, 45])

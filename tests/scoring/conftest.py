@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from auditor.scoring.summary import score_results
+from tests.scoring.reading import score_results
 
 
 @pytest.fixture

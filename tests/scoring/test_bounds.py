@@ -9,7 +9,7 @@ import pytest
 
 from auditor.errors import InputError
 from auditor.scoring.readers.bounds import LONGEST_JSON_VALUE, LONGEST_ROW, beginnings_of_lines
-from auditor.scoring.summary import score_results
+from tests.scoring.reading import score_results
 
 PIECE = 1 << 20
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from auditor.errors import InputError
-from auditor.scoring.comparison import compare_results
+from tests.scoring.reading import compare_results
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import pytest
 
 from auditor.errors import InputError
-from auditor.scoring.comparison import compare_results
 from auditor.scoring.readers import read_all_in
 from auditor.scoring.readers.dates import read_times
 from auditor.scoring.results import Selection
+from tests.scoring.reading import compare_results
 
 
 def table(lines):

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from auditor.errors import InputError
-from auditor.scoring.summary import score_results
+from tests.scoring.reading import score_results
 
 PHASES = ["environment_setup", "agent_setup", "agent_execution", "verifier"]
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from auditor.errors import InputError
-from auditor.scoring.summary import score_results
 from tests.needs import require
+from tests.scoring.reading import score_results
 
 ZSTANDARD = 93
 both_formats = pytest.mark.parametrize("suffix", ["eval", "json"])

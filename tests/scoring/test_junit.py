@@ -9,7 +9,7 @@ import pytest
 
 from auditor.scoring.readers import read_results
 from auditor.scoring.results import Selection
-from auditor.scoring.summary import score_results
+from tests.scoring.reading import score_results
 
 REPORTS = Path(__file__).with_name("junit")
 TESTS = """

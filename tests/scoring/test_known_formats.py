@@ -5,7 +5,7 @@ import json
 import pytest
 
 from auditor.errors import InputError
-from auditor.scoring.summary import score_results
+from tests.scoring.reading import score_results
 
 
 def lines(rows):

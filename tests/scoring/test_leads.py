@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from auditor.scoring.summary import score_results
 from reports.score_wording import to_fill_in
+from tests.scoring.reading import score_results
 
 
 def leads_of(tmp_path, rows):

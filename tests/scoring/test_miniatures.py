@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from auditor.errors import InputError
-from auditor.scoring.summary import score_results
+from tests.scoring.reading import score_results
 
 MINIATURES = Path(__file__).with_name("miniatures")
 ZEROS = MINIATURES / "harbor-zeros"

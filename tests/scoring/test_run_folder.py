@@ -1,10 +1,9 @@
 import pytest
 
 from auditor.errors import InputError
-from auditor.scoring.comparison import compare_results
 from auditor.scoring.statistics import Trial, score
-from auditor.scoring.summary import score_results
 from reports.document import AttemptRow, Limit, MachineFacts, Manifest, Report, TaskFacts
+from tests.scoring.reading import compare_results, score_results
 
 TWO_PLANNED = score([Trial("a", 0), Trial("b", 0)])
 FOUR_ARMS = ["reused-forward", "reused-reversed", "fresh-forward", "fresh-reversed"]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from auditor.errors import InputError
-from auditor.scoring.summary import score_results
+from tests.scoring.reading import score_results
 
 REPORT = {
     "total_instances": 8,

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from auditor.errors import InputError
-from auditor.scoring.summary import score_results
+from tests.scoring.reading import score_results
 
 CLEAN = "task,trial,pass\na,0,true\na,1,false\nb,0,true\nb,1,true\n"
 ROWS = [

@@ -37,7 +37,7 @@ def script_of(parts: Mapping[str, Sequence[Exchange]], mounts: Sequence[JobMount
             steps.append(step._replace(part=part))
         if part:
             lines += ["hand_on", "fi"] if number < len(parts) else ["fi"]
-    # A fresh machine of that job has its mounts, with nothing in them.
+    # A new machine of that job has its mounts, with nothing in them.
     named = "\n".join(lines)
     folders = [each.target for each in mounts if each.is_writable and each.is_folder and each.target in named]
     opening = [files(__package__).joinpath(name).read_text() for name in ("tools.bash", "player.bash")]

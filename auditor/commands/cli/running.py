@@ -32,7 +32,7 @@ from auditor.commands.cli import options
 def order(out: str | None, dry_run: bool, **given: Any) -> None:
     """Find results that depend on what ran before them.
 
-    The tasks run in both orders, on reused and on fresh machines, and then each runs straight after those
+    The tasks run in both orders, on reused and on new machines, and then each runs straight after those
     whose leftovers it looks at. A result that differs from the task's results alone is proved by new runs.
 
     SUITE is a TOML file, a folder holding audit.toml, a folder of Harbor tasks, or a JSON or JSON Lines

@@ -57,7 +57,9 @@ class CommandSnapshot(Snapshot):
         self.pinned_to = (
             "commands:" + digest_of(self.commands.model_dump_json(exclude={"folder"}).encode())[:32]
         )
-        self.limits = read_back(spec.limits, {}, "a sandbox has the limits that its `create` command sets")
+        self.limits = read_back(
+            spec.limits.asked(), {}, "a sandbox has the limits that its `create` command sets"
+        )
         self._sandboxes: dict[Sandbox, CommandMachine | None] = {}
         self._lock, self._is_closed = threading.Lock(), False
         self._listings = FirstListings(lambda: self._create({}))

@@ -172,7 +172,7 @@ class DockerSnapshot(Snapshot):
         if "disk" in self._limits:
             block, blocks = reference.shell.use_tools("measure its disk", "stat -f -c '%S %b' /").split()
             in_force["disk"] = int(block) * int(blocks)
-        self.limits = read_back(self.spec.limits, in_force, why_not)
+        self.limits = read_back(self.spec.limits.asked(), in_force, why_not)
         if disk_refusal:
             self.limits["disk"] = self.limits["disk"].model_copy(update={"detail": disk_refusal})
         if not self.reads_layers:

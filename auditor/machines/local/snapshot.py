@@ -168,7 +168,7 @@ class LocalSnapshot(Snapshot):
             in_force = cgroups.limits_in_force(machine.cgroup.whole.read)
             if self._disk:
                 in_force["disk"] = machine.disk_size()
-        self.limits = read_back(self.spec.limits, in_force, self._helper.delegation.why_not_enforced)
+        self.limits = read_back(self.spec.limits.asked(), in_force, self._helper.delegation.why_not_enforced)
         if "disk" in self.limits and not self._disk:
             self.limits["disk"].detail = "beside a memory limit, it needs root, loop devices and mkfs.ext4"
 

@@ -58,7 +58,7 @@ class RuntimeSnapshot(Snapshot):
         # All of a microVM's memory is its own.
         guaranteed = min(memory * MIB, self.spec.limits.memory_guaranteed or 0)
         in_force = {"cpus": cpus, "memory": memory * MIB, "memory_guaranteed": guaranteed, "disk": disk * MIB}
-        self.limits = read_back(self.spec.limits, in_force, "Runtime has no such setting")
+        self.limits = read_back(self.spec.limits.asked(), in_force, "Runtime has no such setting")
         self.notes.append(f"Each sandbox had {cpus} vCPU, {memory} MiB of memory and {disk} MiB of disk.")
         self.blind_spots += [
             *BLIND_SPOTS,

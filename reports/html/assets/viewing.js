@@ -19,17 +19,18 @@ addEventListener("beforeprint", () => {
 // A table that fits needs no scrolling of its own, so its heading can stay under the navigation.
 const sideways = new ResizeObserver((entries) => {
   for (const { target } of entries) {
-    const scroller = target.closest(".scroll, nav .column");
+    const scroller = target.closest(".scroll");
     const overflows = scroller.scrollWidth > scroller.clientWidth + 1;
     scroller.classList.toggle("overflows", overflows);
     scroller.classList.toggle("fits", !overflows);
   }
 });
-for (const part of document.querySelectorAll(".scroll, .scroll > *, nav .column")) sideways.observe(part);
+for (const part of document.querySelectorAll(".scroll, .scroll > *")) sideways.observe(part);
 
-// The navigation may wrap, and headings must stop below it.
+// The navigation may wrap, and where it stays in view, headings must stop below it.
 new ResizeObserver(([{ target }]) => {
-  document.documentElement.style.setProperty("--nav-height", `${target.offsetHeight}px`);
+  const height = getComputedStyle(target).position === "sticky" ? target.offsetHeight : 0;
+  document.documentElement.style.setProperty("--nav-height", `${height}px`);
 }).observe(document.querySelector("nav"));
 
 // An open dialog is a step in the history, so Back closes it and stays on the page.
