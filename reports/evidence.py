@@ -12,7 +12,9 @@ def measured(finding: Finding) -> str:
     """Follows the heading. Passes say nothing about a dirty start, so the starts are counted."""
     if finding.effect != "dirty_start":
         return finding_wording.counts(finding)
-    after, alone = (f"{it.dirty_starts:,} of {it.trials:,}" for it in (finding.after_sources, finding.alone))
+    after, alone = (
+        f"{count.dirty_starts:,} of {count.trials:,}" for count in (finding.after_sources, finding.alone)
+    )
     return f"{finding_wording.condition(finding)} {after}, alone {alone}"
 
 

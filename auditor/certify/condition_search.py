@@ -12,7 +12,7 @@ from typing import NamedTuple
 from auditor.certify import condition_values as values
 from auditor.certify import load
 from auditor.certify.certification import Certification
-from auditor.certify.condition_trials import Lost, Trials, passed
+from auditor.certify.condition_trials import ConditionTrials, Lost, passed
 from auditor.model.conditions import Conditions
 from auditor.model.lanes import Attempt
 from auditor.model.suite import Task
@@ -24,7 +24,7 @@ _FIRST_ROUNDS, _REPEATS, _MOST_SEEDS = 2, 3, 24
 _TRIALS_FOR_EACH_PROOF = 100
 
 
-class Suspect(NamedTuple):
+class SuspectedCondition(NamedTuple):
     """A claim that the solution fails and passes under these two, which differ in one condition."""
 
     name: ConditionName
@@ -33,7 +33,7 @@ class Suspect(NamedTuple):
 
 
 class Proved(NamedTuple):
-    suspect: Suspect
+    suspect: SuspectedCondition
     failing: list[Attempt]
     passing: list[Attempt]
     first_failing_date: date | None = None
@@ -56,13 +56,13 @@ class Found:
 
 
 class Search:
-    """Its methods raise what `Trials` raises. `found` holds what was settled until then."""
+    """Its methods raise what `ConditionTrials` raises. `found` holds what was settled until then."""
 
     def __init__(self, certification: Certification, task: Task, unconfirmed_before: int) -> None:
         self._parameters, self._task = certification.parameters, task
         self._unconfirmed_before = unconfirmed_before
         self._proofs = 0
-        self.trials, self.found = Trials(certification, task), Found()
+        self.trials, self.found = ConditionTrials(certification, task), Found()
 
     def from_passing(self) -> None:
         screens = values.screens(self._parameters, self._task)
@@ -90,9 +90,9 @@ class Search:
             (name,) = changed.names
             is_worth_trying = name in variable and not self.found.proved
             if is_worth_trying and self._always(changed, is_pass=False, trials=range(1 + _REPEATS)):
-                self._prove(Suspect(name, changed, Conditions()))
+                self._prove(SuspectedCondition(name, changed, Conditions()))
 
-    def _two_seeds(self) -> Suspect | None:
+    def _two_seeds(self) -> SuspectedCondition | None:
         by_result: dict[bool, Conditions] = {}
         for seed in range(_MOST_SEEDS):
             seeded = Conditions(hash_seed=seed)
@@ -102,7 +102,7 @@ class Search:
                     return None
                 by_result[is_pass] = seeded
             if len(by_result) == 2:
-                return Suspect("hash_seed", by_result[False], by_result[True])
+                return SuspectedCondition("hash_seed", by_result[False], by_result[True])
         return None
 
     def _always(self, conditions: Conditions, is_pass: bool, trials: range) -> bool:
@@ -112,8 +112,12 @@ class Search:
     def _explain(self, changed: Conditions, is_pass: bool) -> None:
         """The solution had this unusual result under these conditions."""
 
-        def suspect(name: ConditionName, unusual: Conditions, usual: Conditions) -> Suspect:
-            return Suspect(name, usual, unusual) if is_pass else Suspect(name, unusual, usual)
+        def suspect(name: ConditionName, unusual: Conditions, usual: Conditions) -> SuspectedCondition:
+            return (
+                SuspectedCondition(name, usual, unusual)
+                if is_pass
+                else SuspectedCondition(name, unusual, usual)
+            )
 
         unvaried = self.trials.one(changed).unvaried
         names = [name for name in changed.names if name not in unvaried]
@@ -139,12 +143,12 @@ class Search:
         if not self._prove_each(suspects) and not is_pass:
             self.found.unsettled.append(changed)
 
-    def _prove_each(self, suspects: list[Suspect]) -> bool:
+    def _prove_each(self, suspects: list[SuspectedCondition]) -> bool:
         """Returns whether any accounts for the result. A task may depend on several conditions."""
         accounts = [self._prove(suspect) for suspect in suspects]
         return any(accounts)
 
-    def _prove(self, suspect: Suspect) -> bool:
+    def _prove(self, suspect: SuspectedCondition) -> bool:
         """Returns whether it accounts for the unusual result, by the task's fault or not."""
         found, name = self.found, suspect.name
         if name in found.proved or name in found.excused:
@@ -164,7 +168,7 @@ class Search:
         pairs = [(not passed(one), not passed(other)) for one, other in zip(failing, passing, strict=True)]
         return betting.rounds_to_win(pairs, betting.level(self._unconfirmed_before + self.found.unconfirmed))
 
-    def _rounds(self, suspect: Suspect) -> Iterator[tuple[list[Attempt], list[Attempt]]]:
+    def _rounds(self, suspect: SuspectedCondition) -> Iterator[tuple[list[Attempt], list[Attempt]]]:
         """New attempts of both sides, more of them each time, for as long as a proof is within reach."""
         first, rounds = self._proofs * _TRIALS_FOR_EACH_PROOF, _FIRST_ROUNDS
         while rounds <= MOST_ROUNDS:
@@ -176,7 +180,7 @@ class Search:
                 return
             rounds += self._rounds_to_win(failing, passing)
 
-    def _excuse(self, suspect: Suspect, failing: list[Attempt], passing: list[Attempt]) -> str:
+    def _excuse(self, suspect: SuspectedCondition, failing: list[Attempt], passing: list[Attempt]) -> str:
         """Why these attempts say nothing about the condition, if they do not."""
         for attempt in (*failing, *passing):
             if why := attempt.unvaried.get(suspect.name):

@@ -29,7 +29,7 @@ def lane_for(parameters: Parameters, task: Task, conditions: Conditions, trial: 
     return Lane(task.machine, (run,))
 
 
-class Trials:
+class ConditionTrials:
     """Reads the history, and raises Needed or Lost where it lacks an attempt."""
 
     def __init__(self, certification: Certification, task: Task) -> None:

@@ -16,7 +16,7 @@ from auditor.certify.wrong_answers import (
     MOST_FILE_ANSWERS,
     MOST_ROUNDS,
     PROOF,
-    Proof,
+    ProofCounts,
     WrongAnswers,
     showing_outputs,
 )
@@ -183,7 +183,7 @@ def _how_to_repeat(certification: Certification, task: str, script: str) -> str:
     return f"As the agent: `{wrong.on_one_line(script)}`. Repeat it with `{replay}`."
 
 
-def _on_unsteady(task: str, what: str, proof: Proof) -> Remark:
+def _on_unsteady(task: str, what: str, proof: ProofCounts) -> Remark:
     text = f"{task} passed {proof.passes} of {proof.tries} times with {what}"
     text += ", and at times passes with nothing done." if proof.idle_passes else "."
     return Remark("unknown", "the test's result varies", text, [task], remedy=_IF_UNSTEADY)

@@ -87,6 +87,11 @@ def _why_no_idling(certification: Certification, task: str) -> str:
 def basis(certification: Certification) -> str:
     """What the check rests on."""
     by_state, by_idling = _watched(certification) if certification.order_audit else ((), ())
-    parts = ["its results", *["its state"] * bool(by_state), *["its idle agent"] * bool(by_idling)]
-    parts += ["the dumps"] * bool(certification.parameters.suite.machines[0].shared_with_state)
+    parts = ["its results"]
+    if by_state:
+        parts.append("its state")
+    if by_idling:
+        parts.append("its idle agent")
+    if certification.parameters.suite.machines[0].shared_with_state:
+        parts.append("the dumps")
     return f"No canary can be put between a harness's tasks, so this rests on {listed(parts, len(parts))}."

@@ -20,7 +20,7 @@ MOST_ROUNDS = 3
 """Of junk for a task with no solution, each of which can show the next file that its test asks for."""
 
 
-class Proof(NamedTuple):
+class ProofCounts(NamedTuple):
     passes: int
     tries: int
     idle_passes: int
@@ -50,11 +50,11 @@ class WrongAnswers:
         """Why something could not be tried."""
         self.tried: list[WrongFiles] = []
         self.passed: list[WrongFiles] = []
-        self.proof: Proof | None = None
+        self.proof: ProofCounts | None = None
         """Of the first of those that is surely wrong."""
         self.tampering_tried: list[Tampering] = []
         self.tampering_passed: list[Tampering] = []
-        self.tampering_proof: Proof | None = None
+        self.tampering_proof: ProofCounts | None = None
         if task.solution.script and not solved and not (solved := self._solve()):
             return
         self._paths = TaskPaths(task, solved)
@@ -163,7 +163,7 @@ class WrongAnswers:
         self.tampering_passed = passed or [at_once]
         self.tampering_proof = self._prove(at_once, 1 + len(passed))
 
-    def _prove(self, answer: WrongFiles | Tampering, passes: int) -> Proof | None:
+    def _prove(self, answer: WrongFiles | Tampering, passes: int) -> ProofCounts | None:
         """`passes` is how often it has passed so far. None until every attempt has been graded."""
         repeats = [self._give(answer, trial) for trial in range(1, 1 + PROOF - passes)]
         first = self._certification.parameters.trials  # The trials of `empty` have the numbers below it.
@@ -173,7 +173,7 @@ class WrongAnswers:
         ]
         if not all((*repeats, *controls)):
             return None
-        return Proof(passes + _count_passes(repeats), passes + len(repeats), _count_passes(controls))
+        return ProofCounts(passes + _count_passes(repeats), passes + len(repeats), _count_passes(controls))
 
 
 def _count_passes(attempts: Sequence[Attempt | None]) -> int:

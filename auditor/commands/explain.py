@@ -229,7 +229,7 @@ class _TaskExplanation:
             ]
             # After the fewest tasks, the least else differs.
             dirty.sort(
-                key=lambda own: ([it.task for it in own.earlier] != finding.sequence, len(own.earlier))
+                key=lambda own: ([other.task for other in own.earlier] != finding.sequence, len(own.earlier))
             )
             before = self._record.get(clean)
             kept = ((own, state) for own in dirty if (state := self._record.get(own.attempt.state or "")))

@@ -14,7 +14,7 @@ from typing import IO
 
 from auditor.commands.folders import new_run_folder
 from auditor.errors import AuditError, InputError, MachineError
-from auditor.watch.command import HOW_TO_GIVE_A_COMMAND, Command
+from auditor.watch.command import HOW_TO_GIVE_A_COMMAND, WatchedCommand
 from auditor.watch.names import RUN_VARIABLE
 
 _SECONDS_FOR_THE_RECORDER = 180
@@ -46,7 +46,7 @@ def watch(
             if (answer := recorder.stdout.readline().decode()) != "\n":
                 raise MachineError(answer.strip() or "The engine could not be watched. Try `docker info`.")
             tell(f"Watching. The report will be in {folder}.")
-            command = Command(words, os.environ | {RUN_VARIABLE: run})
+            command = WatchedCommand(words, os.environ | {RUN_VARIABLE: run})
         except (AuditError, KeyboardInterrupt):
             recorder.kill()
             _remove(folder)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from auditor.model.conditions import UNCHANGED, Conditions
-from auditor.model.replays import Comparison
+from auditor.model.replays import OutputComparison
 from probes.canonical import as_data, identity
 from probes.leftovers import Leftover
 from probes.tracing.looks import Trace
@@ -232,7 +232,7 @@ class Attempt:
     """Why, for each of its run's conditions that was not in force."""
     met_expired_certificate: bool = False
     """It failed, and met a certificate or a signed index that is not valid at the date that it saw."""
-    comparison: Comparison | None = None
+    comparison: OutputComparison | None = None
     """Of a replay with the recording, where that has steps."""
 
     @property

@@ -51,7 +51,7 @@ class Difference(NamedTuple):
     """A file that the step wanted, and that the new machine lacks."""
 
 
-class Comparison(NamedTuple):
+class OutputComparison(NamedTuple):
     first: Difference | None = None
     lacking: Difference | None = None
     """A step in which the agent got something that the replay did not."""

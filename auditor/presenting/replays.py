@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from auditor.agents.agent import recording_for
 from auditor.model.lanes import Attempt
-from auditor.model.replays import Comparison, Difference
+from auditor.model.replays import Difference, OutputComparison
 from auditor.model.suite import Recording, Suite
 from reports.document import Replay, ReplayedStep, ReplayStatus
 
@@ -28,7 +28,7 @@ def replays_of(suite: Suite, attempts: Iterable[Attempt], include_output: bool =
         recording = recording_for(tasks[attempt.task], attempt.trial)
         if recording is None or not recording.name:  # a prediction has no recorded result
             continue
-        comparison = attempt.comparison or Comparison()
+        comparison = attempt.comparison or OutputComparison()
         replay = Replay(
             task=attempt.task,
             recording=recording.name,
@@ -47,7 +47,7 @@ def replays_of(suite: Suite, attempts: Iterable[Attempt], include_output: bool =
     return found
 
 
-def _status(recording: Recording, attempt: Attempt, comparison: Comparison) -> ReplayStatus:
+def _status(recording: Recording, attempt: Attempt, comparison: OutputComparison) -> ReplayStatus:
     if attempt.cause:
         return "infra"
     is_cut_short = comparison.stopped_at is not None

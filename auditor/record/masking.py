@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from auditor.model.replays import Comparison, Difference
+from auditor.model.replays import Difference, OutputComparison
 from auditor.model.suite import Suite
 from auditor.record.credentials import MASK, likely_secrets, likely_tokens, sure_secrets
 from auditor.record.known_values import KnownValues, Span
@@ -106,7 +106,7 @@ class Masker:
         label = self._scripts.get(command.strip())
         return self.text(f"sh -c <{label}>" if label else command)
 
-    def comparison(self, comparison: Comparison) -> Comparison:
+    def comparison(self, comparison: OutputComparison) -> OutputComparison:
         return comparison._replace(
             first=comparison.first and self._difference(comparison.first),
             lacking=comparison.lacking and self._difference(comparison.lacking),

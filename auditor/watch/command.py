@@ -15,7 +15,7 @@ _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _AWAITED = {*_PASSED_ON, signal.SIGCHLD}
 
 
-class Command:
+class WatchedCommand:
     """From its start on, this process takes no signal for itself, and so gets to write its report.
 
     In a terminal, the command stays in our process group, where job control finds it. Elsewhere it has a

@@ -37,7 +37,7 @@ class Engine(BaseModel):
     sees_files: bool
 
 
-class Mount(BaseModel):
+class ContainerMount(BaseModel):
     source: str
     target: str
     is_writable: bool
@@ -47,11 +47,11 @@ class Mount(BaseModel):
     is_engine_socket: bool = False
 
 
-class Settings(BaseModel):
+class ContainerSettings(BaseModel):
     image: str
     digest: str
     limits: dict[str, Limit]
-    mounts: list[Mount]
+    mounts: list[ContainerMount]
     namespaces: dict[str, str]
     """Docker's modes for `network`, `ipc` and `pid`."""
     is_privileged: bool = False
@@ -69,7 +69,7 @@ class Container(BaseModel):
     """It was made before the watch began."""
     started: float | None = None
     ended: float | None = None
-    settings: Settings | None = None
+    settings: ContainerSettings | None = None
     """None if it was gone before we could ask."""
     usage: Usage = Field(default_factory=Usage)
 
@@ -107,7 +107,7 @@ class Gap(BaseModel):
     at: float
 
 
-class Stopped(BaseModel):
+class RecorderStopped(BaseModel):
     """The recorder has seen the command out."""
 
     entry: Literal["stopped"] = "stopped"
@@ -119,7 +119,7 @@ class Ended(BaseModel):
     status: int
 
 
-Entry = Began | Engine | Container | Exec | Joined | FileContact | Gap | Stopped | Ended
+Entry = Began | Engine | Container | Exec | Joined | FileContact | Gap | RecorderStopped | Ended
 _ENTRY: TypeAdapter[Entry] = TypeAdapter(Annotated[Entry, Field(discriminator="entry")])
 
 
@@ -181,7 +181,7 @@ def read(folder: Path) -> Seen:
                 seen.contacts.append(entry)
             case Gap():
                 seen.gaps.append(entry)
-            case Stopped():
+            case RecorderStopped():
                 seen.stopped = entry.at
             case Ended():
                 seen.status = entry.status

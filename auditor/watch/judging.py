@@ -12,7 +12,7 @@ from auditor.scoring.results import Results, Selection
 from auditor.watch.finding import find_results, was_written_since
 from auditor.watch.journal import Seen
 from auditor.watch.matching import match
-from auditor.watch.sharing import Shared, shared_by
+from auditor.watch.sharing import SharedByTrials, shared_by
 from auditor.watch.trials import WatchedTrial
 
 _KILLS_MAY_EXPLAIN = ("unknown", "no_reward", "machine_died", "test_timeout", "command_timeout")
@@ -25,7 +25,7 @@ class Judged:
     why_no_results: str = ""
     are_results_old: bool = False
     trials: list[WatchedTrial] = field(default_factory=list)
-    shared: list[Shared] = field(default_factory=list)
+    shared: list[SharedByTrials] = field(default_factory=list)
 
     @property
     def scored(self) -> list[WatchedTrial]:

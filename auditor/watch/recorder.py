@@ -25,7 +25,7 @@ from auditor.errors import AuditError
 from auditor.machines.docker.engine import FAILURES, asking_engine, connect
 from auditor.watch import journal, names
 from auditor.watch.files import FileWatcher, can_watch_files
-from auditor.watch.journal import Container, Engine, Entry, Exec, Gap, Joined, Stopped
+from auditor.watch.journal import Container, Engine, Entry, Exec, Gap, Joined, RecorderStopped
 from auditor.watch.settings import engine_socket, limits_in_cgroup, settings_of
 from auditor.watch.usage import CgroupMeter, EngineMeter, cgroup_of, greatest
 from reports.document import Usage
@@ -50,7 +50,7 @@ class _Tracked:
     execs_seen: int = 0
 
 
-class Recorder:
+class ContainerRecorder:
     def __init__(self, folder: Path, run: str) -> None:
         self._folder, self._run, self._client = folder, run, connect()
         self._client.timeout = _PATIENCE
@@ -238,7 +238,7 @@ class Recorder:
             self._write(tracked.record)
         if self._files:
             self._files.close()
-        self._write(Stopped(at=now))
+        self._write(RecorderStopped(at=now))
 
 
 def _wait_for(pid: int) -> None:
@@ -250,7 +250,7 @@ def _wait_for(pid: int) -> None:
 
 def main(folder: str, run: str) -> None:
     try:
-        recorder = Recorder(Path(folder), run)
+        recorder = ContainerRecorder(Path(folder), run)
     except AuditError as error:
         print(" ".join(str(error).replace(", or on Linux use --machine local", "").split()))
         return

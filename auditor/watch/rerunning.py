@@ -10,7 +10,7 @@ from auditor.errors import InputError
 from auditor.scoring.readers.files import load_json
 from auditor.scoring.results import ReportedTrial
 from auditor.watch.judging import Judged
-from auditor.watch.sharing import Shared
+from auditor.watch.sharing import SharedByTrials
 
 HARBOR_FILE = "harbor-rerun.json"
 
@@ -19,7 +19,7 @@ class Rerun(NamedTuple):
     command: list[str]
     selects: bool
     """Whether the command picks the exposed tasks by itself."""
-    still_shared: list[Shared]
+    still_shared: list[SharedByTrials]
     """What the user must stop sharing first."""
     harbor_job: dict[str, Any] | None = None
     """For HARBOR_FILE."""
@@ -43,7 +43,7 @@ def rerun_of(judged: Judged, folder: Path) -> Rerun | None:
 
 
 def _under_harbor(
-    path: Path, exposed: Sequence[ReportedTrial], harmful: Sequence[Shared], folder: Path
+    path: Path, exposed: Sequence[ReportedTrial], harmful: Sequence[SharedByTrials], folder: Path
 ) -> Rerun | None:
     """The job's own configuration, with only those tasks, and without the mounts that they shared."""
     try:

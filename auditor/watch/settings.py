@@ -12,7 +12,7 @@ from docker.errors import NotFound
 from auditor.machines import cgroups
 from auditor.machines.limits import read_back
 from auditor.machines.local.plan import is_within
-from auditor.watch.journal import Mount, Settings
+from auditor.watch.journal import ContainerMount, ContainerSettings
 from reports.document import Limit
 
 Details = Mapping[str, Any]
@@ -27,9 +27,11 @@ def engine_socket(client: docker.APIClient) -> str | None:
     return path and os.path.realpath(path)
 
 
-def settings_of(client: docker.APIClient, details: Details, generations: Mapping[str, int]) -> Settings:
+def settings_of(
+    client: docker.APIClient, details: Details, generations: Mapping[str, int]
+) -> ContainerSettings:
     host = details["HostConfig"]
-    return Settings(
+    return ContainerSettings(
         image=details["Config"]["Image"],
         digest=details["Image"],
         limits=_limits(host),
@@ -65,7 +67,7 @@ def limits_in_cgroup(limits: Mapping[str, Limit], cgroup: cgroups.Cgroup) -> dic
     return read_back({name: limit.asked for name, limit in limits.items()}, in_force, "not in its cgroup")
 
 
-def _mount(client: docker.APIClient, mount: Details, generations: Mapping[str, int]) -> Mount:
+def _mount(client: docker.APIClient, mount: Details, generations: Mapping[str, int]) -> ContainerMount:
     volume = mount.get("Name") or "" if mount["Type"] == "volume" else ""
     source, generation = mount.get("Source") or f"/volumes/{volume}", generations.get(volume, 0)
     if volume:
@@ -80,7 +82,7 @@ def _mount(client: docker.APIClient, mount: Details, generations: Mapping[str, i
         with suppress(OSError):
             is_a_socket = stat.S_ISSOCK(os.stat(source).st_mode)
     holds_socket = any(is_within(path, source) for path in ([socket] if socket else _USUAL_SOCKETS))
-    return Mount(
+    return ContainerMount(
         source=source,
         target=mount["Destination"],
         # A socket takes connections through a read-only mount too.

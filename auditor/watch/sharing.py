@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from auditor.watch.journal import Container, Mount, Seen
+from auditor.watch.journal import Container, ContainerMount, Seen
 from auditor.watch.trials import WatchedTrial
 from reports.document import SharedKind
 
@@ -24,7 +24,7 @@ class _Use(NamedTuple):
 
 
 @dataclass
-class Shared:
+class SharedByTrials:
     kind: SharedKind
     name: str
     trials: set[WatchedTrial] = field(default_factory=set)
@@ -64,7 +64,7 @@ def _nobody(uses: Sequence[_Use]) -> set[WatchedTrial]:
     return set()
 
 
-def shared_by(trials: Sequence[WatchedTrial], seen: Seen) -> list[Shared]:
+def shared_by(trials: Sequence[WatchedTrial], seen: Seen) -> list[SharedByTrials]:
     """Those that expose most trials come first."""
     # An end or a start that we did not see is taken to be as late, or as early, as can be.
     uses = [
@@ -89,43 +89,43 @@ def shared_by(trials: Sequence[WatchedTrial], seen: Seen) -> list[Shared]:
 Uses = Sequence[tuple[Container, _Use]]
 
 
-def _if_shared(kind: SharedKind, name: str, uses: Sequence[_Use], rule: Rule) -> Iterator[Shared]:
+def _if_shared(kind: SharedKind, name: str, uses: Sequence[_Use], rule: Rule) -> Iterator[SharedByTrials]:
     trials = {use.trial for use in uses}
     if len(trials) > 1 and any(use.writes for use in uses):
-        yield Shared(kind, name, trials, rule(uses))
+        yield SharedByTrials(kind, name, trials, rule(uses))
 
 
-def _containers(uses: Uses) -> Iterator[Shared]:
+def _containers(uses: Uses) -> Iterator[SharedByTrials]:
     users = defaultdict(set)
     for container, use in uses:
         users[container.id].add(use.trial)
     for container in {container.id: container for container, _ in uses}.values():
         if len(trials := users[container.id]) > 1 or container.is_older:
-            yield Shared("container", container.name, trials, set(trials))
+            yield SharedByTrials("container", container.name, trials, set(trials))
 
 
-def _mounts(uses: Uses) -> Iterator[Shared]:
+def _mounts(uses: Uses) -> Iterator[SharedByTrials]:
     """Whoever has a folder has all beneath it. Each is named by the highest folder that anybody had."""
-    by_source: dict[tuple[PurePosixPath, int], list[tuple[Mount, _Use]]] = defaultdict(list)
+    by_source: dict[tuple[PurePosixPath, int], list[tuple[ContainerMount, _Use]]] = defaultdict(list)
     for container, use in uses:
         for mount in container.settings.mounts if container.settings else ():
             if not (mount.is_engine_socket and mount.source.endswith(".sock")):
                 key = PurePosixPath(mount.source), mount.generation
                 by_source[key].append((mount, use._replace(writes=mount.is_writable)))
-    found: dict[str, Shared] = {}
+    found: dict[str, SharedByTrials] = {}
     for (source, _), own in by_source.items():
         above = [pair for parent in reversed(source.parents) for pair in by_source.get((parent, 0), ())]
         top = [*above, *own][0][0]
         for part in _if_shared("mount", "", [use for _, use in (*above, *own)], _after_a_writer):
             name = top.volume or top.source
-            whole = found.setdefault(name, Shared("volume" if top.volume else "mount", name))
+            whole = found.setdefault(name, SharedByTrials("volume" if top.volume else "mount", name))
             whole.trials |= part.trials
             whole.exposed |= part.exposed
             whole.targets |= {mount.target for mount, _ in above or own}
     yield from found.values()
 
 
-def _namespaces(uses: Uses, seen: Seen) -> Iterator[Shared]:
+def _namespaces(uses: Uses, seen: Seen) -> Iterator[SharedByTrials]:
     """Those that a container takes from the host or from another container."""
     ids = {name: own.id for own in seen.containers.values() for name in (own.name, own.id, own.id[:12])}
     users: dict[tuple[str, str], list[_Use]] = defaultdict(list)
@@ -151,7 +151,7 @@ def _of_host(space: str) -> str:
     return "host" if space == "network" else f"the host's {space} namespace"
 
 
-def _networks(uses: Uses, seen: Seen) -> Iterator[Shared]:
+def _networks(uses: Uses, seen: Seen) -> Iterator[SharedByTrials]:
     """A container that is no trial's can keep state for those on its network, and join two networks."""
     users = defaultdict(list)
     for container, use in uses:
@@ -175,7 +175,7 @@ def _networks(uses: Uses, seen: Seen) -> Iterator[Shared]:
         yield from _if_shared("network", ", ".join(sorted(names[network] for network in networks)), own, rule)
 
 
-def _host(uses: Uses) -> Iterator[Shared]:
+def _host(uses: Uses) -> Iterator[SharedByTrials]:
     known = [(container.settings, use) for container, use in uses if container.settings]
     privileged = [use for settings, use in known if settings.is_privileged]
     yield from _if_shared("devices", "the host's devices", privileged, _after_a_writer)
@@ -183,4 +183,4 @@ def _host(uses: Uses) -> Iterator[Shared]:
     everyone = {use.trial for _, use in uses}
     sockets = {mount.target for settings, _ in known for mount in settings.mounts if mount.is_engine_socket}
     if sockets and len(everyone) > 1:
-        yield Shared("socket", "the engine's socket", everyone, set(everyone), sockets)
+        yield SharedByTrials("socket", "the engine's socket", everyone, set(everyone), sockets)

@@ -11,7 +11,7 @@ from ctypes import create_string_buffer
 
 from probes.pretending import vdso
 from probes.tracing.calls import Call, Condition
-from probes.tracing.memory import Memory
+from probes.tracing.memory import ProcessMemory
 from probes.tracing.paths import AT_FDCWD
 from probes.tracing.recorder import StoppedCall, as_int
 from probes.tracing.seccomp import system_call
@@ -47,7 +47,7 @@ def file_clock() -> float:
 
 
 class MovedClock:
-    def __init__(self, proc: str, memory: Memory, seconds: int, moved_at: float) -> None:
+    def __init__(self, proc: str, memory: ProcessMemory, seconds: int, moved_at: float) -> None:
         """A file that is older than `moved_at`, by `file_clock`, has aged like the rest of the image."""
         self._proc, self._memory, self._seconds, self._moved_at = proc, memory, seconds, moved_at
         self._proc_device = os.stat("/proc").st_dev

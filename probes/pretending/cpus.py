@@ -4,7 +4,7 @@ import os
 import re
 
 from probes.tracing.calls import Call
-from probes.tracing.memory import Memory
+from probes.tracing.memory import ProcessMemory
 from probes.tracing.recorder import StoppedCall
 
 CALLS = (
@@ -19,7 +19,7 @@ _LONGEST_MASK = 1024
 
 
 class OtherCpus:
-    def __init__(self, proc: str, memory: Memory, count: int) -> None:
+    def __init__(self, proc: str, memory: ProcessMemory, count: int) -> None:
         """A count of 0 stands for the true one."""
         self._proc, self._memory = proc, memory
         self._true_cpus = os.sched_getaffinity(0)

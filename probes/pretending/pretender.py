@@ -6,7 +6,7 @@ from typing import NamedTuple
 from probes.pretending import clock, cpus, vdso
 from probes.tracing import seccomp
 from probes.tracing.calls import CALLS, Call, calls_by_number
-from probes.tracing.memory import BadAddress, Memory
+from probes.tracing.memory import BadAddress, ProcessMemory
 from probes.tracing.recorder import StoppedCall
 
 
@@ -19,7 +19,7 @@ class Pretence(NamedTuple):
 
 class Pretender:
     def __init__(self, proc: str, pretence: Pretence, began_at: float) -> None:
-        memory, calls = Memory(), list[Call]()
+        memory, calls = ProcessMemory(), list[Call]()
         self._parts: list[clock.MovedClock | cpus.OtherCpus] = []
         if pretence.clock_seconds is not None and vdso.CAN_MOVE_CLOCK:
             self._parts.append(clock.MovedClock(proc, memory, pretence.clock_seconds, began_at))

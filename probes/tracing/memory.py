@@ -17,7 +17,7 @@ class BadAddress(Exception):
     """The kernel cannot read the argument either, so the call fails without a look."""
 
 
-class Memory:
+class ProcessMemory:
     """For one thread, since it reuses its buffers."""
 
     def __init__(self) -> None:

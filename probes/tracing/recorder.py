@@ -14,7 +14,7 @@ from probes.tracing.calls import Call, calls_by_number
 from probes.tracing.host_names import HostNames
 from probes.tracing.interpreters import interpreter_of
 from probes.tracing.looks import EVERY_PORT, NEW_FILE_MODE, How, Look, RemoteHost
-from probes.tracing.memory import BadAddress, Memory
+from probes.tracing.memory import BadAddress, ProcessMemory
 from probes.tracing.paths import AT_FDCWD, Resolver
 
 MOST_LOOKS = 500_000
@@ -71,7 +71,7 @@ def _opens_to_read(flags: int) -> bool:
 
 class Recorder:
     def __init__(self, proc: bytes, on_look: OnLook | None = None) -> None:
-        self._proc, self._memory, self._on_look = proc, Memory(), on_look
+        self._proc, self._memory, self._on_look = proc, ProcessMemory(), on_look
         self._paths = Resolver(proc, lambda path: self._note(path, "lookup"))
         self._handlers: dict[int, tuple[Call, Callable[[StoppedCall], None]]] = {
             number: (call, getattr(self, f"_on_{call.meaning}"))

@@ -57,7 +57,7 @@ _COUNTED_BY_CHECKS = {
 }
 
 
-class Selection(NamedTuple):
+class CountedAttempts(NamedTuple):
     """Some of a task's attempts. An attempt must meet every field that is set."""
 
     which: str
@@ -80,18 +80,18 @@ def meaning(arm: str) -> str:
     return _WORDS[arm][1] if arm in _WORDS else ""
 
 
-def has_any(arms: Collection[str], selection: Selection) -> bool:
+def has_any(arms: Collection[str], selection: CountedAttempts) -> bool:
     """Whether a task that ran in these arms can have such attempts."""
     return any(arm in arms for arm in selection.arms or arms)
 
 
-def counted_by(check: str, report: Report) -> Selection | None:
+def counted_by(check: str, report: Report) -> CountedAttempts | None:
     """None where a check's counts are of all attempts, or it gives none."""
     if check == "reference":
         # With another agent, the order audit's attempts are not the solution's.
         has_only_solutions = report.manifest is not None and report.manifest.agent == "oracle"
         arms = () if has_only_solutions else ARMS_OF_CHECKS[check]
-        return Selection("The solution's attempts alone on a new machine", arms, is_alone=True)
+        return CountedAttempts("The solution's attempts alone on a new machine", arms, is_alone=True)
     if check in _COUNTED_BY_CHECKS:
-        return Selection(_COUNTED_BY_CHECKS[check], ARMS_OF_CHECKS[check])
+        return CountedAttempts(_COUNTED_BY_CHECKS[check], ARMS_OF_CHECKS[check])
     return None

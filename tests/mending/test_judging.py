@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from auditor.commands.mending.judging import Earlier, Try, judge
+from auditor.commands.mending.judging import EarlierCounts, Try, judge
 from auditor.model.history import Flip
 from auditor.model.lanes import Attempt
 from auditor.order.odds import Tally
@@ -17,7 +17,7 @@ def verdicts(then, now, **fields):
     exposed, alone = (Tally(round(30 * chance), 30) for chance in then)
     finding = samples.finding(1, ["a"], [], "b", **fields)
     rewards = {"a": [1.0], "b": [0.0, 1.0] if alone.flips else [1.0]}
-    earlier = Earlier(finding, Flip("false_fail", 0), exposed, alone, rewards, set())
+    earlier = EarlierCounts(finding, Flip("false_fail", 0), exposed, alone, rewards, set())
     chance, found = random.Random(1), Counter()
 
     def attempt(task, failing):

@@ -8,7 +8,16 @@ from hypothesis import strategies as st
 
 from auditor.presenting.watched import build_watch_report
 from auditor.scoring.results import ReportedTrial, Selection
-from auditor.watch.journal import Began, Container, FileContact, Gap, Joined, Mount, Seen, Settings
+from auditor.watch.journal import (
+    Began,
+    Container,
+    ContainerMount,
+    ContainerSettings,
+    FileContact,
+    Gap,
+    Joined,
+    Seen,
+)
 from auditor.watch.judging import judge
 from auditor.watch.sharing import shared_by
 from auditor.watch.trials import WatchedTrial
@@ -19,7 +28,7 @@ from reports.watch_card import render_watch_card, watch_card_of
 
 
 def container(name, start, end, mounts=(), network="none", kills=0, labels=None):
-    mounts = [Mount(source=source, target="/m", is_writable=writes) for source, writes in mounts]
+    mounts = [ContainerMount(source=source, target="/m", is_writable=writes) for source, writes in mounts]
     namespaces = {"network": network, "ipc": "private", "pid": ""}
     return Container(
         id=name,
@@ -28,7 +37,9 @@ def container(name, start, end, mounts=(), network="none", kills=0, labels=None)
         first_seen=start,
         started=start,
         ended=end,
-        settings=Settings(image="i", digest="sha256:0", limits={}, mounts=mounts, namespaces=namespaces),
+        settings=ContainerSettings(
+            image="i", digest="sha256:0", limits={}, mounts=mounts, namespaces=namespaces
+        ),
         usage=Usage(oom_kills=kills),
     )
 

@@ -57,13 +57,13 @@ _PROMPT_AT_THE_END = re.compile(r"(?:@.*|sh-[\d.]+|^[~/]\S* ?|^)[#$]\s*\Z")
 _SCREEN_WIDTH = 160
 
 
-class Answer(NamedTuple):
+class ToolOutput(NamedTuple):
     output: str
     status: int | None
     is_whole: bool
 
 
-def answer_in(text: str, is_terminal: bool = False, is_file: bool = False) -> Answer:
+def answer_in(text: str, is_terminal: bool = False, is_file: bool = False) -> ToolOutput:
     text = text.encode(errors="replace").decode()
     if not (is_terminal or is_file):
         text = "\n".join(map(_out_of_json, [text] if _out_of_json(text) != text else text.split("\n")))
@@ -82,7 +82,7 @@ def answer_in(text: str, is_terminal: bool = False, is_file: bool = False) -> An
         text = _LINE_NUMBER.sub("", text)
     if is_terminal:  # tmux breaks a long line where the screen ends, but a ruled line is meant to end there
         text = re.sub(rf"(?m)^(.{{{_SCREEN_WIDTH}}})(?<![=_-]{{3}})(?<!%\])\n", r"\1", text)
-    return Answer(text.strip("\n"), status, is_whole)
+    return ToolOutput(text.strip("\n"), status, is_whole)
 
 
 def _out_of_json(text: str) -> str:

@@ -15,8 +15,8 @@ from auditor.agents.recordings.origins import Origin, Origins, may_be_same
 from auditor.agents.recordings.transcript import SERVICES, read_transcript
 from auditor.agents.recordings.typed_in import TypedIn
 from auditor.agents.recordings.uses import LISTS_FILES, PRINTS_FILES, SAYS_NOTHING_NEW, Role
-from auditor.agents.recordings.views import Call, View, views_of
-from auditor.model.replays import Comparison, Difference
+from auditor.agents.recordings.views import View, ViewedCall, views_of
+from auditor.model.replays import Difference, OutputComparison
 from auditor.model.suite import Recording
 
 _QUOTED_PATH = re.compile(r"""(?<!\w)['\u2018"`]([^'\u2019"`\n]{1,200})['\u2019"]""")
@@ -24,7 +24,7 @@ _BARE_PATH = re.compile(r"(?:^|\s)(\S{1,200}): (?:No such file|[Cc]annot open)")
 _PRINTING = PRINTS_FILES | SAYS_NOTHING_NEW
 
 
-def compare(recording: Recording, transcript: bytes, prompt: str, reward: float) -> Comparison:
+def compare(recording: Recording, transcript: bytes, prompt: str, reward: float) -> OutputComparison:
     played = read_transcript(transcript)
     views = list(views_of(recording.steps, played))
     calls = [(view, call) for view in views for call in view.calls]
@@ -40,7 +40,7 @@ def compare(recording: Recording, transcript: bytes, prompt: str, reward: float)
         first_lacks.setdefault(origin, lack)
     typed = [call.played for _, call in calls if call.step.is_terminal and call.played]
     lacking = first_lacks.get("inherited") or first_lacks.get("unknown")
-    return Comparison(
+    return OutputComparison(
         first=next(_differences(views), lacking),
         lacking=lacking,
         is_inherited="inherited" in first_lacks,
@@ -68,7 +68,7 @@ class _Missing(NamedTuple):
 
 class _Inquiry:
     def __init__(
-        self, calls: list[tuple[View, Call]], origins: Origins, typed: TypedIn, has_fallen: bool
+        self, calls: list[tuple[View, ViewedCall]], origins: Origins, typed: TypedIn, has_fallen: bool
     ) -> None:
         self._calls, self._origins, self._typed, self._has_fallen = calls, origins, typed, has_fallen
         self._is_typed = [typed.any_of(_content(view), place) for place, (view, _) in enumerate(calls)]
@@ -164,13 +164,13 @@ def _is_told_missing(path: str, lines: Sequence[str]) -> bool:
     return any(posixpath.basename(path) in line and is_about_a_missing_file(line) for line in lines)
 
 
-def _may_lack_a_variable(path: str, call: Call) -> bool:
+def _may_lack_a_variable(path: str, call: ViewedCall) -> bool:
     """The agent may have had variables from its harness, and without them a command wants another path."""
     named = [each for _, each in call.uses.paths]
     return path not in named and any("$" in each for each in named)
 
 
-def _use_of(told: str, error: str, call: Call) -> tuple[Role, str]:
+def _use_of(told: str, error: str, call: ViewedCall) -> tuple[Role, str]:
     """What the call wanted with the path that an error tells of, and that path in full if it is known."""
     uses = (
         (role, path)

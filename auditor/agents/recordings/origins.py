@@ -7,7 +7,7 @@ from typing import Literal
 
 from auditor.agents.recordings.lines import is_complaint, is_generated, shape_of, words_of
 from auditor.agents.recordings.uses import LISTS_FILES, PRINTS_FILES
-from auditor.agents.recordings.views import OF_THE_HARNESS, Call, View
+from auditor.agents.recordings.views import OF_THE_HARNESS, View, ViewedCall
 from auditor.model.replays import JobMount
 
 Origin = Literal["own", "unknown", "inherited"]
@@ -28,7 +28,7 @@ def may_be_same(path: str, relative: str) -> bool:
 
 class Origins:
     def __init__(
-        self, calls: Sequence[tuple[View, Call]], mounts: Sequence[JobMount], has_services: bool
+        self, calls: Sequence[tuple[View, ViewedCall]], mounts: Sequence[JobMount], has_services: bool
     ) -> None:
         self._calls, self._mounts, self._has_services = calls, mounts, has_services
         self._may_have_done_less = [_may_have_done_less(view, call) for view, call in calls]
@@ -102,7 +102,7 @@ def _are_alike(name: str, other: str) -> bool:
     return _looks_random(name) and (is_as_long or is_same_shape)
 
 
-def _may_have_done_less(view: View, call: Call) -> bool:
+def _may_have_done_less(view: View, call: ViewedCall) -> bool:
     """Whether the replay may lack what this call made for the agent."""
     if call.recorded.kind == "unplayable" or call.uses.leaves_work or call.uses.hides_errors:
         return True
@@ -115,7 +115,7 @@ def _may_have_done_less(view: View, call: Call) -> bool:
     return bool(call.played.status) and not is_known_to_fail
 
 
-def _went_wrong_before(view: View, call: Call, path: str) -> bool:
+def _went_wrong_before(view: View, call: ViewedCall, path: str) -> bool:
     """Whether an earlier part of the same command may have failed to make the file."""
     if call.uses.only_looks:
         return False

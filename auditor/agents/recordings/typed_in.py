@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from auditor.agents.recordings.lines import is_complaint, values_in
-from auditor.agents.recordings.views import Call
+from auditor.agents.recordings.views import ViewedCall
 
 # Unlike python3 or base64, which anyone may type.
 _DISTINCT = re.compile(r"(?=.{4})(?:\d|.*\d{4}|.*\d\D+\d+\D+\d)")
@@ -12,7 +12,7 @@ _MOST_VALUES_IN_A_SHORT_CALL = 12
 
 
 class TypedIn:
-    def __init__(self, calls: Sequence[Call], prompt: str) -> None:
+    def __init__(self, calls: Sequence[ViewedCall], prompt: str) -> None:
         self._calls = calls
         self._typed = [set(values_in(call.recorded.text)) for call in calls]
         self._known_from: dict[str, int] = dict.fromkeys(values_in(prompt), -1)

@@ -30,7 +30,7 @@ OF_THE_HARNESS = re.compile(
 
 
 @dataclass
-class Call:
+class ViewedCall:
     step: RecordedStep
     recorded: RecordedCall
     played: Played | None
@@ -50,7 +50,7 @@ class Call:
 
 @dataclass
 class View:
-    calls: list[Call]
+    calls: list[ViewedCall]
     then: list[str]
     lost: list[str]
     """The lines that only the agent saw."""
@@ -86,7 +86,7 @@ class View:
     def hides_errors(self) -> bool:
         return any(call.uses.hides_errors for call in self.calls)
 
-    def has_failed(self, call: Call) -> bool:
+    def has_failed(self, call: ViewedCall) -> bool:
         """Whether it worked then, as far as the recording tells, and does not now."""
         if call.played is None:
             return False
@@ -101,11 +101,13 @@ class View:
         # A pipe or a later command hides the status.
         return any(map(is_complaint, new)) and (self.is_whole or bool(self.lost))
 
-    def new_lines(self, call: Call) -> list[str]:
+    def new_lines(self, call: ViewedCall) -> list[str]:
         gained = set(self.gained)
         return [line for line in call.lines if line in gained]
 
-    def difference(self, call: Call | None = None, path: str = "", is_exact: bool = False) -> Difference:
+    def difference(
+        self, call: ViewedCall | None = None, path: str = "", is_exact: bool = False
+    ) -> Difference:
         step = (call or self.calls[0]).step
         now = call.lines if call and (is_exact or not self.is_recorded) else self.gained
         lost = self.changed if is_exact else self.lost
@@ -165,8 +167,10 @@ def _groups(steps: Sequence[RecordedStep]) -> Iterator[list[int]]:
         yield group
 
 
-def _calls(step: RecordedStep, index: int, transcript: Mapping[str, Played]) -> list[Call]:
-    calls = [Call(step, call, transcript.get(name_of(index, place))) for place, call in enumerate(step.calls)]
+def _calls(step: RecordedStep, index: int, transcript: Mapping[str, Played]) -> list[ViewedCall]:
+    calls = [
+        ViewedCall(step, call, transcript.get(name_of(index, place))) for place, call in enumerate(step.calls)
+    ]
     settled = transcript.get(name_of(index, SETTLED))
     played = [call for call in calls if call.played]
     if settled and played and (last := played[-1].played):
@@ -175,13 +179,13 @@ def _calls(step: RecordedStep, index: int, transcript: Mapping[str, Played]) -> 
     return calls
 
 
-def _shows_its_keys(screen: str, calls: Sequence[Call]) -> bool:
+def _shows_its_keys(screen: str, calls: Sequence[ViewedCall]) -> bool:
     """If the first line has scrolled away, or the screen was cleared, an error may have gone with it."""
     first = next((call.recorded.text for call in calls if call.recorded.text.strip()), "")
     return squeezed(first.strip().partition("\n")[0]) in squeezed(screen)
 
 
-def _can_be_compared(call: Call) -> bool:
+def _can_be_compared(call: ViewedCall) -> bool:
     if call.played is None:
         return call.recorded.kind == "unplayable"
     return not call.played.is_cut and (call.recorded.kind != "read" or call.played.status is not None)

@@ -34,7 +34,7 @@ class Try(NamedTuple):
     """The sources, and then the target."""
 
 
-class Earlier(NamedTuple):
+class EarlierCounts(NamedTuple):
     """What the stored run saw of a finding."""
 
     finding: Finding
@@ -52,7 +52,7 @@ def _result(flip: Flip, attempt: Attempt) -> object:
     return attempt.state if flip.effect == "dirty_start" else attempt.reward
 
 
-def earlier_of(finding: Finding, flip: Flip, lane: Lane, history: History) -> Earlier:
+def earlier_of(finding: Finding, flip: Flip, lane: Lane, history: History) -> EarlierCounts:
     alone: dict[str, list[Attempt]] = defaultdict(list)
     proofs: list[list[Attempt]] = []
     in_shared_starts: list[Attempt] = []
@@ -75,7 +75,7 @@ def earlier_of(finding: Finding, flip: Flip, lane: Lane, history: History) -> Ea
     seen = [
         attempt for attempts in (*proofs, in_shared_starts, alone[finding.target]) for attempt in attempts
     ]
-    return Earlier(
+    return EarlierCounts(
         finding,
         flip,
         Tally(sum(shown), len(shown)) if shown else _tally(flip, finding.after_sources),
@@ -98,7 +98,7 @@ def _tally(flip: Flip, count: Count) -> Tally:
     return Tally(flips, count.trials)
 
 
-def judge(earlier: Earlier, tries: Sequence[Try]) -> Judgement | None:
+def judge(earlier: EarlierCounts, tries: Sequence[Try]) -> Judgement | None:
     """None while another try is needed. It is asked after each one."""
     flip, target = earlier.flip, earlier.finding.target
     for attempt in (tries[-1].alone, *tries[-1].exposed):
@@ -131,7 +131,7 @@ def _unknown(why: str) -> Judgement:
     return Judgement("unknown", why)
 
 
-def _doubt(earlier: Earlier, tries: Sequence[Try], was_steady: bool) -> Judgement | None:
+def _doubt(earlier: EarlierCounts, tries: Sequence[Try], was_steady: bool) -> Judgement | None:
     """A broken task hides a leak as well as a remedy does."""
     finding, flip, target = earlier.finding, earlier.flip, earlier.finding.target
     alone = [each.alone for each in tries]
@@ -170,7 +170,7 @@ class _LogOdds(NamedTuple):
     """Against any two rates, since a change may weaken a leak or turn it round."""
 
 
-def _log_odds(earlier: Earlier, alone: Sequence[Attempt], exposed: Sequence[Attempt]) -> _LogOdds:
+def _log_odds(earlier: EarlierCounts, alone: Sequence[Attempt], exposed: Sequence[Attempt]) -> _LogOdds:
     now_alone, now_exposed = (
         Tally(sum(earlier.flip.shows_in(attempt) for attempt in side), len(side)) for side in (alone, exposed)
     )

@@ -7,7 +7,7 @@ from auditor.scoring.results import ReportedTrial
 
 
 @dataclass(slots=True)
-class Entry:
+class TrialEntry:
     place: str
     trial: ReportedTrial
     arm: str

@@ -10,13 +10,13 @@ from pathlib import Path
 from auditor.errors import InputError
 from auditor.scoring.causes import Failure
 from auditor.scoring.readers import cells
-from auditor.scoring.readers.entries import Entry
+from auditor.scoring.readers.entries import TrialEntry
 from auditor.scoring.results import ReportedTrial
 
 _ONLY_A_RETRY = Failure("unknown", "only its retry is recorded")
 
 
-def settle_attempts(entries: Sequence[Entry], are_planned: bool) -> list[str]:
+def settle_attempts(entries: Sequence[TrialEntry], are_planned: bool) -> list[str]:
     """Decide whether the column `attempt` numbers planned trials or retries. Returns warnings."""
     by_trial = defaultdict(list)
     for entry in entries:
@@ -50,7 +50,7 @@ def settle_attempts(entries: Sequence[Entry], are_planned: bool) -> list[str]:
     return []
 
 
-def settle_repeats(entries: Sequence[Entry]) -> list[str]:
+def settle_repeats(entries: Sequence[TrialEntry]) -> list[str]:
     """Unnumbered rows are retries if tasks come again only after infra failures. Returns warnings."""
     if any(entry.trial.name or entry.retry for entry in entries):
         return []
@@ -69,11 +69,11 @@ def settle_repeats(entries: Sequence[Entry]) -> list[str]:
     ]
 
 
-def joined_tries(path: Path, entries: Sequence[Entry]) -> list[ReportedTrial]:
+def joined_tries(path: Path, entries: Sequence[TrialEntry]) -> list[ReportedTrial]:
     """Raises InputError where a trial has two results, and neither is marked as a retry."""
     first_number = min(map(_try_number, entries), default=0)
     retried = {entry.trial.task for entry in entries if _try_number(entry) > first_number}
-    by_trial: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+    by_trial: dict[tuple[str, str], list[TrialEntry]] = defaultdict(list)
     open_trials: dict[str, str] = {}
     for position, entry in enumerate(entries):
         task, name = entry.trial.task, entry.trial.name
@@ -90,14 +90,14 @@ def joined_tries(path: Path, entries: Sequence[Entry]) -> list[ReportedTrial]:
     return [_joined(path, tries, first_number) for tries in by_trial.values()]
 
 
-def _try_number(entry: Entry) -> float:
+def _try_number(entry: TrialEntry) -> float:
     if not entry.retry:
         return 0
     number = cells.number(entry.retry)
     return float(cells.is_set(entry.retry)) if math.isnan(number) else number
 
 
-def _joined(path: Path, tries: list[Entry], first_number: float) -> ReportedTrial:
+def _joined(path: Path, tries: list[TrialEntry], first_number: float) -> ReportedTrial:
     tries.sort(key=_try_number)
     trial = tries[0].trial
     if _try_number(tries[0]) > first_number:

@@ -21,7 +21,7 @@ from auditor.scoring.readers.columns import (
     trial_of,
 )
 from auditor.scoring.readers.dates import read_times
-from auditor.scoring.readers.entries import Entry
+from auditor.scoring.readers.entries import TrialEntry
 from auditor.scoring.readers.json_stream import JsonStream, Slimmers
 from auditor.scoring.readers.paths import ChosenColumns, search
 from auditor.scoring.readers.retries import joined_tries, settle_attempts, settle_repeats
@@ -158,7 +158,7 @@ class _Table:
         self._has_one_task = True
         self._chosen = ChosenColumns(selection.chosen_columns().values())
         self.planned = selection.planned if isinstance(selection.planned, tuple) else ()
-        self.entries: list[Entry] = []
+        self.entries: list[TrialEntry] = []
         self.warnings: dict[str, None] = {}
         self.rewarded_errors: list[str] = []
         self.varying: set[str] = set()
@@ -190,7 +190,7 @@ class _Table:
         trial.state = _state_in(nested) if self._selection.with_state else None
         candidates = [*columns.task, *columns.other_task]
         self.entries.append(
-            Entry(
+            TrialEntry(
                 place,
                 trial,
                 arm="/".join(_text(row[name]) for name in columns.arm if cells.word(row[name])),
@@ -251,7 +251,9 @@ def _text(value: Any) -> str:
     return "" if value is None or isinstance(value, list | dict) else str(value).strip()
 
 
-def _of_one_arm(path: Path, entries: list[Entry], wanted: str | None) -> tuple[list[Entry], list[str]]:
+def _of_one_arm(
+    path: Path, entries: list[TrialEntry], wanted: str | None
+) -> tuple[list[TrialEntry], list[str]]:
     by_arm = defaultdict(list)
     for entry in entries:
         by_arm[entry.arm].append(entry)

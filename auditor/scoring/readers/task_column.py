@@ -6,13 +6,13 @@ from pathlib import Path
 
 from auditor.errors import InputError
 from auditor.scoring.readers.columns import may_be_shared, may_name_a_row, names_a_task
-from auditor.scoring.readers.entries import Entry
+from auditor.scoring.readers.entries import TrialEntry
 from reports.wording import listed, plural
 
 _USUAL_TRIALS = 5
 
 
-def settle_tasks(path: Path, entries: Sequence[Entry], varying: Sequence[str]) -> list[str]:
+def settle_tasks(path: Path, entries: Sequence[TrialEntry], varying: Sequence[str]) -> list[str]:
     """Name each trial by the right column, or ask by raising InputError. Returns warnings.
 
     `varying` are the columns without a role whose values differ between the rows of a single task.
@@ -40,7 +40,7 @@ def settle_tasks(path: Path, entries: Sequence[Entry], varying: Sequence[str]) -
     return warnings
 
 
-def _choose(path: Path, entries: Sequence[Entry], columns: Sequence[str]) -> list[str]:
+def _choose(path: Path, entries: Sequence[TrialEntry], columns: Sequence[str]) -> list[str]:
     groups = {name: _grouping([entry.names[name] for entry in entries]) for name in columns}
     fitting = [name for name in columns if max(groups[name])] or list(columns)
     trials = _grouping([entry.trial.name or entry.attempt for entry in entries])
@@ -79,7 +79,7 @@ def _splits(finer: Sequence[int], groups: Sequence[int]) -> bool:
     return len(set(zip(finer, groups, strict=True))) > max(groups) + 1
 
 
-def _fits_trials(entries: Sequence[Entry], tasks: Sequence[int], trials: Sequence[int]) -> bool:
+def _fits_trials(entries: Sequence[TrialEntry], tasks: Sequence[int], trials: Sequence[int]) -> bool:
     """A task has several of the numbered trials, and one result for each."""
     graded = [
         (task, trial, entry.attempt, entry.retry)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from auditor.scoring.readers.cells import undecorated
-from auditor.scoring.readers.entries import Entry
+from auditor.scoring.readers.entries import TrialEntry
 
 _ENDING = r"( (score|reward|tasks|passed|pass rate))?\s*(\(.*\))?[:.]?"
 _TOTAL = re.compile(rf"((grand |sub-?)?totals?|overall|gesamt|summe){_ENDING}", re.IGNORECASE)
@@ -25,7 +25,9 @@ def _says_total(task: str) -> bool:
     return bool(_TOTAL.fullmatch(undecorated(task)))
 
 
-def without_totals(entries: Sequence[Entry], planned: Sequence[str]) -> tuple[list[Entry], list[str]]:
+def without_totals(
+    entries: Sequence[TrialEntry], planned: Sequence[str]
+) -> tuple[list[TrialEntry], list[str]]:
     """The entries that are trials, and warnings."""
     counts = Counter(entry.trial.task for entry in entries)
     labels = {task for task in counts if is_label_of_total(task) and task not in planned}
@@ -36,7 +38,7 @@ def without_totals(entries: Sequence[Entry], planned: Sequence[str]) -> tuple[li
     fewest_trials = min(count for task, count in counts.items() if task not in labels)
     closing = set(takewhile(labels.__contains__, (entry.trial.task for entry in reversed(entries))))
 
-    def is_total(entry: Entry) -> bool:
+    def is_total(entry: TrialEntry) -> bool:
         trial = entry.trial
         if trial.task not in labels or (trial.failure and trial.failure.cause != "no_reward"):
             return False
