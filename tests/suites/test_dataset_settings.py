@@ -83,6 +83,6 @@ def test_without_harbor_a_task_that_needs_it_is_left_out_and_the_user_is_told_ho
     )
 
 
-@pytest.mark.parametrize("argument", ["-p", "--n-attempts=2", "--upload"])
+@pytest.mark.parametrize("argument", ["-p", "-k3", "--n-attempts=2", "--upload"])
 def test_an_argument_that_would_change_the_plan_is_refused(audit, load, argument):
     assert "out of Harbor's arguments" in audit("order", "tasks", "--harness=harbor", "--", argument).stderr

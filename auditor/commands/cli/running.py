@@ -35,8 +35,8 @@ def order(out: str | None, dry_run: bool, **given: Any) -> None:
     The tasks run in both orders, on reused and on new machines, and then each runs straight after those
     whose leftovers it looks at. A result that differs from the task's results alone is proved by new runs.
 
-    SUITE is a TOML file, a folder holding audit.toml, a folder of Harbor tasks, or a JSON or JSON Lines
-    task list.
+    SUITE is a TOML file, a folder holding audit.toml, a folder of Harbor tasks, a file of SWE-bench
+    instances, a dataset's .audit.toml, or a JSON or JSON Lines task list.
 
     \b
     Example:

@@ -45,7 +45,8 @@ def read_arguments(arguments: Sequence[str], task: Path) -> Arguments:
     harbor = Harbor(arguments=tuple(arguments), folder=str(Path.cwd()))
     if not arguments:
         return Arguments(harbor)
-    names = {argument.partition("=")[0] for argument in arguments}
+    # A short option may have its value attached, as in -k3.
+    names = {word.partition("=")[0] if word.startswith("--") else word[:2] for word in arguments}
     for why, refused in _REFUSED.items():
         if given := names.intersection(refused.split()):
             raise InputError(f"Leave {min(given)} out of Harbor's arguments: {why}.")
