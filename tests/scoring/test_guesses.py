@@ -1,6 +1,7 @@
 """Tables that could be read in two ways are read rightly, or the user is asked."""
 
 import json
+import shlex
 from datetime import UTC, datetime
 
 import pytest
@@ -164,3 +165,20 @@ def test_times_as_spreadsheets_write_them(times, warning):
     (first, *_), warnings = read_times(times)
     assert first == datetime(2026, 3, 4, 9, 20, tzinfo=UTC).timestamp()
     assert len(warnings) == bool(warning) and warning in "".join(warnings)
+
+
+def test_a_run_that_succeeded_is_no_pass(scored):
+    assert scored(table("task,status,is_correct a,success,1 b,success,0")).pass_rate == 0.5
+    with pytest.raises(InputError, match=r"--scorer grading\.exact_match or --scorer status"):
+        scored({"results": [{"task": "a", "status": "success", "grading": {"exact_match": False}}]})
+    assert "accuracy fails some" in scored(table("task,success,accuracy a,true,0")).warnings[0]
+    ungraded = [{"task": "a", "status": "success", "reward": 0}, {"task": "b", "status": "success"}]
+    assert "different columns: reward and status" in scored(ungraded).warnings[0]
+
+
+@pytest.mark.parametrize("lines", ["task,status a,pass b,timeout", "task,score a,5 b,2"])
+def test_a_result_on_another_scale_gets_a_rule_that_reads_it(scored, lines):
+    with pytest.raises(InputError) as refusal:
+        scored(table(lines))
+    (rule,) = shlex.split(str(refusal.value).rpartition("--scorer")[2].removesuffix("."))
+    assert scored(table(lines), scorer=rule).pass_rate == 0.5

@@ -1,8 +1,10 @@
 """Read one cell of a table. A value that cannot be read for certain raises ValueError, with advice."""
 
+import json
 import math
 import re
 import reprlib
+import shlex
 import unicodedata
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -14,6 +16,7 @@ from click import unstyle
 _BLANKS = {"", "null", "none", "nan", "na", "n/a", "#n/a", "-"}
 _PASSES = {"true", "t", "yes", "y", "pass", "passed", "success", "resolved", "correct"}
 _FAILS = {"false", "f", "no", "n", "fail", "failed", "failure", "unresolved", "incorrect"}
+_LONGEST_LABEL = 200
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 _IN_PERCENT = re.compile(r"%|(^|[\W_])(percent|percentage|pct)($|[\W_])", re.IGNORECASE)
 _DECORATION = re.compile(r"</?(b|i|em|strong)>|&nbsp;|\*\*|\x00")
@@ -26,6 +29,20 @@ _AMBIGUOUS_AMOUNT = re.compile(r"[1-9]\d{0,2},\d{3}")
 def canonical(name: str) -> str:
     """`Task ID`, `task_id` and `taskId` are one column."""
     return re.sub(r"[\W_]", "", name).lower()
+
+
+def words_in(name: str) -> list[str]:
+    """The words of a column's name, in lower case."""
+    return [part.lower() for part in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def is_short(value: Any) -> bool:
+    """Whether it could be a name, a number or a brief message."""
+    return isinstance(value, int | float) or (isinstance(value, str) and len(value) <= _LONGEST_LABEL)
+
+
+def is_a_failure(value: Any) -> bool:
+    return word(value) in _FAILS or number(word(value)) == 0
 
 
 def word(value: Any) -> str:
@@ -70,9 +87,15 @@ def reward(value: Any, column: str) -> float | None:
     if not 0 <= share <= 1:
         raise ValueError(
             f"{column} is {reprlib.repr(value)}. Write true, false, a reward from 0 to 1 or a percentage "
-            "with its % sign, or choose another column with --scorer"
+            f"with its % sign, or choose another column with --scorer. That also takes a rule, as in "
+            f"--scorer {shlex.quote(_rule_for(column, share))}"
         )
     return share
+
+
+def _rule_for(column: str, number: float) -> str:
+    path = column if re.fullmatch(r"[A-Za-z_][\w.]*", column, re.ASCII) else json.dumps(column)
+    return f'{path} == `"pass"`' if math.isnan(number) else f"to_number({path}) >= `{number:g}`"
 
 
 def amount(value: Any, column: str, *, whole: bool = False) -> float | None:

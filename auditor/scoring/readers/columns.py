@@ -1,5 +1,7 @@
 """What a table's columns mean, and the trial that one row describes."""
 
+import re
+import shlex
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -32,6 +34,9 @@ _REWARD = (
     "isresolved",
     "success",
     "score",
+    "correct",
+    "iscorrect",
+    "solved",
     "outcome",
     "result",
     "status",
@@ -52,6 +57,11 @@ _WITH_A_ROLE = {*_KNOWN, *_ATTEMPT, *_BEGAN, *_WORKER}
 _KEPT = {*_WITH_A_ROLE, *_OTHER_TASK, *_ROW_ID, *_QUESTION, "trialname", "failuremode"}
 _NESTED_REWARD = ("resolved", "isresolved", "reward", "passed", "success")
 """The names that count as a reward in a nested field. Others, such as `status`, may mean anything there."""
+_LIKE_A_RESULT = re.compile(
+    r"(pass(ed|es)?|correct(ness)?|success(ful)?|(re)?solved|rewards?|scores?|graded?|verdict|match(es|ed)?"
+    r"|acc(uracy)?|em|ok|won|right)"
+)
+_NO_RESULT = re.compile(r"answer|expected|gold|target|threshold|max|min|not|should|tokens?|time")
 _DEEPEST = 3
 ROLES = {
     "task": _TASK,
@@ -92,6 +102,7 @@ class Columns(NamedTuple):
     retry_count: list[str]
     judge: list[str]
     reward: list[str]
+    other_reward: list[str]
     status: list[str]
     error: list[str]
     nested_error: list[str]
@@ -117,6 +128,13 @@ def may_be_shared(name: str) -> bool:
 
 def may_name_a_task(name: str) -> bool:
     return _last_part(name) in (*_TASK, *_OTHER_TASK, *_ROW_ID)
+
+
+@lru_cache(maxsize=1024)
+def may_be_a_result(name: str) -> bool:
+    """By whole words, as `incorrect` and `correct_answer` are none."""
+    parts = cells.words_in(name)
+    return any(map(_LIKE_A_RESULT.fullmatch, parts)) and not any(map(_NO_RESULT.fullmatch, parts))
 
 
 def has_a_role(name: str) -> bool:
@@ -156,13 +174,13 @@ def flattened(row: dict[str, Any], depth: int = 1) -> dict[str, Any]:
 
 
 def slim_row(item: Any) -> Any:
-    """Keep our columns, and any other that could be the task or the result."""
+    """Keep our columns, and drop the transcripts."""
     if not isinstance(item, dict) or "promptIdx" in item:  # promptfoo's rows have paths of their own
         return item
     return {
         sys.intern(key): value
         for key, value in flattened(item).items()
-        if _is_kept(key) or isinstance(value, int | float)
+        if _is_kept(key) or cells.is_short(value)
     }
 
 
@@ -203,6 +221,7 @@ def columns_of(names: tuple[str, ...], selection: Selection) -> Columns:
         retry_count=[] if "retry" in chosen else find("", "retries", "retrycount", "numretries")[:1],
         judge=list(filter(judges.is_about_the_judge, names)),
         reward=find("result", *_REWARD) or nested("result", *_NESTED_REWARD),
+        other_reward=[] if "result" in chosen else list(filter(may_be_a_result, names)),
         status=find("cause") + find("", *_STATUS),
         error=find("error", *_ERROR) + find("cause") + find("", "cause"),
         nested_error=[name for name in nested("error", *_ERROR) if name.count(".") == 1],
@@ -253,6 +272,22 @@ def trial_of(row: dict[str, Any], columns: Columns, is_ragged: bool = False) -> 
         diagnosis=diagnosis,
         worker=next((str(row[name]).strip() for name in columns.worker if cells.word(row[name])), ""),
     )
+
+
+def doubt_about_pass(row: dict[str, Any], columns: Columns) -> str | None:
+    """A `success` may only say that the trial ran. Raises ValueError where a status seems to."""
+    name = columns.reward[0]
+    is_status = name in columns.status and cells.word(row[name]) == "success"
+    if not (is_status or cells.canonical(name) in ("success", "result")):
+        return None
+    rivals = (other for other in columns.other_reward if other not in columns.reward)
+    rival = next((other for other in rivals if cells.is_a_failure(row[other])), None)
+    if rival and is_status:
+        raise ValueError(
+            f"{name} is success, but {rival} shows a failure. "
+            f"Choose with --scorer {shlex.quote(rival)} or --scorer {shlex.quote(name)}"
+        )
+    return rival and f"Scored by {name}, though {rival} fails some of its passes. --scorer picks another."
 
 
 def _messages(row: dict[str, Any], columns: Columns, reward: float | None) -> list[str]:

@@ -14,6 +14,7 @@ from auditor.scoring.readers.columns import (
     MissingColumn,
     UnknownLayout,
     columns_of,
+    doubt_about_pass,
     flattened,
     has_a_role,
     may_name_a_task,
@@ -138,6 +139,9 @@ def read(
             f"{path}: {table.percent_column} is named as a percentage, but no value is over 1. "
             "Rename the column if it holds rates, or else write each value with its % sign."
         )
+    if len(table.result_columns) > 1:
+        names = listed(table.result_columns, 5)
+        warnings.append(f"The rows were scored by different columns: {names}. --scorer picks one for all.")
     if table.rewarded_errors:
         places = listed(table.rewarded_errors, 5)
         warnings.append(f"These keep their reward, as their error shows no infra failure: {places}.")
@@ -162,6 +166,7 @@ class _Table:
         self.warnings: dict[str, None] = {}
         self.rewarded_errors: list[str] = []
         self.varying: set[str] = set()
+        self.result_columns: dict[str, None] = {}
         self.percent_column = ""
         """The result's column, if only its name says that it is in percent."""
 
@@ -207,6 +212,10 @@ class _Table:
             ] = None
         if trial.reward and cells.is_in_percent(name := columns.reward[0]) and "%" not in str(row[name]):
             self.percent_column = name
+        if trial.reward and (doubt := doubt_about_pass(row, columns)):
+            self.warnings[doubt] = None
+        if trial.reward is not None:
+            self.result_columns[columns.reward[0]] = None
         if columns is not self._last_columns:
             self._last_columns = columns
             self.warnings |= dict.fromkeys(_column_choices(columns, self._selection))
