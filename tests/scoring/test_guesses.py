@@ -182,3 +182,17 @@ def test_a_result_on_another_scale_gets_a_rule_that_reads_it(scored, lines):
         scored(table(lines))
     (rule,) = shlex.split(str(refusal.value).rpartition("--scorer")[2].removesuffix("."))
     assert scored(table(lines), scorer=rule).pass_rate == 0.5
+
+
+def test_repeats_that_are_no_trials_are_pointed_out(scored):
+    rows = " a,x,1 b,x,1 a,y,0 b,y,0"
+    with pytest.raises(InputError, match="--arm: x and y"):
+        scored(table(f"task,model_name,pass{rows}"))
+    assert not scored(table(f"task,seed,pass{rows}")).warnings
+    (warning,) = scored(table(f"task,subset,pass{rows}")).warnings
+    assert "--column arm=subset" in warning and "'task=to_string([subset, task])'" in warning
+    assert (
+        scored(table(f"task,subset,pass{rows}"), columns=(("task", "to_string([subset, task])"),)).tasks == 4
+    )
+    with pytest.raises(InputError, match=r"already has a result.*--column arm=subset"):
+        scored([{"task": task, "trial": 0, "subset": subset, "pass": 1} for task in "ab" for subset in "xy"])

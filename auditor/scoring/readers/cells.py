@@ -93,8 +93,13 @@ def reward(value: Any, column: str) -> float | None:
     return share
 
 
+def path_of(column: str) -> str:
+    """A column's name as a JMESPath."""
+    return column if re.fullmatch(r"[A-Za-z_][\w.]*", column, re.ASCII) else json.dumps(column)
+
+
 def _rule_for(column: str, number: float) -> str:
-    path = column if re.fullmatch(r"[A-Za-z_][\w.]*", column, re.ASCII) else json.dumps(column)
+    path = path_of(column)
     return f'{path} == `"pass"`' if math.isnan(number) else f"to_number({path}) >= `{number:g}`"
 
 

@@ -48,6 +48,7 @@ _TOKENS = ("tokens", "totaltokens")
 _TOKEN_PARTS = ("inputtokens", "outputtokens")
 _COST = ("cost", "costusd")
 _ARM = ("arm", "agent", "model")
+_OTHER_ARM = ("agentname", "modelname", "modelid", "modelnameorpath")
 _BEGAN = ("startedat", "starttime", "started", "start", "timestamp", "trialstartedat", "began")
 _WORKER = ("worker", "workerid", "host", "hostname", "machine", "node")
 _KNOWN = {*_TASK, *_TRIAL, *_REWARD, *_STATUS, *_ERROR, *_INFRA, *_TOKENS, *_TOKEN_PARTS, *_COST, *_ARM}
@@ -61,6 +62,9 @@ _LIKE_A_RESULT = re.compile(
     r"(pass(ed|es)?|correct(ness)?|success(ful)?|(re)?solved|rewards?|scores?|graded?|verdict|match(es|ed)?"
     r"|acc(uracy)?|em|ok|won|right)"
 )
+_LIKE_A_TRIAL = re.compile(
+    r"trial|epoch|attempt|try|retry|run|seed|rep(eat|etition|licate)?|sample|rollout|iter(ation)?|episode|[nk]"
+)
 _NO_RESULT = re.compile(r"answer|expected|gold|target|threshold|max|min|not|should|tokens?|time")
 _DEEPEST = 3
 ROLES = {
@@ -73,7 +77,7 @@ ROLES = {
     "error": (*_ERROR, "errortext"),
     "tokens": _TOKENS,
     "cost": (*_COST, "spending"),
-    "arm": _ARM,
+    "arm": (*_ARM, *_OTHER_ARM),
     "began": _BEGAN,
     "worker": _WORKER,
 }
@@ -135,6 +139,10 @@ def may_be_a_result(name: str) -> bool:
     """By whole words, as `incorrect` and `correct_answer` are none."""
     parts = cells.words_in(name)
     return any(map(_LIKE_A_RESULT.fullmatch, parts)) and not any(map(_NO_RESULT.fullmatch, parts))
+
+
+def may_number_trials(name: str) -> bool:
+    return any(map(_LIKE_A_TRIAL.fullmatch, cells.words_in(name.rpartition(".")[2])))
 
 
 def has_a_role(name: str) -> bool:
@@ -228,7 +236,7 @@ def columns_of(names: tuple[str, ...], selection: Selection) -> Columns:
         infra=find("infra") + find("", *_INFRA),
         tokens=find("tokens", *_TOKENS)[:1] or find("tokens", *_TOKEN_PARTS),
         cost=find("cost", *_COST)[:1],
-        arm=find("arm", *_ARM),
+        arm=find("arm", *_ARM) or find("arm", *(() if selection.are_tasks_ours else _OTHER_ARM)),
         began=find("began", *_BEGAN)[:1],
         worker=find("worker", *_WORKER)[:1],
     )

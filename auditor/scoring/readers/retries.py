@@ -69,8 +69,8 @@ def settle_repeats(entries: Sequence[TrialEntry]) -> list[str]:
     ]
 
 
-def joined_tries(path: Path, entries: Sequence[TrialEntry]) -> list[ReportedTrial]:
-    """Raises InputError where a trial has two results, and neither is marked as a retry."""
+def joined_tries(path: Path, entries: Sequence[TrialEntry], advice: str) -> list[ReportedTrial]:
+    """Raises InputError, with any advice, where a trial has two results, and neither is marked as a retry."""
     first_number = min(map(_try_number, entries), default=0)
     retried = {entry.trial.task for entry in entries if _try_number(entry) > first_number}
     by_trial: dict[tuple[str, str], list[TrialEntry]] = defaultdict(list)
@@ -87,7 +87,7 @@ def joined_tries(path: Path, entries: Sequence[TrialEntry]) -> list[ReportedTria
                     name = open_trials[task]
                 open_trials[task] = name
         by_trial[task, name].append(entry)
-    return [_joined(path, tries, first_number) for tries in by_trial.values()]
+    return [_joined(path, tries, first_number, advice) for tries in by_trial.values()]
 
 
 def _try_number(entry: TrialEntry) -> float:
@@ -97,7 +97,7 @@ def _try_number(entry: TrialEntry) -> float:
     return float(cells.is_set(entry.retry)) if math.isnan(number) else number
 
 
-def _joined(path: Path, tries: list[TrialEntry], first_number: float) -> ReportedTrial:
+def _joined(path: Path, tries: list[TrialEntry], first_number: float, advice: str) -> ReportedTrial:
     tries.sort(key=_try_number)
     trial = tries[0].trial
     if _try_number(tries[0]) > first_number:
@@ -107,7 +107,7 @@ def _joined(path: Path, tries: list[TrialEntry], first_number: float) -> Reporte
             which = f"trial {trial.name} of {trial.task}" if trial.name else trial.task
             raise InputError(
                 f"{path}, {entry.place}: {which} already has a result. "
-                "Remove one row, or number the trials apart."
+                + (advice or "Remove one row, or number the trials apart.")
             )
         if trial.failure:
             trial = trial.retried_as(entry.trial)
