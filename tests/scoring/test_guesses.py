@@ -95,6 +95,10 @@ def test_a_task_may_have_the_name_of_a_total(scored):
     ("content", "warning"),
     [
         (table("task,pass" + " x,1 y,0" * 6), "repeats of only 2 tasks"),
+        (table("task,pass,attempts a,1,3 b,1,1"), "where attempts is over 1"),
+        ([{"task": "a", "pass": 1, "runs": [{"pass": 0}, {"pass": 1}]}], "their path with --rows"),
+        (table("task,attempt_no,pass a,1,0 a,2,1 b,1,1"), "read as retries"),
+        (table("task,pass,Date a,1,03/04/2026"), "Day and month are ambiguous"),
         (table("task,pass,retries a,1,2 b,1,0"), "--column retry=retries"),
         (table("task,attempt,pass a,1,0 a,2,1 b,1,0 b,2,0"), "--column retry=attempt"),
         ([{"task": "a", "setup": {"success": True}}], "Scored by setup.success"),
@@ -129,6 +133,10 @@ def test_a_figure_in_percent_is_no_rate(scored):
         ({"score": -1, "judge": {"error": "no JSON"}}, ["no_reward"]),
         ({"score": 1, "meta": {"grader_error": True}}, ["no_reward"]),
         ({"status": "judge_error"}, ["no_reward"]),
+        ({"eval_status": "error"}, ["no_reward"]),
+        ({"judge": {"ok": True}, "judge_parsed": False}, ["no_reward"]),
+        ({"judge_verdict": "PARSE_ERROR"}, ["no_reward"]),
+        ({"judge_output": "An error in step 2 makes it wrong"}, []),
         ({"reasoning": "Judge error: timed out"}, ["no_reward"]),
         ({"judge_failed": "False", "reasoning": "The judge failed it, as it ignores the rate limit"}, []),
         ({"verifier_failed": True, "judge_timeout": 60}, []),
@@ -196,3 +204,16 @@ def test_repeats_that_are_no_trials_are_pointed_out(scored):
     )
     with pytest.raises(InputError, match=r"already has a result.*--column arm=subset"):
         scored([{"task": task, "trial": 0, "subset": subset, "pass": 1} for task in "ab" for subset in "xy"])
+
+
+@pytest.mark.parametrize(
+    ("row", "causes"),
+    [
+        ({"error_message": "RateLimitError: slow down"}, ["api_error"]),
+        ({"run": {"termination_reason": "oom"}}, ["oom"]),
+        ({"error_type": "wrong_function", "answer": "Add a rate limit"}, []),
+    ],
+)
+def test_a_failure_in_another_column_is_suspected(scored, row, causes):
+    report = scored({"results": [{"task": "a", "score": 0, **row}]})
+    assert [trial.cause for trial in report.suspected_infra_trials] == causes

@@ -10,7 +10,14 @@ from typing import Any, NamedTuple, get_args
 
 from auditor.errors import InputError
 from auditor.scoring import logs
-from auditor.scoring.causes import AGENT_ENDINGS, AGENT_LIMIT, Failure, class_of, failure_from_message
+from auditor.scoring.causes import (
+    AGENT_ENDINGS,
+    AGENT_LIMIT,
+    Failure,
+    class_of,
+    failure_from_message,
+    recognise,
+)
 from auditor.scoring.readers import cells, judges
 from auditor.scoring.results import ReportedTrial, Selection, total
 from reports.document import Cause
@@ -24,8 +31,9 @@ _QUESTION = ("problem", "question", "example", "case", "testcase")
 _ROW_ID = ("id", "idx", "index")
 """These may name the task, or only the row."""
 _TRIAL = ("trial", "trialid", "epoch")
-_ATTEMPT = ("attempt", "attemptnumber", "try")
-_RETRY = ("retry", "isretry")
+_ATTEMPT = ("attempt", "attemptnumber", "attemptno", "attemptnum", "attemptindex", "attemptidx", "try")
+_RETRY = ("retry", "isretry", "retrynumber", "retryindex")
+_TRIES = ("attempts", "numattempts", "nattempts", "attemptcount", "tries", "trials", "runs", "total")
 _REWARD = (
     "reward",
     "pass",
@@ -50,10 +58,11 @@ _COST = ("cost", "costusd")
 _ARM = ("arm", "agent", "model")
 _OTHER_ARM = ("agentname", "modelname", "modelid", "modelnameorpath")
 _BEGAN = ("startedat", "starttime", "started", "start", "timestamp", "trialstartedat", "began")
+_OTHER_BEGAN = ("createdat", "datetime", "startdate", "rundate", "date")
 _WORKER = ("worker", "workerid", "host", "hostname", "machine", "node")
 _KNOWN = {*_TASK, *_TRIAL, *_REWARD, *_STATUS, *_ERROR, *_INFRA, *_TOKENS, *_TOKEN_PARTS, *_COST, *_ARM}
 _KNOWN |= {"attempt", *_RETRY}
-_WITH_A_ROLE = {*_KNOWN, *_ATTEMPT, *_BEGAN, *_WORKER}
+_WITH_A_ROLE = {*_KNOWN, *_ATTEMPT, *_BEGAN, *_OTHER_BEGAN, *_WORKER}
 # The last two are Terminal-Bench 1's, whose rows lie under the same key as a table's.
 _KEPT = {*_WITH_A_ROLE, *_OTHER_TASK, *_ROW_ID, *_QUESTION, "trialname", "failuremode"}
 _NESTED_REWARD = ("resolved", "isresolved", "reward", "passed", "success")
@@ -64,6 +73,9 @@ _LIKE_A_RESULT = re.compile(
 )
 _LIKE_A_TRIAL = re.compile(
     r"trial|epoch|attempt|try|retry|run|seed|rep(eat|etition|licate)?|sample|rollout|iter(ation)?|episode|[nk]"
+)
+_LIKE_A_REMARK = re.compile(
+    r"err(ors?)?|exception|failure|status|termination|(exit|stop|end|fail)reason|notes?"
 )
 _NO_RESULT = re.compile(r"answer|expected|gold|target|threshold|max|min|not|should|tokens?|time")
 _DEEPEST = 3
@@ -104,12 +116,14 @@ class Columns(NamedTuple):
     attempt: list[str]
     retry: list[str]
     retry_count: list[str]
+    tries: list[str]
     judge: list[str]
     reward: list[str]
     other_reward: list[str]
     status: list[str]
     error: list[str]
     nested_error: list[str]
+    remarks: list[str]
     infra: list[str]
     tokens: list[str]
     cost: list[str]
@@ -194,7 +208,12 @@ def slim_row(item: Any) -> Any:
 
 @lru_cache(maxsize=1024)
 def _is_kept(name: str) -> bool:
-    return _last_part(name) in _KEPT or cells.canonical(name) in _KEPT or judges.is_about_the_judge(name)
+    is_known = _last_part(name) in _KEPT or cells.canonical(name) in _KEPT
+    return is_known or judges.is_about_the_judge(name) or _may_explain_a_failure(name)
+
+
+def _may_explain_a_failure(name: str) -> bool:
+    return any(map(_LIKE_A_REMARK.fullmatch, (*cells.words_in(name), _last_part(name))))
 
 
 def _last_part(name: str) -> str:
@@ -227,17 +246,19 @@ def columns_of(names: tuple[str, ...], selection: Selection) -> Columns:
         attempt=find("", *_ATTEMPT)[:1],
         retry=find("retry", *_RETRY)[:1],
         retry_count=[] if "retry" in chosen else find("", "retries", "retrycount", "numretries")[:1],
+        tries=find("", *_TRIES),
         judge=list(filter(judges.is_about_the_judge, names)),
         reward=find("result", *_REWARD) or nested("result", *_NESTED_REWARD),
         other_reward=[] if "result" in chosen else list(filter(may_be_a_result, names)),
         status=find("cause") + find("", *_STATUS),
         error=find("error", *_ERROR) + find("cause") + find("", "cause"),
         nested_error=[name for name in nested("error", *_ERROR) if name.count(".") == 1],
+        remarks=list(filter(_may_explain_a_failure, names)),
         infra=find("infra") + find("", *_INFRA),
         tokens=find("tokens", *_TOKENS)[:1] or find("tokens", *_TOKEN_PARTS),
         cost=find("cost", *_COST)[:1],
         arm=find("arm", *_ARM) or find("arm", *(() if selection.are_tasks_ours else _OTHER_ARM)),
-        began=find("began", *_BEGAN)[:1],
+        began=find("began", *_BEGAN, *_OTHER_BEGAN)[:1],
         worker=find("worker", *_WORKER)[:1],
     )
     if not columns.task:
@@ -270,6 +291,8 @@ def trial_of(row: dict[str, Any], columns: Columns, is_ragged: bool = False) -> 
     diagnosis = None
     if failure or reward != 1:
         diagnosis = _diagnosis(_messages(row, columns, reward), failure)
+    if reward == 0 and not (failure or diagnosis):
+        diagnosis = _suspicion(row, columns)
     return ReportedTrial(
         cells.label(row[columns.task[0]], columns.task[0]),
         cells.label(row[columns.trial[0]], columns.trial[0]) if columns.trial else "",
@@ -298,6 +321,21 @@ def doubt_about_pass(row: dict[str, Any], columns: Columns) -> str | None:
     return rival and f"Scored by {name}, though {rival} fails some of its passes. --scorer picks another."
 
 
+def doubt_about_tries(row: dict[str, Any], columns: Columns) -> str | None:
+    """One row may sum up several tries, and give the result of the best."""
+    for name in () if columns.trial or columns.attempt else columns.tries:
+        if isinstance(row[name], list) and len(row[name]) > 1:
+            return (
+                f"A row with several {name} counts as one trial. To score each, give their path with --rows."
+            )
+        if cells.number(cells.word(row[name])) > 1:
+            return (
+                f"A row counts as one trial, even where {name} is over 1. "
+                "If that counts its tries, the rate may be too high: write a row for each try."
+            )
+    return None
+
+
 def _messages(row: dict[str, Any], columns: Columns, reward: float | None) -> list[str]:
     """The row's error messages. A nested error may concern one step only, so it counts only for a zero."""
     names = (*columns.error, *columns.infra, *(() if reward else columns.nested_error))
@@ -315,6 +353,17 @@ def _diagnosis(messages: list[str], failure: Failure | None) -> logs.Diagnosis |
     if error_class in AGENT_ENDINGS:
         return logs.of_error(error_class, messages[0])
     return logs.Diagnosis("wrong_answer", error_class or "graded as wrong", lines)
+
+
+def _suspicion(row: dict[str, Any], columns: Columns) -> logs.Diagnosis | None:
+    """Other columns may hold the agent's own errors too, so a failure that they show is only suspected."""
+    for name in columns.remarks:
+        word, text = cells.word(row[name]), str(row[name])
+        if word in _CAUSES:
+            return logs.Diagnosis(_CAUSES[word], f"{name} is {word}")
+        if word and (known := recognise(class_of(text), text)):
+            return logs.Diagnosis(*known, logs.last_lines(text))
+    return None
 
 
 def _failure(row: dict[str, Any], columns: Columns, reward: float | None) -> Failure | None:

@@ -13,8 +13,11 @@ _FAILED = re.compile(
     r"(failed|failure|error|errored|exception|crashed|timeout|timedout)"
     r"|(eval|evaluation|evaluator|verifier)(error|exception))(message|msg)?"
 )
-_STATUS = re.compile(r"(judge|grader|grading|scorer)status")
+_STATUS = re.compile(r"(judge|judging|grader|grading|scorer|eval|evaluation|evaluator)status")
 _BAD_STATUS = re.compile(r"error|timeout|crash")
+_WORKED = re.compile(r"(judge|grader)(call|parse)?(ok|ran|succeeded|completed|parsed)")
+_VERDICT = re.compile(r"(judge|grader)(verdict|result|label|grade|response|output)")
+_NO_VERDICT = re.compile(r"\W*(\w*[ _])?(error|timeout)\W*(:|$)")
 _REMARK = re.compile(r"(judge|grader)?(reasoning|reason|explanation|rationale|feedback|comment)")
 _SAYS_FAILED = re.compile(
     r"(the |llm[ _-])?(judge|grader)[ _](api |call |request )?(error\b|timed out|crashed|failed\s*(:|$))"
@@ -22,7 +25,7 @@ _SAYS_FAILED = re.compile(
 
 
 def is_about_the_judge(column: str) -> bool:
-    return any(_is_named(pattern, column) for pattern in (_FAILED, _STATUS, _REMARK))
+    return any(_is_named(pattern, column) for pattern in (_FAILED, _STATUS, _WORKED, _VERDICT, _REMARK))
 
 
 def failure_of_judge(row: Mapping[str, Any], columns: Sequence[str], status: Sequence[str]) -> Failure | None:
@@ -41,6 +44,10 @@ def _shows_failure(column: str, value: Any) -> bool:
         return cells.is_set(value) and not ("timeout" in column.lower() and cells.number(str(value)) > 1)
     if _is_named(_STATUS, column):
         return bool(_BAD_STATUS.search(cells.word(value)))
+    if _is_named(_WORKED, column):
+        return cells.is_a_failure(value)
+    if _is_named(_VERDICT, column) and _NO_VERDICT.match(cells.word(value)):
+        return True
     return bool(_SAYS_FAILED.match(cells.word(value)))
 
 

@@ -15,6 +15,7 @@ from auditor.scoring.readers.columns import (
     UnknownLayout,
     columns_of,
     doubt_about_pass,
+    doubt_about_tries,
     flattened,
     has_a_role,
     may_name_a_task,
@@ -219,7 +220,7 @@ class _Table:
             ] = None
         if trial.reward and cells.is_in_percent(name := columns.reward[0]) and "%" not in str(row[name]):
             self.percent_column = name
-        if trial.reward and (doubt := doubt_about_pass(row, columns)):
+        if trial.reward and (doubt := doubt_about_pass(row, columns) or doubt_about_tries(row, columns)):
             self.warnings[doubt] = None
         if trial.reward is not None:
             self.result_columns[columns.reward[0]] = None
