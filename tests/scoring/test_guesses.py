@@ -77,7 +77,19 @@ def test_a_retry_is_no_planned_trial(scored, lines, options, figures):
 
 
 @pytest.mark.parametrize(
-    "last", ["Total,1", "TOTAL:,17", "Total,", "Total,1/3", "**Total**,1", "Average,33.3%", "Sum,1 Mean,0.33"]
+    "last",
+    [
+        "Total,1",
+        "TOTAL:,17",
+        "Total,",
+        "Total,1/3",
+        "**Total**,1",
+        "Average,33.3%",
+        "Sum,1 Mean,0.33",
+        "Overall_accuracy,0.33",
+        "success_rate,33%",
+        "Mean,0.33 Median,0 StDev,0.58",
+    ],
 )
 def test_a_total_is_no_task(scored, last):
     report = scored(table(f"task,pass a,1 b,0 c,0 {last}"))
@@ -217,3 +229,15 @@ def test_repeats_that_are_no_trials_are_pointed_out(scored):
 def test_a_failure_in_another_column_is_suspected(scored, row, causes):
     report = scored({"results": [{"task": "a", "score": 0, **row}]})
     assert [trial.cause for trial in report.suspected_infra_trials] == causes
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "task,pass\na,1\nb,0\nMaths Total,1\nc,0\nCode Total,0\nGrand Total,1\n",
+        table("task,pass a,1 b,0 Total,0.5 c,0 Total,0"),
+        table("group,task,pass x,a,1 x,b,0 y,c,0 Total,,1"),
+    ],
+)
+def test_a_groups_total_is_no_task(scored, content):
+    assert [task.task for task in scored(content).by_task] == ["a", "b", "c"]

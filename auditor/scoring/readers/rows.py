@@ -193,7 +193,8 @@ class _Table:
         try:
             trial = trial_of(row, columns, is_ragged=bool(self.entries))
         except ValueError:
-            label = str(row[columns.task[0]]).strip()
+            # A spreadsheet puts the label in its first column, which need not be the task's.
+            label = _text(row[columns.task[0]]) or _text(next(iter(row.values())))
             if self._selection.are_tasks_ours or label in self.planned or not totals.is_label_of_total(label):
                 raise
             self.warnings[totals.left_out(label, place)] = None

@@ -9,10 +9,15 @@ from itertools import takewhile
 from auditor.scoring.readers.cells import undecorated
 from auditor.scoring.readers.entries import TrialEntry
 
-_ENDING = r"( (score|reward|tasks|passed|pass rate))?\s*(\(.*\))?[:.]?"
-_TOTAL = re.compile(rf"((grand |sub-?)?totals?|overall|gesamt|summe){_ENDING}", re.IGNORECASE)
+_RATE = r"accuracy|(pass|success|solve|resolve|win)[ _]rate|pass@\d+"
+_ENDING = rf"([ _/]+(score|reward|tasks|passed|correct|results?|average|mean|{_RATE}))?\s*(\(.*\)|%)?[:._]*"
+_TOTAL = re.compile(rf"_*((grand |sub-?)?totals?|overall|gesamt|summe){_ENDING}", re.IGNORECASE)
+_SPREAD = re.compile(r"(median|min|max|count|n|std[ ._]*(dev|err)?|stdev|standard \w+)[:.]?", re.IGNORECASE)
+# A spreadsheet labels a group's row "Maths Total".
 _ANY_TOTAL = re.compile(
-    rf"{_TOTAL.pattern}|(sum|mean|average|avg|all|summary|accuracy|pass rate){_ENDING}", re.IGNORECASE
+    rf"{_TOTAL.pattern}|_*((macro|micro|weighted)[ _-])?(sum|mean|average|avg|all|summary|aggregate|{_RATE})"
+    rf"{_ENDING}|\S+( \S+)? (sub-?)?total|{_SPREAD.pattern}",
+    re.IGNORECASE,
 )
 _ROUNDED_TO = 0.005
 
@@ -38,10 +43,15 @@ def without_totals(
     fewest_trials = min(count for task, count in counts.items() if task not in labels)
     closing = set(takewhile(labels.__contains__, (entry.trial.task for entry in reversed(entries))))
 
+    subtotals = _subtotals(entries, labels)
+    follows_a_total = False
+
     def is_total(entry: TrialEntry) -> bool:
         trial = entry.trial
         if trial.task not in labels or (trial.failure and trial.failure.cause != "no_reward"):
             return False
+        if id(entry) in subtotals or (follows_a_total and trial.task in closing):
+            return True
         if counts[trial.task] > 1:
             return "sub" in trial.task.lower()
         if trial.reward is None or fewest_trials > 1:
@@ -54,14 +64,30 @@ def without_totals(
 
     kept, warnings = [], []
     for entry in entries:
-        if is_total(entry):
+        if follows_a_total := is_total(entry):
             warnings.append(left_out(entry.trial.task, entry.place))
         else:
             kept.append(entry)
     for task in sorted({entry.trial.task for entry in kept} & labels):
-        if task in closing or _says_total(task):
+        if task in closing or "total" in task.lower() or _says_total(task):
             warnings.append(f"{task} counts as a task. Remove it if it sums up the others.")
     return kept, warnings
+
+
+def _subtotals(entries: Sequence[TrialEntry], labels: set[str]) -> set[int]:
+    """The ids of the totals, if there are several that each sum up the rows above them."""
+    found = set()
+    above: list[float] = []
+    for entry in entries:
+        reward = entry.trial.reward or 0
+        if entry.trial.task not in labels:
+            above.append(reward)
+        elif above and "total" in entry.trial.task.lower():
+            if min(abs(reward - math.fsum(above) / count) for count in (1, len(above))) > _ROUNDED_TO:
+                return set()
+            found.add(id(entry))
+            above = []
+    return found if len(found) > 1 else set()
 
 
 def left_out(label: str, place: str) -> str:
