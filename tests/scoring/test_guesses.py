@@ -111,6 +111,8 @@ def test_a_task_may_have_the_name_of_a_total(scored):
         ([{"task": "a", "pass": 1, "runs": [{"pass": 0}, {"pass": 1}]}], "their path with --rows"),
         (table("task,attempt_no,pass a,1,0 a,2,1 b,1,1"), "read as retries"),
         (table("task,pass,Date a,1,03/04/2026"), "Day and month are ambiguous"),
+        ({"results": [{"task": "a", "pass": 1}], "errors": [{"task": "b"}]}, "1 more under errors"),
+        ({"results": [{"task": "a", "pass": 1}], "summary": {"total_tasks": 5}}, "total_tasks = 5"),
         (table("task,pass,retries a,1,2 b,1,0"), "--column retry=retries"),
         (table("task,attempt,pass a,1,0 a,2,1 b,1,0 b,2,0"), "--column retry=attempt"),
         ([{"task": "a", "setup": {"success": True}}], "Scored by setup.success"),

@@ -180,7 +180,7 @@ def _read_file(path: Path, selection: Selection) -> Results:
 
 def _read_json(path: Path, stream: JsonStream, selection: Selection) -> Results:
     if selection.rows:
-        return rows.read(path, _CHOSEN_ROWS, _chosen_rows(path, stream, selection.rows, selection), selection)
+        return _read_chosen_rows(path, stream, selection.rows, selection)
     if stream.peek() == "[":
         items = ((f"row {number}", item) for number, item in enumerate(stream.items(), 1))
         results = rows.read(path, "JSON table", items, selection)
@@ -227,14 +227,19 @@ def _known_layout(
     return next(filter(None, (known(path, first, lines, selection) for known in known_formats.LINES)), None)
 
 
-def _chosen_rows(
-    path: Path, stream: JsonStream, expression: str, selection: Selection
-) -> Iterator[rows.PlacedRow]:
-    """In JSON Lines, every line is such a document."""
-    while stream.peek():
-        line = stream.line()
-        for place, row in layouts.rows_at(path, stream.value(), expression, selection):
-            yield f"{place}, in the document from line {line}" if line > 1 else place, row
+def _read_chosen_rows(path: Path, stream: JsonStream, expression: str, selection: Selection) -> Results:
+    first = stream.value()
+    is_alone = not stream.peek()
+    # In JSON Lines, every line is such a document.
+    placed = (
+        (place if is_alone else f"{place}, in the document from {line}", row)
+        for line, document in rows.json_lines(1, first, stream)
+        for place, row in layouts.rows_at(path, document, expression, selection)
+    )
+    results = rows.read(path, _CHOSEN_ROWS, placed, selection)
+    if is_alone and isinstance(first, dict) and not selection.planned:
+        results.warnings += rows.doubts_beside(first, results.trials)
+    return results
 
 
 def _doubts(results: Results) -> list[str]:

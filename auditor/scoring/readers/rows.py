@@ -38,6 +38,10 @@ PlacedRow = tuple[str, Any]
 
 _DECIMAL = re.compile(r"\d*[.,]\d+")
 _HOLDS_A_GRADE = re.compile(r"report|result|grad|eval|reward|metric|score|verif|test|outcome|judge|info")
+_TASK_COUNT = re.compile(
+    r"total|(total|num|n|planned)(tasks|samples|examples|problems|questions|instances|cases)|taskcount"
+)
+_UNFINISHED = re.compile(r"error|fail|skipped|crashed|timeout|timedout|incomplete|missing")
 _PLANNED_TRIALS = ("trials", "trialspertask", "epochs")
 _NOT_SETTINGS = {"tasks", "run", "runid", "date", "time", "timestamp", "startedat", "finishedat", "createdat"}
 
@@ -74,10 +78,35 @@ def read_document(path: Path, document: dict[str, Any], selection: Selection) ->
         path, "JSON results", numbered, selection._replace(planned=selection.planned or tuple(plan.tasks))
     )
     results.plan = plan
+    if not (plan.tasks or plan.task_count or selection.planned):
+        results.warnings += doubts_beside(document, results.trials)
     results.setup = flatten(
         {key: value for key, value in manifest.items() if cells.canonical(key) not in _NOT_SETTINGS}
     )
     return results
+
+
+def doubts_beside(document: dict[str, Any], trials: list[ReportedTrial]) -> Iterator[str]:
+    """A document may count more tasks than it has rows, or keep those that crashed in a list apart."""
+    tasks = {trial.task for trial in trials}
+    for name, value in flattened(document).items():
+        last = cells.canonical(name.rpartition(".")[2])
+        if _TASK_COUNT.fullmatch(last) and type(value) is int and value > len(trials):
+            yield (
+                f"The file has {name} = {value:,}, but only {len(trials):,} trials were read. "
+                "If more were planned, --planned with the number of tasks counts the rest as missing."
+            )
+        elif _UNFINISHED.search(last) and isinstance(value, list):
+            absent = [item for item in value if tasks.isdisjoint(map(_text, _labels_in(item)))]
+            if absent:
+                yield (
+                    f"The file lists {len(absent):,} more under {name}, which were not counted. "
+                    "If they are tasks, --planned with the number of all tasks counts them as missing."
+                )
+
+
+def _labels_in(item: Any) -> Iterable[Any]:
+    return item.values() if isinstance(item, dict) else [item]
 
 
 def _plan(manifest: dict[str, Any]) -> Plan:
