@@ -98,6 +98,7 @@ def test_a_total_is_no_task(scored, last):
 
 
 def test_a_task_may_have_the_name_of_a_total(scored):
+    assert scored(table("task,pass a,1 b,0 min,0 max,1")).trials == 4
     assert scored(table("task,pass sum,1 a,1 mean,0 b,0")).trials == 4
     assert scored(table("task,trial,pass a,0,1 a,1,1 total,0,1 total,1,0")).trials == 4
     assert scored(table("task,pass a,1 total,1"), planned=("a", "total")).reward_sum == 2

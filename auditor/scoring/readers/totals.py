@@ -52,6 +52,8 @@ def without_totals(
             return False
         if id(entry) in subtotals or (follows_a_total and trial.task in closing):
             return True
+        if _SPREAD.fullmatch(trial.task):
+            return False
         if counts[trial.task] > 1:
             return "sub" in trial.task.lower()
         if trial.reward is None or fewest_trials > 1:
