@@ -22,6 +22,14 @@ _CAUSES = frozenset(get_args(Cause))
 _MOST_PLANNED_TRIALS = 5_000_000
 
 
+class ArmNeeded(InputError):
+    """The results can be read, once the user picks one of these arms."""
+
+    def __init__(self, message: str, arms: Sequence[str]) -> None:
+        super().__init__(message)
+        self.arms = arms
+
+
 class Selection(NamedTuple):
     """What to score, where a source holds several things."""
 
@@ -244,7 +252,7 @@ def choose_arm(path: Path, arms: Collection[str], wanted: str | None) -> str:
     if wanted is not None and wanted in arms:
         return wanted
     problem = f"has no arm {wanted!r}" if wanted else f"holds {len(arms)} arms, which must be scored apart"
-    raise InputError(f"{path}: it {problem}. Choose with --arm: {listed(sorted(arms), 12)}.")
+    raise ArmNeeded(f"{path}: it {problem}. Choose with --arm: {listed(sorted(arms), 12)}.", sorted(arms))
 
 
 def mean(values: Iterable[float | None]) -> float | None:

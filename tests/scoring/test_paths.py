@@ -119,3 +119,57 @@ def test_other_commands_take_the_same_paths():
     assert "audit explain --rows=out" in Path("score.html").read_text()
     next_command = output("explain", "a.json", *options).rpartition(": audit ")[2]
     assert "b" in output(*shlex.split(next_command))
+
+
+def tries(count):
+    return [{"id": f"u{count}{number}", "seed": number, "passed": number < count} for number in range(3)]
+
+
+def lines_of(*rows):
+    return "".join(f"{json.dumps(row)}\n" for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("content", "figures"),
+    [
+        ({"tasks": [{"id": "a", "trials": tries(1)}, {"id": "b", "trials": tries(2)}]}, (2, 6, 3)),
+        ([{"task": "a", "runs": tries(1)}, {"task": "b", "runs": []}], (2, 4, 1)),
+        (lines_of({"task": "a", "runs": tries(1)}, {"task": "b", "runs": tries(2)}), (2, 6, 3)),
+        ([{"task": "a", "rewards": [1, None]}, {"task": "b", "rewards": [1, 0]}], (2, 4, 2)),
+        ([{"id": n, "puzzle": n // 2, "repeat": n % 2, "ok": n == 0} for n in range(4)], (2, 4, 1)),
+        ({"cases": [{"name": n, "ok": n == "a", "checks": tries(3)} for n in "ab"]}, (2, 2, 1)),
+        ({"runs": [{"model": model, "cases": GRADED} for model in "xy"]}, (2, 2, 1)),
+        ({model: [{"id": n, "ok": n == 0} for n in range(3)] for model in "xy"}, (3, 3, 1)),
+        ({"mail": {"a": 1, "b": 0}, "maps": {"c": 1.0}}, (3, 3, 2)),
+        ({"config": {"seed": 1, "top_p": 1, "n": 1}, "scores": {"a": 1, "b": 0}}, (2, 2, 1)),
+        (lines_of({"config": {"seed": 1}}, *ROWS, {"accuracy": 0.5}), (2, 2, 1)),
+        (lines_of(*({"type": "end", **row} for row in ROWS), {"type": "log", "task": "a"}), (2, 2, 1)),
+        ("Nightly,,\nid,correct_answer,is_right\na,yes,1\nb,no,1\nc,no,0\n", (3, 3, 2)),
+    ],
+)
+def test_the_likeliest_command_gives_the_right_figures(scored, content, figures):
+    with pytest.raises(InputError, match=f"as {figures[1]} trials of {figures[0]} tasks") as refusal:
+        scored(content)
+    _, *command = shlex.split(str(refusal.value).splitlines()[-1])
+    report = json.loads(output(*command, "--json"))
+    assert (report["tasks"], report["trials"], report["reward_sum"]) == figures
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "name,failed\na,1\nb,0\n",
+        "id,seconds\na,0.1\nb,0.2\n",
+        {"accuracy": 0.5, "f1": 0.7},
+        "id,ok\na,1\nb,7\n",
+    ],
+)
+def test_no_command_is_given_that_misreads_or_fails(scored, content):
+    with pytest.raises(InputError) as refusal:
+        scored(content)
+    assert "audit score" not in str(refusal.value)
+
+
+def test_a_table_may_be_stored_by_column(scored):
+    assert passes(scored({"task": {"0": "a", "1": "b"}, "pass": {"0": 1, "1": 0}})) == {"a": 1, "b": 0}
+    assert passes(scored({"task": ["a", "b"], "pass": [1, 0]})) == {"a": 1, "b": 0}

@@ -25,7 +25,7 @@ from auditor.scoring.readers import (
 from auditor.scoring.readers.columns import UnknownLayout, names_a_task
 from auditor.scoring.readers.files import ENCODING, explained
 from auditor.scoring.readers.json_stream import JsonStream
-from auditor.scoring.readers.suggestion import likeliest_command
+from auditor.scoring.readers.suggestion import likeliest_reading
 from auditor.scoring.results import (
     ReportedTrial,
     Results,
@@ -97,10 +97,8 @@ def _read(path: Path, selection: Selection) -> Results:
         with explained(path):
             results = _read_folder(path, selection) if path.is_dir() else _read_file(path, selection)
     except UnknownLayout as error:
-        command = None if selection.are_tasks_ours else likeliest_command(path, selection)
-        raise InputError(
-            f"{error} This is likeliest to read it:\n  {command}" if command else str(error)
-        ) from error
+        advice = "" if selection.are_tasks_ours else likeliest_reading(path, selection, _read_file)
+        raise InputError(f"{error} {advice}".rstrip()) from error
     if selection.rows and results.format != _CHOSEN_ROWS:
         raise InputError(f"{path}: it is no JSON file, so it has no rows to choose from. Leave out --rows.")
     for option, wanted, used in (
@@ -191,6 +189,8 @@ def _read_json(path: Path, stream: JsonStream, selection: Selection) -> Results:
     lines = rows.json_lines(first_line, document, stream)
     if layout := _known_layout(path, document, lines, stream, selection):
         return layouts.read(path, layout, selection)
+    if not stream.peek() and layouts.transposed(document):
+        return rows.read(path, "JSON table", layouts.rows_at(path, document, "@", selection), selection)
     if stream.peek() == "{" and names_a_task(document):
         return rows.read(path, "JSON Lines table", lines, selection)
     if reader := next((reader for reader in _DOCUMENT_READERS if reader.recognises(document)), None):

@@ -159,6 +159,15 @@ def may_number_trials(name: str) -> bool:
     return any(map(_LIKE_A_TRIAL.fullmatch, cells.words_in(name.rpartition(".")[2])))
 
 
+def is_a_label(name: str, value: Any) -> bool:
+    """Whether a field could name a task or an arm, and says nothing of how a trial ended."""
+    role = role_named(name.rpartition(".")[2])
+    is_about_the_end = (
+        may_be_a_result(name) or _may_explain_a_failure(name) or judges.is_about_the_judge(name)
+    )
+    return type(value) in (str, int) and (role in ("task", "arm") or not (role or is_about_the_end))
+
+
 def has_a_role(name: str) -> bool:
     return cells.canonical(name) in _WITH_A_ROLE
 

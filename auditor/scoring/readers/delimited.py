@@ -72,7 +72,8 @@ def _find_header(path: Path, lines: _Lines, task_column: str | None) -> tuple[li
     first = next((line.strip() for line in above if line.strip()), "")
     raise UnknownLayout(
         f"{path}: no header with a task column was found; the text begins {first[:60]!r}. "
-        "A table starts with a line such as task,trial,pass, separated by commas, semicolons, tabs or bars."
+        "A table starts with a line such as task,trial,pass, separated by commas, semicolons, tabs or bars. "
+        "Name other columns with --column task=NAME --column result=NAME."
     )
 
 

@@ -1,5 +1,6 @@
 """Where a JSON document's rows lie and what their columns are, whether a format or --rows says so."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,10 +8,13 @@ from typing import Any
 
 from auditor.errors import InputError
 from auditor.scoring.readers import paths, rows
-from auditor.scoring.readers.columns import UnknownLayout, names_a_task
+from auditor.scoring.readers.columns import UnknownLayout, flattened, is_a_label, names_a_task
 from auditor.scoring.results import Plan, Results, Selection, mean
 from auditor.scoring.setups import flatten
 from reports.scores import HarnessFigure
+
+PARENT = "parent."
+_INNER_LIST = re.compile(r'(?:(.*\[\])\.)?((?:\w+|"[^"]*")(?:\.(?:\w+|"[^"]*"))*)(?:\[\])?')
 
 
 @dataclass
@@ -53,6 +57,11 @@ def rows_at(path: Path, document: Any, expression: str, selection: Selection) ->
         found = paths.search(expression, document)
     except ValueError as error:
         raise InputError(f"{path}: --rows {error}.") from error
+    if found == [] and "[?" in expression:  # a filter may leave out a whole line of JSON Lines
+        return
+    if any(PARENT in name for _, name in selection.columns):
+        found = _with_parents(document, expression) or found
+    found = transposed(found) or found
     if not (found and isinstance(found, list | dict)):
         what = "one value, and no rows" if found else "nothing"
         raise UnknownLayout(f"{path}: --rows {expression} finds {what}. Give the path of a list of trials.")
@@ -64,6 +73,33 @@ def rows_at(path: Path, document: Any, expression: str, selection: Selection) ->
         for key, value in found.items():
             for number, row in enumerate(value if isinstance(value, list) else [value], 1):
                 yield f"row {number} of {key!r}", _keyed(key, row, isinstance(value, list), selection)
+
+
+def _with_parents(document: Any, expression: str) -> list[dict[str, Any]]:
+    """JMESPath cannot look upwards, so each row is given the names of the object that holds its list."""
+    if not (match := _INNER_LIST.fullmatch(expression)):
+        return []
+    found = []
+    for holder in paths.search(match[1] or "[@]", document) or []:
+        if not isinstance(holder, dict):
+            continue
+        names = {key: value for key, value in flattened(holder).items() if is_a_label(key, value)}
+        inner = paths.search(match[2], holder) or [{"error": "it has no trials"}]
+        if not isinstance(inner, list):
+            return []
+        inherited = {f"{PARENT}{key}": value for key, value in names.items()}
+        found += [inherited | (row if isinstance(row, dict) else {"result": row}) for row in inner]
+    return found
+
+
+def transposed(table: Any) -> list[dict[str, Any]]:
+    """The rows of a table that is stored column by column, as pandas writes it. Empty for any other."""
+    if not (isinstance(table, dict) and names_a_task(table) and len(table) > 1):
+        return []
+    columns = [dict(enumerate(own)) if isinstance(own, list) else own for own in table.values()]
+    if not all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns):
+        return []
+    return [{name: column[key] for name, column in zip(table, columns, strict=True)} for key in columns[0]]
 
 
 def _keyed(key: str, row: Any, is_in_a_list: bool, selection: Selection) -> dict[str, Any]:
