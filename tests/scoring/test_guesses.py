@@ -244,3 +244,14 @@ def test_a_failure_in_another_column_is_suspected(scored, row, causes):
 )
 def test_a_groups_total_is_no_task(scored, content):
     assert [task.task for task in scored(content).by_task] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("other", "infra"), [("ok,1", 1), ("success,0", 1), ("success,1", 0), ("passed,1", 0)]
+)
+def test_the_other_rows_show_whether_failed_is_the_judges_verdict(scored, other, infra):
+    assert scored(table(f"task,judge_status,score a,{other} b,failed,0")).infra == infra
+
+
+def test_a_rule_that_no_row_meets_is_pointed_out(scored):
+    assert "No row meets" in scored(table("task,status a,PASS"), scorer="status == 'pass'").warnings[0]

@@ -6,6 +6,7 @@ from typing import Any
 
 from auditor.scoring.causes import Failure, recognise
 from auditor.scoring.readers import cells
+from auditor.scoring.results import ReportedTrial
 
 # `verifier_failed` is not here, since it may only say that the tests failed.
 _FAILED = re.compile(
@@ -15,6 +16,7 @@ _FAILED = re.compile(
 )
 _STATUS = re.compile(r"(judge|judging|grader|grading|scorer|eval|evaluation|evaluator)status")
 _BAD_STATUS = re.compile(r"error|timeout|crash")
+_DONE = ("ok", "succeeded", "complete", "completed", "done", "graded", "scored")
 _WORKED = re.compile(r"(judge|grader)(call|parse)?(ok|ran|succeeded|completed|parsed)")
 _VERDICT = re.compile(r"(judge|grader)(verdict|result|label|grade|response|output)")
 _NO_VERDICT = re.compile(r"\W*(\w*[ _])?(error|timeout)\W*(:|$)")
@@ -36,6 +38,26 @@ def failure_of_judge(row: Mapping[str, Any], columns: Sequence[str], status: Seq
         return None
     known = recognise("", " ".join(str(row[name]) for name in columns))
     return Failure(known.cause if known else "no_reward", f"{sign} shows that the judge failed")
+
+
+def statuses(row: Mapping[str, Any], columns: Sequence[str]) -> list[tuple[str, str]]:
+    return [(name, cells.word(row[name])) for name in columns if _is_named(_STATUS, name)]
+
+
+def mark_failed(trials: Mapping[tuple[str, str], Sequence[ReportedTrial]]) -> None:
+    """A status `failed` may be the verdict. Beside one such as `ok`, it says that the judge failed.
+
+    `trials` are by the name and the value of their judge's status.
+    """
+    # `success` is a verdict too, unless a wrong answer has it.
+    for name in {
+        name
+        for (name, status), own in trials.items()
+        if status in _DONE or (status == "success" and any(trial.reward == 0 for trial in own))
+    }:
+        for trial in (*trials.get((name, "failed"), ()), *trials.get((name, "failure"), ())):
+            trial.failure = trial.failure or Failure("no_reward", f"{name} shows that the judge failed")
+            trial.reward = trial.diagnosis = None
 
 
 def _shows_failure(column: str, value: Any) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from auditor.errors import InputError
-from auditor.scoring.readers import cells, totals
+from auditor.scoring.readers import cells, judges, totals
 from auditor.scoring.readers.columns import (
     Columns,
     MissingColumn,
@@ -145,6 +145,7 @@ def read(
             kind = UnknownLayout if isinstance(error, MissingColumn) else InputError
             raise kind(f"{path}, {place}: {error}.") from error
     table.refuse_unseen_columns(path)
+    judges.mark_failed(table.by_judge_status)
     entries, arms = _of_one_arm(path, table.entries, selection.arm)
     warnings = list(table.warnings)
     if not (selection.are_tasks_ours or declared):
@@ -175,6 +176,9 @@ def read(
     if len(table.result_columns) > 1:
         names = listed(table.result_columns, 5)
         warnings.append(f"The rows were scored by different columns: {names}. --scorer picks one for all.")
+    rule = selection.chosen_columns().get("result", "")
+    if "==" in rule and not any(trial.last_reward for trial in trials):
+        warnings.append(f"No row meets {rule}. Check the value's spelling and letter case.")
     if table.rewarded_errors:
         places = listed(table.rewarded_errors, 5)
         warnings.append(f"These keep their reward, as their error shows no infra failure: {places}.")
@@ -200,6 +204,7 @@ class _Table:
         self.rewarded_errors: list[str] = []
         self.varying: set[str] = set()
         self.settings = Settings()
+        self.by_judge_status: dict[tuple[str, str], list[ReportedTrial]] = defaultdict(list)
         self.task_column = ""
         self.result_columns: dict[str, None] = {}
         self.percent_column = ""
@@ -242,6 +247,8 @@ class _Table:
             )
         )
         self._note_varying(row, trial)
+        for status in judges.statuses(row, columns.judge):
+            self.by_judge_status[status].append(trial)
         self.task_column = columns.task[0]
         self.settings.add(row, self.entries[-1], self._selection.chosen_columns().values())
         if trial.reward and columns.retry_count and cells.is_set(row[name := columns.retry_count[0]]):
