@@ -114,6 +114,7 @@ def test_a_task_may_have_the_name_of_a_total(scored):
         (table("task,pass,Date a,1,03/04/2026"), "Day and month are ambiguous"),
         ({"results": [{"task": "a", "pass": 1}], "errors": [{"task": "b"}]}, "1 more under errors"),
         ({"results": [{"task": "a", "pass": 1}], "summary": {"total_tasks": 5}}, "total_tasks = 5"),
+        ({"results": [{"task": "a", "pass": 1, "tries": [0, 1]}]}, "where tries is over 1"),
         (table("task,pass,retries a,1,2 b,1,0"), "--column retry=retries"),
         (table("task,attempt,pass a,1,0 a,2,1 b,1,0 b,2,0"), "--column retry=attempt"),
         ([{"task": "a", "setup": {"success": True}}], "Scored by setup.success"),

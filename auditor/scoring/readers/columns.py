@@ -209,10 +209,14 @@ def slim_row(item: Any) -> Any:
     if not isinstance(item, dict) or "promptIdx" in item:  # promptfoo's rows have paths of their own
         return item
     return {
-        sys.intern(key): value
+        sys.intern(key): len(value) if _lists_tries(key, value) else value
         for key, value in flattened(item).items()
-        if _is_kept(key) or cells.is_short(value)
+        if _is_kept(key) or cells.is_short(value) or _lists_tries(key, value)
     }
+
+
+def _lists_tries(name: str, value: Any) -> bool:
+    return isinstance(value, list) and cells.canonical(name) in _TRIES
 
 
 @lru_cache(maxsize=1024)
