@@ -173,3 +173,8 @@ def test_no_command_is_given_that_misreads_or_fails(scored, content):
 def test_a_table_may_be_stored_by_column(scored):
     assert passes(scored({"task": {"0": "a", "1": "b"}, "pass": {"0": 1, "1": 0}})) == {"a": 1, "b": 0}
     assert passes(scored({"task": ["a", "b"], "pass": [1, 0]})) == {"a": 1, "b": 0}
+
+
+def test_a_result_on_another_scale_is_not_passed_over_for_a_flag(scored):
+    with pytest.raises(InputError, match=r"With --column task=id, one problem is left.*score is '80'"):
+        scored("id,cached,score\na,true,80\nb,false,40\n")

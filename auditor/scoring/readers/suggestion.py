@@ -117,7 +117,8 @@ def _guess(where: str, rows: _Rows) -> _Guess | None:
     ]
     doubts = (("task", rivals), ("result", others))
     notes = [f"Other columns could be the {role}: {listed(own, 5)}." for role, own in doubts if own]
-    is_sure = may_be_a_result(result) or role_named(result) == "result"
+    is_named = may_be_a_result(result) or role_named(result) == "result"
+    is_sure = is_named and bool(_rewards_in(sample, result))
     return _Guess((is_sure, not _PARTS.search(where.lower()), len(rows)), where, columns, notes)
 
 
@@ -243,26 +244,36 @@ def _count(rows: _Rows, name: str) -> int:
     return len({str(row[name]) for row in rows if name in row})
 
 
+def _is_flat(rows: _Rows, name: str) -> bool:
+    return any(cells.is_short(row.get(name)) for row in rows)
+
+
+def _rewards_in(rows: _Rows, name: str) -> set[float | None]:
+    with suppress(ValueError):
+        # The last row may be a total.
+        return {cells.reward(row.get(name), name) for row in rows[:-1] or rows} - {None}
+    return set()
+
+
 def _results(rows: _Rows) -> list[str]:
     """The columns that could be the result, best first."""
-
-    def rewards_in(name: str) -> set[float | None]:
-        with suppress(ValueError):
-            # The last row may be a total.
-            return {cells.reward(row.get(name), name) for row in rows[:-1] or rows} - {None}
-        return set()
-
     names = [
         name for name in _names(rows) if not may_name_a_task(name) and role_named(name) in (None, "result")
     ]
-    rewards = {name: found for name in names if not name.startswith(PARENT) and (found := rewards_in(name))}
+    rewards = {
+        name: found for name in names if not name.startswith(PARENT) and (found := _rewards_in(rows, name))
+    }
     usual = columns_named("result", list(rewards))
     likely = sorted(filter(may_be_a_result, rewards), key=lambda name: -sum(name in row for row in rows))
     # Settings are true or false as well, but are the same in every row.
     verdicts = [name for name in rewards if rewards[name] <= {0, 1} and not _NO_PASS.search(name.lower())]
     unnamed = verdicts if any(_count(rows, name) > 1 for name in verdicts) else []
-    found = [name for name in usual if name in likely] + likely + usual
-    return list(dict.fromkeys(found)) or sorted(unnamed, key=lambda name: _count(rows, name) == 1)
+    # A result on another scale is still likelier than some flag, and the reader says how to read it.
+    unread = [
+        name for name in names if may_be_a_result(name) and name not in rewards and _is_flat(rows, name)
+    ]
+    named = [name for name in usual if name in likely] + likely + usual or unread
+    return list(dict.fromkeys(named)) or sorted(unnamed, key=lambda name: _count(rows, name) == 1)
 
 
 def _task(where: str, rows: _Rows, result: str) -> str | None:
@@ -270,7 +281,7 @@ def _task(where: str, rows: _Rows, result: str) -> str | None:
         name
         for name in _names(rows)
         if name != result
-        and 2 * sum(is_a_label(name, row.get(name)) and row[name] != "" for row in rows) > len(rows)
+        and 2 * sum(is_a_label(name, row.get(name)) and row[name] != "" for row in rows) >= len(rows)
         and role_named(name.rpartition(".")[2]) != "arm"
         and (_count(rows, name) > 1 or len(rows) == 1)
     ]
