@@ -27,6 +27,7 @@ def table(lines):
         ("task,seconds,pass a,1.5,1 a,2.5,0", ["a"]),
         ("task,id,trial,pass a,1,0,1 a,2,1,0 b,3,0,1 b,4,1,1", ["a", "b"]),
         ("task,id,trial,pass a,1,0,1 a,2,1,0", ["a"]),
+        ("task,name,trial,pass a,p,0,1 a,q,1,0", ["a"]),
         ("task,sample_id,trial,pass x,p,0,1 x,p,1,0 x,q,0,1 x,q,1,1 y,r,0,1 y,r,1,1", ["p", "q", "r"]),
     ],
 )
@@ -40,6 +41,7 @@ def test_the_rows_show_which_column_is_the_task(scored, lines, tasks):
         ("task,id,pass x,1,1 x,2,0 y,3,1 y,4,1", "id"),
         ("task,sample_id,pass a,0,1 a,1,0 b,0,1 b,1,1", "sample_id"),
         ("task,question,pass x,p,1 x,q,0 y,r,1 y,s,1", "question"),
+        ("task,name,pass x,p,1 x,q,0 y,r,1 y,s,1", "name"),
         ("task,riddle,pass env,p,1 env,q,0", "riddle"),
     ],
 )

@@ -26,7 +26,17 @@ from reports.wording import listed
 # Where a table has several columns for one role, the first named here is used.
 _TASK = ("task", "taskid", "instanceid", "sampleid", "taskname")
 _OTHER_TASK = ("exampleid", "problemid", "questionid", "docid", "caseid", "testid", "itemid", "promptid")
-_QUESTION = ("problem", "question", "example", "case", "testcase")
+_QUESTION = (
+    "problem",
+    "question",
+    "example",
+    "case",
+    "testcase",
+    "problemname",
+    "casename",
+    "testname",
+    "name",
+)
 """These may split what the task column holds together. Two tasks may well share one."""
 _ROW_ID = ("id", "idx", "index")
 """These may name the task, or only the row."""

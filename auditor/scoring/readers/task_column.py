@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from auditor.errors import InputError
+from auditor.scoring.readers.cells import canonical
 from auditor.scoring.readers.columns import may_be_shared, may_name_a_row, names_a_task
 from auditor.scoring.readers.entries import TrialEntry
 from reports.wording import listed, plural
@@ -52,8 +53,13 @@ def _choose(path: Path, entries: Sequence[TrialEntry], columns: Sequence[str]) -
         for name in rivals
         if _splits(groups[name], groups[best]) or (groups[name] != groups[best] and not may_be_shared(name))
     ]
-    # Numbered trials of one task may each have an `id` of their own.
-    if best != columns[0] and may_name_a_row(best) and max(trials) and max(groups[best]) + 1 == len(entries):
+    # Numbered trials of one task may each have an id or a name of their own.
+    if (
+        best != columns[0]
+        and (may_name_a_row(best) or canonical(best) == "name")
+        and max(trials)
+        and max(groups[best]) + 1 == len(entries)
+    ):
         return []
     if rivals:
         counts = [f"{name} gives {plural(max(groups[name]) + 1, 'task')}" for name in (best, *rivals)]
