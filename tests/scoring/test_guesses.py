@@ -229,6 +229,7 @@ def test_repeats_that_are_no_trials_are_pointed_out(scored):
     [
         ({"error_message": "RateLimitError: slow down"}, ["api_error"]),
         ({"run": {"termination_reason": "oom"}}, ["oom"]),
+        ({"test_status": "error", "patch_status": "missing"}, []),
         ({"error_type": "wrong_function", "answer": "Add a rate limit"}, []),
     ],
 )

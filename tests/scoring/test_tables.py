@@ -109,6 +109,7 @@ def test_uneven_trials_are_not_guessed_to_be_missing(scored):
         ({"pass": False, "error": "AgentTimeoutError: 600 s"}, None, 0),
         ({"pass": False, "error": None, "infra": "False", "status": "done"}, None, 0),
         ({"pass": None}, "no_reward", 0),
+        ({"outcome": "skipped"}, "missing", 0),
         ({"error": "No space left on device"}, "disk_full", 0),
         ({"outcome": "infra", "cause": "pid_limit"}, "pid_limit", 0),
     ],

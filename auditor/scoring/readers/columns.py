@@ -107,6 +107,7 @@ ROLES = {
 
 _CAUSES: dict[str, Cause] = {cause: cause for cause in get_args(Cause)}
 _CAUSES |= dict.fromkeys(("infra", "infra_error", "error", "errored", "crash", "crashed"), "unknown")
+_CAUSES["skipped"] = "missing"
 
 
 class UnknownLayout(InputError):
@@ -382,7 +383,8 @@ def _suspicion(row: dict[str, Any], columns: Columns) -> logs.Diagnosis | None:
     """Other columns may hold the agent's own errors too, so a failure that they show is only suspected."""
     for name in columns.remarks:
         word, text = cells.word(row[name]), str(row[name])
-        if word in _CAUSES:
+        # A bare `error` or `missing` may be the state of the agent's tests or patch.
+        if word in _CAUSES and (word.startswith("infra") or _CAUSES[word] not in ("unknown", "missing")):
             return logs.Diagnosis(_CAUSES[word], f"{name} is {word}")
         if word and (known := recognise(class_of(text), text)):
             return logs.Diagnosis(*known, logs.last_lines(text))
