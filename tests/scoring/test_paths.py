@@ -140,6 +140,11 @@ def lines_of(*rows):
         ({"cases": [{"name": n, "ok": n == "a", "checks": tries(3)} for n in "ab"]}, (2, 2, 1)),
         ({"runs": [{"model": model, "cases": GRADED} for model in "xy"]}, (2, 2, 1)),
         ({model: [{"id": n, "ok": n == 0} for n in range(3)] for model in "xy"}, (3, 3, 1)),
+        (
+            [{"id": n, "scores": [{"name": "acc", "value": n}, {"name": "f", "value": 0}]} for n in (0, 1)],
+            (2, 2, 1),
+        ),
+        ("input,answer_correctness\np,0.5\nq,1\n", (2, 2, 1.5)),
         ({"mail": {"a": 1, "b": 0}, "maps": {"c": 1.0}}, (3, 3, 2)),
         ({"config": {"seed": 1, "top_p": 1, "n": 1}, "scores": {"a": 1, "b": 0}}, (2, 2, 1)),
         (lines_of({"config": {"seed": 1}}, *ROWS, {"accuracy": 0.5}), (2, 2, 1)),
@@ -172,9 +177,17 @@ def test_no_command_is_given_that_misreads_or_fails(scored, content):
 
 def test_a_table_may_be_stored_by_column(scored):
     assert passes(scored({"task": {"0": "a", "1": "b"}, "pass": {"0": 1, "1": 0}})) == {"a": 1, "b": 0}
+    assert passes(scored({"columns": ["task", "pass"], "data": [["a", 1], ["b", 0]]})) == {"a": 1, "b": 0}
     assert passes(scored({"task": ["a", "b"], "pass": [1, 0]})) == {"a": 1, "b": 0}
 
 
 def test_a_result_on_another_scale_is_not_passed_over_for_a_flag(scored):
     with pytest.raises(InputError, match=r"With --column task=id, one problem is left.*score is '80'"):
         scored("id,cached,score\na,true,80\nb,false,40\n")
+
+
+def test_suites_that_each_number_their_tasks_are_pointed_out(scored):
+    suites = [{"name": name, "cases": ROWS} for name in "xy"]
+    assert "differ in parent.name" in scored(suites, rows="[].cases[]").warnings[0]
+    columns = (("task", "to_string([parent.name, task])"),)
+    assert scored(suites, rows="[].cases[]", columns=columns).tasks == 4

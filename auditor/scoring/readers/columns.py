@@ -87,7 +87,7 @@ _LIKE_A_TRIAL = re.compile(
 _LIKE_A_REMARK = re.compile(
     r"err(ors?)?|exception|failure|status|termination|(exit|stop|end|fail)reason|notes?"
 )
-_NO_RESULT = re.compile(r"answer|expected|gold|target|threshold|max|min|not|should|tokens?|time")
+_NO_RESULT = re.compile(r"expected|gold|target|threshold|max|min|not|should|tokens?|time")
 _DEEPEST = 3
 ROLES = {
     "task": _TASK,
@@ -163,7 +163,8 @@ def may_name_a_task(name: str) -> bool:
 def may_be_a_result(name: str) -> bool:
     """By whole words, as `incorrect` and `correct_answer` are none."""
     parts = cells.words_in(name)
-    return any(map(_LIKE_A_RESULT.fullmatch, parts)) and not any(map(_NO_RESULT.fullmatch, parts))
+    is_another = parts[-1:] == ["answer"] or any(map(_NO_RESULT.fullmatch, parts))
+    return any(map(_LIKE_A_RESULT.fullmatch, parts)) and not is_another
 
 
 def may_number_trials(name: str) -> bool:

@@ -59,8 +59,9 @@ def rows_at(path: Path, document: Any, expression: str, selection: Selection) ->
         raise InputError(f"{path}: --rows {error}.") from error
     if found == [] and "[?" in expression:  # a filter may leave out a whole line of JSON Lines
         return
-    if any(PARENT in name for _, name in selection.columns):
-        found = _with_parents(document, expression) or found
+    if "[]." in expression or any(PARENT in name for _, name in selection.columns):
+        are_tasks = PARENT in selection.chosen_columns().get("task", "")
+        found = _with_parents(document, expression, are_tasks) or found
     found = transposed(found) or found
     if not (found and isinstance(found, list | dict)):
         what = "one value, and no rows" if found else "nothing"
@@ -75,7 +76,7 @@ def rows_at(path: Path, document: Any, expression: str, selection: Selection) ->
                 yield f"row {number} of {key!r}", _keyed(key, row, isinstance(value, list), selection)
 
 
-def _with_parents(document: Any, expression: str) -> list[dict[str, Any]]:
+def _with_parents(document: Any, expression: str, are_tasks: bool) -> list[dict[str, Any]]:
     """JMESPath cannot look upwards, so each row is given the names of the object that holds its list."""
     if not (match := _INNER_LIST.fullmatch(expression)):
         return []
@@ -84,16 +85,19 @@ def _with_parents(document: Any, expression: str) -> list[dict[str, Any]]:
         if not isinstance(holder, dict):
             continue
         names = {key: value for key, value in flattened(holder).items() if is_a_label(key, value)}
-        inner = paths.search(match[2], holder) or [{"error": "it has no trials"}]
+        inner = paths.search(match[2], holder) or ([{"error": "it has no trials"}] if are_tasks else [])
         if not isinstance(inner, list):
             return []
-        inherited = {f"{PARENT}{key}": value for key, value in names.items()}
-        found += [inherited | (row if isinstance(row, dict) else {"result": row}) for row in inner]
+        found += [{"parent": names} | (row if isinstance(row, dict) else {"result": row}) for row in inner]
     return found
 
 
 def transposed(table: Any) -> list[dict[str, Any]]:
-    """The rows of a table that is stored column by column, as pandas writes it. Empty for any other."""
+    """The rows of a table that is stored by column or under one header, as pandas does. Empty for any other."""
+    if isinstance(table, dict) and paths.search("type(columns) == 'array' && type(data) == 'array'", table):
+        names, data = list(map(str, table["columns"])), table["data"]
+        is_whole = all(isinstance(row, list) and len(row) == len(names) for row in data)
+        return [dict(zip(names, row, strict=True)) for row in data] if is_whole else []
     if not (isinstance(table, dict) and names_a_task(table) and len(table) > 1):
         return []
     columns = [dict(enumerate(own)) if isinstance(own, list) else own for own in table.values()]

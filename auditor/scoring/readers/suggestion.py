@@ -34,7 +34,7 @@ _SAMPLED_ROWS, _SAMPLED_KEYS, _DEEPEST, _SAMPLED_TEXT = 2000, 30, 4, 1 << 20
 _LIKE_A_TASK = re.compile(r"task|problem|question|case|test|example|item|name|id$")
 _NO_PASS = re.compile(r"fail|err|wrong|incorrect|not|time|trunc|skip|answer|expected|gold|target|cost|token")
 _TRIALS = re.compile(r"(trial|attempt|run|rollout|epoch|repeat|repetition|seed)s\W*$|tries\W*$")
-_PARTS = re.compile(r"(step|check|assertion|metric|turn|message|criteri|rubric|call|event)\w*\W*$")
+_PARTS = re.compile(r"(step|check|assertion|metric|turn|message|criteri|rubric|call|event|score|stat)\w*\W*$")
 _NO_TASKS = re.compile(r"^(config|settings|meta|args)|summary|metrics|stats|(by|per)_(categ|subj|diff|model)")
 _KINDS = ("type", "kind", "event")
 
@@ -95,7 +95,7 @@ def _is_beside(guess: _Guess, best: _Guess) -> bool:
 
 
 def _guess(where: str, rows: _Rows) -> _Guess | None:
-    sample = [flattened(row) for row in rows[:_SAMPLED_ROWS]]
+    sample = [flattened(row) | dict(_measurements(row)) for row in rows[:_SAMPLED_ROWS]]
     results = _results(sample)
     if not (results and (task := _task(where, sample, results[0]))):
         return None
@@ -119,7 +119,24 @@ def _guess(where: str, rows: _Rows) -> _Guess | None:
     notes = [f"Other columns could be the {role}: {listed(own, 5)}." for role, own in doubts if own]
     is_named = may_be_a_result(result) or role_named(result) == "result"
     is_sure = is_named and bool(_rewards_in(sample, result))
-    return _Guess((is_sure, not _PARTS.search(where.lower()), len(rows)), where, columns, notes)
+    are_parts = ("[]" in where or any(name.startswith(PARENT) for name in names)) and _PARTS.search(
+        where.lower()
+    )
+    return _Guess((is_sure, not are_parts, len(rows)), where, columns, notes)
+
+
+def _measurements(row: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """A list such as `[{"name": "accuracy", "value": 1}]` holds columns. Yields each one's path and value."""
+    for key, items in flattened(row).items():
+        for item in items[:_SAMPLED_KEYS] if isinstance(items, list) and _PARTS.search(key.lower()) else ():
+            fields = flattened(item) if isinstance(item, dict) else {}
+            label = next(
+                (name for name in fields if name.rpartition(".")[2] in ("name", "key", "metric")), ""
+            )
+            value = next((name for name in ("value", "score", "mean") if name in fields), "")
+            if label and value:
+                wanted = f"{cells.path_of(label)} == `{json.dumps(fields[label])}`"
+                yield f"{cells.path_of(key)}[?{wanted}].{value} | [0]", fields[value]
 
 
 def _tables(path: Path) -> Iterator[tuple[str, _Rows]]:
