@@ -93,7 +93,7 @@ def _with_parents(document: Any, expression: str, are_tasks: bool) -> list[dict[
 
 
 def transposed(table: Any) -> list[dict[str, Any]]:
-    """The rows of a table that is stored by column or under one header, as pandas does. Empty for any other."""
+    """The rows of a table that pandas stored by column or under one header. Empty for any other."""
     if isinstance(table, dict) and paths.search("type(columns) == 'array' && type(data) == 'array'", table):
         names, data = list(map(str, table["columns"])), table["data"]
         is_whole = all(isinstance(row, list) and len(row) == len(names) for row in data)

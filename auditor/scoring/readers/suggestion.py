@@ -154,7 +154,7 @@ def _tables(path: Path) -> Iterator[tuple[str, _Rows]]:
             values.append(stream.value())
     if len(values) > 1:
         yield _filtered([value for value in values if isinstance(value, dict)])
-    with_parents = Selection(columns=(("arm", f"{PARENT}model"),))
+    with_parents = Selection(columns=(("task", f"{PARENT}id"),))
     for where in _places(values[0], "", _DEEPEST):
         if len(values) > 1 and not where:
             continue
