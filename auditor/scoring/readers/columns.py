@@ -262,6 +262,7 @@ def columns_of(names: tuple[str, ...], selection: Selection) -> Columns:
         found = (name for last in usual for name in names if "." in name and _last_part(name) == last)
         return [] if role in chosen else sorted(found, key=lambda name: name.count("."))
 
+    is_result_settled = "result" in chosen or selection.are_tasks_ours
     columns = Columns(
         task=find("task", *_TASK),
         other_task=[]
@@ -274,7 +275,7 @@ def columns_of(names: tuple[str, ...], selection: Selection) -> Columns:
         tries=find("", *_TRIES),
         judge=list(filter(judges.is_about_the_judge, names)),
         reward=find("result", *_REWARD) or nested("result", *_NESTED_REWARD),
-        other_reward=[] if "result" in chosen else list(filter(may_be_a_result, names)),
+        other_reward=[] if is_result_settled else list(filter(may_be_a_result, names)),
         status=find("cause") + find("", *_STATUS),
         error=find("error", *_ERROR) + find("cause") + find("", "cause"),
         nested_error=[name for name in nested("error", *_ERROR) if name.count(".") == 1],
