@@ -25,7 +25,7 @@ from auditor.scoring.readers import (
 from auditor.scoring.readers.columns import UnknownLayout, names_a_task
 from auditor.scoring.readers.files import ENCODING, explained
 from auditor.scoring.readers.json_stream import JsonStream
-from auditor.scoring.readers.suggestion import likeliest_command
+from auditor.scoring.readers.suggestion import likeliest_reading
 from auditor.scoring.results import (
     ReportedTrial,
     Results,
@@ -97,10 +97,8 @@ def _read(path: Path, selection: Selection) -> Results:
         with explained(path):
             results = _read_folder(path, selection) if path.is_dir() else _read_file(path, selection)
     except UnknownLayout as error:
-        command = None if selection.are_tasks_ours else likeliest_command(path, selection)
-        raise InputError(
-            f"{error} This is likeliest to read it:\n  {command}" if command else str(error)
-        ) from error
+        advice = "" if selection.are_tasks_ours else likeliest_reading(path, selection, _read_file)
+        raise InputError(f"{error} {advice}".rstrip()) from error
     if selection.rows and results.format != _CHOSEN_ROWS:
         raise InputError(f"{path}: it is no JSON file, so it has no rows to choose from. Leave out --rows.")
     for option, wanted, used in (
@@ -180,7 +178,7 @@ def _read_file(path: Path, selection: Selection) -> Results:
 
 def _read_json(path: Path, stream: JsonStream, selection: Selection) -> Results:
     if selection.rows:
-        return rows.read(path, _CHOSEN_ROWS, _chosen_rows(path, stream, selection.rows, selection), selection)
+        return _read_chosen_rows(path, stream, selection.rows, selection)
     if stream.peek() == "[":
         items = ((f"row {number}", item) for number, item in enumerate(stream.items(), 1))
         results = rows.read(path, "JSON table", items, selection)
@@ -191,6 +189,8 @@ def _read_json(path: Path, stream: JsonStream, selection: Selection) -> Results:
     lines = rows.json_lines(first_line, document, stream)
     if layout := _known_layout(path, document, lines, stream, selection):
         return layouts.read(path, layout, selection)
+    if not stream.peek() and layouts.transposed(document):
+        return rows.read(path, "JSON table", layouts.rows_at(path, document, "@", selection), selection)
     if stream.peek() == "{" and names_a_task(document):
         return rows.read(path, "JSON Lines table", lines, selection)
     if reader := next((reader for reader in _DOCUMENT_READERS if reader.recognises(document)), None):
@@ -227,14 +227,19 @@ def _known_layout(
     return next(filter(None, (known(path, first, lines, selection) for known in known_formats.LINES)), None)
 
 
-def _chosen_rows(
-    path: Path, stream: JsonStream, expression: str, selection: Selection
-) -> Iterator[rows.PlacedRow]:
-    """In JSON Lines, every line is such a document."""
-    while stream.peek():
-        line = stream.line()
-        for place, row in layouts.rows_at(path, stream.value(), expression, selection):
-            yield f"{place}, in the document from line {line}" if line > 1 else place, row
+def _read_chosen_rows(path: Path, stream: JsonStream, expression: str, selection: Selection) -> Results:
+    first = stream.value()
+    is_alone = not stream.peek()
+    # In JSON Lines, every line is such a document.
+    placed = (
+        (place if is_alone else f"{place}, in the document from {line}", row)
+        for line, document in rows.json_lines(1, first, stream)
+        for place, row in layouts.rows_at(path, document, expression, selection)
+    )
+    results = rows.read(path, _CHOSEN_ROWS, placed, selection)
+    if is_alone and isinstance(first, dict) and not selection.planned:
+        results.warnings += rows.doubts_beside(first, results.trials)
+    return results
 
 
 def _doubts(results: Results) -> list[str]:

@@ -1,5 +1,7 @@
 """What a table's columns mean, and the trial that one row describes."""
 
+import re
+import shlex
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,7 +10,14 @@ from typing import Any, NamedTuple, get_args
 
 from auditor.errors import InputError
 from auditor.scoring import logs
-from auditor.scoring.causes import AGENT_ENDINGS, AGENT_LIMIT, Failure, class_of, failure_from_message
+from auditor.scoring.causes import (
+    AGENT_ENDINGS,
+    AGENT_LIMIT,
+    Failure,
+    class_of,
+    failure_from_message,
+    recognise,
+)
 from auditor.scoring.readers import cells, judges
 from auditor.scoring.results import ReportedTrial, Selection, total
 from reports.document import Cause
@@ -17,13 +26,24 @@ from reports.wording import listed
 # Where a table has several columns for one role, the first named here is used.
 _TASK = ("task", "taskid", "instanceid", "sampleid", "taskname")
 _OTHER_TASK = ("exampleid", "problemid", "questionid", "docid", "caseid", "testid", "itemid", "promptid")
-_QUESTION = ("problem", "question", "example", "case", "testcase")
+_QUESTION = (
+    "problem",
+    "question",
+    "example",
+    "case",
+    "testcase",
+    "problemname",
+    "casename",
+    "testname",
+    "name",
+)
 """These may split what the task column holds together. Two tasks may well share one."""
 _ROW_ID = ("id", "idx", "index")
 """These may name the task, or only the row."""
 _TRIAL = ("trial", "trialid", "epoch")
-_ATTEMPT = ("attempt", "attemptnumber", "try")
-_RETRY = ("retry", "isretry")
+_ATTEMPT = ("attempt", "attemptnumber", "attemptno", "attemptnum", "attemptindex", "attemptidx", "try")
+_RETRY = ("retry", "isretry", "retrynumber", "retryindex")
+_TRIES = ("attempts", "numattempts", "nattempts", "attemptcount", "tries", "trials", "runs", "total")
 _REWARD = (
     "reward",
     "pass",
@@ -32,6 +52,9 @@ _REWARD = (
     "isresolved",
     "success",
     "score",
+    "correct",
+    "iscorrect",
+    "solved",
     "outcome",
     "result",
     "status",
@@ -43,15 +66,28 @@ _TOKENS = ("tokens", "totaltokens")
 _TOKEN_PARTS = ("inputtokens", "outputtokens")
 _COST = ("cost", "costusd")
 _ARM = ("arm", "agent", "model")
+_OTHER_ARM = ("agentname", "modelname", "modelid", "modelnameorpath")
 _BEGAN = ("startedat", "starttime", "started", "start", "timestamp", "trialstartedat", "began")
+_OTHER_BEGAN = ("createdat", "datetime", "startdate", "rundate", "date")
 _WORKER = ("worker", "workerid", "host", "hostname", "machine", "node")
 _KNOWN = {*_TASK, *_TRIAL, *_REWARD, *_STATUS, *_ERROR, *_INFRA, *_TOKENS, *_TOKEN_PARTS, *_COST, *_ARM}
 _KNOWN |= {"attempt", *_RETRY}
-_WITH_A_ROLE = {*_KNOWN, *_ATTEMPT, *_BEGAN, *_WORKER}
+_WITH_A_ROLE = {*_KNOWN, *_ATTEMPT, *_BEGAN, *_OTHER_BEGAN, *_WORKER}
 # The last two are Terminal-Bench 1's, whose rows lie under the same key as a table's.
 _KEPT = {*_WITH_A_ROLE, *_OTHER_TASK, *_ROW_ID, *_QUESTION, "trialname", "failuremode"}
 _NESTED_REWARD = ("resolved", "isresolved", "reward", "passed", "success")
 """The names that count as a reward in a nested field. Others, such as `status`, may mean anything there."""
+_LIKE_A_RESULT = re.compile(
+    r"(pass(ed|es)?|correct(ness)?|success(ful)?|(re)?solved|rewards?|scores?|graded?|verdict|match(es|ed)?"
+    r"|acc(uracy)?|em|ok|won|right)"
+)
+_LIKE_A_TRIAL = re.compile(
+    r"trial|epoch|attempt|try|retry|run|seed|rep(eat|etition|licate)?|sample|rollout|iter(ation)?|episode|[nk]"
+)
+_LIKE_A_REMARK = re.compile(
+    r"err(ors?)?|exception|failure|status|termination|(exit|stop|end|fail)reason|notes?"
+)
+_NO_RESULT = re.compile(r"expected|gold|target|threshold|max|min|not|should|tokens?|time")
 _DEEPEST = 3
 ROLES = {
     "task": _TASK,
@@ -63,7 +99,7 @@ ROLES = {
     "error": (*_ERROR, "errortext"),
     "tokens": _TOKENS,
     "cost": (*_COST, "spending"),
-    "arm": _ARM,
+    "arm": (*_ARM, *_OTHER_ARM),
     "began": _BEGAN,
     "worker": _WORKER,
 }
@@ -71,6 +107,7 @@ ROLES = {
 
 _CAUSES: dict[str, Cause] = {cause: cause for cause in get_args(Cause)}
 _CAUSES |= dict.fromkeys(("infra", "infra_error", "error", "errored", "crash", "crashed"), "unknown")
+_CAUSES["skipped"] = "missing"
 
 
 class UnknownLayout(InputError):
@@ -90,11 +127,14 @@ class Columns(NamedTuple):
     attempt: list[str]
     retry: list[str]
     retry_count: list[str]
+    tries: list[str]
     judge: list[str]
     reward: list[str]
+    other_reward: list[str]
     status: list[str]
     error: list[str]
     nested_error: list[str]
+    remarks: list[str]
     infra: list[str]
     tokens: list[str]
     cost: list[str]
@@ -117,6 +157,27 @@ def may_be_shared(name: str) -> bool:
 
 def may_name_a_task(name: str) -> bool:
     return _last_part(name) in (*_TASK, *_OTHER_TASK, *_ROW_ID)
+
+
+@lru_cache(maxsize=1024)
+def may_be_a_result(name: str) -> bool:
+    """By whole words, as `incorrect` and `correct_answer` are none."""
+    parts = cells.words_in(name)
+    is_another = parts[-1:] == ["answer"] or any(map(_NO_RESULT.fullmatch, parts))
+    return any(map(_LIKE_A_RESULT.fullmatch, parts)) and not is_another
+
+
+def may_number_trials(name: str) -> bool:
+    return any(map(_LIKE_A_TRIAL.fullmatch, cells.words_in(name.rpartition(".")[2])))
+
+
+def is_a_label(name: str, value: Any) -> bool:
+    """Whether a field could name a task or an arm, and says nothing of how a trial ended."""
+    role = role_named(name.rpartition(".")[2])
+    is_about_the_end = (
+        may_be_a_result(name) or _may_explain_a_failure(name) or judges.is_about_the_judge(name)
+    )
+    return type(value) in (str, int) and (role in ("task", "arm") or not (role or is_about_the_end))
 
 
 def has_a_role(name: str) -> bool:
@@ -156,19 +217,28 @@ def flattened(row: dict[str, Any], depth: int = 1) -> dict[str, Any]:
 
 
 def slim_row(item: Any) -> Any:
-    """Keep our columns, and any other that could be the task or the result."""
+    """Keep our columns, and drop the transcripts."""
     if not isinstance(item, dict) or "promptIdx" in item:  # promptfoo's rows have paths of their own
         return item
     return {
-        sys.intern(key): value
+        sys.intern(key): len(value) if _lists_tries(key, value) else value
         for key, value in flattened(item).items()
-        if _is_kept(key) or isinstance(value, int | float)
+        if _is_kept(key) or cells.is_short(value) or _lists_tries(key, value)
     }
+
+
+def _lists_tries(name: str, value: Any) -> bool:
+    return isinstance(value, list) and cells.canonical(name) in _TRIES
 
 
 @lru_cache(maxsize=1024)
 def _is_kept(name: str) -> bool:
-    return _last_part(name) in _KEPT or cells.canonical(name) in _KEPT or judges.is_about_the_judge(name)
+    is_known = _last_part(name) in _KEPT or cells.canonical(name) in _KEPT
+    return is_known or judges.is_about_the_judge(name) or _may_explain_a_failure(name)
+
+
+def _may_explain_a_failure(name: str) -> bool:
+    return any(map(_LIKE_A_REMARK.fullmatch, (*cells.words_in(name), _last_part(name))))
 
 
 def _last_part(name: str) -> str:
@@ -192,6 +262,7 @@ def columns_of(names: tuple[str, ...], selection: Selection) -> Columns:
         found = (name for last in usual for name in names if "." in name and _last_part(name) == last)
         return [] if role in chosen else sorted(found, key=lambda name: name.count("."))
 
+    is_result_settled = "result" in chosen or selection.are_tasks_ours
     columns = Columns(
         task=find("task", *_TASK),
         other_task=[]
@@ -201,16 +272,19 @@ def columns_of(names: tuple[str, ...], selection: Selection) -> Columns:
         attempt=find("", *_ATTEMPT)[:1],
         retry=find("retry", *_RETRY)[:1],
         retry_count=[] if "retry" in chosen else find("", "retries", "retrycount", "numretries")[:1],
+        tries=find("", *_TRIES),
         judge=list(filter(judges.is_about_the_judge, names)),
         reward=find("result", *_REWARD) or nested("result", *_NESTED_REWARD),
+        other_reward=[] if is_result_settled else list(filter(may_be_a_result, names)),
         status=find("cause") + find("", *_STATUS),
         error=find("error", *_ERROR) + find("cause") + find("", "cause"),
         nested_error=[name for name in nested("error", *_ERROR) if name.count(".") == 1],
+        remarks=list(filter(_may_explain_a_failure, names)),
         infra=find("infra") + find("", *_INFRA),
         tokens=find("tokens", *_TOKENS)[:1] or find("tokens", *_TOKEN_PARTS),
         cost=find("cost", *_COST)[:1],
-        arm=find("arm", *_ARM),
-        began=find("began", *_BEGAN)[:1],
+        arm=find("arm", *_ARM) or find("arm", *(() if selection.are_tasks_ours else _OTHER_ARM)),
+        began=find("began", *_BEGAN, *_OTHER_BEGAN)[:1],
         worker=find("worker", *_WORKER)[:1],
     )
     if not columns.task:
@@ -243,6 +317,8 @@ def trial_of(row: dict[str, Any], columns: Columns, is_ragged: bool = False) -> 
     diagnosis = None
     if failure or reward != 1:
         diagnosis = _diagnosis(_messages(row, columns, reward), failure)
+    if reward == 0 and not (failure or diagnosis):
+        diagnosis = _suspicion(row, columns)
     return ReportedTrial(
         cells.label(row[columns.task[0]], columns.task[0]),
         cells.label(row[columns.trial[0]], columns.trial[0]) if columns.trial else "",
@@ -253,6 +329,37 @@ def trial_of(row: dict[str, Any], columns: Columns, is_ragged: bool = False) -> 
         diagnosis=diagnosis,
         worker=next((str(row[name]).strip() for name in columns.worker if cells.word(row[name])), ""),
     )
+
+
+def doubt_about_pass(row: dict[str, Any], columns: Columns) -> str | None:
+    """A `success` may only say that the trial ran. Raises ValueError where a status seems to."""
+    name = columns.reward[0]
+    is_status = name in columns.status and cells.word(row[name]) == "success"
+    if not (is_status or cells.canonical(name) in ("success", "result")):
+        return None
+    rivals = (other for other in columns.other_reward if other not in columns.reward)
+    rival = next((other for other in rivals if cells.is_a_failure(row[other])), None)
+    if rival and is_status:
+        raise ValueError(
+            f"{name} is success, but {rival} shows a failure. "
+            f"Choose with --scorer {shlex.quote(rival)} or --scorer {shlex.quote(name)}"
+        )
+    return rival and f"Scored by {name}, though {rival} fails some of its passes. --scorer picks another."
+
+
+def doubt_about_tries(row: dict[str, Any], columns: Columns) -> str | None:
+    """One row may sum up several tries, and give the result of the best."""
+    for name in () if columns.trial or columns.attempt else columns.tries:
+        if isinstance(row[name], list) and len(row[name]) > 1:
+            return (
+                f"A row with several {name} counts as one trial. To score each, give their path with --rows."
+            )
+        if cells.number(cells.word(row[name])) > 1:
+            return (
+                f"A row counts as one trial, even where {name} is over 1. "
+                "If that counts its tries, the rate may be too high: write a row for each try."
+            )
+    return None
 
 
 def _messages(row: dict[str, Any], columns: Columns, reward: float | None) -> list[str]:
@@ -272,6 +379,18 @@ def _diagnosis(messages: list[str], failure: Failure | None) -> logs.Diagnosis |
     if error_class in AGENT_ENDINGS:
         return logs.of_error(error_class, messages[0])
     return logs.Diagnosis("wrong_answer", error_class or "graded as wrong", lines)
+
+
+def _suspicion(row: dict[str, Any], columns: Columns) -> logs.Diagnosis | None:
+    """Other columns may hold the agent's own errors too, so a failure that they show is only suspected."""
+    for name in columns.remarks:
+        word, text = cells.word(row[name]), str(row[name])
+        # A bare `error` or `missing` may be the state of the agent's tests or patch.
+        if word in _CAUSES and (word.startswith("infra") or _CAUSES[word] not in ("unknown", "missing")):
+            return logs.Diagnosis(_CAUSES[word], f"{name} is {word}")
+        if word and (known := recognise(class_of(text), text)):
+            return logs.Diagnosis(*known, logs.last_lines(text))
+    return None
 
 
 def _failure(row: dict[str, Any], columns: Columns, reward: float | None) -> Failure | None:

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from auditor.errors import InputError
-from auditor.scoring.readers import cells, totals
+from auditor.scoring.readers import cells, judges, totals
 from auditor.scoring.readers.columns import (
     Columns,
     MissingColumn,
     UnknownLayout,
     columns_of,
+    doubt_about_pass,
+    doubt_about_tries,
     flattened,
     has_a_role,
     may_name_a_task,
@@ -24,6 +26,7 @@ from auditor.scoring.readers.dates import read_times
 from auditor.scoring.readers.entries import TrialEntry
 from auditor.scoring.readers.json_stream import JsonStream, Slimmers
 from auditor.scoring.readers.paths import ChosenColumns, search
+from auditor.scoring.readers.repeats import Settings
 from auditor.scoring.readers.retries import joined_tries, settle_attempts, settle_repeats
 from auditor.scoring.readers.task_column import settle_tasks
 from auditor.scoring.results import Plan, ReportedTrial, Results, Selection, choose_arm
@@ -35,6 +38,10 @@ PlacedRow = tuple[str, Any]
 
 _DECIMAL = re.compile(r"\d*[.,]\d+")
 _HOLDS_A_GRADE = re.compile(r"report|result|grad|eval|reward|metric|score|verif|test|outcome|judge|info")
+_TASK_COUNT = re.compile(
+    r"total|(total|num|n|planned)(tasks|samples|examples|problems|questions|instances|cases)|taskcount"
+)
+_UNFINISHED = re.compile(r"error|fail|skipped|crashed|timeout|timedout|incomplete|missing")
 _PLANNED_TRIALS = ("trials", "trialspertask", "epochs")
 _NOT_SETTINGS = {"tasks", "run", "runid", "date", "time", "timestamp", "startedat", "finishedat", "createdat"}
 
@@ -71,10 +78,35 @@ def read_document(path: Path, document: dict[str, Any], selection: Selection) ->
         path, "JSON results", numbered, selection._replace(planned=selection.planned or tuple(plan.tasks))
     )
     results.plan = plan
+    if not (plan.tasks or plan.task_count or selection.planned):
+        results.warnings += doubts_beside(document, results.trials)
     results.setup = flatten(
         {key: value for key, value in manifest.items() if cells.canonical(key) not in _NOT_SETTINGS}
     )
     return results
+
+
+def doubts_beside(document: dict[str, Any], trials: list[ReportedTrial]) -> Iterator[str]:
+    """A document may count more tasks than it has rows, or keep those that crashed in a list apart."""
+    tasks = {trial.task for trial in trials}
+    for name, value in flattened(document).items():
+        last = cells.canonical(name.rpartition(".")[2])
+        if _TASK_COUNT.fullmatch(last) and type(value) is int and value > len(trials):
+            yield (
+                f"The file has {name} = {value:,}, but only {len(trials):,} trials were read. "
+                "If more were planned, --planned with the number of tasks counts the rest as missing."
+            )
+        elif _UNFINISHED.search(last) and isinstance(value, list):
+            absent = [item for item in value if tasks.isdisjoint(map(_text, _labels_in(item)))]
+            if absent:
+                yield (
+                    f"The file lists {len(absent):,} more under {name}, which were not counted. "
+                    "If they are tasks, --planned with the number of all tasks counts them as missing."
+                )
+
+
+def _labels_in(item: Any) -> Iterable[Any]:
+    return item.values() if isinstance(item, dict) else [item]
 
 
 def _plan(manifest: dict[str, Any]) -> Plan:
@@ -113,6 +145,7 @@ def read(
             kind = UnknownLayout if isinstance(error, MissingColumn) else InputError
             raise kind(f"{path}, {place}: {error}.") from error
     table.refuse_unseen_columns(path)
+    judges.mark_failed(table.by_judge_status)
     entries, arms = _of_one_arm(path, table.entries, selection.arm)
     warnings = list(table.warnings)
     if not (selection.are_tasks_ours or declared):
@@ -129,7 +162,9 @@ def read(
     times, about_times = read_times([entry.began for entry in entries])
     for entry, began in zip(entries, times, strict=True):
         entry.trial.began = began
-    trials = joined_tries(path, entries)
+    doubt = "" if selection.are_tasks_ours or declared else table.settings.doubt(entries, table.task_column)
+    trials = joined_tries(path, entries, doubt)
+    warnings += [doubt] if doubt else []
     warnings += [*about_times, *_doubts(trials)]
     if any(trial.retries for trial in trials) and not any(entry.retry for entry in entries):
         warnings.append("A row that repeats the task and trial of an infra failure was read as its retry.")
@@ -138,6 +173,12 @@ def read(
             f"{path}: {table.percent_column} is named as a percentage, but no value is over 1. "
             "Rename the column if it holds rates, or else write each value with its % sign."
         )
+    if len(table.result_columns) > 1:
+        names = listed(table.result_columns, 5)
+        warnings.append(f"The rows were scored by different columns: {names}. --scorer picks one for all.")
+    rule = selection.chosen_columns().get("result", "")
+    if "==" in rule and not any(trial.last_reward for trial in trials):
+        warnings.append(f"No row meets {rule}. Check the value's spelling and letter case.")
     if table.rewarded_errors:
         places = listed(table.rewarded_errors, 5)
         warnings.append(f"These keep their reward, as their error shows no infra failure: {places}.")
@@ -162,6 +203,10 @@ class _Table:
         self.warnings: dict[str, None] = {}
         self.rewarded_errors: list[str] = []
         self.varying: set[str] = set()
+        self.settings = Settings()
+        self.by_judge_status: dict[tuple[str, str], list[ReportedTrial]] = defaultdict(list)
+        self.task_column = ""
+        self.result_columns: dict[str, None] = {}
         self.percent_column = ""
         """The result's column, if only its name says that it is in percent."""
 
@@ -182,7 +227,8 @@ class _Table:
         try:
             trial = trial_of(row, columns, is_ragged=bool(self.entries))
         except ValueError:
-            label = str(row[columns.task[0]]).strip()
+            # A spreadsheet puts the label in its first column, which need not be the task's.
+            label = _text(row[columns.task[0]]) or _text(next(iter(row.values())))
             if self._selection.are_tasks_ours or label in self.planned or not totals.is_label_of_total(label):
                 raise
             self.warnings[totals.left_out(label, place)] = None
@@ -201,12 +247,20 @@ class _Table:
             )
         )
         self._note_varying(row, trial)
+        for status in judges.statuses(row, columns.judge):
+            self.by_judge_status[status].append(trial)
+        self.task_column = columns.task[0]
+        self.settings.add(row, self.entries[-1], self._selection.chosen_columns().values())
         if trial.reward and columns.retry_count and cells.is_set(row[name := columns.retry_count[0]]):
             self.warnings[
                 f"Passes that took {name} count as passes. --column retry={name} counts them as 0."
             ] = None
         if trial.reward and cells.is_in_percent(name := columns.reward[0]) and "%" not in str(row[name]):
             self.percent_column = name
+        if trial.reward and (doubt := doubt_about_pass(row, columns) or doubt_about_tries(row, columns)):
+            self.warnings[doubt] = None
+        if trial.reward is not None:
+            self.result_columns[columns.reward[0]] = None
         if columns is not self._last_columns:
             self._last_columns = columns
             self.warnings |= dict.fromkeys(_column_choices(columns, self._selection))
