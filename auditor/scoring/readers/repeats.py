@@ -12,7 +12,7 @@ from auditor.scoring.readers.entries import TrialEntry
 _MOST_VALUES = 60
 
 
-class Settings:
+class ColumnsWithoutRole:
     """The columns without a role that have few values, and each value's rows."""
 
     def __init__(self) -> None:

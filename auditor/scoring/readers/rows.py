@@ -26,7 +26,7 @@ from auditor.scoring.readers.dates import read_times
 from auditor.scoring.readers.entries import TrialEntry
 from auditor.scoring.readers.json_stream import JsonStream, Slimmers
 from auditor.scoring.readers.paths import ChosenColumns, search
-from auditor.scoring.readers.repeats import Settings
+from auditor.scoring.readers.repeats import ColumnsWithoutRole
 from auditor.scoring.readers.retries import joined_tries, settle_attempts, settle_repeats
 from auditor.scoring.readers.task_column import settle_tasks
 from auditor.scoring.results import Plan, ReportedTrial, Results, Selection, choose_arm
@@ -162,7 +162,9 @@ def read(
     times, about_times = read_times([entry.began for entry in entries])
     for entry, began in zip(entries, times, strict=True):
         entry.trial.began = began
-    doubt = "" if selection.are_tasks_ours or declared else table.settings.doubt(entries, table.task_column)
+    doubt = (
+        "" if selection.are_tasks_ours or declared else table.without_role.doubt(entries, table.task_column)
+    )
     trials = joined_tries(path, entries, doubt)
     warnings += [doubt] if doubt else []
     warnings += [*about_times, *_doubts(trials)]
@@ -203,7 +205,7 @@ class _Table:
         self.warnings: dict[str, None] = {}
         self.rewarded_errors: list[str] = []
         self.varying: set[str] = set()
-        self.settings = Settings()
+        self.without_role = ColumnsWithoutRole()
         self.by_judge_status: dict[tuple[str, str], list[ReportedTrial]] = defaultdict(list)
         self.task_column = ""
         self.result_columns: dict[str, None] = {}
@@ -250,7 +252,7 @@ class _Table:
         for status in judges.statuses(row, columns.judge):
             self.by_judge_status[status].append(trial)
         self.task_column = columns.task[0]
-        self.settings.add(row, self.entries[-1], self._selection.chosen_columns().values())
+        self.without_role.add(row, self.entries[-1], self._selection.chosen_columns().values())
         if trial.reward and columns.retry_count and cells.is_set(row[name := columns.retry_count[0]]):
             self.warnings[
                 f"Passes that took {name} count as passes. --column retry={name} counts them as 0."
