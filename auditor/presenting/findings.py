@@ -28,6 +28,8 @@ from reports.document import Count, Finding, LeakCause, Resource
 from reports.finding_wording import Setting, ShownCarrier, cause_summary, folder_carrier, remedy, summary
 
 _MOST_SUSPECTED_SOURCES = 3
+_ONLY_NEW_ONES = " (only what tasks add)"
+"""A pattern may also fit files that a new machine has, and those must stay."""
 
 
 class Reproducible(NamedTuple):
@@ -258,11 +260,17 @@ def _shown(carrier: Carrier, evidence: Evidence, shown: Mapping[str, Shown]) -> 
         if len(leftovers) > 1:
             new = [leftover.name for leftover in leftovers if leftover.change == "added"]
             are_files_new, is_folder_new = len(new) == len(leftovers), carrier.folder in new
-            return folder_carrier(carrier.pattern or name, len(leftovers), are_files_new, is_folder_new)
+            folder = folder_carrier(carrier.pattern or name, len(leftovers), are_files_new, is_folder_new)
+            if carrier.pattern and is_folder_new:
+                return folder._replace(clean_up=folder.clean_up + _ONLY_NEW_ONES)
+            return folder
     if Resource(kind=first.kind, name=name).is_variable:
         return ShownCarrier(first.kind, name, f"changed {name}", f"put {name} back")
     probe, name = PROBES[first.kind], carrier.pattern or name
-    return ShownCarrier(first.kind, name, probe.describe(first, name), probe.clean_up(first, name))
+    clean_up = probe.clean_up(first, name)
+    if carrier.pattern and (first.kind, first.change) == ("file", "added"):
+        clean_up += _ONLY_NEW_ONES
+    return ShownCarrier(first.kind, name, probe.describe(first, name), clean_up)
 
 
 def _against_snapshot(leftover: Leftover, evidence: Evidence) -> Leftover:

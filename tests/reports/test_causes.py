@@ -141,6 +141,7 @@ def test_a_random_name_is_given_as_a_pattern_and_deleting_that_ends_the_leak(run
     _, report = run_suite(RANDOM_NAME, "--quick")
     (cause,) = report["causes"]
     assert "/tmp/job-*" in cause["summary"]
+    assert "(only what tasks add)" in cause["remedy"]
     (pattern,) = re.findall(r"delete (\S+)", cause["remedy"])
     _, mended = run_suite(f'machine.reset = "rm -rf {pattern}"\n{RANDOM_NAME}', "--quick", out="mended")
     assert mended["verdict"] == "clean"
