@@ -7,13 +7,13 @@ import glob
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from os.path import commonprefix
 from posixpath import commonpath
 from typing import NamedTuple
 
 from auditor.model.history import Carrier
 from auditor.order.collisions import Collisions
 from auditor.order.evidence import Observation, Version
+from auditor.order.patterns import pattern_for
 from auditor.order.proofs import Proof
 from auditor.order.reach import Reach
 from auditor.order.shrinking import TooMany, shrink
@@ -25,7 +25,6 @@ MOST_CARRIERS = 3
 """Where a leak needs more files of one folder than this, the folder is its carrier."""
 _REPOSITORY = re.compile(r".*/\.(git|hg|svn|jj)(?=/|$)")
 """Taking a part of a repository away would only break it, so it stays whole."""
-_SEPARATORS = re.compile(r"([^A-Za-z0-9]+)")
 
 
 class Part(NamedTuple):
@@ -171,7 +170,8 @@ class _Search:
             for seen in self._trials.evidence.by_task[maker.task]
             if seen.attempt.probed and seen.recorded.id < maker.recorded.id and key not in seen.left
         ]
-        return pattern_among(key, [name for seen in others for name in seen.left if name not in maker.left])
+        runs = [[name for name in seen.left if name not in maker.left] for seen in others]
+        return pattern_for(key, runs, maker.attempt.began_at)
 
     def _carrier(self, part: Part) -> Carrier:
         pattern = self._pattern(part)
@@ -202,35 +202,3 @@ def _children(part: Part) -> list[Part]:
         by_name.setdefault(version.leftover.name[start:].partition("/")[0], []).append(version)
     own = by_name.pop("", [])
     return [*map(_part, by_name.values()), *(Part([version]) for version in own)]
-
-
-def pattern_among(key: str, siblings: Sequence[str]) -> str | None:
-    """A glob for a key, given the keys that other runs of its source left in place of it."""
-    words = _SEPARATORS.split(key)
-    alike = [
-        other
-        for other in map(_SEPARATORS.split, siblings)
-        if len(other) == len(words) and other[1::2] == words[1::2] and all(map(_could_vary, words, other))
-    ]
-    if not alike:
-        return None
-    differences = [sum(ours != theirs for ours, theirs in zip(words, other, strict=True)) for other in alike]
-    closest = [other for other, count in zip(alike, differences, strict=True) if count == min(differences)]
-    return "".join(_word_pattern(set(column)) for column in zip(words, *closest, strict=True))
-
-
-def _could_vary(ours: str, theirs: str) -> bool:
-    """A number can change into another, and a random word into one as long."""
-    if ours == theirs or (len(ours) == len(theirs) >= 4):
-        return True
-    stems = ours.rstrip("0123456789"), theirs.rstrip("0123456789")
-    return stems[0] == stems[1] and ours != stems[0] and theirs != stems[1]
-
-
-def _word_pattern(words: set[str]) -> str:
-    if len(words) == 1:
-        return glob.escape(words.pop())
-    # A short shared start is chance, and shared digits are a clock's or a counter's.
-    stem = commonprefix(list(words)).rstrip("0123456789")  # noqa: RUF071 - words, not paths
-    is_numbered = len({word.rstrip("0123456789") for word in words}) == 1
-    return f"{stem}*" if is_numbered or len(stem) >= 3 else "*"
