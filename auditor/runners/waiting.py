@@ -28,6 +28,8 @@ _SECONDS_TO_SETTLE = 1.0
 _SECONDS_OF_A_LOOP = 2.0
 _ROUNDS_OF_A_LOOP = 3
 _SLEEP = re.compile(r"(?:\S*/)?(?:busybox )?sleep (?P<length>infinity|inf|\d+\.?\d*)(?P<unit>[smhd]?)")
+_TIMEOUT = re.compile(r"(?:\S*/)?timeout .+", re.DOTALL)
+"""It waits for a timer's signal, which looks like a wait with no end."""
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _FOR_EVER = 365 * _SECONDS_IN["d"]
 """A timeout that is longer than this is a program's way to say that it has none."""
@@ -74,9 +76,15 @@ class _NewProcesses:
             for holder in (process, *self.ancestors(process))
         )
 
+    def _holds_a_server(self, process: Process) -> bool:
+        return any(process in self.ancestors(self.by_pid[pid]) for pid in self._listeners)
+
     def is_bare_sleep(self, process: Process) -> bool:
-        """Whether it is a `sleep` with nothing after it, as in `sleep 600` or `flock FILE sleep 600`."""
-        if not _SLEEP.fullmatch(process.command):
+        """Whether it is a `sleep` with nothing after it, as in `sleep 600` or `flock FILE sleep 600`.
+
+        A `timeout` with nothing after it counts too. Its command is judged by itself.
+        """
+        if not (_SLEEP.fullmatch(process.command) or _TIMEOUT.fullmatch(process.command)):
             return False
         for ancestor in self.ancestors(process):
             if self.is_server(ancestor):
@@ -89,6 +97,9 @@ class _NewProcesses:
     def state_of(self, process: Process, thread: Thread) -> State:
         if thread.state == "timed" and _seconds_left(process, thread) > _FOR_EVER:
             return "blocked"
+        # Around a server, a `timeout` is only a safeguard. Any other lets its script go on when it ends.
+        if _TIMEOUT.fullmatch(process.command) and not self._holds_a_server(process):
+            return "timed"
         # Where /proc does not tell, a lone thread that has children is taken to wait for them, and they are
         # judged in its place. A few programs never wait for anything but input.
         is_passive = process.pid in self._parents or process.name in _WAIT_FOR_INPUT

@@ -22,6 +22,8 @@ SETTLED_IN_ANY_IMAGE = (
 )
 SETTLED_ON_THE_HOST = (
     "redis-server --port 6399 --save '' --daemonize yes",
+    "timeout -s KILL 900 tail -f /dev/null",
+    "(timeout 900 redis-server --port 6398 --save ''; true)",
     "tmux -S /tmp/idle new-session -d",
     "tmux -S /tmp/asleep new-session -d 'sleep 900'",
     f"{PYTHON} 'import signal; signal.pause()'",
@@ -76,6 +78,7 @@ def test_a_job_beside_a_loop_is_waited_for(snapshot):
         "tmux -S /tmp/job new-session -d 'sleep 3; touch /tmp/late; exec sh'",
         "(for round in 1 2 3 4; do sleep 0.2; done; sleep 3; touch /tmp/late)",
         """node -e 'setTimeout(() => require("fs").writeFileSync("/tmp/late", ""), 3000)'""",
+        "(timeout 3 tail -f /dev/null; touch /tmp/late)",
         "(timeout 3 sh -c 'while :; do :; done'; touch /tmp/late)",
     ],
 )
