@@ -1,5 +1,6 @@
 """The findings of a report, each with the lane that reproduces it, and their causes."""
 
+import glob
 import shlex
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -64,6 +65,10 @@ def _derived(record: Record, conclusion: Conclusion) -> list[Reproducible]:
         lane = _lane(proof.evidence, proof.suspect.target, proof.exposed)
         carriers = [leftover for carrier in proof.carriers or () for leftover in carrier.leftovers]
         finding = confirmed(proof, record, likely_by_suspect.get(proof.number) or changed_in_memory(proof))
+        if _is_one_name_of_many(proof, conclusion.findings):
+            # Findings are grouped by their resources, so the pattern makes them one cause.
+            (resource,) = finding.resources
+            resource.pattern = f"{glob.escape(dirname(resource.name).rstrip('/'))}/*"
         counted = [seen.attempt.id for seen in (*proof.trials(proof.exposed), *proof.trials(Alone()))]
         found.append(Reproducible(finding, proof.suspect.flip, lane, carriers, counted))
     step = next_steps.for_open_flips(conclusion)
@@ -91,9 +96,7 @@ def _causes(findings: list[Finding], record: Record, conclusion: Conclusion) -> 
             harness=manifest.harness,
         )
         carriers = [
-            _shown(carrier, proof.evidence, record.shown)
-            for proof in own_proofs
-            for carrier in _carriers(proof)
+            carrier for proof in own_proofs for carrier in _to_clear(proof, conclusion.findings, record.shown)
         ]
         proved = {finding.target for finding in group}
         also_seen_in = dict.fromkeys(task for proof in own_proofs for task in unproved[proof.number])
@@ -107,6 +110,42 @@ def _causes(findings: list[Finding], record: Record, conclusion: Conclusion) -> 
             finding.remedy = cause.remedy
         causes.append(cause)
     return causes
+
+
+def _to_clear(proof: Proof, findings: Sequence[Proof], shown: Mapping[str, Shown]) -> list[ShownCarrier]:
+    carriers = [_shown(carrier, proof.evidence, shown) for carrier in _carriers(proof)]
+    if _is_one_name_of_many(proof, findings):
+        return [folder_carrier(dirname(carriers[0].name), 1, are_files_new=True, is_folder_new=False)]
+    return carriers
+
+
+def _is_one_name_of_many(proof: Proof, findings: Sequence[Proof]) -> bool:
+    """Whether another name in its carrier's folder is proved to do the same to its target.
+
+    The bug is then that the folder is not cleared. Only a few findings are proved for one target, so a
+    remedy that named just their files could leave others that do the same.
+    """
+    name, suspect = _name_met_by_listing(proof), proof.suspect
+    others = (
+        _name_met_by_listing(other)
+        for other in findings
+        if (other.suspect.target, other.suspect.flip.effect) == (suspect.target, suspect.flip.effect)
+    )
+    return bool(name) and any(other not in ("", name) and dirname(other) == dirname(name) for other in others)
+
+
+def _name_met_by_listing(proof: Proof) -> str:
+    """Its one carrier, if that is a new file which the target comes upon only by listing its folder."""
+    carriers = _carriers(proof)
+    if len(carriers) != 1 or carriers[0].folder or proof.suspect.offsets:
+        return ""
+    first = carriers[0].leftovers[0]
+    if (first.kind, first.change) != ("file", "added"):
+        return ""
+    traces = {seen.attempt.trace for seen in proof.evidence.alone(proof.suspect.target)}
+    looks = {(look.name, look.how) for trace in traces if trace for look in trace.looks()}
+    is_named = any(name == first.name for name, _ in looks)
+    return first.name if (dirname(first.name), "list") in looks and not is_named else ""
 
 
 def _stored_cause(group: list[Finding]) -> LeakCause:

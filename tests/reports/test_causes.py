@@ -125,6 +125,15 @@ def test_one_fault_of_a_harness_is_one_cause_whose_remedy_blames_no_task(run_sui
     assert done.stdout.count("Remedy: ") == 1
 
 
+def test_names_that_several_tasks_leave_in_a_listed_folder_are_one_cause(run_suite):
+    tasks = [f'{{ id = "{name}", solution = "touch /spool/{name}", test = "true" }}' for name in "ab"]
+    tasks.append('{ id = "drained", test = "! ls /spool | grep ." }')
+    _, report = run_suite(f'machine.setup = "mkdir /spool"\ntask = [{", ".join(tasks)}]')
+    (cause,) = report["causes"]
+    assert [found["resources"][0]["name"] for found in report["findings"]] == ["/spool/a", "/spool/b"]
+    assert "delete all that tasks add to /spool between tasks" in cause["remedy"]
+
+
 RANDOM_NAME = """
 [[task]]
 id = "locks"
