@@ -43,6 +43,7 @@ class Reach:
         self._read: dict[str, frozenset[Version]] = {}
         self._sources: dict[tuple[frozenset[Version], ...], list[Source]] = {}
         self._spoilers: dict[Source, set[str]] = {}
+        self._talkers: dict[str, set[str]] = {}
         self._recipes: dict[Observation, tuple[str, ...]] = {}
 
     def read_by(self, task: str) -> frozenset[Version]:
@@ -153,6 +154,32 @@ class Reach:
                 found |= (self.clearers if is_always_the_same else self.changers).get(key, set())
             found.difference_update(source.tasks)
         return self._spoilers[source]
+
+    def talkers(self, starter: str) -> set[str]:
+        """The other tasks that may reach a process which this one leaves, although they never connect to it.
+
+        They use a file that came with it, such as a named pipe or a pid file, or they search the processes,
+        as `pkill` does. No trace shows a signal itself.
+        """
+        if starter not in self.evidence.waits:
+            return set()
+        if starter not in self._talkers:
+            left = {version for seen in self.evidence.alone(starter) for version in seen.left.values()}
+            self._talkers[starter] = {
+                task
+                for task in self.evidence.by_task
+                if task in self._searching_processes
+                or any(task not in self.changers[version.key] for version in left & self.read_by(task))
+            } - {starter}
+        return self._talkers[starter]
+
+    @cached_property
+    def _searching_processes(self) -> set[str]:
+        return {
+            task
+            for task in self.evidence.by_task
+            if any((look.name, look.how) == ("/proc", "list") for look in self.evidence.traces[task].looks)
+        }
 
     @cached_property
     def contested(self) -> frozenset[Version]:

@@ -240,13 +240,13 @@ class Signs:
         for first, source in sources.items():
             # A task that meets this source's leftovers may change them, if only in a daemon's memory.
             live = {version for version in source.versions if version.leftover.pids}
-            candidates = self._evidence.by_task if live else reach.spoilers(source)
+            talkers = reach.talkers(first)
+            candidates = self._evidence.by_task if live else reach.spoilers(source) | talkers
             for second in reach.in_suite_order(candidates):
                 if second == self._id:
                     continue
-                if not live.isdisjoint(reach.read_by(second)) or (
-                    second in reach.spoilers(source) and self._leaves_a_part(source, second)
-                ):
+                may_talk = second in talkers or not live.isdisjoint(reach.read_by(second))
+                if may_talk or (second in reach.spoilers(source) and self._leaves_a_part(source, second)):
                     yield first, second
         for (first, one), (second, other) in permutations(sources.items(), 2):
             # Where neither touches what the other leaves, one order of the two is as good as both.

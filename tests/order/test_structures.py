@@ -375,3 +375,18 @@ def test_tasks_that_only_ask_about_one_file_take_its_versions_for_the_same():
     conclusion, executions = simulate(list(map(writer, range(10))), traced=True, seconds=30)
     assert (conclusion.verdict, conclusion.table.crowded) == ("clean", [])
     assert executions <= 8 * 10
+
+
+@pytest.mark.parametrize("handle", ["file:/run/pipe", "file:/run/pid"])
+def test_a_task_that_reaches_a_daemon_through_a_file_is_tried_between_its_start_and_the_target(handle):
+    def tell(state, rng):
+        if handle in state:
+            state["unseen:price"] = "8"
+
+    tasks = [
+        Simulated("start", {"process:daemon": "x", "file:/run/pipe": "x", "file:/run/pid": "x"}),
+        needs("target", "false_fail", lambda state: "file:/run/pipe" in state and "unseen:price" in state),
+        Simulated("tell", act=tell),
+    ]
+    conclusion, _ = simulate(tasks, traced=True)
+    assert [proof.suspect.sources for proof in conclusion.findings] == [("start", "tell")]
