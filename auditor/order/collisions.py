@@ -13,6 +13,8 @@ from probes.tracing.looks import EVERY_PORT
 
 _HOLDS_NO_STATE = re.compile(r"^/dev/(?!shm/|mqueue/)|^/tmp/\.audit-|/__pycache__(/|$)")
 _CHANGES = ("write", "replace", "create", "remove", "move", "bind", "lock")
+_CLAIMS = ("create", "bind", "lock")
+"""These fail or wait if another task has come first."""
 _ONLY_WRITES = ("write", "replace")
 
 
@@ -47,9 +49,14 @@ class Collisions:
         return [other for other in everyone if {task, other} & self._with_all or other in self._places[task]]
 
     def places(self, task: str, other: str) -> list[str]:
-        """Paths and ports. A folder stands for what is in it."""
-        found = self._places[task].get(other, {})
-        return sorted(name for name in found if found.keys().isdisjoint(parents(name)))
+        """Paths and ports. A folder stands for what is in it.
+
+        A finding names only the first few, so those that either task claims for itself lead.
+        """
+        found, traces = self._places[task].get(other, {}), self._evidence.traces
+        claimed = {look.name for one in (task, other) for look in traces[one].looks if look.how in _CLAIMS}
+        outermost = (name for name in found if found.keys().isdisjoint(parents(name)))
+        return sorted(outermost, key=lambda name: (name not in claimed, name))
 
     def _is_common(self, name: str) -> bool:
         capabilities = self._evidence.capabilities

@@ -390,3 +390,14 @@ def test_a_task_that_reaches_a_daemon_through_a_file_is_tried_between_its_start_
     ]
     conclusion, _ = simulate(tasks, traced=True)
     assert [proof.suspect.sources for proof in conclusion.findings] == [("start", "tell")]
+
+
+def test_a_lock_is_named_before_the_other_files_that_overlapping_tasks_share():
+    statuses = {f"file:/{name}.status": "x" for name in "abc"}
+
+    def needs_the_lock(state, rng):
+        return all(state.get(key, "x") for key in statuses) and "file:/lock" not in state
+
+    tasks = [Simulated("holds", statuses, holds=("file:/lock",)), Simulated("target", test=needs_the_lock)]
+    (proof,) = simulate(tasks, traced=True, concurrency=2)[0].findings
+    assert proof.carriers[0].leftovers[0].key == "file:/lock"
