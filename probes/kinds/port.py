@@ -33,7 +33,9 @@ def clean_up(leftover: Leftover, name: str) -> str:
         return f"start {name} again"
     if leftover.change == "closing":
         return f"let the target bind {name} with SO_REUSEADDR"
-    return f"stop the process that holds {name}"
+    # A socket's file outlives its process. It stops the next bind, and makes the server seem to be there.
+    ending = " and delete its socket file" if leftover.files else ""
+    return f"stop the process that holds {name}{ending}"
 
 
 def removal_script(leftover: Leftover) -> str:

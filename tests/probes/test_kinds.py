@@ -98,3 +98,9 @@ def test_a_version_is_the_identity_that_stored_runs_refer_to(leftover):
     del data["kind"], data["name"]
     assert leftover.version == identity(data)
     assert repr(pickle.loads(pickle.dumps(leftover.files))) == repr(leftover.files)
+
+
+def test_the_remedy_for_a_listener_also_deletes_its_socket_file():
+    listener = Leftover("port", "unix:/run/s", "listening", files=(("/run/s", Entry("socket", 0o755)),))
+    assert PROBES["port"].clean_up(listener, listener.name).endswith("and delete its socket file")
+    assert "delete" not in PROBES["port"].clean_up(Leftover("port", "tcp:80", "listening"), "tcp:80")
