@@ -9,6 +9,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from math import exp
 
+from auditor.order.evidence import Observation
 from auditor.order.odds import Tally, fit_of_leak, odds
 from auditor.order.proofs import SURE
 from auditor.order.target import Target
@@ -30,7 +31,11 @@ def one_source(trials: Trials, target: Target, order: After, favoured: Collectio
             if trials.repeats(singles[task]):
                 return task
             refuted.add(task)
-    if (tried and _always_flips(trials, order)) or len(in_follow_ups) >= MOST_TRIALS:
+    # Where no half flips it, the weights stay even, and no trial ever comes down to a single task.
+    parts = [seen for seen in in_follow_ups if not singles.keys() <= set(seen.before)]
+    is_each_tried = singles.keys() <= {task for seen in parts for task in seen.before}
+    has_each_failed = is_each_tried and not any(_flipped_in_a_half(seen, trials, order) for seen in parts)
+    if ((tried or has_each_failed) and _always_flips(trials, order)) or len(in_follow_ups) >= MOST_TRIALS:
         return None
     weights = _weights(trials, target, order, favoured)
     ranked = sorted(weights.keys() - refuted, key=lambda task: (-weights[task], order.tasks.index(task)))
@@ -42,6 +47,11 @@ def one_source(trials: Trials, target: Target, order: After, favoured: Collectio
     if chosen:
         trials.run(replace(order, tasks=tuple(task for task in singles if task in chosen)))
     return None
+
+
+def _flipped_in_a_half(seen: Observation, trials: Trials, order: After) -> bool:
+    """Longer parts are tried only later, to count the sources, and must not reopen this search."""
+    return trials.flip.shows_in(seen.attempt) and seen.position <= len(order.tasks) // 2
 
 
 def _always_flips(trials: Trials, order: After) -> bool:

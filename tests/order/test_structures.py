@@ -277,7 +277,9 @@ def in_memory(count):
     return {"test": earlier, "act": act}
 
 
-@pytest.mark.parametrize(("tasks", "count", "most"), [(3, 1, 120), (30, 1, 450), (16, 14, 500)])
+@pytest.mark.parametrize(
+    ("tasks", "count", "most"), [(3, 1, 120), (30, 1, 450), (16, 14, 500), (20, 16, 500), (24, 20, 600)]
+)
 def test_a_counter_that_any_task_raises_is_proved_only_a_few_times(tasks, count, most):
     suite = [Simulated(f"t{n}", **in_memory(count)) for n in range(tasks)]
     conclusion, executions = simulate(suite, black_box=True, agent="harness")
