@@ -277,7 +277,9 @@ def in_memory(count):
     return {"test": earlier, "act": act}
 
 
-@pytest.mark.parametrize(("tasks", "count", "most"), [(3, 1, 120), (30, 1, 450), (16, 14, 500)])
+@pytest.mark.parametrize(
+    ("tasks", "count", "most"), [(3, 1, 120), (30, 1, 450), (16, 14, 500), (20, 16, 500), (24, 20, 600)]
+)
 def test_a_counter_that_any_task_raises_is_proved_only_a_few_times(tasks, count, most):
     suite = [Simulated(f"t{n}", **in_memory(count)) for n in range(tasks)]
     conclusion, executions = simulate(suite, black_box=True, agent="harness")
@@ -375,3 +377,29 @@ def test_tasks_that_only_ask_about_one_file_take_its_versions_for_the_same():
     conclusion, executions = simulate(list(map(writer, range(10))), traced=True, seconds=30)
     assert (conclusion.verdict, conclusion.table.crowded) == ("clean", [])
     assert executions <= 8 * 10
+
+
+@pytest.mark.parametrize("handle", ["file:/run/pipe", "file:/run/pid"])
+def test_a_task_that_reaches_a_daemon_through_a_file_is_tried_between_its_start_and_the_target(handle):
+    def tell(state, rng):
+        if handle in state:
+            state["unseen:price"] = "8"
+
+    tasks = [
+        Simulated("start", {"process:daemon": "x", "file:/run/pipe": "x", "file:/run/pid": "x"}),
+        needs("target", "false_fail", lambda state: "file:/run/pipe" in state and "unseen:price" in state),
+        Simulated("tell", act=tell),
+    ]
+    conclusion, _ = simulate(tasks, traced=True)
+    assert [proof.suspect.sources for proof in conclusion.findings] == [("start", "tell")]
+
+
+def test_a_lock_is_named_before_the_other_files_that_overlapping_tasks_share():
+    statuses = {f"file:/{name}.status": "x" for name in "abc"}
+
+    def needs_the_lock(state, rng):
+        return all(state.get(key, "x") for key in statuses) and "file:/lock" not in state
+
+    tasks = [Simulated("holds", statuses, holds=("file:/lock",)), Simulated("target", test=needs_the_lock)]
+    (proof,) = simulate(tasks, traced=True, concurrency=2)[0].findings
+    assert proof.carriers[0].leftovers[0].key == "file:/lock"

@@ -125,6 +125,15 @@ def test_one_fault_of_a_harness_is_one_cause_whose_remedy_blames_no_task(run_sui
     assert done.stdout.count("Remedy: ") == 1
 
 
+def test_names_that_several_tasks_leave_in_a_listed_folder_are_one_cause(run_suite):
+    tasks = [f'{{ id = "{name}", solution = "touch /spool/{name}", test = "true" }}' for name in "ab"]
+    tasks.append('{ id = "drained", test = "! ls /spool | grep ." }')
+    _, report = run_suite(f'machine.setup = "mkdir /spool"\ntask = [{", ".join(tasks)}]')
+    (cause,) = report["causes"]
+    assert [found["resources"][0]["name"] for found in report["findings"]] == ["/spool/a", "/spool/b"]
+    assert "delete all that tasks add to /spool between tasks" in cause["remedy"]
+
+
 RANDOM_NAME = """
 [[task]]
 id = "locks"
@@ -141,6 +150,7 @@ def test_a_random_name_is_given_as_a_pattern_and_deleting_that_ends_the_leak(run
     _, report = run_suite(RANDOM_NAME, "--quick")
     (cause,) = report["causes"]
     assert "/tmp/job-*" in cause["summary"]
+    assert "(only what tasks add)" in cause["remedy"]
     (pattern,) = re.findall(r"delete (\S+)", cause["remedy"])
     _, mended = run_suite(f'machine.reset = "rm -rf {pattern}"\n{RANDOM_NAME}', "--quick", out="mended")
     assert mended["verdict"] == "clean"
