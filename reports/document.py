@@ -60,7 +60,7 @@ class Resource(Model):
     kind: Kind
     name: str
     pattern: str | None = None
-    """A glob, where the name is random and differs in every attempt."""
+    """A glob, where the name is random or holds the date, or where other names in its folder do the same."""
 
     @property
     def key(self) -> str:

@@ -219,10 +219,13 @@ def remedy(findings: list[Finding], carriers: list[ShownCarrier], setting: Setti
         for carrier in carriers
     )
     if survivors:
-        needs = "its own copy" if survivors == len(findings) else "a new machine and its own copy"
-        advice = f"A new machine does not stop this. Give every attempt {needs} of what machines share"
+        advice = "A new machine does not stop this. Give every attempt its own copy of what machines share"
         where = "as each task's `setup` begins" if setting.is_fresh else "between attempts"
-        return f"{advice}, or {clean_up} {where}." if clean_up else f"{advice}."
+        advice = f"{advice}, or {clean_up} {where}." if clean_up else f"{advice}."
+        # The carriers were sought on new machines, so a reused one may hold a further copy.
+        if not (setting.is_fresh or setting.harness) or survivors < len(findings):
+            advice += " Use a new machine for every attempt too."
+        return advice
     if setting.is_fresh:
         advice = "Keep giving each task a new machine, which stops this."
         return f"{advice} Before you reuse a machine, {clean_up} between tasks." if clean_up else advice

@@ -25,6 +25,7 @@ from auditor.order.rows import MARGIN, PATIENCE, BackToBack, InOrders, Row
 from auditor.order.sensitivity import tries_for
 from auditor.order.suspects import MOST_NAMED
 from auditor.order.table import KEPT_FOR_PROOFS, Table
+from auditor.order.target import Target
 from auditor.order.treatments import After, Alone, During
 
 SECONDS_FOR_EXTRAS = 60
@@ -159,7 +160,7 @@ class Scheduler:
         # A lane that follows one flip up runs other tasks too, and may flip those.
         while has_grown:
             # Steady targets go first: if the budget ends, it has gone to the likeliest leaks.
-            due = [target.id for target in sorted(table.targets, key=lambda target: target.is_flaky)]
+            due = [target.id for target in sorted(table.targets, key=_cost_of_following)]
             has_grown = False
             while due:
                 lanes, has_written = self._next_follow_ups(table, due)
@@ -406,6 +407,12 @@ class Scheduler:
         if planned and not lanes and not is_optional:
             self._writer.note_end_of_budget()
         return lanes
+
+
+def _cost_of_following(target: Target) -> tuple[bool, int]:
+    """One cause may be behind many flips, and it is cheapest to prove from the shortest order."""
+    leads = [] if target.is_flaky else target.leads()
+    return target.is_flaky, max(leads[0].seen.position if leads else 0, MOST_NAMED)
 
 
 def _needs_only(step: Next, target: str, sources: set[str]) -> bool:

@@ -13,7 +13,7 @@ from auditor.model.lanes import RESET_ID, Disturbed
 from auditor.model.suite import Task
 from auditor.record.store import Record
 from auditor.runners.shared import SharedState
-from auditor.runners.waiting import wait_for_processes
+from auditor.runners.waiting import Loop, wait_for_processes
 from auditor.runners.watching import Contents, Originals, ResetBaseline, Watcher
 from probes.leftovers import Leftover
 
@@ -28,6 +28,8 @@ class ReadySnapshot(NamedTuple):
     originals: Originals
     baseline: ResetBaseline
     shared: SharedState
+    lasting_loops: dict[str, set[Loop]]
+    """By task: the loops that it leaves, and that need not be watched again."""
 
 
 class ResetHung(MachineError):
@@ -79,4 +81,4 @@ def make_ready(
     has_reset = snapshot.spec.reset and not isinstance(snapshot, UnavailableSnapshot)
     baseline = ResetBaseline(try_reset) if has_reset else ResetBaseline()
     shared = shared or SharedState(snapshot.spec.shared_with_state, contents)
-    return ReadySnapshot(snapshot, tasks, agent, contents, originals, baseline, shared)
+    return ReadySnapshot(snapshot, tasks, agent, contents, originals, baseline, shared, {})

@@ -3,6 +3,9 @@
 A process has settled if it will do nothing new unless something asks it to. It is then one of these:
 a server, which listens and is idle; a steady loop, which we have seen go round several times; or inert,
 which is blocked with no timeout. Any other process is a job, which works or sleeps towards some later act.
+
+A loop that counts down looks steady until it ends. So unless its script shows that it has no end, a loop is
+watched for the whole of one long wait.
 """
 
 import re
@@ -23,6 +26,8 @@ LONGEST_WAIT = 60.0
 _LONGEST_START = 3.0
 """The limit of the wait `idle`."""
 _SECONDS_BETWEEN_LOOKS = {"idle": 0.02, "long": 0.1}
+_MOST_LOOKS_A_WAIT = 50
+"""As a wait goes on, its looks are further apart. On some machines each is a command."""
 _SECONDS_TO_SETTLE = 1.0
 """No process counts as settled sooner, since a server may still have something to do as it starts."""
 _SECONDS_OF_A_LOOP = 2.0
@@ -30,10 +35,15 @@ _ROUNDS_OF_A_LOOP = 3
 _SLEEP = re.compile(r"(?:\S*/)?(?:busybox )?sleep (?P<length>infinity|inf|\d+\.?\d*)(?P<unit>[smhd]?)")
 _TIMEOUT = re.compile(r"(?:\S*/)?timeout .+", re.DOTALL)
 """It waits for a timer's signal, which looks like a wait with no end."""
+_LOOP_OR_WAY_OUT = re.compile(r"\b(for|while|until|break|exit|return)\b")
+_ENDLESS_LOOP = re.compile(r"\bwhile (true|True|:|1|sleep [\d.]+) *[;:\n]")
 _SECONDS_IN = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _FOR_EVER = 365 * _SECONDS_IN["d"]
 """A timeout that is longer than this is a program's way to say that it has none."""
 _WAIT_FOR_INPUT = ("sh", "ash", "bash", "dash", "zsh", "cat", "tail")
+
+Loop = tuple[str, str]
+"""The command lines of a process that waits in each round, and of its parent."""
 
 
 class Waited(NamedTuple):
@@ -107,6 +117,10 @@ class _NewProcesses:
             return "blocked"
         return thread.state
 
+    def loop_of(self, process: Process) -> Loop:
+        parent = self.by_pid.get(process.parent)
+        return process.command, parent.command if parent else ""
+
     def timed_waits(self) -> Iterator[tuple[Process, Thread]]:
         """The threads that may wake by themselves, other than those of servers and of bare sleeps."""
         for process in self.by_pid.values():
@@ -137,11 +151,13 @@ class _Rounds:
     def count(self, earlier: _NewProcesses, now: _NewProcesses, waited: float) -> None:
         woken, parents = set(), set()
         for process, thread in earlier.timed_waits():
-            if process.pid in now.by_pid:
-                switches = {later.id: later.switches for later in now.by_pid[process.pid].threads}
-                if switches.get(thread.id) != thread.switches:
-                    woken.add(thread.id)
-                    self._owners.add(process.pid)
+            threads = now.by_pid[process.pid].threads if process.pid in now.by_pid else ()
+            if any((later.id, later.switches) == (thread.id, thread.switches) for later in threads):
+                continue
+            # A `sleep` that has woken is about to end.
+            if process.pid in now.by_pid and not _SLEEP.fullmatch(process.command):
+                woken.add(thread.id)
+                self._owners.add(process.pid)
             elif living := [parent.pid for parent in earlier.ancestors(process) if parent.pid in now.by_pid]:
                 parents.add(living[0])
         self._owners |= parents
@@ -175,15 +191,22 @@ def has_new_processes(machine: Machine, before: Activity) -> bool:
 
 
 def wait_for_processes(
-    machine: Machine, before: Activity, how_long: Wait, limit: float = LONGEST_WAIT
+    machine: Machine,
+    before: Activity,
+    how_long: Wait,
+    limit: float = LONGEST_WAIT,
+    lasting_loops: set[Loop] | None = None,
 ) -> Waited:
-    """Waits for the process trees that began since `before`. `limit` bounds the wait `long`."""
+    """Waits for the process trees that began since `before`. `limit` bounds the wait `long`.
+
+    `lasting_loops` have outlasted that before, and are not watched again. Any that now do are added.
+    """
     if how_long == "none":
         return Waited()
     first = _NewProcesses(machine.activity(), before)
     if how_long == "idle":
         return _wait_until_idle(machine, before, first)
-    return _wait_until_settled(machine, before, first, limit)
+    return _LongWait(machine, before, first, limit).wait(set() if lasting_loops is None else lasting_loops)
 
 
 def _wait_until_idle(machine: Machine, before: Activity, first: _NewProcesses) -> Waited:
@@ -198,25 +221,66 @@ def _wait_until_idle(machine: Machine, before: Activity, first: _NewProcesses) -
     return Waited(len(look.trees) < len(first.trees))
 
 
-def _wait_until_settled(machine: Machine, before: Activity, first: _NewProcesses, limit: float) -> Waited:
-    look, rounds, began = first, _Rounds(), time.monotonic()
-    jobs: dict[int, float] = {}
-    has_rested = not first.trees
-    while look.trees:
-        time.sleep(_SECONDS_BETWEEN_LOOKS["long"])
-        earlier, look = look, _NewProcesses(machine.activity(), before)
-        waited = time.monotonic() - began
-        rounds.count(earlier, look, waited)
+class _LongWait:
+    def __init__(self, machine: Machine, before: Activity, first: _NewProcesses, limit: float) -> None:
+        self._machine, self._before, self._first, self._limit = machine, before, first, limit
+        self._look, self._rounds = first, _Rounds()
+        self._began, self._waited = time.monotonic(), 0.0
+        self._has_rested = not first.trees
+
+    def wait(self, lasting_loops: set[Loop]) -> Waited:
+        waiting = self._until_settled()
+        has_job_ended = self._rounds.has_job_woken(self._look.by_pid) or not self._has_rested
+        while loops := self._loops_that_may_end() - lasting_loops:
+            if self._last_to_the_limit(loops):
+                lasting_loops |= loops
+                break
+            waiting, has_job_ended = self._until_settled(), True
+        return Waited(has_job_ended or len(self._look.trees) < len(self._first.trees), waiting)
+
+    def _look_again(self) -> None:
+        time.sleep(max(_SECONDS_BETWEEN_LOOKS["long"], self._waited / _MOST_LOOKS_A_WAIT))
+        earlier, self._look = self._look, _NewProcesses(self._machine.activity(), self._before)
+        self._waited = time.monotonic() - self._began
+        self._rounds.count(earlier, self._look, self._waited)
         # Work that outlasts the wait `idle` calls for this wait in later lanes too.
-        has_rested |= not any(map(_is_working, look.by_pid.values())) and waited < _LONGEST_START
-        # Two looks must agree, since a job that is between two of its steps can seem to have settled.
-        earlier_jobs, jobs = jobs, _jobs(look, rounds)
-        needed = [*earlier_jobs.values(), *jobs.values()]
-        if waited >= _SECONDS_TO_SETTLE and all(waited + seconds > limit for seconds in needed):
-            break
-    has_job_ended = len(look.trees) < len(first.trees) or rounds.has_job_woken(look.by_pid) or not has_rested
-    waiting = [root.command for root, pids in look.trees.items() if not jobs.keys().isdisjoint(pids)]
-    return Waited(has_job_ended, tuple(waiting))
+        is_resting = not any(map(_is_working, self._look.by_pid.values()))
+        self._has_rested |= is_resting and self._waited < _LONGEST_START
+
+    def _until_settled(self) -> tuple[str, ...]:
+        """Returns the command lines of the process trees that cannot settle within the limit."""
+        jobs = _jobs(self._look, self._rounds)
+        while self._look.trees:
+            self._look_again()
+            # Two looks must agree, since a job that is between two of its steps can seem to have settled.
+            earlier_jobs, jobs = jobs, _jobs(self._look, self._rounds)
+            ends = [self._waited + seconds for seconds in (*earlier_jobs.values(), *jobs.values())]
+            if self._waited >= _SECONDS_TO_SETTLE and all(end > self._limit for end in ends):
+                break
+        trees = self._look.trees.items()
+        return tuple(root.command for root, pids in trees if not jobs.keys().isdisjoint(pids))
+
+    def _loops_that_may_end(self) -> set[Loop]:
+        look = self._look
+        steady = (
+            process for process, thread in look.timed_waits() if self._rounds.is_steady(process, thread, look)
+        )
+        return {loop for loop in map(look.loop_of, steady) if not _is_plainly_endless(loop)}
+
+    def _last_to_the_limit(self, loops: set[Loop]) -> bool:
+        """One that is between two waits can seem to have ended, so again two looks must agree."""
+        gone: set[Loop] = set()
+        while self._waited <= self._limit:
+            self._look_again()
+            look = self._look
+            active = [
+                *(process for process, _ in look.timed_waits()),
+                *filter(_is_working, look.by_pid.values()),
+            ]
+            gone_before, gone = gone, loops.difference(map(look.loop_of, active))
+            if gone & gone_before:
+                return False
+        return True
 
 
 def _jobs(look: _NewProcesses, rounds: _Rounds) -> dict[int, float]:
@@ -230,6 +294,13 @@ def _jobs(look: _NewProcesses, rounds: _Rounds) -> dict[int, float]:
         if _is_working(process):
             jobs[process.pid] = 0
     return jobs
+
+
+def _is_plainly_endless(loop: Loop) -> bool:
+    """Whether the script that runs it is in sight, and has only loops such as `while true` and no way out."""
+    command, parent = loop
+    script = parent if _SLEEP.fullmatch(command) else command
+    return 0 < len(_ENDLESS_LOOP.findall(script)) == len(_LOOP_OR_WAY_OUT.findall(script))
 
 
 def _is_working(process: Process) -> bool:

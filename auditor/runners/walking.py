@@ -208,7 +208,10 @@ class LaneWalk(ABC):
         if self._latest and not self._has_waited:
             self._has_waited = True
             watcher = self._watch()
-            waited = wait_for_processes(watcher.machine, watcher.last.activity, self._lane.wait)
+            loops = self._ready.lasting_loops.setdefault(self._latest.task, set())
+            waited = wait_for_processes(
+                watcher.machine, watcher.last.activity, self._lane.wait, lasting_loops=loops
+            )
             self._latest.left_brief_process = waited.has_job_ended
             self._latest.waiting_jobs = list(waited.waiting_jobs)
 

@@ -60,11 +60,11 @@ def in_background(snapshot, scripts, **options):
 
 
 def test_inert_processes_and_loops_are_no_jobs(snapshot):
-    assert in_background(snapshot, SETTLED_IN_ANY_IMAGE)[0].waiting_jobs == ()
+    assert in_background(snapshot, SETTLED_IN_ANY_IMAGE, limit=12)[0].waiting_jobs == ()
 
 
 def test_the_servers_and_loops_of_ordinary_suites_are_no_jobs(local):
-    assert in_background(local, SETTLED_ON_THE_HOST)[0].waiting_jobs == ()
+    assert in_background(local, SETTLED_ON_THE_HOST, limit=12)[0].waiting_jobs == ()
 
 
 def test_a_job_beside_a_loop_is_waited_for(snapshot):
@@ -79,11 +79,22 @@ def test_a_job_beside_a_loop_is_waited_for(snapshot):
         "(for round in 1 2 3 4; do sleep 0.2; done; sleep 3; touch /tmp/late)",
         """node -e 'setTimeout(() => require("fs").writeFileSync("/tmp/late", ""), 3000)'""",
         "(timeout 3 tail -f /dev/null; touch /tmp/late)",
+        "(for round in $(seq 20); do sleep 0.2; done; touch /tmp/late)",
+        "(n=0; while :; do sleep 0.2; [ $((n += 1)) = 20 ] && break; done; touch /tmp/late; exec sleep 600)",
+        f'{PYTHON} \'import time\nfor _ in range(20): time.sleep(0.2)\nopen("/tmp/late", "w")\'',
         "(timeout 3 sh -c 'while :; do :; done'; touch /tmp/late)",
     ],
 )
 def test_a_job_is_waited_for(local, script):
     assert in_background(local, [script]) == (Waited(has_job_ended=True), True)
+
+
+def test_a_loop_is_watched_to_the_limit_only_once_and_a_plainly_endless_one_never(local):
+    """Nothing ends these loops, so with the larger limit this test would hang if either were watched."""
+    lasting, loops = set(), ["until false; do sleep 0.2; done", "while sleep 0.3; do :; done"]
+    assert in_background(local, loops, limit=6, lasting_loops=lasting)[0].waiting_jobs == ()
+    assert {command for command, _ in lasting} == {"sleep 0.2"}
+    assert in_background(local, loops, limit=10000, lasting_loops=lasting)[0].waiting_jobs == ()
 
 
 def test_a_job_that_outlasts_the_limit_is_named(snapshot):

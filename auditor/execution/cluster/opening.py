@@ -99,7 +99,7 @@ def open_cluster(
         snapshot = _ClusterSnapshot(number, spec, first, connection)
         originals = _ClusterOriginals(number, snapshot, record, dispatcher)
         shared = SharedState((), record)
-        return ReadySnapshot(snapshot, tasks, agent, record, originals, ResetBaseline(), shared)
+        return ReadySnapshot(snapshot, tasks, agent, record, originals, ResetBaseline(), shared, {})
 
     def run_lane(lane: Lane, listener: LaneListener) -> LaneResult:
         ready = ready_snapshots[lane.machine]
