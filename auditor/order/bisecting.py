@@ -33,7 +33,8 @@ def one_source(trials: Trials, target: Target, order: After, favoured: Collectio
             refuted.add(task)
     # Where no half flips it, the weights stay even, and no trial ever comes down to a single task.
     parts = [seen for seen in in_follow_ups if not singles.keys() <= set(seen.before)]
-    is_each_tried = singles.keys() <= {task for seen in parts for task in seen.before}
+    runs = Counter(task for seen in parts for task in set(seen.before))
+    is_each_tried = all(runs[task] >= TRIALS_TO_SEEM_STEADY for task in singles)
     has_each_failed = is_each_tried and not any(_flipped_in_a_half(seen, trials, order) for seen in parts)
     if ((tried or has_each_failed) and _always_flips(trials, order)) or len(in_follow_ups) >= MOST_TRIALS:
         return None
