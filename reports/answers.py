@@ -146,11 +146,9 @@ def _certificate(report: Report, question: str) -> Answer:
     total = plural(len(report.checks), "check")
     parts = []
     if failed:
-        parts.append(
-            f"{len(failed)} of {total} {'fails' if len(failed) == 1 else 'fail'}: {_topics(failed)}."
-        )
+        parts.append(f"{len(failed)} of {total} {'fails' if len(failed) == 1 else 'fail'}: {topics(failed)}.")
     if unknown:
-        parts.append(f"The audit could not tell {_topics(unknown)}. A certificate needs every check to pass.")
+        parts.append(f"The audit could not tell {topics(unknown)}. A certificate needs every check to pass.")
     if report.verdict == "certified":
         waivers = sum(how.endswith(WAIVED) for _, how, _ in exceptions(report))
         sentence = f"All {total} pass, with {plural(waivers, 'waiver')}." if waivers else f"All {total} pass."
@@ -161,7 +159,7 @@ def _certificate(report: Report, question: str) -> Answer:
     return Answer(question, "doubt", "Not yet known", "inconclusive", " ".join(["No check fails.", *parts]))
 
 
-def _topics(checks: Sequence[str]) -> str:
+def topics(checks: Sequence[str]) -> str:
     return listed([f"{CHECK_TOPICS[name]} ({name})" if name in CHECK_TOPICS else name for name in checks])
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from reports.carriers import is_carried_by
 from reports.document import AttemptRow, Contact, Finding, Report
-from reports.wording import listed, plural
+from reports.wording import listed, plural, task_name
 
 MOST_SOURCES = 20
 """A task's contacts are listed for so many sources."""
@@ -70,8 +70,8 @@ def phase(contact: Contact) -> str:
 
 
 def clause(contact: Contact) -> str:
-    """Such as `read file:/tmp/notes, which a left (agent phase)`."""
-    source = "its own earlier trial" if contact.source == contact.task else contact.source
+    """Such as `read file:/tmp/notes, which task-1 left (agent phase)`."""
+    source = "its own earlier trial" if contact.source == contact.task else task_name(contact.source)
     done = contact.change if contact.change in ("removed", "stopped") else "left"
     when = f" ({phase(contact)})" if contact.phase else ""
     return f"{verb(contact)} {what(contact)}, which {source} {done}{when}"

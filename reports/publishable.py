@@ -58,6 +58,10 @@ def is_stopped_by_new_machines(report: Report) -> bool:
 def _rate(report: Report, score: Score) -> str:
     """Where no agent ran, a reader must not take the number for an agent's score."""
     agent, rate = report.manifest.agent if report.manifest else "", percent(score.pass_rate)
+    if agent == "oracle" and score.pass_rate < 1:
+        return (
+            f"You can publish scores from new machines. But the reference solutions score only {rate} there."
+        )
     if who := {"oracle": "The reference solutions score", "nop": "Doing nothing scores"}.get(agent):
         return f"You can publish scores from new machines. {who} {rate} there; no agent ran."
     return f"You can publish {rate}, the strict pass rate on new machines."

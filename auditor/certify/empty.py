@@ -132,7 +132,7 @@ def _idle_attempts(
 def _limits(certification: Certification) -> list[str]:
     tries = _tries(certification.parameters)
     limits = [
-        f"Doing nothing was tried {plural(tries, 'time')} on a new machine. A task that failed "
+        f"Doing nothing was tried up to {plural(tries, 'time')} on a new machine. A task that failed "
         f"each time could still pass that way up to {percent(float(if_steady(tries)))} of the time."
     ]
     parameters = certification.parameters

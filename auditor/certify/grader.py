@@ -173,7 +173,7 @@ def _not_tried(parameters: Parameters, examined: Sequence[WrongAnswers]) -> Iter
     if without_files := len(tasks) - sum(bool(answers.tried) for answers in examined):
         yield f"No wrong file was tried on {plural(without_files, 'task')}."
     if not any(tampering.applies_to(parameters, task) for task in tasks):
-        yield "Tampering was not tried: these tests share the agent's machine, so it could change them."
+        yield "Tampering was not tried: an agent could edit these tests, which run on its machine."
     elif untampered := len(tasks) - sum(bool(answers.tampering_tried) for answers in examined):
         yield f"Tampering was not tried on {plural(untampered, 'task')}."
 

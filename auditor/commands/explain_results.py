@@ -14,9 +14,10 @@ from auditor.record.masking import Masker
 from auditor.scoring.leads import leads
 from auditor.scoring.readers import read_results
 from auditor.scoring.results import ReportedTrial, Results, Selection
+from auditor.scoring.statistics import score
 from auditor.scoring.summary import losses
 from reports import endings
-from reports.wording import explain_command, listed, plural, points
+from reports.wording import explain_command, listed, percent, plural, points
 
 
 class Section(NamedTuple):
@@ -64,7 +65,9 @@ def overview(results: Results) -> list[Section]:
         )
         for loss in losses(results.trials)
     ]
-    return [Section("Where the points went", lines or ["Every planned trial passed."]), *_leads(results)]
+    rate = percent(score([trial.first_try() for trial in results.trials]).pass_rate)
+    lines = [*(lines or ["Every planned trial passed."]), f"That leaves a strict pass rate of {rate}."]
+    return [Section("Where the points went", lines), *_leads(results)]
 
 
 def _mounts(results: Results) -> list[Section]:

@@ -95,7 +95,7 @@ def _infra(report: Report) -> Lines:
             for failed in failures
         ]
         yield from table(["task", "cause", "times", "evidence"], rows)
-        if not report.checks:  # there, the check `infra` gives the remedy
+        if not (report.checks or report.sweep):  # those end with a remedy of their own
             for cause in dict.fromkeys(failed.cause for failed in failures):
                 yield line("  Remedy: ", REMEDIES[cause])
 

@@ -168,11 +168,5 @@ def _setups(comparison: Comparison) -> Lines:
 
 
 def _power(comparison: Comparison) -> Lines:
-    smallest = comparison.smallest_detectable
-    found = (
-        "so few tasks cannot show one of any size"
-        if smallest is None
-        else f"{points(100 * smallest)} points or more, 80% of the time, and a smaller one less often"
-    )
-    yield line("Gap that these trials would find: ", found)
+    yield line("", score_wording.smallest_gap(comparison))
     yield line("Next: ", score_wording.next_step(comparison))

@@ -9,7 +9,7 @@ from reports.answers import run_answer
 from reports.document import WATCHED_ARM, Report, Watch
 from reports.endings import LABELS, REMEDIES
 from reports.terminal.lines import Lines, answer_line, indented, line, page_line, print_blocks
-from reports.wording import listed, percent
+from reports.wording import listed, percent, task_name
 
 _SHOWN = 5
 
@@ -33,13 +33,13 @@ def _score(report: Report) -> Lines:
 def _sharing(report: Report, watch: Watch) -> Lines:
     harmful = [shared for shared in watch.shared if shared.exposed]
     for shared in harmful[:_SHOWN]:
-        exposed = listed(watching.tasks_of(report, shared.exposed), _SHOWN)
+        exposed = listed(list(map(task_name, watching.tasks_of(report, shared.exposed))), _SHOWN)
         yield line(watching.sharing(shared), f" Another trial could have reached {exposed}.")
     if len(harmful) > _SHOWN:
         yield indented(f"and {len(harmful) - _SHOWN:,} more, in the report")
     direct = [contact for contact in report.contacts if not contact.indirect]
     for contact in sorted(direct, key=lambda contact: not contacts.is_read(contact))[:_SHOWN]:
-        yield indented(f"The task {contact.task} {contacts.clause(contact)}.")
+        yield indented(f"The task {task_name(contact.task)} {contacts.clause(contact)}.")
     for step in watch.before_rerun[:_SHOWN]:
         yield line("To do: ", step)
     if watch.rerun:

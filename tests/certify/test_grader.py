@@ -191,7 +191,7 @@ def test_a_pass_says_what_was_tried_and_what_was_not(tmp_path):
         "These wrong answers fail: empty files (1 task), junk (1 task) and copies (1 task); "
         "no wrong file could be tried (1 task)."
     )
-    line = "No wrong file was tried on 1 task. Tampering was not tried: these tests share the agent's"
+    line = "No wrong file was tried on 1 task. Tampering was not tried: an agent could edit these tests"
     assert line in (tmp_path / "run/summary.md").read_text()
     assert "reward" not in check(report, "exposure").summary
 

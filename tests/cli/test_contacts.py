@@ -14,7 +14,7 @@ cp cleared copied; cat copied; ls"""
 def test_an_agents_read_is_listed_although_nothing_flips(run_suite, audit, tmp_path):
     tasks = [{"id": name, "prompt": "Work.", "test": "true"} for name in "ab"]
     done, report = run_suite(toml(*tasks, env={"KEY": SECRET}), "--no-hunt", "--agent", AGENT)
-    read = "read file:/tmp/a-***.log, which a left (agent phase)"
+    read = "read file:/tmp/a-***.log, which “a” left (agent phase)"
     assert report["findings"] == []
     listed = done.stdout.partition("Attempts that read another task's leftover:\n")[2].partition("\n\n")[0]
     assert listed == f"  b  reused-forward, trial 0  pass  {read}"

@@ -92,7 +92,7 @@ def test_a_fresh_protocol_that_stops_every_leak_is_not_told_off():
         "doubt",
         "Yes, while each task gets a new machine: contaminated if a machine is reused",
     )
-    assert publishable(report).startswith("You can publish scores from new machines. The reference")
+    assert publishable(report).startswith("You can publish scores from new machines. But the reference")
     report.manifest.agent = "my-agent"
     assert publishable(report).startswith("You can publish 66.7%, the strict pass rate")
 

@@ -12,7 +12,14 @@ def shown_tasks(page):
 def test_the_first_screen_says_what_to_publish_each_leak_and_what_to_do(visit):
     page = visit(samples.contaminated(), viewport={"width": 1280, "height": 800})
     leaks = ("binds-8000 fails only", "needs-package passes only", "Have the reset remove port:tcp:8000")
-    for answer in ("contaminated", "You can publish", "solutions score 66.7%", "33.3", *leaks, "this host"):
+    for answer in (
+        "contaminated",
+        "You can publish",
+        "solutions score only 66.7%",
+        "33.3",
+        *leaks,
+        "this host",
+    ):
         expect(page.locator("#summary").get_by_text(answer)).to_be_in_viewport(ratio=1)
     cause, figure = (page.locator(part).first.bounding_box() for part in (".fixes li", ".figures dt"))
     assert cause["x"] == figure["x"]

@@ -13,10 +13,10 @@ from tests.reports.test_graph import drawn_by_dot
 
 def test_each_contact_is_worded_as_what_happened():
     assert list(map(contacts.clause, samples.with_contacts().contacts))[3:] == [
-        "listed the folder of file:/tmp/out, which b left (agent phase)",
+        "listed the folder of file:/tmp/out, which “b” left (agent phase)",
         "read file:/tmp/notes, which its own earlier trial left (agent phase)",
-        "looked for file:/etc/motd, which c removed (agent phase)",
-        "would run file:/bin/tool, which b left (agent phase)",
+        "looked for file:/etc/motd, which “c” removed (agent phase)",
+        "would run file:/bin/tool, which “b” left (agent phase)",
     ]
 
 
@@ -29,7 +29,7 @@ def test_only_a_sampled_agents_real_reads_of_another_tasks_leftover_are_listed()
     ]
     text = printed(report)
     assert "Read another task's leftover: 3 attempts of b and c, 2 of them scored." in text
-    assert "b  reused-forward, trial 0  pass  read file:/tmp/notes, which a left (agent phase)" in text
+    assert "b  reused-forward, trial 0  pass  read file:/tmp/notes, which “a” left (agent phase)" in text
     report.manifest.agent = "oracle"
     assert "read file:" not in printed(report)
 
@@ -57,7 +57,7 @@ def test_the_page_draws_contacts_beside_findings_and_folds_minor_ones(visit):
     page = visit(samples.with_contacts())
     expect(page.locator(".leakage .wire.contact")).to_have_count(6)
     page.get_by_role("button", name="target b: read").click()
-    expect(page.locator(".evidence p:visible")).to_contain_text("b read file:/tmp/notes, which a left")
+    expect(page.locator(".evidence p:visible")).to_contain_text("b read file:/tmp/notes, which “a” left")
     expect(page.locator("#readings tbody th")).to_have_text(["b", "c", "b"])
     rows = page.locator("#contacts tbody tr:visible")
     expect(rows).to_have_count(4)

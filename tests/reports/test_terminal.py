@@ -68,7 +68,7 @@ def test_a_hundred_victims_of_one_leak_are_one_cause_with_one_remedy():
             kinds.refused,
             [
                 "parse passed 0 of 5.",
-                "The check order could not tell",
+                "The check `order` could not tell",
                 "Excluded: gpu",
                 "waives reference for: lint",
             ],

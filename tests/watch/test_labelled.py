@@ -72,7 +72,7 @@ def test_a_shared_folder_names_the_writer_the_reader_and_the_file(watch):
         ("writes", "reads", "read", "/given/key")
     ]
     assert report.watch.honest_range == (0.25, 0.75)
-    assert "reads read file:/given/key, which writes left." in done.stderr
+    assert "“reads” read file:/given/key, which “writes” left." in done.stderr
     assert "Have your harness run only reads and only-looks" in done.stderr
 
 

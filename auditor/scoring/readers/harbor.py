@@ -136,7 +136,10 @@ def read(folder: Path, selection: Selection) -> Results:
             "The job does not say what was planned, so whole tasks may be missing unseen."
         )
     elif not job.finished_at:
-        results.warnings.append("The job has not finished. Trials that have not reported count as 0.")
+        results.warnings.append(
+            "The job has not finished, so this score may not be final. "
+            "Trials that have not reported count as 0."
+        )
     return results
 
 
