@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from reports.carriers import carrier_key
 from reports.document import Finding, Kind, Resource
-from reports.wording import listed, passes, plural, task_name
+from reports.wording import listed, passes, plural
 
 _UNSEEN = "through something that the audit cannot see"
 _MOST_EXAMPLES = 3
@@ -54,7 +54,7 @@ def summary(
     has_waited: bool = False,
     reused_channels: Sequence[str] = (),
 ) -> str:
-    target, verb = task_name(finding.target), _verb(finding)
+    target, verb = finding.target, _verb(finding)
     if not finding.sequence:
         if finding.status == "confirmed":
             return f"{target} {verb} after the suite's reset, with no other task involved."
@@ -107,7 +107,7 @@ def _relation(finding: Finding) -> str:
     """Such as `after a and b`, or `while a runs`."""
     names = []
     for task, runs in Counter(finding.sequence).items():
-        name = "its own earlier trial" if task == finding.target else task_name(task)
+        name = "its own earlier trial" if task == finding.target else task
         names.append(f"{name} ({runs} times)" if runs > 1 else name)
     if finding.timing == "during":
         return f"while {listed(names)} {'runs' if len(names) == 1 else 'run'}"
@@ -156,7 +156,7 @@ def cause_summary(findings: list[Finding]) -> str:
     counts = [finding.after_any for finding in findings if finding.after_any]
     if len(findings) == 1 and not counts:
         return first.summary
-    targets = listed(dict.fromkeys(task_name(finding.target) for finding in findings), _MOST_EXAMPLES)
+    targets = listed(dict.fromkeys(finding.target for finding in findings), _MOST_EXAMPLES)
     if not first.sources:
         return f"The suite's reset changes the result of {targets}, with no other task involved."
     carriers = dict.fromkeys(
@@ -177,7 +177,7 @@ def cause_summary(findings: list[Finding]) -> str:
                 f"After {_any_tasks(min(counts))}, the next {'breaks' if breaks else 'gets another result'}"
             )
         return f"{shape}, {through}. That is proved for {targets}."
-    sources = dict.fromkeys(task_name(source) for finding in findings for source in finding.sources)
+    sources = dict.fromkeys(source for finding in findings for source in finding.sources)
     timing = "at the same time" if first.timing == "during" else "first"
     changed = "start" if all(finding.effect == "dirty_start" for finding in findings) else "result"
     return (

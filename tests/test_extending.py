@@ -81,7 +81,7 @@ def test_a_probe(extend, audit, tmp_path):
     tasks = [{"id": "takes", "test": "touch /tmp/db.lock"}, {"id": "waits", "test": "! test -e /tmp/db.lock"}]
     (tmp_path / "tasks.json").write_text(json.dumps(tasks))
     done = audit("order", "tasks.json", "--agent=nop", "--no-hunt", "--out=run", new_python=True)
-    assert "“waits” fails only after “takes”, which took the lock /tmp/db.lock." in done.stdout, done.stderr
+    assert "waits fails only after takes, which took the lock /tmp/db.lock." in done.stdout, done.stderr
     assert "lock:/tmp/db.lock" in (tmp_path / "run/report.html").read_text()
 
 

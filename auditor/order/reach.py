@@ -43,6 +43,7 @@ class Reach:
         self._read: dict[str, frozenset[Version]] = {}
         self._sources: dict[tuple[frozenset[Version], ...], list[Source]] = {}
         self._spoilers: dict[Source, set[str]] = {}
+        self._opened: dict[str, frozenset[Version]] = {}
         self._talkers: dict[str, set[str]] = {}
         self._recipes: dict[Observation, tuple[str, ...]] = {}
 
@@ -169,9 +170,15 @@ class Reach:
                 task
                 for task in self.evidence.by_task
                 if task in self._searching_processes
-                or any(task not in self.changers[version.key] for version in left & self.read_by(task))
+                or any(task not in self.changers[version.key] for version in left & self._opened_by(task))
             } - {starter}
         return self._talkers[starter]
+
+    def _opened_by(self, task: str) -> frozenset[Version]:
+        """Merely asking whether a plain file exists gives a task no way to a process."""
+        if task not in self._opened:
+            self._opened[task] = self.read_by(task) - self.unopened_by(task)
+        return self._opened[task]
 
     @cached_property
     def _searching_processes(self) -> set[str]:

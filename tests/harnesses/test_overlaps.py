@@ -35,7 +35,7 @@ def test_a_collision_on_one_machine_is_named_and_replayed(order, audit, tmp_path
     report = order(REUSED + task_tables(colliding("/tmp/stage")), quick=True, jobs=3)
     assert found(report) == [("confirmed", "stages", ["sweeps"], ["file:/tmp/stage"])]
     (finding,) = report.findings
-    assert finding.summary == "“stages” fails only while “sweeps” runs. Both use /tmp/stage."
+    assert finding.summary == "stages fails only while sweeps runs. Both use /tmp/stage."
     assert not finding.survives_fresh
     assert "Reproduced" in audit("replay", "run-0", "F1").stdout
 

@@ -44,7 +44,7 @@ def test_a_new_cause_fails_and_comes_first(flag_run, run_suite, audit, tmp_path)
     assert junit_counts(tmp_path / "run") == [3, 1, 0]
     compared = audit("compare", flag_run, "run", "--html", "page.html")
     assert "Causes: 1 new, 0 mended, 1 unchanged." in compared.stdout
-    assert "“trips” fails only after “litters”" in (tmp_path / "page.html").read_text()
+    assert "trips fails only after litters" in (tmp_path / "page.html").read_text()
     backwards = json.loads(audit("compare", "run", flag_run, "--json").stdout)["causes"]
     assert [cause["note"] for cause in backwards["unknown"]] == [
         "It may still be there: B did not run trips."

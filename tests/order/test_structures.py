@@ -382,7 +382,7 @@ def test_tasks_that_only_ask_about_one_file_take_its_versions_for_the_same():
 @pytest.mark.parametrize("handle", ["file:/run/pipe", "file:/run/pid"])
 def test_a_task_that_reaches_a_daemon_through_a_file_is_tried_between_its_start_and_the_target(handle):
     def tell(state, rng):
-        if handle in state:
+        if handle in state and state.get(handle):
             state["unseen:price"] = "8"
 
     tasks = [

@@ -68,10 +68,10 @@ def test_a_remedy_names_every_carrier_and_source_of_its_cause_and_offers_no_answ
     [
         (
             {"after_any": 30},
-            "“t” fails after nearly any 30 tasks, such as s0, ",
+            "t fails after nearly any 30 tasks, such as s0, ",
             "After nearly any 30 tasks, the",
         ),
-        ({}, "“t” fails after these 30: s0, s1, s2 and 27 more, which", "“t” fails after these 30"),
+        ({}, "t fails after these 30: s0, s1, s2 and 27 more, which", "t fails after these 30"),
     ],
 )
 def test_many_sources_are_not_called_least_and_none_of_them_is_blamed(shape, of_finding, of_cause):
@@ -95,7 +95,7 @@ def test_every_renderer_gives_a_cause_with_its_findings_and_its_unproved_targets
     below_first_screen = kinds.rendered(report).partition("<section")[2]
     for text in (render_summary(report), below_first_screen):
         parts = [
-            "changes the result of “lint” and “parse”",
+            "changes the result of lint and parse",
             "Have the reset",
             "F1",
             "F2",
