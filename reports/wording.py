@@ -256,7 +256,7 @@ def _scope_of_order(report: Report) -> str:
     left_out = ["overlapping tasks"] if concurrency == 1 else []
     left_out.append(outside.replace("the machine", "this host") if kinds == ["host"] else outside)
     if harness is None:
-        left_out.append("what your harness keeps in memory")
+        left_out.append("your harness's memory")
     at_once = f", alone and {concurrency} at once" if concurrency > 1 else ""
     verb = "was" if len(left_out) == 1 else "were"
     return f"{runner}{where}{at_once}; {listed(left_out)} {verb} not audited."

@@ -109,7 +109,7 @@ def test_a_zero_that_a_typo_caused_is_pointed_out(audit, run_suite, tmp_path):
 def test_a_clean_verdict_says_what_it_leaves_out(audit, run_suite):
     tasks = [f'{{ id = "t{n}", test = "test {n} != 0" }}' for n in range(5)]
     done, report = run_suite(f'machine.image = "unused"\ntask = [{", ".join(tasks)}]', "--machine=local")
-    assert done.stdout.endswith("what your harness keeps in memory were not audited.\n")
+    assert done.stdout.endswith("your harness's memory were not audited.\n")
     assert "Note: t0 never passed, so only a leak that makes it pass" in done.stdout
     assert "t0: It never passed" in audit("explain", "run").stdout
     assert "The suite's image was not used" in done.stdout
