@@ -14,7 +14,6 @@ from auditor.record.masking import Masker
 from auditor.scoring.leads import leads
 from auditor.scoring.readers import read_results
 from auditor.scoring.results import ReportedTrial, Results, Selection
-from auditor.scoring.statistics import score
 from auditor.scoring.summary import losses
 from reports import endings
 from reports.wording import explain_command, listed, percent, plural, points
@@ -58,14 +57,15 @@ def _sections(results: Results, path: Path, task: str | None, selection: Selecti
 
 
 def overview(results: Results) -> list[Section]:
+    lost = losses(results.trials)
     lines = [
         (
             f"{endings.label(loss)}: {plural(loss.trials, 'trial')}, {points(loss.points)} points. "
             f"{listed(loss.tasks, 6)}"
         )
-        for loss in losses(results.trials)
+        for loss in lost
     ]
-    rate = percent(score([trial.first_try() for trial in results.trials]).pass_rate)
+    rate = percent(1 - sum(loss.points for loss in lost) / 100)
     lines = [*(lines or ["Every planned trial passed."]), f"That leaves a strict pass rate of {rate}."]
     return [Section("Where the points went", lines), *_leads(results)]
 

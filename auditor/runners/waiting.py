@@ -26,7 +26,7 @@ LONGEST_WAIT = 60.0
 _LONGEST_START = 3.0
 """The limit of the wait `idle`."""
 _SECONDS_BETWEEN_LOOKS = {"idle": 0.02, "long": 0.1}
-_MOST_LOOKS_A_WAIT = 50
+_PAUSE_AS_SHARE_OF_WAIT = 0.02
 """As a wait goes on, its looks are further apart. On some machines each is a command."""
 _SECONDS_TO_SETTLE = 1.0
 """No process counts as settled sooner, since a server may still have something to do as it starts."""
@@ -239,7 +239,7 @@ class _LongWait:
         return Waited(has_job_ended or len(self._look.trees) < len(self._first.trees), waiting)
 
     def _look_again(self) -> None:
-        time.sleep(max(_SECONDS_BETWEEN_LOOKS["long"], self._waited / _MOST_LOOKS_A_WAIT))
+        time.sleep(max(_SECONDS_BETWEEN_LOOKS["long"], self._waited * _PAUSE_AS_SHARE_OF_WAIT))
         earlier, self._look = self._look, _NewProcesses(self._machine.activity(), self._before)
         self._waited = time.monotonic() - self._began
         self._rounds.count(earlier, self._look, self._waited)
